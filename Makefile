@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+# Userspace builds into build/. The module's rules are in Kbuild.
+
+VERSION := 0.1.0
+SOVERSION := 0
+B := build
+
+PTMOD_CORPUS ?= $(abspath ../shared/corpus)
+export PTMOD_CORPUS
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototypes
+BASE_CFLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DPTMOD_VERSION='"$(VERSION)"' $(WARNINGS)
+PUBLIC_INCLUDES := -Ilib/include
+PRIVATE_INCLUDES := $(PUBLIC_INCLUDES) -Ilib -I.
+LIBS := -lipt -lZydis -ldw -lelf -lzstd -lm -pthread
+
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
+
+all:
+
+# Each part keeps its rules beside its code.
+include lib/rules.mk userspace/rules.mk
+include $(sort $(wildcard kmod/rules.mk scripts/*.mk selftests/rules.mk selftests/*/rules.mk))
+
+clean:
+	rm -rf $(B)
+
+.PHONY: all clean
+.DELETE_ON_ERROR:

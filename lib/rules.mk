@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+
+LIB_SRCS := $(sort $(wildcard lib/*/*.c lib/*/*/*.c))
+LIB_OBJS := $(LIB_SRCS:%.c=$(B)/%.o)
+
+all: $(B)/libptmod.so $(B)/libptmod.a
+
+$(B)/lib/%.o: lib/%.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -fPIC -fvisibility=hidden \
+		$(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(B)/libptmod.so.$(SOVERSION): $(LIB_OBJS) lib/libptmod.map
+	$(call say,LD,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined \
+		-Wl,--version-script=lib/libptmod.map -o $@ $(LIB_OBJS) $(LIBS)
+
+$(B)/libptmod.so: $(B)/libptmod.so.$(SOVERSION)
+	$(Q)ln -sf $(<F) $@
+
+# One object with the internal names made local, so that they cannot clash with a program's.
+$(B)/libptmod.a: $(LIB_OBJS)
+	$(call say,AR,$@)
+	$(Q)$(LD) -r -o $(B)/libptmod.o $^
+	$(Q)objcopy --localize-hidden $(B)/libptmod.o
+	$(Q)rm -f $@ && $(AR) rcs $@ $(B)/libptmod.o
+
+-include $(LIB_OBJS:.o=.d)

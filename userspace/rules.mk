@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+
+TOOL_SRCS := $(sort $(wildcard userspace/*.c userspace/*/*.c))
+TOOL_OBJS := $(TOOL_SRCS:%.c=$(B)/%.o)
+
+all: $(B)/ptdump
+
+# The tool sees the public headers alone.
+$(B)/userspace/%.o: userspace/%.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -Iuserspace $(CPPFLAGS) $(CFLAGS) \
+		-MMD -MP -c -o $@ $<
+
+$(B)/ptdump: $(TOOL_OBJS) $(B)/libptmod.a
+	$(call say,LD,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+-include $(TOOL_OBJS:.o=.d)
