@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * Code by (VMCS, CR3, address, time), as the decoder asks for it. Threads may call all of this
+ * at once, and an answer never depends on what was asked before.
+ *
+ * A space is a number for a set of mappings over time; the decoder keeps one cache for each. So
+ * the fewer spaces and the longer the validity, the faster: the kernel is one space for all
+ * processes, a child can share its parent's, and a mapping that replaces nothing may count as
+ * having been there from the start.
+ */
+#ifndef PTMOD_IMAGE_IMAGE_H
+#define PTMOD_IMAGE_IMAGE_H
+
+#include <ptmod/trace.h>
+
+struct image;
+
+/* What the trace says of where it is. */
+struct image_query {
+	uint64_t tsc; /* on the host's clock; 0 if unknown */
+	uint64_t offset; /* in the stream */
+	uint64_t cr3, vmcs; /* of the last PIP and VMCS packets, or 0 */
+	uint32_t stream;
+	int32_t pid, tid; /* the span's; tid may be TRACE_TID_BY_TIME */
+	bool guest; /* PIP.NR */
+};
+
+struct image_context {
+	int32_t pid, tid;
+	int32_t vm, vcpu; /* the VMM's pid and the vCPU's number in a guest, else -1 */
+	uint32_t spaces[2]; /* for addresses with bit 63 clear, and set; may be equal */
+	uint64_t valid_until; /* ask again from this TSC on; UINT64_MAX for never */
+	/* In a guest, guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset. Ratio 0: unknown. */
+	uint64_t tsc_ratio, tsc_offset;
+};
+
+struct image_code {
+	const uint8_t *bytes; /* those at @first; they live as long as the image */
+	uint64_t first, last; /* a range around the address that was asked for */
+	uint64_t valid_from, valid_until; /* the TSCs, [from, until), for which all of it holds */
+	uint32_t mapping; /* names an object at a load address; the key to its symbols */
+};
+
+void image_resolve(struct image *image, const struct image_query *query,
+		   struct image_context *context);
+
+/*
+ * Finds the code at @ip. Without any, returns -ENOENT with @bytes NULL, and the other fields say
+ * where and when that holds; @mapping is then 0, or the mapping whose code is not to be had.
+ */
+int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
+	       struct image_code *code);
+
+#endif

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The model of a trace that every reader fills, and all that the decoder knows of a file. */
+#ifndef PTMOD_RECORDING_TRACE_H
+#define PTMOD_RECORDING_TRACE_H
+
+#include <ptmod/trace.h>
+
+#include "util/vec.h"
+
+#define TRACE_TID_BY_TIME (-2) /* the sideband says who ran when; -1 is unknown */
+
+/* Why trace is missing before a span. */
+enum trace_loss {
+	TRACE_LOSS_NONE,
+	TRACE_LOSS_RING_FULL,
+	TRACE_LOSS_HARDWARE, /* RTIT_STATUS.Error */
+	TRACE_LOSS_OFFLINE, /* hotplug or suspend */
+	TRACE_LOSS_FILE, /* a damaged or missing chunk */
+	TRACE_LOSS_SIDEBAND, /* lost records: whose trace this is cannot be told */
+};
+
+/*
+ * An unbroken stretch of a stream. Decoding starts afresh at its first PSB, and its last packet
+ * may be cut. A span of size 0 carries a loss that no trace follows.
+ */
+struct trace_span {
+	uint64_t offset, size; /* in the stream */
+	uint64_t tsc; /* a whole host TSC at or just before its start, or 0 */
+	uint64_t end_tsc; /* the same at or just after its end, or 0 */
+	uint64_t lost_bytes; /* before it, as far as they were counted */
+	int32_t pid, tid;
+	uint32_t setup; /* index into ptmod_trace.setups */
+	uint8_t loss; /* enum trace_loss */
+	bool starts_midway; /* the bytes before its first PSB are no loss: a snapshot */
+};
+
+/* The output of one CPU, or of one thread. */
+struct trace_stream {
+	int32_t cpu; /* or -1 */
+	VEC(struct trace_span) spans; /* in order, not overlapping */
+};
+
+/* A reader's scratch space. Each thread has its own; a zeroed one is empty. */
+struct trace_buffer {
+	VEC(uint8_t) bytes;
+};
+
+struct ptmod_trace {
+	VEC(struct trace_stream) streams;
+	VEC(struct ptmod_cpu) setups;
+	struct image *image;
+};
+
+/*
+ * Points *@bytes at @size bytes of a stream, all inside one span. They stay valid until @buffer
+ * is next used. Threads may call this at once. -EBADMSG means that the file is damaged there,
+ * which costs only those bytes; trace_extent() tells how many.
+ */
+int trace_read(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset, size_t size,
+	       struct trace_buffer *buffer, const uint8_t **bytes, struct ptmod_error *err);
+
+/* The stream offset at which the stored chunk that holds @offset ends. */
+uint64_t trace_extent(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset);
+
+void trace_buffer_free(struct trace_buffer *buffer);
+
+#endif
