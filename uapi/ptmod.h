@@ -1,0 +1,444 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The interface of ptmod.ko, the Intel Processor Trace driver.
+ *
+ * /dev/ptrace is the control node, and one open file is one trace:
+ *
+ *	CONFIGURE, [SET_RANGES], [SET_TRIGGERS], open the rings, START, ..., STOP, close
+ *
+ * /dev/ptraceN is CPU N's ring. It carries the bytes that the CPU wrote and the records that
+ * say whose they are. Documentation/abi.md is the full reference.
+ *
+ * Every ioctl struct starts with its size, which the caller sets to sizeof(). A struct may grow:
+ * fields that the caller lacks count as zero, and fields that the driver lacks must be zero
+ * (E2BIG). Unknown flags and non-zero reserved fields are refused (EINVAL). Layouts are the same
+ * for 32-bit callers. Process ids are those of the pid namespace of the caller of CONFIGURE.
+ */
+#ifndef _UAPI_PTMOD_H
+#define _UAPI_PTMOD_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define PTMOD_ABI_VERSION 1
+
+#define PTMOD_CONTROL_PATH "/dev/ptrace"
+#define PTMOD_RING_PATH "/dev/ptrace%u"
+
+#define PTMOD_MIN_RING_SIZE (16U << 10)
+#define PTMOD_MAX_RING_SIZE (1U << 30)
+#define PTMOD_DEFAULT_RING_SIZE (4U << 20)
+#define PTMOD_MIN_RECORDS 256U
+#define PTMOD_MAX_RECORDS (1U << 20)
+#define PTMOD_MAX_RANGES 4
+#define PTMOD_MAX_TRIGGERS 4
+#define PTMOD_MAX_VMS 1024
+#define PTMOD_MAX_VM_SLOTS 512
+
+/* Capabilities */
+
+/* Trace options. With none, the CPU reports branches and TSC, and compresses returns. */
+#define PTMOD_OPT_MTC (1U << 0) /* MTC packets, see mtc_period */
+#define PTMOD_OPT_CYC (1U << 1) /* CYC packets, see cyc_threshold */
+#define PTMOD_OPT_NO_TSC (1U << 2)
+#define PTMOD_OPT_NO_RETCOMP (1U << 3) /* a TIP for every return */
+#define PTMOD_OPT_NO_BRANCH (1U << 4) /* no control flow packets */
+#define PTMOD_OPT_PTWRITE (1U << 5)
+#define PTMOD_OPT_PTWRITE_FUP (1U << 6) /* the address of each PTWRITE; needs PTMOD_OPT_PTWRITE */
+#define PTMOD_OPT_POWER (1U << 7) /* power events */
+#define PTMOD_OPT_EVENTS (1U << 8) /* Event Trace: CFE and EVD packets */
+#define PTMOD_OPT_NO_TNT (1U << 9)
+#define PTMOD_OPT_CR3 (1U << 10) /* trace only while CR3 matches, see cr3 */
+
+#define PTMOD_CPU_ONLINE (1U << 0) /* if clear, the rest is as last seen, or zero */
+#define PTMOD_CPU_BUSY (1U << 1) /* a ptmod trace owns this CPU */
+#define PTMOD_CPU_MULTI_TOPA (1U << 2) /* if clear, a late interrupt loses trace */
+#define PTMOD_CPU_NO_TRACE_IN_VMX (1U << 3) /* it cannot trace while VMX is on */
+#define PTMOD_CPU_VMX_ON (1U << 4)
+
+/* PTMOD_IOC_GET_CAPS. EINVAL if there is no such CPU. CPUs of one machine can differ. */
+struct ptmod_caps {
+	__u32 size;
+	__u32 cpu; /* in; all that follows is out */
+	__u32 abi_version;
+	__u32 nr_cpus; /* CPU numbers are below this */
+	__u32 flags; /* PTMOD_CPU_* */
+	__u32 options; /* the PTMOD_OPT_* that this CPU takes */
+	__u16 mtc_periods; /* bit n is set if the field may be n */
+	__u16 cyc_thresholds;
+	__u16 psb_periods;
+	__u16 nr_ranges;
+	__u16 family;
+	__u8 model;
+	__u8 stepping;
+	__u32 max_nonturbo_ratio; /* PLATFORM_INFO[15:8] */
+	__u32 tsc_khz;
+	__u32 cpuid_15[3]; /* EAX, EBX, ECX: TSC / crystal = EBX / EAX */
+	__u32 cpuid_14[2][4]; /* EAX to EDX of subleaves 0 and 1 */
+	__u64 memory_limit; /* bytes that all rings together may take */
+	__u64 memory_used;
+};
+
+/* Configuration */
+
+/* Why a request was refused, and the errno that goes with it. */
+enum ptmod_reason {
+	PTMOD_REASON_NONE,
+	PTMOD_REASON_FIELD, /* EINVAL: an unknown flag, or fields that contradict each other */
+	PTMOD_REASON_RING_SIZE, /* EINVAL: ring_size, nr_records, watermark or skid */
+	PTMOD_REASON_NO_CPU, /* ENODEV: the CPU is absent, or none of the set is online */
+	PTMOD_REASON_OPTION, /* EOPNOTSUPP: detail is the PTMOD_OPT_* that the CPU lacks */
+	PTMOD_REASON_MTC_PERIOD, /* EOPNOTSUPP: detail is the bitmap of good values */
+	PTMOD_REASON_CYC_THRESHOLD, /* likewise */
+	PTMOD_REASON_PSB_PERIOD, /* likewise */
+	PTMOD_REASON_NR_RANGES, /* EOPNOTSUPP: detail is the number that the CPU has */
+	PTMOD_REASON_PLACE, /* EINVAL, EBADF: detail is the index of the bad range or trigger */
+	PTMOD_REASON_BUSY_PTMOD, /* EBUSY: another ptmod trace owns the CPU */
+	PTMOD_REASON_BUSY_PERF, /* EBUSY: perf is using PT, or LBR or BTS where they exclude it */
+	PTMOD_REASON_BUSY_OTHER, /* EBUSY: an unknown agent has set TraceEn */
+	PTMOD_REASON_VMX, /* EBUSY: VMX is on, and this CPU cannot trace then */
+	PTMOD_REASON_MEMORY_LIMIT, /* ENOMEM: over the module's max_memory_mb */
+	PTMOD_REASON_MEMLOCK, /* ENOMEM: over RLIMIT_MEMLOCK, without CAP_IPC_LOCK */
+	PTMOD_REASON_NO_TASK, /* ESRCH */
+	PTMOD_REASON_LOCKDOWN, /* EPERM: kernel lockdown forbids tracing the kernel */
+	PTMOD_REASON_BREAKPOINT, /* any: no debug register is free, or the address is forbidden */
+};
+
+/* Out: written whether or not the request succeeds. */
+struct ptmod_refusal {
+	__u32 reason; /* enum ptmod_reason */
+	__s32 cpu; /* the CPU concerned, or -1 */
+	__u64 detail;
+};
+
+enum ptmod_scope {
+	PTMOD_SCOPE_PROCESS, /* every thread of process pid, present and future */
+	PTMOD_SCOPE_THREAD, /* thread pid alone */
+	PTMOD_SCOPE_CPU, /* whatever runs on the CPUs; with no CPU set, the whole system */
+};
+
+enum ptmod_mode {
+	PTMOD_MODE_STREAM, /* unread bytes are never overwritten; a full ring gives a gap */
+	PTMOD_MODE_LOSSLESS, /* as stream, but traced tasks wait for room; not for CPU scope */
+	PTMOD_MODE_FLIGHT, /* the ring overwrites; read it while it is frozen or stopped */
+};
+
+#define PTMOD_F_USER (1U << 0) /* trace user mode; at least one of these two */
+#define PTMOD_F_KERNEL (1U << 1)
+#define PTMOD_F_GUESTS (1U << 2) /* write PTMOD_RECORD_VM; needs PTMOD_F_KERNEL */
+/* The rest are not for CPU scope. */
+#define PTMOD_F_CHILDREN (1U << 3) /* follow every task that a followed task creates */
+#define PTMOD_F_ON_EXEC (1U << 4) /* trace a task only from its next exec */
+#define PTMOD_F_THREADS_OFF (1U << 5) /* tasks begin as after PTMOD_IOC_THREAD_OFF */
+#define PTMOD_F_HOLD_FROZEN (1U << 6) /* tasks wait while frozen, so no trigger is missed */
+
+/*
+ * PTMOD_IOC_CONFIGURE claims the CPUs and allocates their rings. It succeeds once for each open
+ * file (then EALREADY). It patches kernel text, so copy that afterwards. Zero asks for the
+ * default of each size; the values in force are written back.
+ */
+struct ptmod_config {
+	__u32 size;
+	__u32 flags; /* PTMOD_F_* */
+	__u32 scope; /* enum ptmod_scope */
+	__u32 mode; /* enum ptmod_mode */
+	__s32 pid; /* 0 is the caller. In CPU scope: only for PTMOD_TRIGGER_EXIT, 0 for none */
+	__u32 options; /* PTMOD_OPT_* */
+	__u8 mtc_period; /* an MTC every 2^n crystal ticks */
+	__u8 cyc_threshold; /* at least 2^(n-1) cycles between CYCs; 0 for no least gap */
+	__u8 psb_period; /* a PSB about every 2^(n+11) bytes */
+	__u8 reserved;
+	__u32 cpus_size; /* in bytes; 0 for every present CPU, offline ones too */
+	__u64 cpus; /* pointer to a bitmap, such as a cpu_set_t */
+	__u64 cr3; /* with PTMOD_OPT_CR3; bits 4:0 are zero */
+	__u64 ring_size; /* bytes for each CPU, a power of two */
+	__u32 nr_records; /* for each CPU, a power of two */
+	__u32 watermark; /* wake the reader after this many bytes; default 3/8 of the ring */
+	__u32 skid; /* bytes that may follow an interrupt without loss; default 1/4, at most 1/2 */
+	__u32 flush_ms; /* publish a quiet CPU's bytes this often; 10 to 60000, default 250 */
+	struct ptmod_refusal refusal;
+};
+
+/* PTMOD_IOC_ADD_TASK follows one more process or thread, by the trace's scope and flags. */
+struct ptmod_add_task {
+	__u32 size;
+	__s32 pid;
+};
+
+/*
+ * Some code. With fd -1, start is a virtual address, the same in every task. Otherwise it is an
+ * offset in that file, and the driver finds where each followed task has it mapped executable,
+ * now and after every exec, fork, mmap and munmap (not for CPU scope). The file may be closed
+ * after the call.
+ */
+struct ptmod_place {
+	__s32 fd;
+	__u32 reserved;
+	__u64 start;
+};
+
+enum ptmod_range_kind {
+	PTMOD_RANGE_FILTER = 1, /* trace only inside the filter ranges */
+	PTMOD_RANGE_STOP = 2, /* TraceStop: entering it freezes the trace */
+};
+
+struct ptmod_range {
+	struct ptmod_place place;
+	__u64 length; /* in bytes, not 0 */
+	__u32 kind; /* enum ptmod_range_kind */
+	__u32 reserved;
+};
+
+/* PTMOD_IOC_SET_RANGES replaces all ranges, at any time after CONFIGURE. */
+struct ptmod_ranges {
+	__u32 size;
+	__u32 count;
+	struct ptmod_range ranges[PTMOD_MAX_RANGES];
+	struct ptmod_refusal refusal;
+};
+
+/*
+ * A trigger freezes the trace: its CPU stops there and then, the others an interrupt later, and
+ * poll() on the control file gives POLLPRI until PTMOD_IOC_RESUME. ENTER and SLOW_CALL use one
+ * and two debug registers; they change no code, and the trace shows them as interrupts.
+ */
+enum ptmod_trigger_kind {
+	PTMOD_TRIGGER_NONE,
+	PTMOD_TRIGGER_ENTER, /* the instruction at place is about to run */
+	PTMOD_TRIGGER_SLOW_CALL, /* the user function at place returned after over min_ns */
+	PTMOD_TRIGGER_EXIT, /* the last thread of process ptmod_config.pid exits */
+	PTMOD_TRIGGER_CRASH, /* a traced task dies of a signal that dumps core */
+	/* These two need no setting up. */
+	PTMOD_TRIGGER_SNAPSHOT, /* PTMOD_IOC_SNAPSHOT */
+	PTMOD_TRIGGER_TRACE_STOP, /* PTMOD_RANGE_STOP; noticed at the next switch or flush */
+};
+
+struct ptmod_trigger {
+	struct ptmod_place place; /* all zero for EXIT and CRASH */
+	__u64 min_ns;
+	__u32 kind; /* enum ptmod_trigger_kind */
+	__u32 reserved;
+};
+
+/* PTMOD_IOC_SET_TRIGGERS succeeds once (then EALREADY), at any time after CONFIGURE. */
+struct ptmod_triggers {
+	__u32 size;
+	__u32 count;
+	struct ptmod_trigger triggers[PTMOD_MAX_TRIGGERS];
+	struct ptmod_refusal refusal;
+};
+
+/* Status */
+
+#define PTMOD_STATE_CONFIGURED (1U << 0)
+#define PTMOD_STATE_STARTED (1U << 1)
+#define PTMOD_STATE_FROZEN (1U << 2)
+#define PTMOD_STATE_FINISHED (1U << 3) /* every followed task has exited; poll() gives POLLHUP */
+
+/* PTMOD_IOC_GET_STATUS. All out. */
+struct ptmod_status {
+	__u32 size;
+	__u32 state; /* PTMOD_STATE_* */
+	__u32 nr_tasks; /* followed now */
+	__u32 lost_tasks; /* not followed for lack of memory: their trace is missing */
+	__u64 bytes; /* this and the next three are sums over the rings */
+	__u64 gaps;
+	__u64 lost_records;
+	__u64 holds;
+	__u64 nr_triggers; /* times frozen; the rest describes the latest */
+	__u64 trigger_tsc;
+	__u64 trigger_value; /* ENTER: address; SLOW_CALL: ns; EXIT: wait status; CRASH: signal */
+	__u32 trigger_kind; /* enum ptmod_trigger_kind */
+	__u32 trigger_index; /* in struct ptmod_triggers */
+	__u32 trigger_cpu;
+	__u32 trigger_pid;
+	__u32 trigger_tid;
+	__u32 reserved;
+};
+
+/* Guest memory [guest_address, +length) is the VMM's memory at host_address. */
+struct ptmod_vm_slot {
+	__u64 guest_address;
+	__u64 length;
+	__u64 host_address;
+};
+
+/*
+ * PTMOD_IOC_GET_VM gives the memory of a VM named by a PTMOD_RECORD_VM, as it was at the VM's
+ * latest traced entry. It still answers after the VM is gone. ENOENT for an unknown id.
+ */
+struct ptmod_vm {
+	__u32 size;
+	__u32 vm; /* in */
+	__u64 slots; /* in: pointer to an array of struct ptmod_vm_slot */
+	__u32 nr_slots; /* in: room in the array; out: slots there are, perhaps more */
+	__u32 pid; /* out: the VMM */
+	__u64 generation; /* out: changes whenever the slots do */
+};
+
+/* The numbers hold the size of the size field, so they stay the same as the structs grow. */
+#define PTMOD_IOC_MAGIC 0xE7
+#define PTMOD_IOC_GET_CAPS _IOWR(PTMOD_IOC_MAGIC, 0, __u32)
+#define PTMOD_IOC_CONFIGURE _IOWR(PTMOD_IOC_MAGIC, 1, __u32)
+/* From here on: ENXIO before CONFIGURE (but for GET_STATUS). Those with no struct take 0. */
+#define PTMOD_IOC_START _IO(PTMOD_IOC_MAGIC, 2) /* on return, every CPU is tracing */
+#define PTMOD_IOC_STOP _IO(PTMOD_IOC_MAGIC, 3) /* on return, all is published; may START again */
+#define PTMOD_IOC_FLUSH _IO(PTMOD_IOC_MAGIC, 4) /* publish all bytes so far, and go on */
+#define PTMOD_IOC_SNAPSHOT _IO(PTMOD_IOC_MAGIC, 5) /* freeze if need be; wait for every CPU */
+#define PTMOD_IOC_RESUME _IO(PTMOD_IOC_MAGIC, 6) /* end a freeze; the rings keep their bytes */
+#define PTMOD_IOC_GET_STATUS _IOWR(PTMOD_IOC_MAGIC, 7, __u32)
+#define PTMOD_IOC_ADD_TASK _IOW(PTMOD_IOC_MAGIC, 8, __u32)
+#define PTMOD_IOC_SET_RANGES _IOWR(PTMOD_IOC_MAGIC, 9, __u32)
+#define PTMOD_IOC_SET_TRIGGERS _IOWR(PTMOD_IOC_MAGIC, 10, __u32)
+#define PTMOD_IOC_GET_VM _IOWR(PTMOD_IOC_MAGIC, 11, __u32)
+/*
+ * Switch tracing of the calling thread on or off, with no lock and no call to another CPU. New
+ * tasks inherit the setting. ESRCH if the trace does not follow the caller.
+ */
+#define PTMOD_IOC_THREAD_ON _IO(PTMOD_IOC_MAGIC, 12)
+#define PTMOD_IOC_THREAD_OFF _IO(PTMOD_IOC_MAGIC, 13)
+/*
+ * Returns a new close-on-exec descriptor that takes THREAD_ON and THREAD_OFF only and does not
+ * keep the trace running. It is safe to hand to an unprivileged program under trace.
+ */
+#define PTMOD_IOC_OPEN_SWITCH _IO(PTMOD_IOC_MAGIC, 14)
+
+/*
+ * Rings
+ *
+ * Open /dev/ptraceN after CONFIGURE; a ring has one open file at a time (EBUSY). Map with
+ * MAP_SHARED at these offsets. Records and data are read-only, and either may be mapped at twice
+ * its size to see it twice in a row, so that nothing wraps.
+ *
+ * poll() gives POLLIN when the reader should drain the ring, and POLLHUP when no more can come.
+ * It is also what tells the driver that the tails have moved: call it after draining.
+ *
+ * read() gives the bytes alone, and moves data_tail. On a CPU that no trace owns, it starts a
+ * user-mode trace of that CPU, which lasts until the file is closed.
+ */
+#define PTMOD_MMAP_CONTROL 0x00000000ULL /* one page */
+#define PTMOD_MMAP_RECORDS 0x10000000ULL /* nr_records * sizeof(struct ptmod_record) */
+#define PTMOD_MMAP_DATA 0x40000000ULL /* data_size */
+
+/*
+ * Heads and tails only grow. Byte n is data[n % data_size]; record n is records[n % nr_records].
+ *
+ *	d = load_acquire(&data_head);		first, so that every byte has its records
+ *	r = load_acquire(&record_head);
+ *	use records [record_tail, r) and bytes [data_tail, d);
+ *	store_release(&record_tail, r);
+ *	store_release(&data_tail, d);
+ *
+ * A record's offset may lie beyond d; those bytes come in the next round. In flight mode the
+ * tails are ignored: the last data_size bytes and nr_records records below the heads are valid.
+ */
+struct ptmod_ring_control {
+	__u32 abi_version;
+	__u32 cpu;
+	__u64 data_size;
+	__u32 nr_records;
+	__u32 record_size;
+	__u64 reserved0[5];
+
+	/* Written by the driver. */
+	__u64 data_head;
+	__u64 record_head;
+	__u64 gaps; /* stretches of trace lost, whether or not their record fitted */
+	__u64 lost_records;
+	__u64 holds; /* times that a task was made to wait */
+	__u64 reserved1[3];
+
+	/* Written by the reader. A tail that moves back or passes its head is ignored. */
+	__u64 data_tail;
+	__u64 record_tail;
+	__u64 reserved2[6];
+};
+
+/*
+ * A span is the bytes from a BEGIN record to the next END or GAP. It belongs to one thread and
+ * one program image, and starts with a PSB. Bytes outside spans are padding. Skip records of
+ * unknown type; they never begin or end a span.
+ */
+enum ptmod_record_type {
+	PTMOD_RECORD_BEGIN = 1,
+	PTMOD_RECORD_END, /* the span is whole, and nothing that was asked for is missing */
+	/*
+	 * The thread's trace is missing from here to its next BEGIN. If a span is open, this ends
+	 * it, perhaps in the middle of a packet.
+	 */
+	PTMOD_RECORD_GAP,
+	PTMOD_RECORD_LOST, /* GAP records did not fit: any thread may have run here untraced */
+	PTMOD_RECORD_RANGE, /* follows each BEGIN, once for each range in force in that span */
+	PTMOD_RECORD_VM, /* follows a BEGIN: every VM entry in that span is into this vCPU */
+	PTMOD_RECORD_TRIGGER, /* follows the END of the span in which a trigger fired */
+};
+
+enum ptmod_cause {
+	PTMOD_CAUSE_NONE,
+	/* Of BEGIN and END */
+	PTMOD_CAUSE_SWITCH, /* context switch */
+	PTMOD_CAUSE_REQUEST, /* START, STOP, ADD_TASK, close */
+	PTMOD_CAUSE_THREAD, /* THREAD_ON, THREAD_OFF */
+	PTMOD_CAUSE_EXEC, /* the new image is mapped, and none of it has run; tid may change */
+	PTMOD_CAUSE_EXIT,
+	PTMOD_CAUSE_RANGES, /* the ranges changed */
+	PTMOD_CAUSE_VM, /* a different vCPU, clock or memory map is about to be entered */
+	PTMOD_CAUSE_FREEZE, /* a trigger; RESUME */
+	PTMOD_CAUSE_HOLD, /* the task waits for the reader; it goes on */
+	PTMOD_CAUSE_RECOVERED, /* BEGIN after a GAP */
+	PTMOD_CAUSE_HOTPLUG,
+	/* Of GAP too */
+	PTMOD_CAUSE_SUSPEND, /* the TSC may have been reset */
+	PTMOD_CAUSE_SHUTDOWN, /* reboot or kexec */
+	/* Of GAP only */
+	PTMOD_CAUSE_RING_FULL,
+	PTMOD_CAUSE_LATE_PMI, /* there was room, but the interrupt came late or never */
+	PTMOD_CAUSE_HW_ERROR, /* the CPU reported an operational error */
+	PTMOD_CAUSE_VMX, /* VMX is on, and this CPU cannot trace then */
+	PTMOD_CAUSE_UNAVAILABLE, /* the CPU came online busy, or without an option in use */
+};
+
+/* The pid and tid of a task outside the trace's pid namespace. The idle task has 0. */
+#define PTMOD_PID_UNKNOWN 0xffffffffU
+
+#define PTMOD_VM_NESTED (1U << 0) /* the vCPU runs a guest of its own, whose clock this is */
+
+struct ptmod_record {
+	__u16 type; /* enum ptmod_record_type */
+	__u16 cause; /* enum ptmod_cause */
+	__u32 reserved;
+	__u64 offset; /* exact place in this CPU's byte stream */
+	__u64 tsc; /* before the span's first packet (BEGIN), or after its last */
+	__u32 pid;
+	__u32 tid;
+	union {
+		struct {
+			__u64 count;
+			__u64 since_tsc;
+		} lost;
+		struct {
+			__u64 first; /* both 0 while the file is not mapped */
+			__u64 last; /* inclusive */
+			__u32 index;
+			__u32 kind; /* enum ptmod_range_kind */
+		} range;
+		struct {
+			/* guest TSC = (host TSC * tsc_ratio >> tsc_shift) + tsc_offset */
+			__u64 tsc_offset;
+			__u64 tsc_ratio;
+			__u32 vm; /* from 1, never reused in a trace; 0 past PTMOD_MAX_VMS */
+			__u32 vcpu;
+			__u32 generation; /* low half of ptmod_vm.generation */
+			__u16 flags; /* PTMOD_VM_* */
+			__u16 tsc_shift;
+		} vm;
+		struct {
+			__u64 value; /* as in struct ptmod_status */
+			__u32 kind;
+			__u32 index;
+		} trigger;
+		__u64 payload[4];
+	};
+};
+
+#endif /* _UAPI_PTMOD_H */
