@@ -59,4 +59,87 @@ PTMOD_API int ptmod_trace_add_code(struct ptmod_trace *trace, const struct ptmod
 
 PTMOD_API void ptmod_trace_close(struct ptmod_trace *trace);
 
+/*
+ * What a trace holds. All that these calls return lasts until the trace is closed, and those with
+ * an index return NULL past the last. Strings come from the file: escape them when printing.
+ */
+
+enum ptmod_trace_kind {
+	PTMOD_TRACE_RAW,
+	PTMOD_TRACE_RECORDING,
+	PTMOD_TRACE_PERF,
+};
+
+struct ptmod_trace_info {
+	const char *name; /* the path, or "standard input" */
+	uint32_t kind; /* enum ptmod_trace_kind */
+	uint32_t version; /* of a recording's format */
+	uint64_t file_bytes, trace_bytes;
+	uint64_t lost_bytes, losses; /* known without decoding */
+	uint64_t first_tsc, last_tsc; /* of the streams; 0 if only decoding can tell */
+	uint64_t tsc_hz; /* 0 if unknown: times are then in ticks */
+	uint32_t nr_streams, nr_threads, nr_objects, nr_snapshots;
+	/* How the recorded command ended. */
+	bool ended;
+	int32_t exit_code; /* if @signal is 0 */
+	int32_t signal; /* that killed it */
+	int32_t end_pid, end_tid; /* @end_tid took the signal; -1 if unknown */
+	uint64_t end_tsc;
+};
+
+/* The output of one CPU, or of one thread. */
+struct ptmod_stream {
+	int32_t cpu; /* or -1 */
+	uint64_t offset, size; /* its bytes are [offset, offset + size) */
+	uint64_t nr_spans; /* unbroken stretches */
+	uint64_t lost_bytes, losses;
+	const struct ptmod_cpu *setup; /* at its start */
+};
+
+struct ptmod_thread {
+	int32_t pid, tid;
+	const char *name; /* its last; "" if unknown */
+	uint64_t trace_bytes; /* where that is known without decoding */
+};
+
+struct ptmod_snapshot {
+	uint64_t from_tsc, to_tsc; /* from the end of the one before, up to its trigger */
+	const char *trigger;
+	int32_t pid, tid; /* that set it off, or -1 */
+};
+
+/* Such as "command", "host" and "kernel". */
+struct ptmod_fact {
+	const char *key, *value;
+};
+
+PTMOD_API const struct ptmod_trace_info *ptmod_trace_info(const struct ptmod_trace *trace);
+PTMOD_API const struct ptmod_stream *ptmod_trace_stream(const struct ptmod_trace *trace,
+							size_t index);
+PTMOD_API const struct ptmod_thread *ptmod_trace_thread(const struct ptmod_trace *trace,
+							size_t index);
+PTMOD_API const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_trace *trace,
+							    size_t index);
+PTMOD_API const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *trace, size_t index);
+
+/* Sentences for the user, such as that the file is cut off. Decoding may add more. */
+PTMOD_API const char *ptmod_trace_warning(const struct ptmod_trace *trace, size_t index);
+
+/* What thread @tid was called at @tsc, UINT64_MAX being the end; NULL if unknown. */
+PTMOD_API const char *ptmod_trace_thread_name(const struct ptmod_trace *trace, int32_t tid,
+					      uint64_t tsc);
+
+/*
+ * Copies up to @size bytes of a stream, and returns how many: 0 at its end. -EBADMSG means that
+ * the file is damaged at @offset; ptmod_trace_skip() gives the offset at which to go on.
+ */
+PTMOD_API int64_t ptmod_trace_read(const struct ptmod_trace *trace, uint32_t stream,
+				   uint64_t offset, void *to, size_t size, struct ptmod_error *err);
+PTMOD_API uint64_t ptmod_trace_skip(const struct ptmod_trace *trace, uint32_t stream,
+				    uint64_t offset);
+
+/* To and from nanoseconds on perf's clock. Where tsc_hz is 0, both return what they are given. */
+PTMOD_API uint64_t ptmod_trace_tsc_to_ns(const struct ptmod_trace *trace, uint64_t tsc);
+PTMOD_API uint64_t ptmod_trace_ns_to_tsc(const struct ptmod_trace *trace, uint64_t ns);
+
 #endif

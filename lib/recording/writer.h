@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * Writes a recording. Calls copy their input and return; threads of the writer's own, with all
+ * signals blocked, compress and write. A call waits only when 64 MiB are queued.
+ *
+ * Any thread may call, but only one at a time for each stream. Once a write has failed, as on a
+ * full disk, every call returns that error; the file still opens up to its last whole chunk.
+ */
+#ifndef PTMOD_RECORDING_WRITER_H
+#define PTMOD_RECORDING_WRITER_H
+
+#include "recording/sideband.h"
+#include "recording/trace.h"
+
+struct writer;
+
+struct writer_opts {
+	int fd; /* empty and open for writing, or a pipe; the caller closes it afterwards */
+	const char *name; /* for messages */
+	/* Set this if the recorder is itself traced: compressing makes more trace than it saves. */
+	bool no_compression;
+};
+
+int writer_open(struct writer **writer, const struct writer_opts *opts, struct ptmod_error *err);
+
+/* These two return the new index. Streams and set-ups may be added at any time. */
+int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err);
+int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *err);
+
+/*
+ * Begins a span at the stream's present end, and ends any that is open. The writer counts offsets
+ * itself, and ignores @span's offset, size and end_tsc. An empty span is kept if it has a loss.
+ * Snapshots must not overlap: of a later one, write only what is new.
+ */
+int writer_begin_span(struct writer *writer, uint32_t stream, const struct trace_span *span,
+		      struct ptmod_error *err);
+
+/* Appends to the open span. The bytes may be cut anywhere. */
+int writer_trace(struct writer *writer, uint32_t stream, const void *bytes, size_t size,
+		 struct ptmod_error *err);
+
+void writer_end_span(struct writer *writer, uint32_t stream, uint64_t end_tsc);
+
+/*
+ * Stores a record, and the code that it names:
+ *  - SIDEBAND_MAP opens the file at once (through /proc, so deleted files and containers work),
+ *    checks its build ID or inode, and stores it once with its symbols and lines. The vdso, and
+ *    at the end jitdump and perf map files, are stored too. So pass maps on promptly.
+ *  - SIDEBAND_KSYMBOL copies the code from /proc/kcore, after writer_add_kernel().
+ * Code that cannot be had is no error: the recording says why.
+ */
+int writer_add(struct writer *writer, const struct sideband *record, struct ptmod_error *err);
+
+/*
+ * Stores the kernel's text, modules, BPF programs and kallsyms, and from then on modules that are
+ * loaded. Call it once text pokes are being collected; it may take a second. Fails if /proc/kcore
+ * or the addresses in /proc/kallsyms are not to be had.
+ */
+int writer_add_kernel(struct writer *writer, struct ptmod_error *err);
+
+#define WRITER_MAX_ATTACHMENT (1 << 20)
+
+enum writer_channel {
+	WRITER_CHANNEL_KVM_FORMATS = 1,
+	WRITER_CHANNEL_KVM_EVENTS = 2,
+};
+
+/* Stores bytes that opening a trace does not read, as one chunk. See trace_next_attachment(). */
+int writer_attach(struct writer *writer, uint32_t channel, const void *bytes, size_t size,
+		  struct ptmod_error *err);
+
+/* Queues what is held back in part-filled chunks. Call it a few times a second. */
+int writer_flush(struct writer *writer, struct ptmod_error *err);
+
+struct writer_totals {
+	uint64_t trace_bytes, file_bytes;
+};
+
+/* Writes all that is left, marks the file as whole and frees the writer. @totals may be NULL. */
+int writer_close(struct writer *writer, struct writer_totals *totals, struct ptmod_error *err);
+
+#endif
