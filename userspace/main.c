@@ -1,10 +1,100 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <stdio.h>
+/* ptdump: finds the command and runs it. */
+#include <stdlib.h>
+#include <unistd.h>
 
-#include <ptmod/base.h>
+#include "cli/out.h"
+#include "commands.h"
 
-int main(void)
+/* A row with only a summary is a heading in the help. */
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ .summary = "Record" },
+
+	{ .summary = "Look at a trace" },
+
+	{ .summary = "Ask it questions" },
+
+	{ .summary = "Hand it on" },
+
+	{ .summary = "Packets" },
+	{ "packets", cmd_packets, "list the packets as Intel's ptdump does; the word is optional" },
+};
+
+static int print_help(void)
 {
-	printf("ptdump %s\n", ptmod_version());
-	return 0;
+	out_str("Usage: ptdump COMMAND [OPTION...] [FILE]\n"
+		"       ptdump [PACKET OPTION...] FILE[:FROM[-TO]]\n\n"
+		"Records Intel Processor Trace, and tells exactly what ran and when.\n"
+		"FILE is a recording, a perf.data file or raw trace; the default is trace.ptm.\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (commands[i].name)
+			out_printf("  %-9s %s\n", commands[i].name, commands[i].summary);
+		else
+			out_printf("\n%s:\n", commands[i].summary);
+	}
+	out_str("\nExample:\n"
+		"  ptdump record -- gzip -k notes.txt\n"
+		"  ptdump top\n\n"
+		"'ptdump COMMAND --help' lists a command's options.\n");
+	return EXIT_DONE;
+}
+
+static const struct command *find_command(const char *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (commands[i].name && !strcmp(commands[i].name, word))
+			return &commands[i];
+	}
+	return NULL;
+}
+
+/* A plain word that names no file was meant as a command. */
+static void refuse_mistyped_command(const char *word)
+{
+	if (word[0] == '-' || strpbrk(word, "./:") || !access(word, F_OK))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (commands[i].name && cli_is_typo(word, commands[i].name))
+			cli_usage_error("'%s' is no command or file; did you mean 'ptdump %s'?",
+					word, commands[i].name);
+	}
+	cli_usage_error("'%s' is no command or file", word);
+}
+
+static int run(int argc, char **argv)
+{
+	const struct command *command;
+
+	if (argc < 2)
+		cli_usage_error("name a command, such as 'record' or 'top', or a trace file");
+	if (!strcmp(argv[1], "--version")) {
+		out_printf("ptdump %s\n", ptmod_version());
+		return EXIT_DONE;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
+	    (!strcmp(argv[1], "help") && argc == 2))
+		return print_help();
+	if (!strcmp(argv[1], "help")) {
+		static char help_option[] = "--help";
+
+		argv[1] = argv[2];
+		argv[2] = help_option;
+	}
+	command = find_command(argv[1]);
+	if (command)
+		return command->run(argc - 1, argv + 1);
+	refuse_mistyped_command(argv[1]);
+	return cmd_packets(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+	int status = run(argc, argv);
+
+	out_close();
+	return status;
 }

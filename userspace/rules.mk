@@ -9,11 +9,11 @@ all: $(B)/ptdump
 $(B)/userspace/%.o: userspace/%.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -Iuserspace $(CPPFLAGS) $(CFLAGS) \
+	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -Iuserspace -ffunction-sections $(CPPFLAGS) $(CFLAGS) \
 		-MMD -MP -c -o $@ $<
 
 $(B)/ptdump: $(TOOL_OBJS) $(B)/libptmod.a
 	$(call say,LD,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections -o $@ $^ $(LIBS)
 
 -include $(TOOL_OBJS:.o=.d)

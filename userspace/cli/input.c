@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "cli/input.h"
+#include "cli/out.h"
+#include "cli/source.h"
+#include "cli/summary.h"
+
+struct input input = {
+	.decode = { .size = sizeof(input.decode), .progress = progress_show },
+};
+
+static const char *opt_jobs(const char *text, void *to)
+{
+	return opt_u32(text, to) || *(uint32_t *)to > PTMOD_MAX_JOBS ? "a number up to 256" : NULL;
+}
+
+static const char *opt_vcpu(const char *text, void *to)
+{
+	const char *expected = opt_int(text, to);
+
+	++*(int *)to;
+	return expected;
+}
+
+static const char *opt_host(const char *text, void *to)
+{
+	(void)text;
+	*(uint32_t *)to = PTMOD_SIDE_HOST;
+	return NULL;
+}
+
+static const char *opt_guest(const char *text, void *to)
+{
+	(void)text;
+	*(uint32_t *)to = PTMOD_SIDE_GUEST;
+	return NULL;
+}
+
+const struct cli_option report_options[] = {
+	{ "json", 0, NULL, opt_flag, &input.json, "print JSON" },
+	{ "output", 'o', "FILE", opt_string, &input.output, "write to FILE, not to stdout" },
+	{ 0 },
+};
+
+const struct cli_option decode_options[] = {
+	{ .help = "What to decode" },
+	{ "pid", 0, "N", opt_positive, &input.decode.pid, "only this process" },
+	{ "tid", 0, "N", opt_positive, &input.decode.tid, "only this thread" },
+	{ "host", 0, NULL, opt_host, &input.decode.side, "only the host" },
+	{ "guest", 0, NULL, opt_guest, &input.decode.side, "only guests" },
+	{ "vm", 0, "PID", opt_positive, &input.decode.vm, "only the guest of this VMM" },
+	{ "vcpu", 0, "N", opt_vcpu, &input.decode.vcpu_plus_one, "only this vCPU" },
+	{ "cr3", 0, "0xC", opt_u64, &input.decode.cr3, "only this address space" },
+	{ .help = "How to decode" },
+	{ "jobs", 'j', "N", opt_jobs, &input.decode.jobs, "workers (default: one for each CPU)" },
+	{ "engine", 0, "fast|libipt", opt_choice, &input.decode.engine,
+	  "our decoder (default), or Intel's as the reference" },
+	{ "stats", 0, NULL, opt_flag, &input.stats, "tell on stderr how the work was done" },
+	{ "strict", 0, NULL, opt_flag, &input.strict, "exit with status 3 if the trace has gaps" },
+	{ 0 },
+};
+
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat one, other;
+
+	return !stat(a, &one) && !stat(b, &other) && one.st_dev == other.st_dev &&
+	       one.st_ino == other.st_ino;
+}
+
+void input_open(const char *path)
+{
+	input.path = path ? path : DEFAULT_TRACE;
+	if (input.output && is_same_file(input.output, input.path))
+		cli_usage_error("-o %s would replace the trace; choose another name", input.output);
+	summary_start_clock();
+	input.trace = source_open(input.path);
+	out_redirect(input.output);
+}
+
+int input_finish(const struct ptmod_totals *totals)
+{
+	out_flush();
+	progress_clear();
+	summary_of_gaps(totals);
+	if (input.stats)
+		summary_of_work(totals);
+	return input.strict && totals->gaps ? EXIT_GAPS : EXIT_DONE;
+}

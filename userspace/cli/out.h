@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * Results, buffered on their way to stdout or a file. A failed write ends the program with a
+ * message, and a closed pipe ends it quietly. For one thread; do not mix with stdio's stdout.
+ */
+#ifndef PTDUMP_OUT_H
+#define PTDUMP_OUT_H
+
+#include <string.h>
+
+#include "cli/cli.h"
+#include "cli/text.h"
+
+#define OUT_RESERVE_MAX 65536
+
+extern struct out_window {
+	char *at, *end;
+} out_window;
+
+/* Sends results to @path, which is replaced only when they are whole. NULL and "-" are stdout. */
+void out_redirect(const char *path);
+
+/* Flushes, and gives the descriptor to a writer that has its own buffer. */
+int out_fd(void);
+
+void out_flush(void);
+
+/* Flushes and reports any error. main() does this after the command. */
+void out_close(void);
+
+/* After a failure: flushes what it can to stdout, or leaves the old output file as it was. */
+void out_abandon(void);
+
+bool out_reached_terminal(void);
+
+void out_make_room(void);
+
+/* Room for up to OUT_RESERVE_MAX bytes. Give the end of what was written to out_commit(). */
+static inline char *out_reserve(size_t size)
+{
+	if (__builtin_expect((size_t)(out_window.end - out_window.at) < size, 0))
+		out_make_room();
+	return out_window.at;
+}
+
+static inline void out_commit(char *end)
+{
+	out_window.at = end;
+}
+
+static inline void out_char(char c)
+{
+	*out_reserve(1) = c;
+	out_window.at++;
+}
+
+void out_bytes(const void *bytes, size_t size);
+
+/* For our own strings. Any that came from a trace or a user goes through out_text(). */
+static inline void out_str(const char *string)
+{
+	out_bytes(string, strlen(string));
+}
+
+/* These return the number of bytes written. */
+__printf(1, 2) size_t out_printf(const char *format, ...);
+size_t out_text(const char *text);
+size_t out_text_bytes(const char *text, size_t size);
+
+/* One field of a CSV line, escaped as text and quoted if need be. */
+void out_csv_field(const char *text);
+
+void out_spaces(size_t count);
+
+static inline void out_u64(uint64_t value)
+{
+	out_commit(put_u64(out_reserve(PUT_MAX), value));
+}
+
+#endif

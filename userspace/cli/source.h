@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Opening a trace with the code and names that source_options give. */
+#ifndef PTDUMP_SOURCE_H
+#define PTDUMP_SOURCE_H
+
+#include <ptmod/trace.h>
+
+struct ptmod_trace *source_open(const char *path);
+
+#endif
