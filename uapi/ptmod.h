@@ -182,7 +182,7 @@ enum ptmod_range_kind {
 	PTMOD_RANGE_STOP = 2, /* TraceStop: entering it freezes the trace */
 };
 
-struct ptmod_range {
+struct ptmod_ip_range {
 	struct ptmod_place place;
 	__u64 length; /* in bytes, not 0 */
 	__u32 kind; /* enum ptmod_range_kind */
@@ -193,7 +193,7 @@ struct ptmod_range {
 struct ptmod_ranges {
 	__u32 size;
 	__u32 count;
-	struct ptmod_range ranges[PTMOD_MAX_RANGES];
+	struct ptmod_ip_range ranges[PTMOD_MAX_RANGES];
 	struct ptmod_refusal refusal;
 };
 
@@ -253,7 +253,11 @@ struct ptmod_status {
 	__u32 trigger_cpu;
 	__u32 trigger_pid;
 	__u32 trigger_tid;
-	__u32 reserved;
+	/* The latest traced thread to die of a signal that dumps core, with or without a trigger. */
+	__u32 crash_signal; /* 0 if there was none */
+	__u32 crash_pid;
+	__u32 crash_tid;
+	__u64 crash_tsc;
 };
 
 /* Guest memory [guest_address, +length) is the VMM's memory at host_address. */
