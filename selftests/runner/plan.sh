@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# Decides which tests run, and which of them share a boot of the virtual PT machine.
+
+# header FILE KEY: the value of each "# KEY: value" line near the top.
+header() {
+	sed -n -E "1,30s@^(#|//|/\\*| \\*) $2:( +|\$)@@p" "$1" | sed 's@ *\*/$@@'
+}
+
+find_tests() {
+	case $1 in
+	test) kinds='_test\.c|_test\.sh|_vm\.sh' ;;
+	full) kinds='_test\.c|_test\.sh|_vm\.sh|_full\.sh' ;;
+	bench) kinds='_bench\.sh' ;;
+	esac
+	find selftests -type f | grep -E "($kinds)\$" | LC_ALL=C sort
+}
+
+# select_paths WORD...: filters standard input.
+select_paths() {
+	grep -F -- "$(printf '%s\n' "$@")"
+}
+
+# places SUITE FILE: a line for each run of the test, "host" or "vm OPTIONS".
+places() {
+	found=$(
+		header "$2" vm | sed 's/^/vm /'
+		case $2 in
+		*_vm.sh) header "$2" vm | grep -q '' || echo vm ;;
+		esac
+		[ "$1" != full ] || header "$2" vm-full | sed 's/^/vm /'
+	)
+	if [ -n "$found" ] && [ -n "${PTMOD_ON_HOST-}" ]; then
+		found=vm
+	fi
+	echo "${found:-host}" | awk '{ $1 = $1; print }'
+}
+
+# plan_tests SUITE WORD...: a line "FILE PLACE" for each run.
+plan_tests() {
+	wanted=$1
+	shift
+	for file in $(find_tests "$wanted" | select_paths "$@"); do
+		places "$wanted" "$file" | sed "s@^@$file @"
+	done
+}
+
+# write_jobs FOLDER: splits a plan into files of "NAME FILE PLACE" lines. Boots are the longest
+# jobs, so they sort first.
+write_jobs() {
+	awk -v folder="$1" '{
+		place = substr($0, length($1) + 2)
+		if (place == "host")
+			job = sprintf("host-%03d", NR)
+		else if (!(job = boot[place]))
+			job = boot[place] = sprintf("boot-%02d", place == "vm" ? 0 : ++boots)
+		name = substr($1, length("selftests/") + 1)
+		if (runs[name]++)
+			name = name "." runs[name]
+		print name, $0 >>(folder "/" job)
+		close(folder "/" job)
+	}'
+}
