@@ -2,6 +2,7 @@
 # Builds and runs the tests. A folder's own rules.mk adds prerequisites to test-programs.
 
 JOBS ?= $(shell nproc)
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 TEST_DIRS := $(addprefix selftests/,lib cli kmod machine fuzz bench)
 TEST_CFLAGS = $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -Iselftests $(CPPFLAGS) $(CFLAGS)
 
@@ -55,7 +56,7 @@ test: SUITE :=
 test-full: SUITE := --full
 bench: SUITE := --bench
 test test-full bench:
-	$(Q)$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) test-programs
+	$(Q)$(MAKE) --no-print-directory $(PARALLEL) test-programs
 	$(Q)PTMOD_BUILD=$(abspath $(B)) selftests/run $(SUITE) -j $(JOBS) \
 		$(if $(filter 1,$(HOST)),--host) $(if $(V),-v) $(T)
 

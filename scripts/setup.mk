@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+# Set-up runs while this file is read, so it is over before any rule starts, even under -j.
+
+SETUP_GOALS := $(filter demo vm test test-full bench lint format deb setup,$(MAKECMDGOALS))
+DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
+
+ifneq ($(SETUP_GOALS),)
+ifeq ($(NO_SETUP)$(DRY_RUN),)
+$(shell scripts/setup $(SETUP_GOALS) >&2)
+ifneq ($(.SHELLSTATUS),0)
+$(error set-up failed)
+endif
+endif
+endif
+
+$(B)/.libraries:
+	$(Q)scripts/check-libraries $(CC) $(CPPFLAGS)
+	@mkdir -p $(@D) && touch $@
+
+$(LIB_OBJS) $(TOOL_OBJS): | $(B)/.libraries
+
+# Also fills the machine's cache, so that the tests can run offline.
+setup:
+	$(Q)for piece in qemu busybox kernel checkpatch; do \
+		selftests/machine/setup $$piece >/dev/null || exit; \
+	done
+
+.PHONY: setup
