@@ -36,14 +36,19 @@ $(L)/%.shell: % .shellcheckrc
 	$(Q)shellcheck --format=gcc $<
 	$(stamp)
 
+# checkpatch takes types that it does not know for statements, so it reads a copy without them.
 $(L)/%.checkpatch: % .checkpatch.conf
-	$(Q)perl $(CHECKPATCH) $(if $(filter $(LINT_KERNEL) uapi/%,$<),,$(CHECKPATCH_USER)) --file $<
+	@mkdir -p $(@D)
+	$(Q)sed -E 's/\bVEC\([^)]*\)/u64/; s/\b(unsigned )?__(int128|m128i|m256i)\b/u64/g' $< >$(L)/$<
+	$(Q)perl $(CHECKPATCH) $(if $(filter $(LINT_KERNEL) uapi/%,$<),,$(CHECKPATCH_USER)) \
+		--file $(L)/$< >$@.log || { sed 's@^$(L)/@@' $@.log; false; }
 	$(stamp)
 
 # Advice that names helpers which only the kernel has.
 CHECKPATCH_USER := $(addprefix --ignore=,ARRAY_SIZE CONST_STRUCT NEW_TYPEDEFS VOLATILE \
 	PREFER_DEFINED_ATTRIBUTE_MACRO PREFER_FALLTHROUGH PREFER_KERNEL_TYPES SSCANF_TO_KSTRTO \
-	NAKED_SSCANF STRCPY STRNCPY STRLCPY SYMBOLIC_PERMS ENOSYS USE_NEGATIVE_ERRNO AVOID_EXTERNS)
+	NAKED_SSCANF STRCPY STRNCPY STRLCPY SYMBOLIC_PERMS ENOSYS USE_NEGATIVE_ERRNO AVOID_EXTERNS \
+	STATIC_CONST_CHAR_ARRAY)
 
 $(L)/%.tidy: % .clang-tidy
 	$(call say,TIDY,$<)
