@@ -51,4 +51,7 @@ void image_resolve(struct image *image, const struct image_query *query,
 int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
 	       struct image_code *code);
 
+/* Changes whenever an earlier answer may no longer hold, as after a commit to a live trace. */
+uint64_t image_generation(const struct image *image);
+
 #endif

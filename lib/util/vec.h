@@ -26,8 +26,9 @@ int vec_grow(void *items, size_t *cap, size_t need, size_t item_size);
 #define vec_push(vec, ...) \
 	(vec_reserve(vec, 1) ? -ENOMEM : ((vec)->at[(vec)->len++] = (__VA_ARGS__), 0))
 
-#define vec_for_each(item, vec) \
-	for (__typeof__((vec)->at) item = (vec)->at; item && item < (vec)->at + (vec)->len; item++)
+#define vec_for_each(item, vec)                                                               \
+	for (__typeof__(*(vec)->at) *item = (vec)->at; item && item < (vec)->at + (vec)->len; \
+	     item++)
 
 #define vec_sort(vec, compare) \
 	((vec)->len ? qsort((vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : (void)0)

@@ -32,6 +32,7 @@ struct ptmod_trace_opts {
 	const char *sysroot; /* where to look for code that the file does not hold */
 	struct ptmod_cpu cpu; /* for raw traces */
 	uint64_t from, to; /* raw traces: use these bytes only; to == 0 is the end */
+	bool without_psb; /* take a file as a raw trace even if it has no PSB */
 };
 
 /* Code for a raw trace. */
@@ -53,7 +54,7 @@ PTMOD_API int ptmod_trace_open(struct ptmod_trace **trace, const char *path,
 PTMOD_API int ptmod_trace_open_raw(struct ptmod_trace **trace, const void *bytes, size_t size,
 				   const struct ptmod_trace_opts *opts, struct ptmod_error *err);
 
-/* Adds code, before decoding starts. Where two overlap, the later one wins. */
+/* Adds code, before decoding starts. Where two overlap, the more tightly bound wins, or the later. */
 PTMOD_API int ptmod_trace_add_code(struct ptmod_trace *trace, const struct ptmod_code_opts *opts,
 				   struct ptmod_error *err);
 

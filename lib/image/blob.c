@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "image/blob.h"
+#include "util/base.h"
+
+enum piece_state {
+	PIECE_UNREAD,
+	PIECE_READ,
+	PIECE_DAMAGED,
+};
+
+int open_regular(const char *path)
+{
+	struct stat status;
+	int fd;
+
+	if (stat(path, &status))
+		return -errno;
+	if (!S_ISREG(status.st_mode))
+		return S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	return fd < 0 ? -errno : fd;
+}
+
+/* Writable, since libelf updates the header of a section that it unpacks. */
+static int map_private(struct blob *blob, uint64_t size, int fd)
+{
+	int flags = MAP_PRIVATE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
+	void *bytes = size ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0) : NULL;
+
+	if (bytes == MAP_FAILED)
+		return -errno;
+	*blob = (struct blob){ .bytes = bytes, .size = size, .mapped = size != 0 };
+	return 0;
+}
+
+int blob_map_fd(struct blob *blob, int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? -errno : map_private(blob, status.st_size, fd);
+}
+
+int blob_map(struct blob *blob, const char *path)
+{
+	int fd = open_regular(path), ret;
+
+	if (fd < 0)
+		return fd;
+	ret = blob_map_fd(blob, fd);
+	close(fd);
+	return ret;
+}
+
+int blob_copy(struct blob *blob, const void *bytes, size_t size)
+{
+	int ret = map_private(blob, size, -1);
+
+	if (!ret && blob->bytes)
+		memcpy(blob->bytes, bytes, size);
+	return ret;
+}
+
+int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t file,
+		     uint64_t size)
+{
+	int ret = map_private(blob, size, -1);
+
+	if (ret)
+		return ret;
+	blob->pieces = calloc(size / IMAGE_PIECE_SIZE + 1, 1);
+	if (!blob->pieces) {
+		blob_close(blob);
+		return -ENOMEM;
+	}
+	pthread_mutex_init(&blob->lock, NULL);
+	blob->read = read;
+	blob->arg = arg;
+	blob->file = file;
+	return 0;
+}
+
+static bool load_piece(struct blob *blob, uint64_t piece)
+{
+	uint8_t state = __atomic_load_n(&blob->pieces[piece], __ATOMIC_ACQUIRE);
+	uint64_t offset = piece * IMAGE_PIECE_SIZE;
+	size_t size = min_u64(blob->size - offset, IMAGE_PIECE_SIZE);
+
+	if (state != PIECE_UNREAD)
+		return state == PIECE_READ;
+	pthread_mutex_lock(&blob->lock);
+	state = blob->pieces[piece];
+	if (state == PIECE_UNREAD) {
+		state = PIECE_READ;
+		if (blob->read(blob->arg, blob->file, offset, blob->bytes + offset, size))
+			state = PIECE_DAMAGED;
+		__atomic_store_n(&blob->pieces[piece], state, __ATOMIC_RELEASE);
+	}
+	pthread_mutex_unlock(&blob->lock);
+	return state == PIECE_READ;
+}
+
+const uint8_t *blob_get(struct blob *blob, uint64_t offset, uint64_t size)
+{
+	if (!blob->bytes || offset > blob->size || size > blob->size - offset)
+		return NULL;
+	for (uint64_t piece = offset / IMAGE_PIECE_SIZE;
+	     blob->pieces && size && piece <= (offset + size - 1) / IMAGE_PIECE_SIZE; piece++) {
+		if (!load_piece(blob, piece))
+			return NULL;
+	}
+	return blob->bytes + offset;
+}
+
+void blob_close(struct blob *blob)
+{
+	if (blob->mapped)
+		munmap(blob->bytes, blob->size);
+	free(blob->pieces);
+	*blob = (struct blob){ 0 };
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The bytes of a file: mapped, borrowed, or unpacked from a recording as they are needed. */
+#ifndef PTMOD_IMAGE_BLOB_H
+#define PTMOD_IMAGE_BLOB_H
+
+#include <pthread.h>
+
+#include "image/build.h"
+
+/* A zeroed one is empty. */
+struct blob {
+	uint8_t *bytes;
+	uint64_t size;
+	bool mapped;
+
+	/* Only of a stored file. */
+	uint8_t *pieces; /* the state of each */
+	pthread_mutex_t lock;
+	image_read_fn *read;
+	void *arg;
+	uint64_t file;
+};
+
+/* These return 0 or a negative errno; anything but a regular file gives -EINVAL. */
+int blob_map(struct blob *blob, const char *path);
+int blob_map_fd(struct blob *blob, int fd);
+int blob_copy(struct blob *blob, const void *bytes, size_t size);
+int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t file,
+		     uint64_t size);
+
+/* Those bytes, or NULL if they are out of range or damaged. Threads may call this at once. */
+const uint8_t *blob_get(struct blob *blob, uint64_t offset, uint64_t size);
+
+void blob_close(struct blob *blob);
+
+/* Opens a path that came from a file or another process: no device is opened, no FIFO awaited. */
+int open_regular(const char *path);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* How a trace fills its image. None of this may run while another thread looks code up. */
+#ifndef PTMOD_IMAGE_BUILD_H
+#define PTMOD_IMAGE_BUILD_H
+
+#include "image/image.h"
+#include "recording/sideband.h"
+
+/* Files in a recording are stored, and read back, in aligned pieces of this size. */
+#define IMAGE_PIECE_SIZE (256 << 10)
+
+/* Reads the piece at @offset of stored file number @file. Threads may call it at once. */
+typedef int image_read_fn(void *arg, uint64_t file, uint64_t offset, void *to, size_t size);
+
+struct image *image_create(const struct ptmod_trace *trace, const char *sysroot);
+void image_destroy(struct image *image);
+
+void image_set_store(struct image *image, image_read_fn *read, void *arg);
+
+int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err);
+int image_add_code(struct image *image, const struct ptmod_code_opts *code,
+		   struct ptmod_error *err);
+int image_add_kcore(struct image *image, const char *directory, struct ptmod_error *err);
+int image_commit(struct image *image, struct ptmod_error *err);
+
+uint32_t image_nr_objects(const struct image *image);
+
+#endif

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Code that the user gives for a raw trace, perhaps bound to a VMCS and a CR3. */
+#include "image/space.h"
+
+#define PIP_MASK (~0x1full) /* a PIP packet lacks the low bits of CR3 */
+#define PCID_MASK 0xfffull
+
+enum key_kind {
+	KEY_VMCS,
+	KEY_CR3,
+};
+
+static int open_code(struct object *object, const struct ptmod_code_opts *code,
+		     struct ptmod_error *err)
+{
+	struct blob *blob = &object->file.blob;
+	const char *path = object->public.path;
+	struct build_id id;
+	int ret = 0;
+
+	if (code->path)
+		ret = blob_map(blob, path);
+	else if (code->bytes && code->elf)
+		ret = blob_copy(blob, code->bytes, code->nr_bytes);
+	else if (code->bytes)
+		*blob = (struct blob){ .bytes = (uint8_t *)code->bytes, .size = code->nr_bytes };
+	if (ret)
+		return error_set(err, ret, "cannot read code from %s: %s; check the path", path,
+				 ret == -EINVAL ? "it is no regular file" : strerror(-ret));
+	if (!blob->size)
+		return error_set(err, -ENODATA, "%s is empty; name a file that holds code", path);
+	if (code->elf && !elf_file_parse(&object->file))
+		return error_set(err, -ENOEXEC,
+				 "%s is not an ELF file; give flat code with --image FILE@0xADDR",
+				 path);
+	id = elf_file_build_id(&object->file);
+	object_set_build_id(object, &id);
+	object->base = code->address;
+	object_load_code(object);
+	return 0;
+}
+
+static int add_segment(struct object *object, const struct ptmod_code_opts *code,
+		       const struct segment *segment, uint64_t bias, struct ptmod_error *err)
+{
+	struct image *image = object->image;
+	struct given_code given = { .vmcs = code->vmcs, .cr3 = code->cr3 & PIP_MASK };
+	struct ptmod_mapping mapping = {
+		.object = &object->public,
+		.first = segment->address + bias,
+		.last = segment->address + bias + segment->size - 1,
+		.offset = segment->offset,
+		.cr3 = code->cr3,
+		.vmcs = code->vmcs,
+		.pid = -1,
+		.vm = -1,
+	};
+	int number;
+
+	if (mapping.last < mapping.first)
+		return error_set(err, -ERANGE, "%s does not fit at %#lx; check the address",
+				 object->public.path, mapping.first);
+	number = mapping_add(image, &mapping, err);
+	if (number < 0)
+		return number;
+	given.placement = placement_create(image, mapping.first, segment->size, number);
+	if (!given.placement || vec_push(&image->given, given) ||
+	    (given.vmcs && !map_insert(&image->given_keys, KEY_VMCS, given.vmcs)) ||
+	    (given.cr3 && !map_insert(&image->given_keys, KEY_CR3, given.cr3)))
+		return error_nomem(err);
+	return 0;
+}
+
+/* As in Intel's ptxed, a base is the address of the lowest segment. */
+static uint64_t load_bias(const struct object *object, uint64_t base)
+{
+	uint64_t lowest = UINT64_MAX;
+
+	vec_for_each(segment, &object->segments)
+		lowest = min_u64(lowest, segment->address);
+	return base ? base - lowest : 0;
+}
+
+int image_add_code(struct image *image, const struct ptmod_code_opts *code, struct ptmod_error *err)
+{
+	struct object *object =
+		object_create(image, code->elf ? PTMOD_OBJECT_FILE : PTMOD_OBJECT_FLAT,
+			      code->path ? code->path : "[memory]", err);
+	size_t before = image->given.len;
+	uint64_t bias;
+	int ret;
+
+	if (!object)
+		return -ENOMEM;
+	ret = open_code(object, code, err);
+	bias = load_bias(object, code->address);
+	vec_for_each(segment, &object->segments) {
+		if (!ret && segment->executable)
+			ret = add_segment(object, code, segment, bias, err);
+	}
+	if (!ret && image->given.len == before)
+		ret = error_set(err, -ENOEXEC,
+				"%s has no executable segment; name the program or library itself",
+				object->public.path);
+	map_free(&image->given_spaces);
+	image->generation++;
+	return ret;
+}
+
+static uint64_t known_key(const struct image *image, enum key_kind kind, uint64_t value)
+{
+	return map_find(&image->given_keys, kind, value) ? value : 0;
+}
+
+/*
+ * Which code hides which; -1 if it does not apply. The host runs with a guest's VMCS loaded, so
+ * there the code that is bound to a VMCS comes last.
+ */
+static int rank(const struct given_code *given, uint64_t vmcs, uint64_t cr3, bool guest)
+{
+	if ((given->vmcs && given->vmcs != vmcs) || (given->cr3 && given->cr3 != cr3))
+		return -1;
+	return (given->vmcs ? 4 * guest : 2) + !!given->cr3;
+}
+
+#define NR_RANKS 6
+
+static struct space *make_space(struct image *image, uint64_t vmcs, uint64_t cr3, bool guest)
+{
+	struct space *space = space_create(image);
+
+	if (!space || vec_reserve(&space->own_moments, image->given.len))
+		return NULL;
+	for (int level = 0; level < NR_RANKS; level++) {
+		vec_for_each(given, &image->given) {
+			if (rank(given, vmcs, cr3, guest) == level)
+				space->own_moments.at[space->own_moments.len++] =
+					(struct moment){ .pointer = given->placement };
+		}
+	}
+	layer_set(&space->maps, space->own_moments.at, space->own_moments.len);
+	return space;
+}
+
+struct space *given_space(struct image *image, const struct image_query *query)
+{
+	uint64_t vmcs = known_key(image, KEY_VMCS, query->vmcs);
+	uint64_t cr3 = known_key(image, KEY_CR3, query->cr3 & PIP_MASK);
+	bool guest = vmcs && query->guest;
+	uint64_t *slot;
+
+	if (!cr3)
+		cr3 = known_key(image, KEY_CR3, query->cr3 & ~PCID_MASK);
+	slot = image->given.len ? map_insert(&image->given_spaces, vmcs, cr3 | guest) : NULL;
+	if (!slot)
+		return NULL;
+	if (!*slot) {
+		const struct space *space = make_space(image, vmcs, cr3, guest);
+
+		*slot = space ? space->number : SPACE_EMPTY;
+	}
+	return image->spaces.at[*slot];
+}

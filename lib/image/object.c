@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "image/space.h"
+
+struct object *object_create(struct image *image, enum ptmod_object_kind kind, const char *path,
+			     struct ptmod_error *err)
+{
+	pthread_mutexattr_t recursive;
+	struct object *object;
+	const char *slash;
+
+	if (image->objects.len == IMAGE_MAX_OBJECTS) {
+		image_too_many(image, "files of code", IMAGE_MAX_OBJECTS, err);
+		return NULL;
+	}
+	path = pool_intern(&image->pool, path, strlen(path));
+	object = pool_alloc(&image->pool, sizeof(*object));
+	if (!path || !object || vec_push(&image->objects, object)) {
+		error_nomem(err);
+		return NULL;
+	}
+	slash = strrchr(path, '/');
+	object->public.path = path;
+	object->public.name = slash && slash[1] ? slash + 1 : path;
+	object->public.index = image->objects.len - 1;
+	object->public.kind = kind;
+	object->image = image;
+	object->pid = -1;
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&object->lock, &recursive);
+	pthread_mutexattr_destroy(&recursive);
+	return object;
+}
+
+void object_destroy(struct object *object)
+{
+	elf_file_close(&object->debug);
+	elf_file_close(&object->file);
+	vec_free(&object->segments);
+	pool_free(&object->pool);
+	pthread_mutex_destroy(&object->lock);
+}
+
+void object_load(struct object *object, enum object_part part, void (*load)(struct object *))
+{
+	if (__atomic_load_n(&object->loaded[part], __ATOMIC_ACQUIRE))
+		return;
+	pthread_mutex_lock(&object->lock);
+	if (!object->loaded[part]) {
+		load(object);
+		__atomic_store_n(&object->loaded[part], true, __ATOMIC_RELEASE);
+	}
+	pthread_mutex_unlock(&object->lock);
+}
+
+void object_set_build_id(struct object *object, const struct build_id *id)
+{
+	object->public.build_id_size = id->size;
+	memcpy(object->public.build_id, id->bytes, sizeof(id->bytes));
+}
+
+static int read_segments(struct object *object)
+{
+	uint64_t file_size = object->file.blob.size;
+	GElf_Phdr header;
+
+	if (!object->file.elf)
+		return vec_push(&object->segments,
+				(struct segment){ object->base, 0, file_size, true });
+	for (size_t i = 0; elf_file_segment(&object->file, i, &header); i++) {
+		struct segment segment = {
+			.address = header.p_vaddr,
+			.offset = header.p_offset,
+			.size = min_u64(header.p_filesz, file_size - header.p_offset),
+			.executable = header.p_flags & PF_X,
+		};
+
+		if (header.p_type == PT_LOAD && segment.size && segment.offset < file_size &&
+		    vec_push(&object->segments, segment))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void load_code(struct object *object)
+{
+	if (object->file.blob.bytes && read_segments(object))
+		object->problem = "there is not enough memory for its segments; raise the limit";
+}
+
+void object_load_code(struct object *object)
+{
+	object_load(object, OBJECT_CODE, load_code);
+}
+
+int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct ptmod_error *err)
+{
+	const uint64_t key[] = { mapping->first, mapping->last, mapping->offset,
+				 mapping->cr3,	 mapping->vmcs, mapping->vm };
+	uint64_t *slot = map_insert(&image->mapping_index, mapping->object->index,
+				    hash_bytes(key, sizeof(key), 0));
+	struct mapping *added;
+
+	if (!slot)
+		return error_nomem(err);
+	if (*slot)
+		return (int)*slot;
+	if (image->mappings.len == IMAGE_MAX_MAPPINGS)
+		return image_too_many(image, "mappings", IMAGE_MAX_MAPPINGS, err);
+	added = pool_alloc(&image->pool, sizeof(*added));
+	if (!added || vec_push(&image->mappings, added))
+		return error_nomem(err);
+	added->public = *mapping;
+	*slot = image->mappings.len;
+	return (int)*slot;
+}
+
+/* Segments can share a page of the file, so the executable one that is mapped comes first. */
+static uint64_t find_bias(const struct object *object, const struct ptmod_mapping *mapping)
+{
+	const struct segment *best = NULL;
+
+	vec_for_each(segment, &object->segments) {
+		bool mapped =
+			segment->offset < mapping->offset ?
+				mapping->offset - segment->offset < segment->size :
+				segment->offset - mapping->offset <= mapping->last - mapping->first;
+
+		if (mapped && (!best || segment->executable > best->executable))
+			best = segment;
+	}
+	return best ? mapping->first - mapping->offset - (best->address - best->offset) : 0;
+}
+
+const struct ptmod_mapping *mapping_get(struct image *image, uint32_t number)
+{
+	struct mapping *mapping;
+	struct object *object;
+
+	if (!number || number > image->mappings.len)
+		return NULL;
+	mapping = image->mappings.at[number - 1];
+	if (__atomic_load_n(&mapping->has_bias, __ATOMIC_ACQUIRE))
+		return &mapping->public;
+	object = object_of(mapping->public.object);
+	object_load_code(object);
+	pthread_mutex_lock(&object->lock);
+	if (!mapping->has_bias)
+		mapping->public.bias = find_bias(object, &mapping->public);
+	__atomic_store_n(&mapping->has_bias, true, __ATOMIC_RELEASE);
+	pthread_mutex_unlock(&object->lock);
+	return &mapping->public;
+}
+
+/* Narrows @code to @below bytes before @ip and @above bytes after it. */
+static void narrow(struct image_code *code, uint64_t ip, uint64_t below, uint64_t above)
+{
+	code->first = ip - min_u64(ip - code->first, below);
+	code->last = ip + min_u64(code->last - ip, above);
+}
+
+const uint8_t *mapping_bytes(const struct ptmod_mapping *mapping, uint64_t ip,
+			     struct image_code *code)
+{
+	struct blob *blob = &object_of(mapping->object)->file.blob;
+	uint64_t offset = mapping->offset + (ip - mapping->first);
+	uint64_t in_piece = offset % IMAGE_PIECE_SIZE;
+
+	if (!blob->bytes)
+		return NULL;
+	if (offset >= blob->size) {
+		narrow(code, ip, offset - blob->size, UINT64_MAX - offset);
+		return NULL;
+	}
+	narrow(code, ip, offset, blob->size - 1 - offset);
+	if (blob->pieces)
+		narrow(code, ip, in_piece, IMAGE_PIECE_SIZE - 1 - in_piece);
+	return blob_get(blob, offset, 1);
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The inside of an image: its address spaces, and what each file of this directory keeps in it. */
+#ifndef PTMOD_IMAGE_SPACE_H
+#define PTMOD_IMAGE_SPACE_H
+
+#include "image/layer.h"
+#include "image/object.h"
+
+#define IMAGE_MAX_SPACES (1 << 20)
+
+/* These two always exist. */
+#define SPACE_EMPTY 0
+#define SPACE_KERNEL 1
+
+struct space {
+	uint32_t number;
+	struct layer maps;
+	struct layer jit; /* counts where the maps have no bytes */
+	struct layer pokes; /* patches the maps; the bytes are the new and then the old */
+	struct space *parent; /* shows through as it was at @fork_tsc */
+	uint64_t fork_tsc;
+	VEC(struct moment) own_moments; /* for the maps, if no history holds them */
+};
+
+/* Code that the user gave, and to what it is bound. */
+struct given_code {
+	struct placement *placement;
+	uint64_t vmcs, cr3;
+};
+
+struct image {
+	const struct ptmod_trace *trace;
+	const char *sysroot; /* or NULL */
+	image_read_fn *read_stored;
+	void *read_arg;
+	uint64_t generation;
+	uint64_t order; /* counts the moments */
+
+	/* Guards what look-ups make on first use: spaces and their trees. */
+	pthread_mutex_t lock;
+	struct pool pool;
+	VEC(struct space *) spaces;
+
+	VEC(struct object *) objects;
+	VEC(struct mapping *) mappings; /* number 1 is the first */
+	struct map object_index, mapping_index;
+
+	VEC(struct given_code) given;
+	struct map given_keys; /* the VMCS and CR3 values that code is bound to */
+	struct map given_spaces;
+};
+
+/* NULL for lack of memory, or past the limit. */
+struct space *space_create(struct image *image);
+
+/* In the image's pool. @size is not 0; a range that would wrap is cut at the top. */
+struct placement *placement_create(struct image *image, uint64_t address, uint64_t size,
+				   uint32_t mapping);
+
+int image_too_many(const struct image *image, const char *what, size_t limit,
+		   struct ptmod_error *err);
+
+/* The space of the code that the user gave. Call it with the lock held. */
+struct space *given_space(struct image *image, const struct image_query *query);
+
+#endif

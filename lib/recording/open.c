@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Opens the input and picks its reader. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "recording/model.h"
+
+#define SPOOL_BUFFER (64 << 10)
+
+/* The first whose probe() agrees reads the file. The raw reader takes anything. */
+static const struct trace_reader *const readers[] = {
+	&raw_reader,
+};
+
+int trace_file_read(const struct trace_file *file, uint64_t offset, void *to, size_t size,
+		    struct ptmod_error *err)
+{
+	while (size) {
+		ssize_t got = offset < file->size ? pread(file->fd, to, size, (off_t)offset) : 0;
+
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got < 0)
+			return error_set(err, -errno, "cannot read %s: %m", file->name);
+		if (!got)
+			return error_set(err, -EBADMSG,
+					 "%s is cut off before byte %lu; copy or record it again",
+					 file->name, offset + size);
+		to = (uint8_t *)to + got;
+		offset += got;
+		size -= got;
+	}
+	return 0;
+}
+
+static int copy_all(int from, int to)
+{
+	uint8_t buffer[SPOOL_BUFFER];
+
+	for (;;) {
+		ssize_t got = read(from, buffer, sizeof(buffer));
+
+		if (got <= 0 && !(got < 0 && errno == EINTR))
+			return got ? -errno : 0;
+		for (ssize_t done = 0, put; done<got; done += put> 0 ? put : 0) {
+			put = write(to, buffer + done, got - done);
+			if (put < 0 && errno != EINTR)
+				return -errno;
+		}
+	}
+}
+
+/* Readers seek, so a pipe is copied to a file without a name. */
+static int spool(struct trace_file *file, struct ptmod_error *err)
+{
+	const char *directory = secure_getenv("TMPDIR");
+	char path[4096];
+	int fd, ret;
+
+	if (!directory || !*directory)
+		directory = "/tmp";
+	snprintf(path, sizeof(path), "%s/ptmod-XXXXXX", directory);
+	fd = mkostemp(path, O_CLOEXEC);
+	ret = fd < 0 ? -errno : 0;
+	if (fd >= 0) {
+		unlink(path);
+		ret = copy_all(file->fd, fd);
+	}
+	close(file->fd);
+	file->fd = fd;
+	if (ret)
+		return error_set(err, ret,
+				 "cannot copy %s to %s: %s; set TMPDIR to a directory with room",
+				 file->name, directory, strerror(-ret));
+	return 0;
+}
+
+static int enter_directory(struct trace_file *file, struct ptmod_error *err)
+{
+	int fd = openat(file->fd, "data", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct stat status;
+
+	close(file->fd);
+	file->fd = fd;
+	file->directory = file->name;
+	if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode))
+		return error_set(err, -EISDIR,
+				 "%s is a directory, and not one from perf record --kcore; "
+				 "name the trace file itself",
+				 file->name);
+	return 0;
+}
+
+static int open_file(struct trace_file *file, const char *path, struct ptmod_error *err)
+{
+	struct stat status;
+	int ret = 0;
+
+	file->fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) :
+				       fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+	if (file->fd < 0 || fstat(file->fd, &status))
+		return error_set(err, -errno, "cannot open %s: %m; %s", file->name,
+				 errno == ENOENT ? "check the name, or make it with ptdump record" :
+						   "check the path and its permissions");
+	if (S_ISDIR(status.st_mode))
+		ret = enter_directory(file, err);
+	else if (S_ISCHR(status.st_mode))
+		return error_set(err, -EINVAL,
+				 "%s is a device or a terminal; name a trace file, or pipe one in",
+				 file->name);
+	else if (!S_ISREG(status.st_mode) || lseek(file->fd, 0, SEEK_CUR))
+		ret = spool(file, err);
+	if (ret)
+		return ret;
+	file->size = fstat(file->fd, &status) ? 0 : status.st_size;
+	if (!file->size)
+		return error_set(err, -ENODATA, "%s is empty; record it again", file->name);
+	return 0;
+}
+
+static int read_trace(struct model *model, const char *path, const struct ptmod_trace_opts *opts,
+		      struct ptmod_error *err)
+{
+	const char *name = strcmp(path, "-") ? path : "standard input";
+	const struct trace_reader *const *reader = readers;
+	struct trace_file *file = &model->file;
+	uint8_t head[TRACE_PROBE_SIZE] = { 0 };
+	int ret;
+
+	file->name = pool_copy(&model->pool, name, strlen(name));
+	if (!file->name)
+		return error_nomem(err);
+	ret = open_file(file, path, err);
+	if (!ret)
+		ret = trace_file_read(file, 0, head, min_u64(sizeof(head), file->size), err);
+	if (ret)
+		return ret;
+	while (*reader != &raw_reader && !(*reader)->probe(head))
+		reader++;
+	model->reader = *reader;
+	model->info.kind = model->reader->kind;
+	model->info.name = file->name;
+	model->info.file_bytes = file->size;
+	return model->reader->open(&model->trace, &model->state, opts, err);
+}
+
+static int open_trace(struct ptmod_trace **trace, const char *path, const void *bytes, size_t size,
+		      const struct ptmod_trace_opts *opts, struct ptmod_error *err)
+{
+	struct ptmod_trace_opts options;
+	int ret = trace_create(trace, &raw_reader, NULL, opts, err);
+
+	if (ret)
+		return ret;
+	sized_import(&options, sizeof(options), opts, NULL);
+	options.size = sizeof(options);
+	if (path)
+		ret = read_trace(model_of(*trace), path, &options, err);
+	else
+		ret = raw_open(*trace, &model_of(*trace)->state, bytes, size, &options, err);
+	if (!ret)
+		ret = trace_commit(*trace, err);
+	if (ret) {
+		ptmod_trace_close(*trace);
+		*trace = NULL;
+	}
+	return ret;
+}
+
+int ptmod_trace_open(struct ptmod_trace **trace, const char *path,
+		     const struct ptmod_trace_opts *opts, struct ptmod_error *err)
+{
+	return open_trace(trace, path ? path : "", NULL, 0, opts, err);
+}
+
+int ptmod_trace_open_raw(struct ptmod_trace **trace, const void *bytes, size_t size,
+			 const struct ptmod_trace_opts *opts, struct ptmod_error *err)
+{
+	return open_trace(trace, NULL, bytes ? bytes : "", bytes ? size : 0, opts, err);
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The public questions about a trace. */
+#include "recording/model.h"
+
+/* How many nameless ancestors are followed to find a thread's name. */
+#define MAX_ANCESTORS 256
+#define MAX_READ (4 << 20)
+
+#define vec_item(vec, index) ((index) < (vec)->len ? &(vec)->at[index] : NULL)
+
+const struct ptmod_trace_info *ptmod_trace_info(const struct ptmod_trace *trace)
+{
+	return &model_of(trace)->info;
+}
+
+const struct ptmod_stream *ptmod_trace_stream(const struct ptmod_trace *trace, size_t index)
+{
+	return vec_item(&model_of(trace)->streams, index);
+}
+
+const struct ptmod_thread *ptmod_trace_thread(const struct ptmod_trace *trace, size_t index)
+{
+	return vec_item(&model_of(trace)->threads, index);
+}
+
+const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_trace *trace, size_t index)
+{
+	return vec_item(&model_of(trace)->snapshots, index);
+}
+
+const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *trace, size_t index)
+{
+	return vec_item(&model_of(trace)->facts, index);
+}
+
+const char *ptmod_trace_thread_name(const struct ptmod_trace *trace, int32_t tid, uint64_t tsc)
+{
+	const struct model *model = model_of(trace);
+
+	for (int i = 0; i < MAX_ANCESTORS; i++) {
+		const struct history *names = histories_find(&model->names, tid);
+		const struct history *parents = histories_find(&model->parents, tid);
+		const struct moment *name = names ? history_at(names, tsc, NULL) : NULL;
+
+		if (!name || name->pointer || !parents)
+			return name ? name->pointer : NULL;
+		tsc = name->tsc;
+		tid = (int32_t)history_at(parents, tsc, NULL)->number;
+	}
+	return NULL;
+}
+
+/* The first span that ends after @offset, or NULL. */
+static const struct trace_span *span_from(const struct trace_stream *stream, uint64_t offset)
+{
+	size_t low = 0, high = stream->spans.len;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (stream->spans.at[middle].offset + stream->spans.at[middle].size <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return vec_item(&stream->spans, low);
+}
+
+/* The end of the spans that follow @span without a hole, looking no further than @limit. */
+static uint64_t unbroken_end(const struct trace_stream *stream, const struct trace_span *span,
+			     uint64_t limit)
+{
+	const struct trace_span *last = stream->spans.at + stream->spans.len - 1;
+
+	while (span < last && span[1].offset < limit && span[1].offset == span->offset + span->size)
+		span++;
+	return min_u64(span->offset + span->size, limit);
+}
+
+int64_t ptmod_trace_read(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset,
+			 void *to, size_t size, struct ptmod_error *err)
+{
+	const struct trace_stream *spans = vec_item(&trace->streams, stream);
+	const struct trace_span *span = spans ? span_from(spans, offset) : NULL;
+	struct trace_buffer buffer = { 0 };
+	const uint8_t *bytes;
+	int ret;
+
+	if (!span)
+		return 0;
+	if (offset < span->offset)
+		return error_set(err, -EBADMSG, "%s lacks bytes %#lx to %#lx of stream %u",
+				 model_of(trace)->info.name, offset, span->offset, stream);
+	size = min_u64(min_u64(size, MAX_READ), trace_extent(trace, stream, offset) - offset);
+	size = unbroken_end(spans, span, offset + size) - offset;
+	ret = trace_read(trace, stream, offset, size, &buffer, &bytes, err);
+	if (!ret && size)
+		memcpy(to, bytes, size);
+	trace_buffer_free(&buffer);
+	return ret ? ret : (int64_t)size;
+}
+
+uint64_t ptmod_trace_skip(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset)
+{
+	const struct trace_stream *spans = vec_item(&trace->streams, stream);
+	const struct trace_span *span = spans ? span_from(spans, offset) : NULL;
+
+	return span && offset < span->offset ? span->offset : trace_extent(trace, stream, offset);
+}
+
+uint64_t ptmod_trace_tsc_to_ns(const struct ptmod_trace *trace, uint64_t tsc)
+{
+	const struct sideband *clock = &model_of(trace)->clock;
+
+	return clock->type ? clock_to_ns(clock, tsc) : tsc;
+}
+
+uint64_t ptmod_trace_ns_to_tsc(const struct ptmod_trace *trace, uint64_t ns)
+{
+	const struct sideband *clock = &model_of(trace)->clock;
+
+	if (!clock->type)
+		return ns;
+	return (int64_t)(ns - clock->clock.zero) < 0 ? 0 : clock_to_tsc(clock, ns);
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Takes in sideband records: threads, clock and facts stay here, and code goes to the image. */
+#include <sys/wait.h>
+
+#include "image/build.h"
+#include "recording/model.h"
+
+#define NS_PER_SECOND 1000000000ull
+
+int model_thread(struct model *model, int32_t pid, int32_t tid, struct ptmod_error *err)
+{
+	uint64_t *slot = map_insert(&model->thread_index, (uint32_t)pid, (uint32_t)tid);
+
+	if (!slot)
+		return error_nomem(err);
+	if (!*slot) {
+		if (model->threads.len == TRACE_MAX_THREADS)
+			return model_too_many(model, "threads", TRACE_MAX_THREADS, err);
+		if (vec_push(&model->threads, (struct ptmod_thread){ pid, tid, "", 0 }))
+			return error_nomem(err);
+		*slot = model->threads.len;
+	}
+	return (int)*slot - 1;
+}
+
+static const char *keep_name(struct model *model, const struct sideband *record)
+{
+	const char *name = record->name ? record->name : "";
+
+	return pool_intern(&model->pool, name, strnlen(name, SIDEBAND_MAX_NAME));
+}
+
+/* A new thread has the name NULL, which stands for its parent's. */
+static int add_name(struct model *model, const struct sideband *record, struct ptmod_error *err)
+{
+	struct moment name = { .tsc = record->tsc, .order = model->nr_records };
+	struct moment parent = name;
+	int ret;
+
+	if (record->tid < 0)
+		return 0;
+	ret = model_thread(model, record->pid, record->tid, err);
+	if (ret < 0)
+		return ret;
+	if (record->type == SIDEBAND_FORK) {
+		parent.number = (uint32_t)record->parent.tid;
+		ret = histories_add(&model->parents, record->tid, parent);
+	} else {
+		name.pointer = (void *)keep_name(model, record);
+		ret = !name.pointer;
+	}
+	return ret || histories_add(&model->names, record->tid, name) ? error_nomem(err) : 0;
+}
+
+static int add_fact(struct model *model, const struct sideband *record, struct ptmod_error *err)
+{
+	struct ptmod_fact fact;
+
+	if (model->facts.len == TRACE_MAX_FACTS)
+		return 0;
+	fact.key = keep_name(model, record);
+	fact.value = pool_copy(&model->pool, record->bytes, record->nr_bytes);
+	return !fact.key || !fact.value || vec_push(&model->facts, fact) ? error_nomem(err) : 0;
+}
+
+static int add_snapshot(struct model *model, const struct sideband *record, struct ptmod_error *err)
+{
+	struct ptmod_snapshot snapshot = {
+		.to_tsc = record->tsc,
+		.trigger = keep_name(model, record),
+		.pid = record->pid,
+		.tid = record->tid,
+	};
+
+	return !snapshot.trigger || vec_push(&model->snapshots, snapshot) ? error_nomem(err) : 0;
+}
+
+static void add_clock(struct model *model, const struct sideband *record)
+{
+	unsigned __int128 hz;
+
+	if (model->clock.type || !record->clock.mult || record->clock.shift > 63)
+		return;
+	hz = ((unsigned __int128)NS_PER_SECOND << record->clock.shift) / record->clock.mult;
+	if (!hz || hz > UINT64_MAX)
+		return;
+	model->clock = *record;
+	model->info.tsc_hz = hz;
+}
+
+static void add_end(struct ptmod_trace_info *info, const struct sideband *record)
+{
+	info->ended = true;
+	info->signal = WIFSIGNALED(record->status) ? WTERMSIG(record->status) : 0;
+	info->exit_code = WIFEXITED(record->status) ? WEXITSTATUS(record->status) : 0;
+	info->end_pid = record->pid;
+	info->end_tid = record->tid;
+	info->end_tsc = record->tsc;
+}
+
+int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct ptmod_error *err)
+{
+	struct model *model = model_of(trace);
+	int ret = 0;
+
+	if (model->nr_records == TRACE_MAX_RECORDS)
+		return model_too_many(model, "sideband records", TRACE_MAX_RECORDS, err);
+	model->nr_records++;
+	switch (record->type) {
+	case SIDEBAND_COMM:
+	case SIDEBAND_EXEC:
+	case SIDEBAND_FORK:
+		ret = add_name(model, record, err);
+		break;
+	case SIDEBAND_INFO:
+		return add_fact(model, record, err);
+	case SIDEBAND_SNAPSHOT:
+		return add_snapshot(model, record, err);
+	case SIDEBAND_CLOCK:
+		add_clock(model, record);
+		return 0;
+	case SIDEBAND_END:
+		add_end(&model->info, record);
+		return 0;
+	case SIDEBAND_WARNING:
+		trace_warn(trace, "%s", record->name ? record->name : "");
+		return 0;
+	case SIDEBAND_LOST:
+		trace_warn(trace, "records of mappings and threads were lost while recording, so "
+				  "some code may be missing; trace fewer processes at once");
+		return 0;
+	default:
+		break;
+	}
+	return ret ? ret : image_add(trace->image, record, err);
+}
+
+int trace_add_kcore(struct ptmod_trace *trace, const char *directory, struct ptmod_error *err)
+{
+	return image_add_kcore(trace->image, directory, err);
+}
+
+static int compare_snapshots(const void *left, const void *right)
+{
+	const struct ptmod_snapshot *a = left, *b = right;
+
+	return a->to_tsc < b->to_tsc ? -1 : a->to_tsc > b->to_tsc;
+}
+
+int trace_commit(struct ptmod_trace *trace, struct ptmod_error *err)
+{
+	struct model *model = model_of(trace);
+	int ret = model_count_spans(model, err);
+
+	if (ret)
+		return ret;
+	histories_sort(&model->names);
+	histories_sort(&model->parents);
+	vec_for_each(thread, &model->threads) {
+		const char *name = ptmod_trace_thread_name(trace, thread->tid, UINT64_MAX);
+
+		thread->name = name ? name : "";
+	}
+	vec_sort(&model->snapshots, compare_snapshots);
+	for (size_t i = 1; i < model->snapshots.len; i++)
+		model->snapshots.at[i].from_tsc = model->snapshots.at[i - 1].to_tsc;
+	model->info.nr_threads = model->threads.len;
+	model->info.nr_snapshots = model->snapshots.len;
+	ret = image_commit(trace->image, err);
+	model->info.nr_objects = image_nr_objects(trace->image);
+	return ret;
+}
+
+int ptmod_trace_add_code(struct ptmod_trace *trace, const struct ptmod_code_opts *opts,
+			 struct ptmod_error *err)
+{
+	struct ptmod_code_opts code;
+	int ret = sized_import(&code, sizeof(code), opts, err);
+
+	if (!ret)
+		ret = image_add_code(trace->image, &code, err);
+	model_of(trace)->info.nr_objects = image_nr_objects(trace->image);
+	return ret;
+}
