@@ -11,8 +11,26 @@
 
 /* The first whose probe() agrees reads the file. The raw reader takes anything. */
 static const struct trace_reader *const readers[] = {
+	&perf_reader,
 	&raw_reader,
 };
+
+static const struct trace_reader *reader_for(const uint8_t *head)
+{
+	const struct trace_reader *const *reader = readers;
+
+	while (*reader != &raw_reader && !(*reader)->probe(head))
+		reader++;
+	return *reader;
+}
+
+enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size)
+{
+	uint8_t head[TRACE_PROBE_SIZE] = { 0 };
+
+	memcpy(head, bytes, min_u64(size, sizeof(head)));
+	return reader_for(head)->kind;
+}
 
 int trace_file_read(const struct trace_file *file, uint64_t offset, void *to, size_t size,
 		    struct ptmod_error *err)
@@ -124,7 +142,6 @@ static int read_trace(struct model *model, const char *path, const struct ptmod_
 		      struct ptmod_error *err)
 {
 	const char *name = strcmp(path, "-") ? path : "standard input";
-	const struct trace_reader *const *reader = readers;
 	struct trace_file *file = &model->file;
 	uint8_t head[TRACE_PROBE_SIZE] = { 0 };
 	int ret;
@@ -137,9 +154,7 @@ static int read_trace(struct model *model, const char *path, const struct ptmod_
 		ret = trace_file_read(file, 0, head, min_u64(sizeof(head), file->size), err);
 	if (ret)
 		return ret;
-	while (*reader != &raw_reader && !(*reader)->probe(head))
-		reader++;
-	model->reader = *reader;
+	model->reader = reader_for(head);
 	model->info.kind = model->reader->kind;
 	model->info.name = file->name;
 	model->info.file_bytes = file->size;

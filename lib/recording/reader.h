@@ -34,7 +34,7 @@ struct trace_reader {
 	void (*close)(void *state); /* @state may be NULL */
 };
 
-extern const struct trace_reader ptm_reader, raw_reader;
+extern const struct trace_reader ptm_reader, perf_reader, raw_reader;
 
 const struct trace_file *trace_file(const struct ptmod_trace *trace);
 

@@ -33,6 +33,7 @@ struct ptmod_trace_opts {
 	struct ptmod_cpu cpu; /* for raw traces */
 	uint64_t from, to; /* raw traces: use these bytes only; to == 0 is the end */
 	bool without_psb; /* take a file as a raw trace even if it has no PSB */
+	bool without_pt; /* take a perf.data file even if it holds no Intel PT */
 };
 
 /* Code for a raw trace. */
@@ -70,6 +71,9 @@ enum ptmod_trace_kind {
 	PTMOD_TRACE_RECORDING,
 	PTMOD_TRACE_PERF,
 };
+
+/* The kind of the file that starts with @bytes. Eight of them are enough. */
+PTMOD_API enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size);
 
 struct ptmod_trace_info {
 	const char *name; /* the path, or "standard input" */

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The reader of perf.data: one pass over the records finds the sideband and the trace. */
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "recording/perf/reader.h"
+
+#define MAX_FACT 4096
+
+static int end_snapshot(struct perf_trace *perf, struct ptmod_error *err)
+{
+	struct sideband record = { .type = SIDEBAND_SNAPSHOT,
+				   .cpu = -1,
+				   .pid = -1,
+				   .tid = -1,
+				   .tsc = perf->snapshot_tsc,
+				   .name = "perf" };
+
+	perf->snapshot++;
+	perf->snapshot_tsc = 0;
+	return record.tsc ? trace_add(perf->trace, &record, err) : 0;
+}
+
+/* perf copies each ring once for a snapshot, so one that comes again starts the next. */
+static int add_to_snapshot(struct perf_trace *perf, struct aux_queue *queue, uint64_t tsc,
+			   struct ptmod_error *err)
+{
+	int status = queue->snapshot == perf->snapshot ? end_snapshot(perf, err) : 0;
+
+	queue->snapshot = perf->snapshot;
+	perf->snapshot_tsc = max_u64(perf->snapshot_tsc, tsc);
+	return status;
+}
+
+static int read_auxtrace(struct perf_trace *perf, const struct perf_record *record,
+			 struct ptmod_error *err)
+{
+	struct perf_auxtrace body;
+	struct aux_buffer buffer;
+	struct aux_queue *queue;
+	int status;
+
+	if (!perf_record_body(record, &body, sizeof(body)) || !record->payload.size)
+		return 0;
+	status = aux_queue(&perf->aux, body.cpu, body.tid, &queue, err);
+	if (!status && perf->info.snapshot)
+		status = add_to_snapshot(perf, queue, body.reference, err);
+	if (status)
+		return status;
+	queue->cut = record->payload.size < body.size;
+	buffer = (struct aux_buffer){
+		.file_offset = record->payload.offset,
+		.size = record->payload.size,
+		.ring_offset = body.offset,
+		.reference = body.reference,
+	};
+	return aux_add_buffer(&perf->aux, queue, &buffer, err);
+}
+
+static int visit(void *arg, struct perf_record *record, struct ptmod_error *err)
+{
+	struct perf_trace *perf = arg;
+
+	switch (record->type) {
+	case PERF_TOOL_AUXTRACE_INFO:
+		return perf_read_setup(perf, record, err);
+	case PERF_TOOL_AUXTRACE:
+		return perf->has_pt ? read_auxtrace(perf, record, err) : PERF_WALK_STOP;
+	case PERF_TOOL_BUILD_ID:
+		return perf_read_build_id(perf, record, err);
+	case PERF_TOOL_FINISHED_ROUND:
+		return end_snapshot(perf, err);
+	case PERF_RECORD_SAMPLE:
+		if (!perf->has_pt)
+			return PERF_WALK_STOP;
+	}
+	return perf_read_sideband(perf, record, err);
+}
+
+static int add_facts(struct perf_trace *perf, struct ptmod_error *err)
+{
+	static const struct {
+		enum perf_feature feature;
+		const char *key;
+	} facts[] = {
+		{ PERF_FEATURE_COMMAND, "command" },   { PERF_FEATURE_HOSTNAME, "host" },
+		{ PERF_FEATURE_OS_RELEASE, "kernel" }, { PERF_FEATURE_CPU_NAME, "processor" },
+		{ PERF_FEATURE_VERSION, "perf" },
+	};
+	char text[MAX_FACT];
+	int status = 0;
+
+	for (size_t i = 0; !status && i < ARRAY_SIZE(facts); i++) {
+		struct sideband fact = { .type = SIDEBAND_INFO,
+					 .name = facts[i].key,
+					 .bytes = text };
+
+		if (!perf_file_text(&perf->file, facts[i].feature, text, sizeof(text)))
+			continue;
+		fact.nr_bytes = strlen(text);
+		status = trace_add(perf->trace, &fact, err);
+	}
+	return status;
+}
+
+static int add_kcore(struct perf_trace *perf, struct ptmod_error *err)
+{
+	const char *directory = perf->file.file->directory;
+	char path[PATH_MAX];
+
+	if (!directory)
+		return 0;
+	snprintf(path, sizeof(path), "%s/kcore_dir", directory);
+	return access(path, F_OK) ? 0 : trace_add_kcore(perf->trace, path, err);
+}
+
+static void assign_owners(struct perf_trace *perf)
+{
+	vec_for_each(queue, &perf->aux.queues) {
+		const uint64_t *pid = map_find(&perf->pid_of_tid, queue->tid, 0);
+
+		if (queue->cpu < 0) {
+			queue->owner_tid = queue->tid < 0 ? -1 : queue->tid;
+			queue->owner_pid = pid ? (int32_t)*pid : queue->owner_tid;
+		} else if (perf->timed) {
+			queue->owner_pid = -1;
+			queue->owner_tid = TRACE_TID_BY_TIME;
+		} else if (queue->shared || (queue->owner_tid < 0 && queue->buffers.len)) {
+			queue->owner_pid = -1;
+			queue->owner_tid = -1;
+			trace_warn(
+				perf->trace,
+				"%s has no timestamps to tell a CPU's threads apart; record with tsc=1 and the default clock, or with --per-thread",
+				perf->file.file->name);
+		}
+	}
+}
+
+static int refuse(const struct perf_trace *perf, struct ptmod_error *err)
+{
+	const char *name = perf->file.file->name;
+
+	if (perf->has_foreign_aux)
+		return error_set(
+			err, -ENOTSUP,
+			"%s holds a hardware trace that is not Intel PT; record with perf record -e intel_pt//",
+			name);
+	if (perf->has_aux_samples)
+		return error_set(
+			err, -ENOTSUP,
+			"%s has its trace inside samples; record without --aux-sample, or with --snapshot",
+			name);
+	if (perf->file.unfinished)
+		return error_set(err, -EBADMSG,
+				 "%s is cut off before its trace begins; copy or record it again",
+				 name);
+	if (perf->has_pt)
+		return error_set(
+			err, -ENODATA,
+			"%s holds no trace: nothing ran, or no snapshot was taken; record it again",
+			name);
+	return error_set(
+		err, -ENODATA,
+		"%s holds no Intel PT; record with perf record -e intel_pt//, or for guest exits use ptdump kvm stat",
+		name);
+}
+
+static int read_records(struct perf_trace *perf, struct ptmod_error *err)
+{
+	struct perf_file *file = &perf->file;
+	int status = perf_walk(file->file, file->features[PERF_FEATURE_BUILD_ID],
+			       perf_read_build_id, perf, err);
+
+	if (status >= 0)
+		status = perf_walk(file->file, file->data, visit, perf, err);
+	if (status < 0)
+		return status;
+	file->unfinished |= status == PERF_WALK_CUT;
+	if (file->unfinished)
+		trace_warn(
+			perf->trace,
+			"%s is cut off or damaged, or perf did not end well; what precedes that point is used",
+			file->file->name);
+	return end_snapshot(perf, err);
+}
+
+static int perf_open(struct ptmod_trace *trace, void **state, const struct ptmod_trace_opts *opts,
+		     struct ptmod_error *err)
+{
+	struct perf_trace *perf = calloc(1, sizeof(*perf));
+	int status;
+
+	*state = perf;
+	if (!perf)
+		return error_nomem(err);
+	perf->trace = trace;
+	perf->aux.file = trace_file(trace);
+	perf->snapshot = 1;
+	status = perf_file_open(&perf->file, trace_file(trace), err);
+	status = status ?: read_records(perf, err);
+	status = status ?: add_facts(perf, err);
+	if (status)
+		return status;
+	if (!perf->aux.nr_buffers)
+		return opts->without_pt ? 0 : refuse(perf, err);
+	assign_owners(perf);
+	status = trace_add_setup(trace, &perf->cpu, err);
+	if (status >= 0)
+		status = aux_publish(&perf->aux, trace, status, perf->info.snapshot, err);
+	return status ?: add_kcore(perf, err);
+}
+
+static int perf_read(void *state, uint32_t stream, uint64_t offset, size_t size,
+		     struct trace_buffer *buffer, const uint8_t **bytes, struct ptmod_error *err)
+{
+	const struct perf_trace *perf = state;
+
+	buffer->bytes.len = 0;
+	if (vec_reserve(&buffer->bytes, size))
+		return error_nomem(err);
+	*bytes = buffer->bytes.at;
+	return aux_read(&perf->aux, stream, offset, buffer->bytes.at, size, err);
+}
+
+static void perf_close(void *state)
+{
+	struct perf_trace *perf = state;
+
+	if (!perf)
+		return;
+	vec_for_each(filter, &perf->filters)
+		free(filter->path);
+	vec_free(&perf->filters);
+	map_free(&perf->pid_of_tid);
+	map_free(&perf->left_cpu_at);
+	aux_free(&perf->aux);
+	perf_file_close(&perf->file);
+	free(perf);
+}
+
+const struct trace_reader perf_reader = {
+	.kind = PTMOD_TRACE_PERF,
+	.probe = perf_file_probe,
+	.open = perf_open,
+	.read = perf_read,
+	.close = perf_close,
+};
