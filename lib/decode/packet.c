@@ -2,6 +2,7 @@
 #include "decode/packet.h"
 
 #define OPCODE_EXTENDED 0x02
+#define OVF_BYTES 0xf302
 #define PSB_PAIR 0x8202
 #define PSB_WORD 0x8202820282028202ull
 #define PSB_WORD_SHIFTED 0x0282028202820282ull
@@ -288,6 +289,11 @@ int packet_parse_in(struct packet_context *context, const uint8_t *at, const uin
 	}
 	if (size < 0)
 		return size;
+	if (unlikely(context->skd007) && packet->type == PTMOD_PACKET_CYC && size == 2 &&
+	    end - at > 2 && load_le(at + 1, 2) == OVF_BYTES) {
+		size = 3;
+		*packet = (struct ptmod_packet){ .type = PTMOD_PACKET_OVF, .size = size };
+	}
 	if (packet->type == PTMOD_PACKET_BBP)
 		context->item_size = packet->value;
 	else if (context->item_size && !may_stand_in_block(packet->type))

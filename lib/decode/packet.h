@@ -42,9 +42,10 @@ static inline int packet_parse(const uint8_t *at, const uint8_t *end, struct ptm
 struct packet_context {
 	uint8_t item_size; /* of the open BBP block, in which some TNT opcodes mean BIP; or 0 */
 	bool skz84; /* a TMA with reserved bits set is PTMOD_PACKET_INVALID, one byte longer */
+	bool skd007; /* the first byte of a long CYC and the OVF that cut it are one OVF */
 };
 
-/* Like packet_parse(), for callers that must cope with PEBS blocks and erratum SKZ84. */
+/* Like packet_parse(), for callers that must cope with PEBS blocks and these errata. */
 int packet_parse_in(struct packet_context *context, const uint8_t *at, const uint8_t *end,
 		    struct ptmod_packet *packet);
 

@@ -70,14 +70,19 @@ static bool is_same_file(const char *a, const char *b)
 	       one.st_ino == other.st_ino;
 }
 
+void input_redirect_output(const char *path)
+{
+	if (input.output && is_same_file(input.output, path))
+		cli_usage_error("-o %s would replace the trace; choose another name", input.output);
+	out_redirect(input.output);
+}
+
 void input_open(const char *path)
 {
 	input.path = path ? path : DEFAULT_TRACE;
-	if (input.output && is_same_file(input.output, input.path))
-		cli_usage_error("-o %s would replace the trace; choose another name", input.output);
 	summary_start_clock();
 	input.trace = source_open(input.path);
-	out_redirect(input.output);
+	input_redirect_output(input.path);
 }
 
 int input_finish(const struct ptmod_totals *totals)

@@ -32,6 +32,9 @@ extern struct input input;
 /* Opens @path, or the default if that is NULL, and sends the output where -o says. */
 void input_open(const char *path);
 
+/* The second half of that, for a command that opens @path itself. */
+void input_redirect_output(const char *path);
+
 /* Flushes the results, then tells of gaps and --stats on stderr. Returns the exit status. */
 int input_finish(const struct ptmod_totals *totals);
 

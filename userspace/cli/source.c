@@ -59,7 +59,7 @@ static const char *opt_elf(const char *text, void *unused)
 	return add_code(text, true) ? NULL : "FILE[@0xBASE][,vmcs=0xV][,cr3=0xC]";
 }
 
-static const char *opt_cpu(const char *text, void *to)
+const char *opt_cpu(const char *text, void *to)
 {
 	static const uint64_t limits[] = { UINT16_MAX, UINT8_MAX, UINT8_MAX };
 	char *copy = cli_need(strdup(text)), *rest = copy;
@@ -87,7 +87,7 @@ static const char *opt_filter(const char *text, void *to)
 	return opt_range(text, &cpu->filters[cpu->nr_filters++]);
 }
 
-static const char *opt_mtc_freq(const char *text, void *to)
+const char *opt_mtc_freq(const char *text, void *to)
 {
 	return opt_u8(text, to) || *(uint8_t *)to > 15 ? "a number from 0 to 15" : NULL;
 }

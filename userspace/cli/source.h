@@ -5,6 +5,11 @@
 
 #include <ptmod/trace.h>
 
+#include "cli/cli.h"
+
+cli_parser opt_cpu; /* struct ptmod_cpu, from F/M/S or none */
+cli_parser opt_mtc_freq; /* uint8_t */
+
 struct ptmod_trace *source_open(const char *path);
 
 #endif

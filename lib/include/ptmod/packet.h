@@ -3,7 +3,7 @@
 #ifndef PTMOD_PACKET_H
 #define PTMOD_PACKET_H
 
-#include <ptmod/base.h>
+#include <ptmod/trace.h>
 
 /* Each line says what the fields of struct ptmod_packet hold. Those not named are zero. */
 enum ptmod_packet_type {
@@ -118,5 +118,72 @@ enum ptmod_timing_fault {
 	PTMOD_TIMING_BAD_CONTEXT = 1 << 3, /* a TMA that follows no TSC */
 	PTMOD_TIMING_CALIBRATION = 1 << 4, /* a rate could not be worked out from this packet */
 };
+
+enum ptmod_packet_item_kind {
+	PTMOD_ITEM_PACKET,
+	/* After these two the reader goes on at the next PSB, and forgets time and address. */
+	PTMOD_ITEM_BAD_OPCODE,
+	PTMOD_ITEM_BAD_PAYLOAD,
+	PTMOD_ITEM_CUT_OFF, /* the bytes end inside a packet */
+	PTMOD_ITEM_SPAN, /* an unbroken stretch of a recording begins: @pid, @tid */
+	PTMOD_ITEM_GAP, /* trace is missing here: @cause, @lost_bytes */
+};
+
+/* What the reader found next. Skip items of a kind that you do not know. */
+struct ptmod_packet_item {
+	uint32_t kind; /* enum ptmod_packet_item_kind */
+	uint32_t faults; /* enum ptmod_timing_fault */
+	uint64_t offset;
+	struct ptmod_packet packet;
+	const uint8_t *bytes; /* the packet's */
+	uint64_t ip; /* the last address sent, in full */
+
+	/* With track_time, as they are after the packet. */
+	uint64_t tsc; /* relative, unless @has_tsc */
+	double ticks_per_cycle; /* if @has_rate */
+	bool has_tsc, has_rate;
+
+	int32_t pid, tid; /* -1 if the stretch is not one thread's */
+	uint32_t cause; /* enum ptmod_gap_cause */
+	uint64_t lost_bytes;
+};
+
+struct ptmod_packet_opts {
+	size_t size;
+
+	/* Either a stream of a trace, or the part [from, to) of it; to == 0 is the end. */
+	const struct ptmod_trace *trace;
+	uint32_t stream;
+	uint64_t from, to;
+
+	/* Or raw bytes as they come. Returns how many it stored, 0 at the end, or an error. */
+	int64_t (*read)(void *arg, void *to, size_t size, struct ptmod_error *err);
+	void *read_arg;
+
+	const struct ptmod_cpu *cpu; /* its fields that are not zero overrule the trace's */
+	bool no_sync; /* start at the first byte, not at the first PSB */
+	bool track_time;
+	bool ignore_cyc;
+	bool no_calibration; /* do not work out the length of a cycle */
+	bool keep_rate_on_ovf;
+};
+
+/* Reads packets one by one, in constant memory. */
+struct ptmod_packets;
+
+PTMOD_API int ptmod_packets_open(struct ptmod_packets **packets,
+				 const struct ptmod_packet_opts *opts, struct ptmod_error *err);
+
+/* Returns 1 and an item that lasts until the next call, or 0 at the end. */
+PTMOD_API int ptmod_packets_next(struct ptmod_packets *packets,
+				 const struct ptmod_packet_item **item, struct ptmod_error *err);
+
+PTMOD_API void ptmod_packets_close(struct ptmod_packets *packets);
+
+/* As Intel writes it, such as "tip.pge". */
+PTMOD_API const char *ptmod_packet_name(enum ptmod_packet_type type);
+
+/* Whether the errata of this family and model are known. */
+PTMOD_API bool ptmod_cpu_is_known(const struct ptmod_cpu *cpu);
 
 #endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The operand FILE[:FROM[-TO]]. Raw bytes are read as they come, so that a live ring can be. */
+#ifndef PTDUMP_PACKETS_SOURCE_H
+#define PTDUMP_PACKETS_SOURCE_H
+
+#include <ptmod/trace.h>
+
+#define PACKET_SOURCE_HEAD 8
+
+struct packet_source {
+	char *path;
+	const char *name; /* for messages */
+	uint64_t from, to; /* to == 0 is the end */
+	struct ptmod_trace *trace; /* NULL for raw bytes */
+
+	int fd;
+	bool seekable;
+	uint64_t position;
+	/* What had to be taken from a pipe to tell the kind of file. */
+	uint8_t head[PACKET_SOURCE_HEAD];
+	size_t head_size;
+};
+
+void packet_source_open(struct packet_source *source, const char *operand, bool needs_psb);
+int64_t packet_source_read(void *source, void *to, size_t size, struct ptmod_error *err);
+void packet_source_close(struct packet_source *source);
+
+#endif
