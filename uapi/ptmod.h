@@ -258,6 +258,8 @@ struct ptmod_status {
 	__u32 crash_pid;
 	__u32 crash_tid;
 	__u64 crash_tsc;
+	__u32 unarmed_tasks; /* times that a task had no debug register left for a trigger */
+	__u32 reserved;
 };
 
 /* Guest memory [guest_address, +length) is the VMM's memory at host_address. */

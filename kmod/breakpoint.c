@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Triggers on code. They use the debug registers, because a breakpoint instruction would make
+ * the code in memory differ from the code that the decoder has.
+ */
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <linux/timekeeping.h>
+#include <linux/uaccess.h>
+
+#include "ptmod.h"
+
+static void breakpoint_describe(struct perf_event_attr *attr, unsigned long address)
+{
+	hw_breakpoint_init(attr);
+	attr->bp_addr = address;
+	attr->bp_type = HW_BREAKPOINT_X;
+	attr->bp_len = sizeof(long);
+	attr->exclude_kernel = address < TASK_SIZE_MAX;
+}
+
+static struct ptmod_tripwire *watch_tripwire(const struct ptmod_watch *watch)
+{
+	return &watch->task->trace->tripwires[watch - watch->task->watches];
+}
+
+static void watch_entered(struct perf_event *event, struct perf_sample_data *data,
+			  struct pt_regs *regs)
+{
+	struct ptmod_watch *watch = event->overflow_handler_context;
+	struct ptmod_tripwire *tripwire = watch_tripwire(watch);
+
+	if (watch->task->paused)
+		return;
+	if (tripwire->kind == PTMOD_TRIGGER_ENTER) {
+		ptmod_freeze(tripwire->trace, tripwire->kind, tripwire->index, regs->ip);
+		return;
+	}
+	watch->entry_sp = regs->sp;
+	watch->word_size = user_64bit_mode(regs) ? sizeof(u64) : sizeof(u32);
+	ptmod_work_request(watch->task, PTMOD_CHORE_CALL);
+}
+
+static void watch_returned(struct perf_event *event, struct perf_sample_data *data,
+			   struct pt_regs *regs)
+{
+	struct ptmod_watch *watch = event->overflow_handler_context;
+	struct ptmod_tripwire *tripwire = watch_tripwire(watch);
+	u64 duration = ktime_get_mono_fast_ns() - watch->call_ns;
+
+	/* A recursive call can return to the same address, deeper in the stack. */
+	if (!watch->call_sp || regs->sp <= watch->call_sp)
+		return;
+	watch->call_sp = 0;
+	if (duration > tripwire->min_ns && !watch->task->paused)
+		ptmod_freeze(tripwire->trace, tripwire->kind, tripwire->index, duration);
+}
+
+static unsigned long watch_read_stack(const struct ptmod_watch *watch, unsigned long sp)
+{
+	unsigned long word = 0;
+
+	return copy_from_user(&word, (void __user *)sp, watch->word_size) ? 0 : word;
+}
+
+/* Of nested calls the outermost is timed, unless its frame is gone, as after a longjmp(). */
+static void watch_time_call(struct ptmod_watch *watch, unsigned long sp)
+{
+	struct perf_event_attr attr = watch->on_return->attr;
+	unsigned long target;
+
+	if (sp < watch->call_sp && watch_read_stack(watch, watch->call_sp) == attr.bp_addr)
+		return;
+	watch->call_sp = 0;
+	target = watch_read_stack(watch, sp);
+	if (attr.disabled || attr.bp_addr != target) {
+		attr.bp_addr = target;
+		attr.disabled = 0;
+		if (modify_user_hw_breakpoint(watch->on_return, &attr))
+			return;
+	}
+	watch->call_ns = ktime_get_mono_fast_ns();
+	watch->call_sp = sp;
+}
+
+/* @task is current, and stands at the first instruction of a function. */
+void ptmod_watch_time_calls(struct ptmod_task *task)
+{
+	mutex_lock(&task->watch_lock);
+	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++) {
+		struct ptmod_watch *watch = &task->watches[i];
+
+		if (watch->entry_sp && watch->on_return)
+			watch_time_call(watch, watch->entry_sp);
+		watch->entry_sp = 0;
+	}
+	mutex_unlock(&task->watch_lock);
+}
+
+static int watch_register(struct ptmod_watch *watch, struct perf_event_attr *attr,
+			  perf_overflow_handler_t handler, struct perf_event **event)
+{
+	struct perf_event *new =
+		register_user_hw_breakpoint(attr, handler, watch, watch->task->task);
+
+	if (IS_ERR(new))
+		return PTR_ERR(new);
+	*event = new;
+	return 0;
+}
+
+static int watch_arm(struct ptmod_watch *watch, unsigned long address)
+{
+	struct perf_event_attr attr;
+	int err;
+
+	breakpoint_describe(&attr, address);
+	err = watch_register(watch, &attr, watch_entered, &watch->on_entry);
+	if (err || watch_tripwire(watch)->kind != PTMOD_TRIGGER_SLOW_CALL)
+		return err;
+	/* This holds the second register until there is a return address to put in it. */
+	attr.disabled = 1;
+	return watch_register(watch, &attr, watch_returned, &watch->on_return);
+}
+
+static void watch_disarm(struct ptmod_watch *watch)
+{
+	unregister_hw_breakpoint(watch->on_entry);
+	unregister_hw_breakpoint(watch->on_return);
+	watch->on_entry = NULL;
+	watch->on_return = NULL;
+	watch->call_sp = 0;
+}
+
+/* Watch @address, or nothing for 0. With @renew, make new breakpoints even for the same one. */
+int ptmod_watch_move(struct ptmod_watch *watch, unsigned long address, bool renew)
+{
+	int err = 0;
+
+	if (address == watch->address && (!renew || !address))
+		return 0;
+	mutex_lock(&watch->task->watch_lock);
+	watch_disarm(watch);
+	if (address)
+		err = watch_arm(watch, address);
+	if (err)
+		watch_disarm(watch);
+	WRITE_ONCE(watch->address, address);
+	mutex_unlock(&watch->task->watch_lock);
+	return err;
+}
+
+/* For a kernel address this is as restricted as an NMI handler. */
+static void breakpoint_hit_on_cpu(struct perf_event *event, struct perf_sample_data *data,
+				  struct pt_regs *regs)
+{
+	struct ptmod_tripwire *tripwire = event->overflow_handler_context;
+	struct ptmod_ring *ring = ptmod_this_ring(tripwire->trace);
+
+	if (ring && READ_ONCE(ring->selected))
+		ptmod_freeze(tripwire->trace, tripwire->kind, tripwire->index, regs->ip);
+}
+
+/* Under the owners' lock, as is the next. After a failure, the caller disarms. */
+int ptmod_breakpoints_arm_cpu(struct ptmod_ring *ring)
+{
+	struct ptmod_trace *trace = ring->trace;
+	unsigned int i;
+
+	for_each_set_bit(i, &trace->cpu_tripwires, PTMOD_MAX_TRIGGERS) {
+		struct ptmod_tripwire *tripwire = &trace->tripwires[i];
+		struct perf_event_attr attr;
+		struct perf_event *event;
+
+		breakpoint_describe(&attr, tripwire->code.start);
+		event = perf_event_create_kernel_counter(&attr, ring->cpu, NULL,
+							 breakpoint_hit_on_cpu, tripwire);
+		if (IS_ERR(event))
+			return PTR_ERR(event);
+		ring->breakpoints[i] = event;
+	}
+	return 0;
+}
+
+void ptmod_breakpoints_disarm_cpu(struct ptmod_ring *ring)
+{
+	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++) {
+		unregister_hw_breakpoint(ring->breakpoints[i]);
+		ring->breakpoints[i] = NULL;
+	}
+}

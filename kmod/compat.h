@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What differs between the supported kernels, 6.1 and later. Kbuild sets the HAVE_ macros. */
+#ifndef PTMOD_COMPAT_H
+#define PTMOD_COMPAT_H
+
+#include <linux/device.h>
+#include <linux/mm.h>
+#include <linux/sched.h>
+#include <linux/task_work.h>
+#include <asm/msr.h>
+#include <asm/processor.h>
+#if __has_include(<asm/cpuid/api.h>)
+#include <asm/cpuid/api.h>
+#endif
+
+#ifndef HAVE_WRMSRQ
+#define rdmsrq_safe rdmsrl_safe
+#define wrmsrq_safe wrmsrl_safe
+#define rdmsrq rdmsrl
+#define wrmsrq wrmsrl
+#endif
+
+#ifndef PF_USER_WORKER
+#define PF_USER_WORKER PF_IO_WORKER
+#endif
+
+#ifdef HAVE_CLASS_OWNER
+#define ptmod_class_create(name) class_create(THIS_MODULE, name)
+#else
+#define ptmod_class_create(name) class_create(name)
+#endif
+
+#ifndef HAVE_VM_FLAGS_MOD
+static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_flags_t clear)
+{
+	vma->vm_flags = (vma->vm_flags | set) & ~clear;
+}
+#endif
+
+static inline u64 ptmod_rdmsr(u32 msr)
+{
+	u64 value;
+
+	rdmsrq(msr, value);
+	return value;
+}
+
+/*
+ * Run @work before @task returns to user mode. The task is not exiting and cannot begin to,
+ * because it is either current or not running. That makes the plain list push, for kernels that
+ * do not export task_work_add(), complete.
+ */
+static inline void ptmod_task_work_add(struct task_struct *task, struct callback_head *work)
+{
+#ifdef HAVE_TASK_WORK_ADD
+	WARN_ON_ONCE(task_work_add(task, work, TWA_NONE));
+#else
+	do {
+		work->next = READ_ONCE(task->task_works);
+	} while (cmpxchg(&task->task_works, work->next, work) != work->next);
+#endif
+	set_tsk_thread_flag(task, TIF_NOTIFY_RESUME);
+}
+
+#endif

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Freezing a trace. A trigger can fire in any context, an NMI included, so there is no lock:
+ * whoever moves trace->freezes to PTMOD_FREEZING describes the trigger and stops the others.
+ */
+#include <linux/sched/signal.h>
+
+#include "ptmod.h"
+
+static void freeze_this_cpu(void *trace)
+{
+	ptmod_trace_update_here(trace, PTMOD_CAUSE_FREEZE);
+}
+
+static void freeze_other_cpus(struct irq_work *work)
+{
+	struct ptmod_trace *trace = container_of(work, struct ptmod_trace, freeze_work);
+	unsigned int cpu;
+
+	for_each_cpu(cpu, trace->cpus)
+		smp_call_function_single_async(cpu, &trace->rings[cpu]->freeze_call);
+	wake_up_interruptible(&trace->pollers);
+}
+
+void ptmod_freeze_init(struct ptmod_trace *trace)
+{
+	unsigned int cpu;
+
+	init_irq_work(&trace->freeze_work, freeze_other_cpus);
+	for_each_cpu(cpu, trace->cpus)
+		INIT_CSD(&trace->rings[cpu]->freeze_call, freeze_this_cpu, trace);
+}
+
+static void incident_note(struct ptmod_incident *incident, struct ptmod_trace *trace, u64 value)
+{
+	incident->tsc = rdtsc_ordered();
+	incident->value = value;
+	incident->cpu = smp_processor_id();
+	ptmod_task_ids(trace, current, &incident->pid, &incident->tid);
+}
+
+/* Interrupts are off. Return: whether this trigger froze the trace. The caller stops its CPU. */
+bool ptmod_freeze_claim(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
+{
+	int freezes = atomic_read(&trace->freezes) & ~PTMOD_FREEZE_MASK;
+
+	if (!READ_ONCE(trace->started) && kind != PTMOD_TRIGGER_SNAPSHOT)
+		return false;
+	if (atomic_cmpxchg(&trace->freezes, freezes, freezes | PTMOD_FREEZING) != freezes)
+		return false;
+	trace->trigger.kind = kind;
+	trace->trigger.index = index;
+	incident_note(&trace->trigger, trace, value);
+	atomic_set_release(&trace->freezes, freezes | PTMOD_FROZEN);
+	irq_work_queue(&trace->freeze_work);
+	return true;
+}
+
+void ptmod_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
+{
+	struct ptmod_ring *ring;
+	unsigned long flags;
+
+	local_irq_save(flags);
+	ring = ptmod_this_ring(trace);
+	if (ptmod_freeze_claim(trace, kind, index, value) && ring) {
+		WRITE_ONCE(ring->trigger_due, true);
+		ptmod_span_interrupt(ring);
+	}
+	local_irq_restore(flags);
+}
+
+static int freeze_read(struct ptmod_trace *trace)
+{
+	return atomic_cond_read_acquire(&trace->freezes, !(VAL & PTMOD_FREEZING));
+}
+
+/* If the trace is frozen, wait until every CPU has stopped and has published all. */
+void ptmod_freeze_settle(struct ptmod_trace *trace)
+{
+	if (freeze_read(trace) & PTMOD_FROZEN)
+		ptmod_trace_flush(trace, PTMOD_CAUSE_FREEZE);
+}
+
+/* Under the control file's lock. */
+void ptmod_freeze_resume(struct ptmod_trace *trace)
+{
+	if (!(freeze_read(trace) & PTMOD_FROZEN))
+		return;
+	ptmod_freeze_settle(trace);
+	irq_work_sync(&trace->freeze_work);
+	atomic_add(PTMOD_FREEZE_MASK + 1 - PTMOD_FROZEN, &trace->freezes);
+	ptmod_trace_update(trace, PTMOD_CAUSE_FREEZE);
+	wake_up_all(&trace->held_tasks);
+}
+
+/* The calling task is about to die of @signal. */
+void ptmod_freeze_on_crash(struct ptmod_trace *trace, int signal)
+{
+	unsigned long tripwires = READ_ONCE(trace->crash_tripwires), flags;
+	struct ptmod_task *task;
+	bool traced;
+
+	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
+	task = ptmod_task_find(trace, current);
+	if (ptmod_follows_tasks(trace))
+		traced = task && !(task->paused & PTMOD_PAUSED_EXEC);
+	else
+		traced = ptmod_this_ring(trace) && READ_ONCE(trace->started);
+	if (traced)
+		incident_note(&trace->crash, trace, signal);
+	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
+	if (traced && tripwires)
+		ptmod_freeze(trace, PTMOD_TRIGGER_CRASH, __ffs(tripwires), signal);
+}
+
+/* The calling task is exiting. */
+void ptmod_freeze_on_exit(struct ptmod_trace *trace)
+{
+	struct signal_struct *signal = current->signal;
+	unsigned long tripwires;
+
+	if (task_tgid(current) != READ_ONCE(trace->pid) || atomic_read(&signal->live))
+		return;
+	/* Two last threads can get here together. */
+	tripwires = xchg(&trace->exit_tripwires, 0);
+	if (tripwires)
+		ptmod_freeze(trace, PTMOD_TRIGGER_EXIT, __ffs(tripwires),
+			     signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code :
+								 current->exit_code);
+}
+
+void ptmod_freeze_status(struct ptmod_trace *trace, struct ptmod_status *status)
+{
+	struct ptmod_incident trigger, crash;
+	unsigned int freezes;
+
+	do {
+		freezes = freeze_read(trace);
+		trigger = trace->trigger;
+		/* The copy is whole if no trigger has fired since. */
+		smp_rmb();
+	} while (freezes != atomic_read(&trace->freezes));
+	if (freezes & PTMOD_FROZEN) {
+		ptmod_freeze_settle(trace);
+		status->state |= PTMOD_STATE_FROZEN;
+	}
+	status->nr_triggers = DIV_ROUND_UP(freezes, PTMOD_FREEZE_MASK + 1);
+	status->trigger_tsc = trigger.tsc;
+	status->trigger_value = trigger.value;
+	status->trigger_kind = trigger.kind;
+	status->trigger_index = trigger.index;
+	status->trigger_cpu = trigger.cpu;
+	status->trigger_pid = trigger.pid;
+	status->trigger_tid = trigger.tid;
+
+	raw_spin_lock_irq(&trace->tasks_lock);
+	crash = trace->crash;
+	raw_spin_unlock_irq(&trace->tasks_lock);
+	status->crash_signal = crash.value;
+	status->crash_pid = crash.pid;
+	status->crash_tid = crash.tid;
+	status->crash_tsc = crash.tsc;
+}

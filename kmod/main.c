@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+/* ptmod, a driver for Intel Processor Trace: loading, unloading and the device nodes. */
+#include <linux/cpuhotplug.h>
+#include <linux/fs.h>
+#include <linux/module.h>
+#include <linux/rcupdate.h>
+
+#include "ptmod.h"
+
+/* Minor N is CPU N's ring. The control node comes after them. */
+#define CONTROL_MINOR nr_cpu_ids
+#define NR_MINORS (CONTROL_MINOR + 1)
+
+struct workqueue_struct *ptmod_workqueue;
+
+static struct class *node_class;
+static int major;
+static int hotplug_state;
+static struct cpumask cpus_with_node;
+
+static int node_open(struct inode *inode, struct file *file)
+{
+	const struct file_operations *fops =
+		iminor(inode) == CONTROL_MINOR ? &ptmod_control_fops : &ptmod_ring_fops;
+
+	if (!perfmon_capable())
+		return -EPERM;
+	replace_fops(file, fops_get(fops));
+	return file->f_op->open(inode, file);
+}
+
+static const struct file_operations node_fops = {
+	.owner = THIS_MODULE,
+	.open = node_open,
+};
+
+/* A node stays when its CPU goes offline: the ring can still be read. */
+static int node_add_cpu(unsigned int cpu)
+{
+	struct device *device;
+
+	if (cpumask_test_cpu(cpu, &cpus_with_node))
+		return 0;
+	device = device_create(node_class, NULL, MKDEV(major, cpu), NULL, "ptrace%u", cpu);
+	if (IS_ERR(device))
+		return PTR_ERR(device);
+	cpumask_set_cpu(cpu, &cpus_with_node);
+	return 0;
+}
+
+static void nodes_remove(void)
+{
+	for (unsigned int minor = 0; minor < NR_MINORS; minor++)
+		device_destroy(node_class, MKDEV(major, minor));
+	class_destroy(node_class);
+}
+
+static int __init nodes_add(void)
+{
+	unsigned int cpu;
+	int err;
+
+	node_class = ptmod_class_create("ptmod");
+	if (IS_ERR(node_class))
+		return PTR_ERR(node_class);
+	err = PTR_ERR_OR_ZERO(
+		device_create(node_class, NULL, MKDEV(major, CONTROL_MINOR), NULL, "ptrace"));
+	for_each_cpu(cpu, cpu_present_mask) {
+		if (!err)
+			err = node_add_cpu(cpu);
+	}
+	if (!err) {
+		hotplug_state =
+			cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "ptmod:node", node_add_cpu, NULL);
+		err = min(hotplug_state, 0);
+	}
+	if (err)
+		nodes_remove();
+	return err;
+}
+
+static int __init nodes_init(void)
+{
+	int err;
+
+	major = __register_chrdev(0, 0, NR_MINORS, "ptmod", &node_fops);
+	if (major < 0)
+		return major;
+	err = nodes_add();
+	if (err)
+		__unregister_chrdev(major, 0, NR_MINORS, "ptmod");
+	return err;
+}
+
+static void nodes_exit(void)
+{
+	cpuhp_remove_state_nocalls(hotplug_state);
+	nodes_remove();
+	__unregister_chrdev(major, 0, NR_MINORS, "ptmod");
+}
+
+static int __init ptmod_init(void)
+{
+	int err = ptmod_caps_check_machine() ?: ptmod_probes_init();
+
+	if (err)
+		return err;
+	ptmod_pages_init();
+	ptmod_workqueue = alloc_workqueue("ptmod", WQ_UNBOUND, 0);
+	if (!ptmod_workqueue)
+		return -ENOMEM;
+	err = ptmod_cpus_init();
+	if (err)
+		goto destroy_workqueue;
+	err = ptmod_pmi_init();
+	if (err)
+		goto exit_cpus;
+	err = ptmod_kvm_init();
+	if (err)
+		goto exit_pmi;
+	ptmod_power_init();
+	err = nodes_init();
+	if (err)
+		goto exit_power;
+	return 0;
+
+exit_power:
+	ptmod_power_exit();
+	ptmod_kvm_exit();
+exit_pmi:
+	ptmod_pmi_exit();
+exit_cpus:
+	ptmod_cpus_exit();
+destroy_workqueue:
+	destroy_workqueue(ptmod_workqueue);
+	return err;
+}
+module_init(ptmod_init);
+
+static void __exit ptmod_exit(void)
+{
+	nodes_exit();
+	ptmod_power_exit();
+	ptmod_kvm_exit();
+	ptmod_pmi_exit();
+	ptmod_cpus_exit();
+	/* Tasks are freed by work that RCU queues. */
+	rcu_barrier();
+	destroy_workqueue(ptmod_workqueue);
+	ptmod_work_drain();
+}
+module_exit(ptmod_exit);
+
+MODULE_DESCRIPTION("Intel Processor Trace driver");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Suspend, reboot, kexec and panic. */
+#include <linux/panic_notifier.h>
+#include <linux/reboot.h>
+#include <linux/syscore_ops.h>
+
+#include "ptmod.h"
+
+#ifdef HAVE_SYSCORE_DATA
+#define SYSCORE_ARGUMENT void *unused
+#else
+#define SYSCORE_ARGUMENT void
+#endif
+
+/* The other CPUs have gone offline by now. */
+static int power_suspend(SYSCORE_ARGUMENT)
+{
+	ptmod_cpu_suspend(PTMOD_CAUSE_SUSPEND);
+	return 0;
+}
+
+static void power_resume(SYSCORE_ARGUMENT)
+{
+	ptmod_cpu_resume();
+}
+
+static struct syscore_ops power_syscore_ops = {
+	.suspend = power_suspend,
+	.resume = power_resume,
+};
+
+#ifdef HAVE_SYSCORE_DATA
+static struct syscore power_syscore = { .ops = &power_syscore_ops };
+#else
+#define power_syscore power_syscore_ops
+#define register_syscore register_syscore_ops
+#define unregister_syscore unregister_syscore_ops
+#endif
+
+/* A notifier, because kexec skips the syscore callbacks in some kernels. */
+static int power_reboot(struct notifier_block *block, unsigned long action, void *unused)
+{
+	ptmod_cpus_shut_down();
+	return NOTIFY_DONE;
+}
+
+/*
+ * The other CPUs are halted and out of reach, and their STOP entries keep them inside their
+ * rings. This one may have been anywhere, even in span.c, so touch nothing but TraceEn.
+ */
+static int power_panic(struct notifier_block *block, unsigned long action, void *unused)
+{
+	if (raw_cpu_xchg(ptmod_cpu_ring, NULL))
+		wrmsrq(MSR_IA32_RTIT_CTL, ptmod_rdmsr(MSR_IA32_RTIT_CTL) & ~RTIT_CTL_TRACEEN);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block reboot_notifier = { .notifier_call = power_reboot };
+static struct notifier_block panic_notifier = { .notifier_call = power_panic, .priority = INT_MAX };
+
+void __init ptmod_power_init(void)
+{
+	register_syscore(&power_syscore);
+	register_reboot_notifier(&reboot_notifier);
+	atomic_notifier_chain_register(&panic_notifier_list, &panic_notifier);
+}
+
+void ptmod_power_exit(void)
+{
+	atomic_notifier_chain_unregister(&panic_notifier_list, &panic_notifier);
+	unregister_reboot_notifier(&reboot_notifier);
+	unregister_syscore(&power_syscore);
+}

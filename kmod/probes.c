@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The tracepoints through which a trace learns of tasks. Each trace attaches its own probes. */
+#include <linux/binfmts.h>
+#include <linux/sched/signal.h>
+#include <linux/tracepoint.h>
+#include <trace/events/sched.h>
+#include <trace/events/signal.h>
+#include <trace/events/syscalls.h>
+#include <trace/events/task.h>
+
+#include "ptmod.h"
+
+static void probe_switch(void *data, bool preempt, struct task_struct *prev,
+			 struct task_struct *next, unsigned int prev_state)
+{
+	struct ptmod_trace *trace = data;
+	struct ptmod_ring *ring = trace->rings[smp_processor_id()];
+
+	if (ring)
+		ptmod_span_switch(ring, next);
+}
+
+#ifdef HAVE_U64_CLONE_FLAGS
+static void probe_new_task(void *trace, struct task_struct *child, u64 clone_flags)
+#else
+static void probe_new_task(void *trace, struct task_struct *child, unsigned long clone_flags)
+#endif
+{
+	ptmod_tasks_fork(trace, child);
+}
+
+static void probe_exec(void *trace, struct task_struct *task, pid_t old_pid,
+		       struct linux_binprm *binprm)
+{
+	ptmod_tasks_exec(trace);
+}
+
+#ifdef HAVE_EXIT_GROUP_DEAD
+static void probe_exit(void *trace, struct task_struct *task, bool group_dead)
+#else
+static void probe_exit(void *trace, struct task_struct *task)
+#endif
+{
+	ptmod_freeze_on_exit(trace);
+	ptmod_tasks_exit(trace);
+}
+
+static void probe_signal(void *trace, int signal, struct kernel_siginfo *info,
+			 struct k_sigaction *action)
+{
+	if (sig_kernel_coredump(signal) && action->sa.sa_handler == SIG_DFL &&
+	    !(current->signal->flags & SIGNAL_UNKILLABLE))
+		ptmod_freeze_on_crash(trace, signal);
+}
+
+static void probe_syscall_exit(void *trace, struct pt_regs *regs, long result)
+{
+	struct ptmod_task *task;
+
+	rcu_read_lock();
+	task = ptmod_task_find(trace, current);
+	if (task && ptmod_locate_is_stale(task, regs, result))
+		ptmod_work_request(task, PTMOD_CHORE_REMAP);
+	rcu_read_unlock();
+}
+
+/* They are attached in this order and detached in reverse: exits are seen while forks are. */
+enum {
+	PROBE_SWITCH,
+	PROBE_EXIT,
+	PROBE_EXEC,
+	PROBE_SIGNAL,
+	PROBE_FORK,
+	PROBE_SYSCALL,
+	NR_PROBES
+};
+
+static struct {
+	const char *name;
+	void *function;
+	struct tracepoint *tracepoint;
+} probes[NR_PROBES] __ro_after_init = {
+	[PROBE_SWITCH] = { "sched_switch", probe_switch },
+	[PROBE_EXIT] = { "sched_process_exit", probe_exit },
+	[PROBE_EXEC] = { "sched_process_exec", probe_exec },
+	[PROBE_SIGNAL] = { "signal_deliver", probe_signal },
+	[PROBE_FORK] = { "task_newtask", probe_new_task },
+	[PROBE_SYSCALL] = { "sys_exit", probe_syscall_exit },
+};
+
+static void __init probes_match(struct tracepoint *tracepoint, void *unused)
+{
+	for (unsigned int i = 0; i < NR_PROBES; i++) {
+		if (!strcmp(tracepoint->name, probes[i].name))
+			probes[i].tracepoint = tracepoint;
+	}
+}
+
+int __init ptmod_probes_init(void)
+{
+	/* Registration by name checks no types, so let the compiler. */
+	check_trace_callback_type_sched_switch(probe_switch);
+	check_trace_callback_type_sched_process_exit(probe_exit);
+	check_trace_callback_type_sched_process_exec(probe_exec);
+	check_trace_callback_type_signal_deliver(probe_signal);
+	check_trace_callback_type_task_newtask(probe_new_task);
+	check_trace_callback_type_sys_exit(probe_syscall_exit);
+
+	for_each_kernel_tracepoint(probes_match, NULL);
+	for (unsigned int i = 0; i < NR_PROBES; i++) {
+		if (!probes[i].tracepoint) {
+			pr_err("this kernel lacks the tracepoint %s\n", probes[i].name);
+			return -ENOENT;
+		}
+	}
+	return 0;
+}
+
+static int probes_attach_one(struct ptmod_trace *trace, unsigned int i)
+{
+	int err;
+
+	if (test_bit(i, &trace->probes))
+		return 0;
+	err = tracepoint_probe_register(probes[i].tracepoint, probes[i].function, trace);
+	if (!err)
+		__set_bit(i, &trace->probes);
+	return err;
+}
+
+int ptmod_probes_attach(struct ptmod_trace *trace)
+{
+	unsigned int last = ptmod_follows_tasks(trace) ? PROBE_FORK : PROBE_SIGNAL;
+	int err = 0;
+
+	for (unsigned int i = 0; i <= last && !err; i++)
+		err = probes_attach_one(trace, i);
+	return err;
+}
+
+/* This one slows every system call of the machine a little, so it is only for places in files. */
+int ptmod_probes_watch_mappings(struct ptmod_trace *trace)
+{
+	return probes_attach_one(trace, PROBE_SYSCALL);
+}
+
+void ptmod_probes_detach(struct ptmod_trace *trace)
+{
+	for (unsigned int i = NR_PROBES; i--;) {
+		if (test_bit(i, &trace->probes))
+			tracepoint_probe_unregister(probes[i].tracepoint, probes[i].function,
+						    trace);
+	}
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/slab.h>
+
+#include "ptmod.h"
+
+/* An NMI, or a probe under the scheduler's locks, leaves this to an interrupt. */
+static void ring_wake(struct irq_work *work)
+{
+	struct ptmod_ring *ring = container_of(work, struct ptmod_ring, wake_work);
+	unsigned long flags;
+
+	local_irq_save(flags);
+	if (READ_ONCE(ring->hold_due)) {
+		WRITE_ONCE(ring->hold_due, false);
+		if (ptmod_this_ring(ring->trace) && ring->task)
+			ptmod_work_request(ring->task, PTMOD_CHORE_HOLD);
+	}
+	local_irq_restore(flags);
+	wake_up_interruptible(&ring->readers);
+}
+
+static int ring_alloc(struct ptmod_ring *ring, bool single, struct ptmod_refusal *refusal)
+{
+	const struct ptmod_config *config = &ring->trace->config;
+	size_t records_size = config->nr_records * sizeof(struct ptmod_record);
+	int err;
+
+	err = ptmod_topa_alloc(&ring->topa, config->ring_size, single, ring->cpu, refusal);
+	if (err)
+		return err;
+	err = ptmod_pages_alloc(&ring->record_pages, records_size, 0, ring->cpu, refusal);
+	if (err)
+		return err;
+	err = ptmod_pages_alloc(&ring->control_page, PAGE_SIZE, 0, ring->cpu, refusal);
+	if (err)
+		return err;
+
+	ring->records = ring->record_pages.address;
+	ring->record_mask = config->nr_records - 1;
+	ring->control = ring->control_page.address;
+	ring->control->abi_version = PTMOD_ABI_VERSION;
+	ring->control->cpu = ring->cpu;
+	ring->control->data_size = config->ring_size;
+	ring->control->nr_records = config->nr_records;
+	ring->control->record_size = sizeof(struct ptmod_record);
+	return 0;
+}
+
+struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptmod_caps *caps,
+				     struct ptmod_refusal *refusal)
+{
+	struct ptmod_ring *ring;
+	int err;
+
+	ring = kzalloc_node(sizeof(*ring), GFP_KERNEL_ACCOUNT, cpu_to_node(caps->cpu));
+	if (!ring)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&ring->kref);
+	kref_get(&trace->kref);
+	ring->trace = trace;
+	ring->cpu = caps->cpu;
+	ring->blocked = PTMOD_CAUSE_HOTPLUG;
+	init_waitqueue_head(&ring->readers);
+	init_irq_work(&ring->wake_work, ring_wake);
+
+	err = ring_alloc(ring, !(caps->flags & PTMOD_CPU_MULTI_TOPA), refusal);
+	if (err) {
+		ptmod_ring_put(ring);
+		return ERR_PTR(err);
+	}
+	return ring;
+}
+
+static void ring_free(struct kref *kref)
+{
+	struct ptmod_ring *ring = container_of(kref, struct ptmod_ring, kref);
+
+	irq_work_sync(&ring->wake_work);
+	ptmod_pages_free(&ring->control_page);
+	ptmod_pages_free(&ring->record_pages);
+	ptmod_topa_free(&ring->topa);
+	ptmod_trace_put(ring->trace);
+	kfree(ring);
+}
+
+void ptmod_ring_put(struct ptmod_ring *ring)
+{
+	kref_put(&ring->kref, ring_free);
+}
+
+static void ring_accept_tail(u64 *tail, const u64 *claimed, u64 head)
+{
+	/* Pairs with the reader's release: it is done with all that lies below. */
+	u64 value = smp_load_acquire(claimed);
+
+	if (value > *tail && value <= head)
+		WRITE_ONCE(*tail, value);
+}
+
+static void ring_read_tails(struct ptmod_ring *ring)
+{
+	if (ptmod_ring_overwrites(ring)) {
+		ring->data_tail = ring->topa.head;
+		ring->record_tail = ring->record_head;
+		return;
+	}
+	ring_accept_tail(&ring->data_tail, &ring->control->data_tail, ring->topa.head);
+	ring_accept_tail(&ring->record_tail, &ring->control->record_tail, ring->record_head);
+}
+
+bool ptmod_ring_has_records(const struct ptmod_ring *ring, unsigned int count)
+{
+	return ring->record_head + count <= ring->record_tail + ring->record_mask + 1;
+}
+
+static void ring_report_lost(struct ptmod_ring *ring)
+{
+	struct ptmod_record *record = ptmod_ring_add(ring, PTMOD_RECORD_LOST, PTMOD_CAUSE_NONE);
+
+	record->pid = PTMOD_PID_UNKNOWN;
+	record->tid = PTMOD_PID_UNKNOWN;
+	record->lost.count = ring->unreported;
+	record->lost.since_tsc = ring->unreported_tsc;
+	ring->unreported = 0;
+}
+
+/*
+ * An open span has its last record reserved. Any other GAP leaves one record free, so that a
+ * LOST record can always be written when the trace stops.
+ */
+void ptmod_ring_add_gap(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	WRITE_ONCE(ring->control->gaps, ++ring->gaps);
+	if (ring->open || (!ring->unreported && ptmod_ring_has_records(ring, 2))) {
+		ptmod_ring_add(ring, PTMOD_RECORD_GAP, cause);
+		return;
+	}
+	if (!ring->unreported++)
+		ring->unreported_tsc = rdtsc();
+	WRITE_ONCE(ring->control->lost_records, ++ring->lost_records);
+}
+
+static void ring_wake_reader(struct ptmod_ring *ring)
+{
+	if (ring->data_woken == ring->topa.head && ring->record_woken == ring->record_head)
+		return;
+	ptmod_ring_publish(ring);
+	/* poll() must not promise more than is published. */
+	smp_store_release(&ring->data_woken, ring->topa.head);
+	/* Likewise. */
+	smp_store_release(&ring->record_woken, ring->record_head);
+	if (!ptmod_ring_overwrites(ring))
+		irq_work_queue(&ring->wake_work);
+}
+
+/**
+ * ptmod_ring_refill() - take back the room that the reader has freed, and wake it if it is time
+ * @ring: the ring
+ * @wake: wake it for any byte or record at all
+ */
+void ptmod_ring_refill(struct ptmod_ring *ring, bool wake)
+{
+	const struct ptmod_config *config = &ring->trace->config;
+	struct ptmod_topa *topa = &ring->topa;
+	u64 region = ptmod_topa_region_size(topa);
+	u32 record_watermark = config->nr_records / 8 * 3;
+	u64 limit, data_low, record_low, data_wake;
+
+	ring_read_tails(ring);
+	if (ring->unreported &&
+	    ptmod_ring_has_records(ring, READ_ONCE(ring->trace->started) ? PTMOD_SPAN_RECORDS : 1))
+		ring_report_lost(ring);
+
+	limit = round_down(ring->data_tail + config->ring_size, region);
+	data_low = limit - round_up(config->skid, region);
+	record_low = ring->record_tail + config->nr_records / 4 * 3;
+	WRITE_ONCE(ring->low, topa->head >= data_low || ring->record_head >= record_low);
+
+	if (wake || ring->low || topa->head >= ring->data_woken + config->watermark ||
+	    ring->record_head >= ring->record_woken + record_watermark)
+		ring_wake_reader(ring);
+
+	data_wake = round_up(ring->data_woken + config->watermark, region);
+	ptmod_topa_mark(topa, data_wake, data_low, limit);
+	ring->data_due = min(topa->interrupt, data_low);
+	ring->record_due = min(ring->record_woken + record_watermark, record_low);
+}

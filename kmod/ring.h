@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One CPU's share of a trace: its bytes, its records, and the page that tells the reader. */
+#ifndef PTMOD_RING_H
+#define PTMOD_RING_H
+
+#include <linux/irq_work.h>
+#include <linux/kref.h>
+#include <linux/smp.h>
+#include <linux/wait.h>
+
+#include "uapi/ptmod.h"
+#include "topa.h"
+
+/* The records that a span may need: LOST, BEGIN, the ranges, VM, END and TRIGGER. */
+#define PTMOD_SPAN_RECORDS (PTMOD_MAX_RANGES + 5)
+
+/* Address ranges, as the CPU takes them. It has no padding, and compares with memcmp(). */
+struct ptmod_filter {
+	u32 count;
+	u8 kinds[PTMOD_MAX_RANGES]; /* enum ptmod_range_kind, which equals ADDRn_CFG */
+	struct {
+		u64 first;
+		u64 last;
+	} ranges[PTMOD_MAX_RANGES];
+};
+
+/* The vCPU that VM entries go into. */
+struct ptmod_vcpu {
+	const void *identity; /* NULL for none */
+	u64 vm_cookie;
+	typeof_member(struct ptmod_record, vm) record;
+};
+
+struct ptmod_ring {
+	/* Only the ring's own CPU writes these: see span.c. */
+	bool busy; /* an NMI has to leave the ring alone */
+	bool deferred; /* one did */
+	bool open; /* a span has begun; outside span.c, this means that TraceEn is set */
+	bool selected; /* the trace is interested in the running task */
+	bool in_gap; /* the running task's GAP record is written */
+	bool low; /* there is less room than the reader should leave */
+	bool trigger_due;
+	bool hold_due;
+	bool filter_changed;
+	bool vmx_stops_trace;
+	u16 blocked; /* enum ptmod_cause: why the hardware cannot be used, if it cannot */
+	u16 max_ranges;
+	u32 pid;
+	u32 tid;
+	u64 ctl; /* with TraceEn clear */
+	struct ptmod_trace *trace;
+	struct ptmod_task *task; /* the running task, if it is followed */
+
+	struct ptmod_ring_control *control; /* the reader can write all of it: never trust it */
+	struct ptmod_record *records;
+	u32 record_mask;
+	u64 record_head;
+	u64 data_due; /* look at the tails again once a head gets this far */
+	u64 record_due;
+	struct ptmod_topa topa;
+
+	u64 data_tail; /* as last accepted */
+	u64 record_tail;
+	u64 data_woken; /* the heads when the reader was last woken */
+	u64 record_woken;
+	u64 gaps;
+	u64 holds;
+	u64 lost_records;
+	u64 unreported; /* of lost_records, those that no LOST record covers yet */
+	u64 unreported_tsc;
+	struct ptmod_filter filter;
+	struct ptmod_vcpu vcpu;
+
+	unsigned int cpu;
+	struct kref kref;
+	atomic_t has_reader;
+	wait_queue_head_t readers;
+	struct irq_work wake_work;
+	call_single_data_t freeze_call;
+	struct perf_event *breakpoints[PTMOD_MAX_TRIGGERS]; /* under the owners' lock */
+	struct ptmod_pages control_page;
+	struct ptmod_pages record_pages;
+};
+
+struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptmod_caps *caps,
+				     struct ptmod_refusal *refusal);
+void ptmod_ring_put(struct ptmod_ring *ring);
+
+/* The rest is for span.c, with TraceEn clear. */
+void ptmod_ring_refill(struct ptmod_ring *ring, bool wake);
+bool ptmod_ring_has_records(const struct ptmod_ring *ring, unsigned int count);
+void ptmod_ring_add_gap(struct ptmod_ring *ring, enum ptmod_cause cause);
+
+static inline bool ptmod_ring_needs_refill(const struct ptmod_ring *ring)
+{
+	return ring->topa.head >= ring->data_due || ring->record_head >= ring->record_due;
+}
+
+/* The caller has made sure of the room. */
+static inline struct ptmod_record *ptmod_ring_add(struct ptmod_ring *ring,
+						  enum ptmod_record_type type,
+						  enum ptmod_cause cause)
+{
+	struct ptmod_record *record = &ring->records[ring->record_head++ & ring->record_mask];
+
+	record->type = type;
+	record->cause = cause;
+	record->offset = ring->topa.head;
+	record->tsc = rdtsc();
+	record->pid = ring->pid;
+	record->tid = ring->tid;
+	memset(record->payload, 0, sizeof(record->payload));
+	return record;
+}
+
+static inline void ptmod_ring_publish(struct ptmod_ring *ring)
+{
+	/* Trace output is weakly ordered: it takes a real fence to get it out before the heads. */
+	wmb();
+	WRITE_ONCE(ring->control->record_head, ring->record_head);
+	/* The reader loads data_head first, and must then find the records of all those bytes. */
+	smp_store_release(&ring->control->data_head, ring->topa.head);
+}
+
+#endif

@@ -1,0 +1,437 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Turns tracing on and off, and writes the records that say so. No other file sets TraceEn.
+ *
+ * Everything here runs on the ring's own CPU with interrupts off, so only an NMI can intrude.
+ * One that finds the ring busy sets a flag, and span_leave() does its work.
+ *
+ * Each entry point has the same shape: pause the hardware, end the span if it is no longer
+ * wanted, and run again if that is wanted.
+ */
+#include <linux/hardirq.h>
+
+#include "ptmod.h"
+
+#define RTIT_CTL_ADDR_BITS 4
+
+static __always_inline void span_enter(struct ptmod_ring *ring)
+{
+	WRITE_ONCE(ring->busy, true);
+	barrier();
+}
+
+static __always_inline void span_leave(struct ptmod_ring *ring)
+{
+	barrier();
+	WRITE_ONCE(ring->busy, false);
+	if (unlikely(READ_ONCE(ring->deferred)))
+		ptmod_span_interrupt(ring);
+}
+
+static __always_inline bool span_wanted(const struct ptmod_ring *ring)
+{
+	return ring->selected && READ_ONCE(ring->trace->started) && !ptmod_frozen(ring->trace);
+}
+
+static __always_inline void span_end(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	ptmod_ring_add(ring, PTMOD_RECORD_END, cause);
+	ring->open = false;
+}
+
+static void span_lose(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	if (!ring->in_gap)
+		ptmod_ring_add_gap(ring, cause);
+	ring->in_gap = true;
+	ring->open = false;
+}
+
+static void span_report_trigger(struct ptmod_ring *ring)
+{
+	const struct ptmod_incident *trigger = &ring->trace->trigger;
+	struct ptmod_record *record;
+
+	ring->trigger_due = false;
+	if (!ptmod_ring_has_records(ring, 2))
+		return;
+	record = ptmod_ring_add(ring, PTMOD_RECORD_TRIGGER, PTMOD_CAUSE_NONE);
+	record->pid = trigger->pid;
+	record->tid = trigger->tid;
+	record->trigger.value = trigger->value;
+	record->trigger.kind = trigger->kind;
+	record->trigger.index = trigger->index;
+}
+
+static void span_hit_trace_stop(struct ptmod_ring *ring)
+{
+	if (!memchr(ring->filter.kinds, PTMOD_RANGE_STOP, ring->filter.count)) {
+		span_lose(ring, PTMOD_CAUSE_HW_ERROR);
+		return;
+	}
+	span_end(ring, PTMOD_CAUSE_FREEZE);
+	if (ptmod_freeze_claim(ring->trace, PTMOD_TRIGGER_TRACE_STOP, 0, 0))
+		span_report_trigger(ring);
+}
+
+static void span_hit_stop_entry(struct ptmod_ring *ring)
+{
+	/* With room to spare when the marks were set, a PMI should have come first. */
+	bool full = ring->low && ring->topa.head == ring->topa.limit;
+
+	span_lose(ring, full ? PTMOD_CAUSE_RING_FULL : PTMOD_CAUSE_LATE_PMI);
+	if (!full)
+		ptmod_pmi_acknowledge();
+}
+
+static noinline void span_handle_outcome(struct ptmod_ring *ring, enum ptmod_topa_outcome outcome)
+{
+	ptmod_pmi_expect();
+	if (outcome == PTMOD_TOPA_CUT)
+		span_hit_stop_entry(ring);
+	else if (outcome == PTMOD_TOPA_TRACE_STOP)
+		span_hit_trace_stop(ring);
+	else if (outcome == PTMOD_TOPA_ERROR)
+		span_lose(ring, PTMOD_CAUSE_HW_ERROR);
+}
+
+/* Clear TraceEn and find out what was written. The span stays open unless it was cut short. */
+static __always_inline void span_pause(struct ptmod_ring *ring)
+{
+	enum ptmod_topa_outcome outcome;
+	bool taken;
+
+	if (!ring->open)
+		return;
+	/* On such a CPU, VMXON clears TraceEn and tells nobody. */
+	taken = unlikely(ring->vmx_stops_trace) &&
+		!(ptmod_rdmsr(MSR_IA32_RTIT_CTL) & RTIT_CTL_TRACEEN);
+	wrmsrq(MSR_IA32_RTIT_CTL, ring->ctl);
+	outcome = ptmod_topa_collect(&ring->topa);
+	if (unlikely(outcome != PTMOD_TOPA_WHOLE))
+		span_handle_outcome(ring, outcome);
+	if (unlikely(taken) && ring->open)
+		span_lose(ring, PTMOD_CAUSE_VMX);
+}
+
+static void span_load_filter(struct ptmod_ring *ring)
+{
+	const struct ptmod_filter *filter = &ring->filter;
+
+	ring->ctl = ring->trace->ctl;
+	for (u32 i = 0; i < filter->count; i++) {
+		wrmsrq(MSR_IA32_RTIT_ADDR0_A + 2 * i, filter->ranges[i].first);
+		wrmsrq(MSR_IA32_RTIT_ADDR0_B + 2 * i, filter->ranges[i].last);
+		ring->ctl |= (u64)filter->kinds[i]
+			     << (RTIT_CTL_ADDR0_OFFSET + RTIT_CTL_ADDR_BITS * i);
+	}
+	ring->filter_changed = false;
+}
+
+static noinline void span_describe(struct ptmod_ring *ring)
+{
+	struct ptmod_record *record;
+
+	if (ring->filter_changed)
+		span_load_filter(ring);
+	for (u32 i = 0; i < ring->filter.count; i++) {
+		record = ptmod_ring_add(ring, PTMOD_RECORD_RANGE, PTMOD_CAUSE_NONE);
+		record->range.first = ring->filter.ranges[i].first;
+		record->range.last = ring->filter.ranges[i].last;
+		record->range.index = i;
+		record->range.kind = ring->filter.kinds[i];
+	}
+	if (ring->vcpu.identity)
+		ptmod_ring_add(ring, PTMOD_RECORD_VM, PTMOD_CAUSE_NONE)->vm = ring->vcpu.record;
+}
+
+static __always_inline void span_begin(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	ptmod_ring_add(ring, PTMOD_RECORD_BEGIN, ring->in_gap ? PTMOD_CAUSE_RECOVERED : cause);
+	if (ring->filter_changed || ring->filter.count || ring->vcpu.identity)
+		span_describe(ring);
+	ring->in_gap = false;
+	ring->open = true;
+	/* This clears Stopped and Error, and zeroes the byte count, which forces a PSB. */
+	wrmsrq(MSR_IA32_RTIT_STATUS, 0);
+}
+
+static bool span_must_wait(const struct ptmod_ring *ring)
+{
+	const struct ptmod_trace *trace = ring->trace;
+
+	if (!READ_ONCE(trace->started))
+		return false;
+	if (ptmod_frozen(trace))
+		return trace->config.flags & PTMOD_F_HOLD_FROZEN;
+	return ring->low && trace->config.mode == PTMOD_MODE_LOSSLESS;
+}
+
+/* Return: whether the task is sure to wait before it runs any more user code. */
+static bool span_request_hold(struct ptmod_ring *ring)
+{
+	if (!ring->selected || !ring->task || !span_must_wait(ring))
+		return false;
+	if (in_nmi()) {
+		WRITE_ONCE(ring->hold_due, true);
+		irq_work_queue(&ring->wake_work);
+		return false;
+	}
+	ptmod_work_request(ring->task, PTMOD_CHORE_HOLD);
+	return true;
+}
+
+static enum ptmod_cause span_obstacle(const struct ptmod_ring *ring)
+{
+	if (ring->blocked == PTMOD_CAUSE_UNAVAILABLE || ring->filter.count > ring->max_ranges)
+		return PTMOD_CAUSE_UNAVAILABLE;
+	if (ring->vmx_stops_trace && ptmod_vmx_is_on())
+		return PTMOD_CAUSE_VMX;
+	if (ring->topa.head >= ring->topa.limit ||
+	    (!ring->open && !ptmod_ring_has_records(ring, PTMOD_SPAN_RECORDS)))
+		return PTMOD_CAUSE_RING_FULL;
+	return PTMOD_CAUSE_NONE;
+}
+
+/* Return: whether tracing can go on. If it cannot, and that loses anything, report a gap. */
+static noinline bool span_prepare(struct ptmod_ring *ring)
+{
+	enum ptmod_cause obstacle;
+
+	if (ring->blocked && ring->blocked != PTMOD_CAUSE_UNAVAILABLE)
+		return false;
+	if (ptmod_ring_needs_refill(ring))
+		ptmod_ring_refill(ring, false);
+	/* Many tasks on their way to wait could use up the last room with empty spans. */
+	if (span_request_hold(ring) && !ring->open && !(ring->trace->ctl & RTIT_CTL_OS))
+		return false;
+	obstacle = span_obstacle(ring);
+	if (obstacle) {
+		span_lose(ring, obstacle);
+		return false;
+	}
+	if (ring->topa.moved)
+		ptmod_topa_seek(&ring->topa);
+	return true;
+}
+
+static __always_inline bool span_needs_care(const struct ptmod_ring *ring)
+{
+	return ring->blocked || ring->vmx_stops_trace || ring->filter_changed || ring->topa.moved ||
+	       ptmod_ring_needs_refill(ring);
+}
+
+/* Set TraceEn again if that is wanted, in a new span if none is open. */
+static __always_inline void span_run(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	if (!span_wanted(ring)) {
+		if (ring->open)
+			span_end(ring, ptmod_frozen(ring->trace) ? PTMOD_CAUSE_FREEZE : cause);
+		ring->in_gap = false;
+		if (ring->selected)
+			span_request_hold(ring);
+		return;
+	}
+	if (unlikely(span_needs_care(ring)) && !span_prepare(ring))
+		return;
+	if (!ring->open)
+		span_begin(ring, cause);
+	wrmsrq(MSR_IA32_RTIT_CTL, ring->ctl | RTIT_CTL_TRACEEN);
+}
+
+/* A span has one set of ranges. */
+static noinline void span_choose_filter(struct ptmod_ring *ring)
+{
+	struct ptmod_trace *trace = ring->trace;
+	struct ptmod_filter filter;
+	unsigned int seq;
+
+	do {
+		seq = read_seqcount_begin(&trace->filter_seq);
+		filter = ring->task ? ring->task->filter : trace->filter;
+	} while (read_seqcount_retry(&trace->filter_seq, seq));
+
+	if (!memcmp(&filter, &ring->filter, sizeof(filter)))
+		return;
+	if (ring->open)
+		span_end(ring, PTMOD_CAUSE_RANGES);
+	ring->filter = filter;
+	ring->filter_changed = true;
+}
+
+/* Take note that @running is on the CPU, and that @task is its entry, if it has one. */
+static __always_inline void span_select(struct ptmod_ring *ring, struct task_struct *running,
+					struct ptmod_task *task)
+{
+	struct ptmod_trace *trace = ring->trace;
+
+	ring->task = task;
+	if (task) {
+		ring->selected = !task->paused;
+		ring->pid = task->pid;
+		ring->tid = task->tid;
+	} else if (ptmod_follows_tasks(trace)) {
+		ring->selected = false;
+	} else {
+		/* A kernel thread has no user code, but the idle task has power events. */
+		ring->selected = !(running->flags & PF_KTHREAD) ||
+				 trace->ctl & (RTIT_CTL_OS | RTIT_CTL_PWR_EVT_EN);
+		if (!ring->open)
+			ptmod_task_ids(trace, running, &ring->pid, &ring->tid);
+	}
+	if (unlikely(READ_ONCE(trace->has_places)) && ring->selected)
+		span_choose_filter(ring);
+}
+
+void ptmod_span_switch(struct ptmod_ring *ring, struct task_struct *next)
+{
+	struct ptmod_trace *trace = ring->trace;
+	struct ptmod_task *task = NULL;
+
+	if (ptmod_follows_tasks(trace)) {
+		task = ptmod_task_find(trace, next);
+		if (!task && !ring->task)
+			return;
+	}
+	span_enter(ring);
+	span_pause(ring);
+	if (ring->open)
+		span_end(ring, PTMOD_CAUSE_SWITCH);
+	ring->in_gap = false;
+	ring->vcpu.identity = NULL;
+	span_select(ring, next, task);
+	if (ring->selected)
+		span_run(ring, PTMOD_CAUSE_SWITCH);
+	else if (unlikely(ptmod_ring_needs_refill(ring)))
+		ptmod_ring_refill(ring, false);
+	ptmod_ring_publish(ring);
+	span_leave(ring);
+}
+
+/* The second half of every entry point but the context switch. */
+static void span_continue(struct ptmod_ring *ring, enum ptmod_cause cause, bool wake)
+{
+	if (ring->open && !span_wanted(ring))
+		span_end(ring, ptmod_frozen(ring->trace) ? PTMOD_CAUSE_FREEZE : cause);
+	if (ring->trigger_due && !ring->open)
+		span_report_trigger(ring);
+	ptmod_ring_refill(ring, wake);
+	span_run(ring, cause);
+	ptmod_ring_publish(ring);
+}
+
+static void span_stop(struct ptmod_ring *ring)
+{
+	span_enter(ring);
+	span_pause(ring);
+}
+
+static void span_review(struct ptmod_ring *ring, enum ptmod_cause cause, bool wake)
+{
+	span_select(ring, current, ptmod_task_find(ring->trace, current));
+	if (!ring->task && ptmod_follows_tasks(ring->trace))
+		ring->vcpu.identity = NULL;
+	span_continue(ring, cause, wake);
+	span_leave(ring);
+}
+
+/* Something changed that may begin or end a span. */
+void ptmod_span_update(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	span_stop(ring);
+	span_review(ring, cause, false);
+}
+
+/* Likewise, and wake the reader. */
+void ptmod_span_flush(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	span_stop(ring);
+	span_review(ring, cause, true);
+}
+
+/* What follows does not belong in the open span. */
+void ptmod_span_split(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	span_stop(ring);
+	if (ring->open)
+		span_end(ring, cause);
+	ring->in_gap = false;
+	span_review(ring, cause, false);
+}
+
+void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu)
+{
+	span_stop(ring);
+	if (ring->open)
+		span_end(ring, PTMOD_CAUSE_VM);
+	ring->vcpu = *vcpu;
+	span_review(ring, PTMOD_CAUSE_VM, false);
+}
+
+/* Serve a PMI, or a trigger that fired on this CPU. Unlike the rest, this is safe in an NMI. */
+void ptmod_span_interrupt(struct ptmod_ring *ring)
+{
+	if (READ_ONCE(ring->busy)) {
+		WRITE_ONCE(ring->deferred, true);
+		return;
+	}
+	do {
+		span_enter(ring);
+		WRITE_ONCE(ring->deferred, false);
+		if (ring->open || ring->trigger_due) {
+			span_pause(ring);
+			span_continue(ring, PTMOD_CAUSE_REQUEST, false);
+		}
+		barrier();
+		WRITE_ONCE(ring->busy, false);
+	} while (READ_ONCE(ring->deferred));
+}
+
+/* Return: whether @task, which is current, has to wait. It is not traced while it does. */
+bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task)
+{
+	bool was_held = task->paused & PTMOD_PAUSED_HELD;
+
+	span_stop(ring);
+	ptmod_ring_refill(ring, false);
+	task->paused &= ~PTMOD_PAUSED_HELD;
+	if (!task->paused && span_must_wait(ring)) {
+		task->paused = PTMOD_PAUSED_HELD;
+		if (!was_held)
+			WRITE_ONCE(ring->control->holds, ++ring->holds);
+	}
+	span_review(ring, PTMOD_CAUSE_HOLD, false);
+	return task->paused & PTMOD_PAUSED_HELD;
+}
+
+/* Leave the hardware alone from now on. */
+void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	bool in_use = !ring->blocked && READ_ONCE(ring->trace->started);
+
+	span_stop(ring);
+	if (in_use && (cause == PTMOD_CAUSE_SUSPEND || cause == PTMOD_CAUSE_SHUTDOWN)) {
+		if (!ring->selected) {
+			ring->pid = PTMOD_PID_UNKNOWN;
+			ring->tid = PTMOD_PID_UNKNOWN;
+		}
+		span_lose(ring, cause);
+	} else if (ring->open) {
+		span_end(ring, cause);
+	}
+	ring->blocked = cause;
+	ptmod_ring_refill(ring, true);
+	span_leave(ring);
+}
+
+/* The hardware is ours, and its MSRs hold anything. */
+void ptmod_span_unblock(struct ptmod_ring *ring)
+{
+	span_enter(ring);
+	if (ring->trace->ctl & RTIT_CTL_CR3EN)
+		wrmsrq(MSR_IA32_RTIT_CR3_MATCH, ring->trace->config.cr3);
+	ring->topa.moved = true;
+	ring->filter_changed = true;
+	ring->blocked = PTMOD_CAUSE_NONE;
+	span_review(ring, PTMOD_CAUSE_HOTPLUG, false);
+}
