@@ -13,7 +13,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototy
 BASE_CFLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DPTMOD_VERSION='"$(VERSION)"' $(WARNINGS)
 PUBLIC_INCLUDES := -Ilib/include
 PRIVATE_INCLUDES := $(PUBLIC_INCLUDES) -Ilib -I.
-LIBS := -lipt -lZydis -ldw -lelf -lzstd -lm -pthread
+LIBS := -lipt -lZydis -ldw -lelf -lzstd -liberty -lm -pthread
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))

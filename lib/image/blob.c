@@ -97,8 +97,10 @@ static bool load_piece(struct blob *blob, uint64_t piece)
 	state = blob->pieces[piece];
 	if (state == PIECE_UNREAD) {
 		state = PIECE_READ;
-		if (blob->read(blob->arg, blob->file, offset, blob->bytes + offset, size))
+		if (blob->read(blob->arg, blob->file, offset, blob->bytes + offset, size)) {
 			state = PIECE_DAMAGED;
+			__atomic_store_n(&blob->damaged, true, __ATOMIC_RELAXED);
+		}
 		__atomic_store_n(&blob->pieces[piece], state, __ATOMIC_RELEASE);
 	}
 	pthread_mutex_unlock(&blob->lock);

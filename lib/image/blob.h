@@ -15,6 +15,7 @@ struct blob {
 
 	/* Only of a stored file. */
 	uint8_t *pieces; /* the state of each */
+	bool damaged; /* a piece that was asked for is */
 	pthread_mutex_t lock;
 	image_read_fn *read;
 	void *arg;

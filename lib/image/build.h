@@ -8,6 +8,7 @@
 
 /* Files in a recording are stored, and read back, in aligned pieces of this size. */
 #define IMAGE_PIECE_SIZE (256 << 10)
+#define IMAGE_MAX_FILE (4ull << 30)
 
 /* Reads the piece at @offset of stored file number @file. Threads may call it at once. */
 typedef int image_read_fn(void *arg, uint64_t file, uint64_t offset, void *to, size_t size);
@@ -24,5 +25,9 @@ int image_add_kcore(struct image *image, const char *directory, struct ptmod_err
 int image_commit(struct image *image, struct ptmod_error *err);
 
 uint32_t image_nr_objects(const struct image *image);
+
+/* What the path of a map says that it is. */
+bool is_anonymous(const char *path);
+bool is_jitdump(const char *path);
 
 #endif

@@ -37,6 +37,15 @@ void image_destroy(struct image *image)
 	vec_free(&image->objects);
 	vec_free(&image->mappings);
 	vec_free(&image->given);
+	vec_free(&image->jitdumps);
+	histories_free(&image->maps);
+	histories_free(&image->jit);
+	histories_free(&image->pokes);
+	histories_free(&image->births);
+	histories_free(&image->switches);
+	histories_free(&image->monotonic);
+	map_free(&image->stored);
+	map_free(&image->build_ids);
 	map_free(&image->object_index);
 	map_free(&image->mapping_index);
 	map_free(&image->given_keys);
@@ -59,22 +68,130 @@ int image_too_many(const struct image *image, const char *what, size_t limit,
 			 ptmod_trace_info(image->trace)->name, limit, what);
 }
 
-int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
+int image_place(struct image *image, struct histories *layers, const struct sideband *record,
+		uint32_t mapping, const uint8_t *bytes)
 {
-	(void)image, (void)record, (void)err;
-	return 0;
+	struct placement *placement =
+		placement_create(image, record->map.address, record->map.size, mapping);
+	struct moment moment = { record->tsc, ++image->order, .pointer = placement };
+
+	if (!placement)
+		return -ENOMEM;
+	placement->bytes = bytes;
+	image->changed = true;
+	return histories_add(layers, record->pid, moment);
 }
 
-int image_add_kcore(struct image *image, const char *directory, struct ptmod_error *err)
+static int remember(struct map *map, uint64_t key1, uint64_t key2, const void *value)
 {
-	(void)image, (void)directory, (void)err;
-	return 0;
+	uint64_t *slot = value ? map_insert(map, key1, key2) : NULL;
+
+	if (slot)
+		*slot = (uintptr_t)value;
+	return slot ? 0 : -ENOMEM;
+}
+
+static int add_stored(struct image *image, const struct sideband *record)
+{
+	struct stored_file file = { record->file.number, record->file.size, NULL };
+
+	if (record->name)
+		file.problem = pool_intern(&image->pool, record->name, strlen(record->name));
+	return remember(&image->stored, record->file.owner, record->file.role,
+			pool_copy(&image->pool, &file, sizeof(file)));
+}
+
+const struct stored_file *image_stored(const struct image *image, uint64_t owner,
+				       enum sideband_role role)
+{
+	const uint64_t *slot = map_find(&image->stored, owner, role);
+
+	return slot ? (const struct stored_file *)(uintptr_t)*slot : NULL;
+}
+
+static int add_build_id(struct image *image, const struct sideband *record)
+{
+	struct build_id id = build_id_from(record->bytes, record->nr_bytes);
+	const char *path = record->name ? record->name : "";
+
+	return remember(&image->build_ids, (uintptr_t)pool_intern(&image->pool, path, strlen(path)),
+			0, pool_copy(&image->pool, &id, sizeof(id)));
+}
+
+static int add_switch(struct image *image, const struct sideband *record)
+{
+	struct moment moment = { record->tsc, ++image->order, .number = (uint32_t)record->tid };
+
+	moment.number |= (uint64_t)(uint32_t)record->pid << 32;
+	return histories_add(&image->switches, record->cpu, moment);
+}
+
+int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
+{
+	int ret = 0;
+
+	switch (record->type) {
+	case SIDEBAND_MAP:
+		return process_add_map(image, record, err);
+	case SIDEBAND_FORK:
+	case SIDEBAND_EXEC:
+		return process_add_birth(image, record, err);
+	case SIDEBAND_KSYMBOL:
+	case SIDEBAND_CODE:
+		return named_add_code(image, record, err);
+	case SIDEBAND_TEXT_POKE:
+		return named_add_poke(image, record, err);
+	case SIDEBAND_SWITCH:
+		ret = add_switch(image, record);
+		break;
+	case SIDEBAND_BUILD_ID:
+		ret = add_build_id(image, record);
+		break;
+	case SIDEBAND_FILE:
+		ret = add_stored(image, record);
+		break;
+	case SIDEBAND_MONOTONIC:
+		ret = histories_add(&image->monotonic, 0,
+				    (struct moment){ record->count, .number = record->tsc });
+		break;
+	default:
+		break;
+	}
+	return ret ? error_nomem(err) : 0;
+}
+
+/* Records come in any order, so what they say of an object is put together only now. */
+static void complete_object(struct image *image, struct object *object)
+{
+	const struct stored_file *file = image_stored(image, object->stored, SIDEBAND_ROLE_CODE);
+	const char *path = object->public.path;
+	const uint64_t *id;
+
+	if (object->stored && file && !file->problem)
+		object->public.stored_bytes = file->size;
+	if (object->is_32_bit && !strcmp(path, "[vdso]"))
+		path = pool_intern(&image->pool, "[vdso32]", strlen("[vdso32]"));
+	id = map_find(&image->build_ids, (uintptr_t)path, 0);
+	if (id && !object->public.build_id_size && !object->loaded[OBJECT_CODE])
+		object_set_build_id(object, (const struct build_id *)(uintptr_t)*id);
 }
 
 int image_commit(struct image *image, struct ptmod_error *err)
 {
-	(void)image, (void)err;
-	return 0;
+	int ret = 0;
+
+	vec_for_each(object, &image->objects)
+		complete_object(image, *object);
+	histories_sort(&image->monotonic);
+	histories_sort(&image->switches);
+	vec_for_each(dump, &image->jitdumps)
+		ret = ret ? ret : jitdump_read(image, dump, err);
+	image->jitdumps.len = 0;
+	if (ret || !image->changed)
+		return ret;
+	image->changed = false;
+	image->generation++;
+	return process_commit(image, err);
 }
 
 uint32_t image_nr_objects(const struct image *image)
@@ -99,8 +216,14 @@ void image_resolve(struct image *image, const struct image_query *query,
 		.vcpu = -1,
 		.valid_until = UINT64_MAX,
 	};
+	process_resolve(image, query, context);
+	if (!image->given.len)
+		return;
 	pthread_mutex_lock(&image->lock);
 	given = given_space(image, query);
 	pthread_mutex_unlock(&image->lock);
-	context->spaces[0] = context->spaces[1] = given ? given->number : SPACE_EMPTY;
+	for (size_t half = 0; given && half < 2; half++) {
+		if (context->spaces[half] == SPACE_EMPTY)
+			context->spaces[half] = given->number;
+	}
 }

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "image/lines.h"
+#include "image/functions.h"
 #include "image/space.h"
 
 struct object *object_create(struct image *image, enum ptmod_object_kind kind, const char *path,
@@ -34,6 +36,9 @@ struct object *object_create(struct image *image, enum ptmod_object_kind kind, c
 
 void object_destroy(struct object *object)
 {
+	object_free_dwarf(object);
+	functions_free(object->functions);
+	vec_free(&object->lines);
 	elf_file_close(&object->debug);
 	elf_file_close(&object->file);
 	vec_free(&object->segments);
@@ -66,13 +71,15 @@ static int read_segments(struct object *object)
 
 	if (!object->file.elf)
 		return vec_push(&object->segments,
-				(struct segment){ object->base, 0, file_size, true });
-	for (size_t i = 0; elf_file_segment(&object->file, i, &header); i++) {
+				(struct segment){ object->base, 0, file_size, true, false });
+	for (size_t i = 0; i < OBJECT_MAX_SEGMENTS && elf_file_segment(&object->file, i, &header);
+	     i++) {
 		struct segment segment = {
 			.address = header.p_vaddr,
 			.offset = header.p_offset,
 			.size = min_u64(header.p_filesz, file_size - header.p_offset),
 			.executable = header.p_flags & PF_X,
+			.writable = header.p_flags & PF_W,
 		};
 
 		if (header.p_type == PT_LOAD && segment.size && segment.offset < file_size &&
@@ -84,13 +91,24 @@ static int read_segments(struct object *object)
 
 static void load_code(struct object *object)
 {
-	if (object->file.blob.bytes && read_segments(object))
+	if (!object->file.blob.bytes && !object->problem)
+		object_locate(object);
+	if (object->file.blob.bytes && !object->segments.len && read_segments(object))
 		object->problem = "there is not enough memory for its segments; raise the limit";
 }
 
 void object_load_code(struct object *object)
 {
 	object_load(object, OBJECT_CODE, load_code);
+}
+
+const struct segment *object_segment(const struct object *object, uint64_t address)
+{
+	vec_for_each(segment, &object->segments) {
+		if (address - segment->address < segment->size)
+			return segment;
+	}
+	return NULL;
 }
 
 int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct ptmod_error *err)

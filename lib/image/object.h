@@ -8,10 +8,11 @@
 
 #define IMAGE_MAX_OBJECTS (1 << 18)
 #define IMAGE_MAX_MAPPINGS (2 << 20)
+#define OBJECT_MAX_SEGMENTS 4096
 
 struct segment {
 	uint64_t address, offset, size;
-	bool executable;
+	bool executable, writable;
 };
 
 /* The parts of an object that are loaded on first use. */
@@ -28,6 +29,7 @@ struct object {
 	struct ptmod_object public;
 	struct image *image;
 	uint64_t stored; /* the number of its file in the recording, or 0 */
+	uint64_t inode; /* if known */
 	uint64_t base; /* the address of its first byte, if it has no headers */
 	int32_t pid; /* the first process that had it */
 	bool is_32_bit; /* it lay below 4 GiB; tells the two vdsos apart */
@@ -42,7 +44,8 @@ struct object {
 	VEC(struct segment) segments;
 	struct elf_file debug; /* a separate debug file, or a text file of names */
 	struct functions *functions;
-	struct lines *lines;
+	struct dwarf *dwarf;
+	VEC(struct ptmod_line) lines;
 };
 
 struct mapping {
@@ -65,6 +68,19 @@ void object_load(struct object *object, enum object_part part, void (*load)(stru
 
 /* Finds the object's file, unless its blob is set, and reads its segments. */
 void object_load_code(struct object *object);
+
+/* Sets the object's blob, or else its problem. */
+void object_locate(struct object *object);
+
+/* Opens object->debug, if there is such a file. */
+void object_load_debug_file(struct object *object);
+
+/* Opens what the recording holds in that role for @owner: false if nothing. */
+bool object_open_stored(struct object *object, struct blob *blob, uint64_t owner,
+			enum sideband_role role);
+
+/* The segment that holds @address, or NULL. */
+const struct segment *object_segment(const struct object *object, uint64_t address);
 
 void object_set_build_id(struct object *object, const struct build_id *id);
 

@@ -2,6 +2,9 @@
 /* Finding the code at an address and a time in one space. */
 #include "image/space.h"
 
+/* Generations of fork without exec, each of which maps code of its own. */
+#define MAX_ANCESTORS 1024
+
 struct space *space_create(struct image *image)
 {
 	struct space *space;
@@ -63,7 +66,7 @@ static const struct moment *find_inherited(const struct lookup *lookup, struct s
 {
 	const struct moment *found = NULL;
 
-	for (; !found && space->parent; space = space->parent)
+	for (int i = 0; i < MAX_ANCESTORS && !found && space->parent; i++, space = space->parent)
 		found = search(lookup, layer_of(space->parent, jit), space->fork_tsc).now;
 	return found;
 }
@@ -113,7 +116,7 @@ static const uint8_t *apply_pokes(const struct lookup *lookup, struct space *spa
 	if (hit.now && hit.now->tsc >= code->valid_from) {
 		poke = hit.now->pointer;
 		bytes = poke->bytes + (lookup->ip - poke->first);
-	} else if (hit.next && hit.next->tsc < code->valid_until) {
+	} else if (bytes && hit.next && hit.next->tsc < code->valid_until) {
 		poke = hit.next->pointer;
 		bytes = poke->bytes + (poke->last - poke->first + 1) + (lookup->ip - poke->first);
 	}
@@ -126,10 +129,13 @@ static const uint8_t *find_bytes(const struct lookup *lookup, struct space *spac
 	const struct moment *placed = find_placed(lookup, space, false);
 	const uint8_t *bytes = placed ? bytes_of(lookup, placed) : NULL;
 
-	if (bytes)
-		return apply_pokes(lookup, space, bytes);
-	placed = find_placed(lookup, space, true);
-	return placed ? bytes_of(lookup, placed) : NULL;
+	if (!bytes) {
+		placed = find_placed(lookup, space, true);
+		bytes = placed ? bytes_of(lookup, placed) : NULL;
+	}
+	return lookup->code->mapping && space->pokes.nr_moments ?
+		       apply_pokes(lookup, space, bytes) :
+		       bytes;
 }
 
 int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,

@@ -28,6 +28,17 @@ struct given_code {
 	uint64_t vmcs, cr3;
 };
 
+struct jitdump {
+	struct object *object;
+	uint64_t tsc; /* when it was mapped */
+};
+
+/* A file in the recording. */
+struct stored_file {
+	uint64_t number, size;
+	const char *problem; /* why it is not there after all */
+};
+
 struct image {
 	const struct ptmod_trace *trace;
 	const char *sysroot; /* or NULL */
@@ -45,6 +56,15 @@ struct image {
 	VEC(struct mapping *) mappings; /* number 1 is the first */
 	struct map object_index, mapping_index;
 
+	struct map stored; /* by owner and role */
+	struct map build_ids; /* by interned path */
+
+	/* These are by pid, but for the switches, which are by CPU. */
+	struct histories maps, jit, pokes, births, switches;
+	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
+	VEC(struct jitdump) jitdumps; /* that the next commit reads */
+	bool changed;
+
 	VEC(struct given_code) given;
 	struct map given_keys; /* the VMCS and CR3 values that code is bound to */
 	struct map given_spaces;
@@ -59,6 +79,27 @@ struct placement *placement_create(struct image *image, uint64_t address, uint64
 
 int image_too_many(const struct image *image, const char *what, size_t limit,
 		   struct ptmod_error *err);
+
+/* Puts a mapping, or @bytes that outlive the image, in the layer of @record's process. */
+int image_place(struct image *image, struct histories *layers, const struct sideband *record,
+		uint32_t mapping, const uint8_t *bytes);
+
+const struct stored_file *image_stored(const struct image *image, uint64_t owner,
+				       enum sideband_role role);
+
+/* process.c */
+int process_add_map(struct image *image, const struct sideband *record, struct ptmod_error *err);
+int process_add_birth(struct image *image, const struct sideband *record, struct ptmod_error *err);
+int process_commit(struct image *image, struct ptmod_error *err);
+void process_resolve(struct image *image, const struct image_query *query,
+		     struct image_context *context);
+
+/* named.c: code that comes with its name and bytes, and patches to it */
+int named_add_code(struct image *image, const struct sideband *record, struct ptmod_error *err);
+int named_add_poke(struct image *image, const struct sideband *record, struct ptmod_error *err);
+
+/* jitdump.c */
+int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_error *err);
 
 /* The space of the code that the user gave. Call it with the lock held. */
 struct space *given_space(struct image *image, const struct image_query *query);

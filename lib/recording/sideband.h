@@ -42,12 +42,34 @@ enum sideband_type {
 	SIDEBAND_SETUP = 18, /* @bytes is the struct ptmod_cpu of set-up number @count */
 	SIDEBAND_MONOTONIC = 19, /* CLOCK_MONOTONIC was @count ns */
 	SIDEBAND_CODE = 20, /* @bytes are the function @name of @pid, at @map */
-	SIDEBAND_NAMES = 21, /* @map.object is a perf map of @pid, or the kernel's kallsyms */
+	SIDEBAND_FILE = 21, /* @file is stored in the recording, unless @name says why not */
 	SIDEBAND_GUEST_PAGE = 22, /* @page of the VMM @pid's guest; @bytes, the first time */
+	SIDEBAND_STREAM = 23, /* stream number @count is that of @cpu */
+};
+
+/* What a stored file is to its owner. */
+enum sideband_role {
+	SIDEBAND_ROLE_CODE, /* it is its own owner */
+	SIDEBAND_ROLE_DEBUG, /* the separate debug file; for kernel code, its lines of kallsyms */
+	SIDEBAND_ROLE_SHARED_DEBUG, /* DWARF that dwz moved out of it */
+	SIDEBAND_ROLE_PERF_MAP, /* the owner is a pid */
+};
+
+/* How a vCPU translates addresses. */
+enum sideband_paging {
+	SIDEBAND_PAGING_NONE,
+	SIDEBAND_PAGING_32,
+	SIDEBAND_PAGING_32_PSE, /* with 4 MiB pages */
+	SIDEBAND_PAGING_PAE,
+	SIDEBAND_PAGING_4_LEVEL,
+	SIDEBAND_PAGING_5_LEVEL,
+	SIDEBAND_PAGING_NESTED, /* it runs a guest of its own, whose memory cannot be found */
 };
 
 /* A map that was read from /proc. Its file is stored only if the process turns out to run. */
 #define SIDEBAND_EXISTING 0x1
+/* A map of constants, not of code. */
+#define SIDEBAND_DATA 0x2
 
 struct sideband {
 	uint16_t type; /* enum sideband_type */
@@ -74,14 +96,21 @@ struct sideband {
 		/* guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset */
 		struct {
 			uint64_t id, tsc_offset, tsc_ratio;
+			uint64_t vm; /* tells the VMs of one trace apart */
+			uint64_t paging; /* enum sideband_paging */
 		} vcpu;
 		/* A slot replaces those that it overlaps; @host_address 0 only removes them. */
 		struct {
-			uint64_t guest_address, size, host_address;
+			uint64_t guest_address, size, host_address, vm;
 		} slot;
 		struct {
-			uint64_t address, cr3, content, flags;
+			uint64_t address, cr3, paging, vm;
+			uint64_t content; /* a number for its bytes; 0 if it could not be read */
 		} page;
+		struct {
+			uint64_t number, size, owner;
+			uint64_t role; /* enum sideband_role */
+		} file;
 		uint64_t count;
 		int32_t status; /* as from wait() */
 		uint64_t words[5];

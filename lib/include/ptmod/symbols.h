@@ -47,6 +47,7 @@ struct ptmod_mapping {
 
 #define PTMOD_FUNCTION_PLT 0x1 /* a stub, named as "puts@plt" */
 #define PTMOD_FUNCTION_COLD 0x2 /* a part split off another, named as "main.cold" */
+#define PTMOD_FUNCTION_UNNAMED 0x4 /* known from unwind tables alone, named as "gzip+0x4a20" */
 
 /* Each function has one of these, so its pointer can serve as a key. Aliases count as one. */
 struct ptmod_function {
@@ -78,6 +79,7 @@ struct ptmod_bytes {
 	const uint8_t *bytes;
 	uint64_t address, size;
 	uint64_t offset; /* in the file */
+	bool writable; /* the program may have changed these bytes */
 };
 
 /* Each returns NULL past the last. Objects count from 0, and mappings from 1. */

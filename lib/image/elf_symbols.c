@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Symbols from an ELF file's tables, and bounds from its unwind entries. */
+#include "image/functions.h"
+
+#define DWARF_64_BIT_LENGTH 0xffffffff
+
+static enum symbol_rank rank_of(const GElf_Sym *entry)
+{
+	if (GELF_ST_TYPE(entry->st_info) == STT_NOTYPE)
+		return RANK_LABEL;
+	if (GELF_ST_TYPE(entry->st_info) == STT_GNU_IFUNC)
+		return RANK_RESOLVER;
+	if (GELF_ST_BIND(entry->st_info) == STB_LOCAL)
+		return RANK_LOCAL;
+	return GELF_ST_BIND(entry->st_info) == STB_WEAK ? RANK_WEAK : RANK_GLOBAL;
+}
+
+/* The end of the code section that holds the symbol; 0 if it is in none. */
+static uint64_t code_limit(struct elf_file *file, const GElf_Sym *entry)
+{
+	int type = GELF_ST_TYPE(entry->st_info);
+	GElf_Shdr header;
+
+	if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE)
+		return 0;
+	if (!entry->st_shndx || entry->st_shndx >= SHN_LORESERVE ||
+	    !gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &header) ||
+	    !(header.sh_flags & SHF_EXECINSTR))
+		return 0;
+	return header.sh_addr + header.sh_size;
+}
+
+static int read_table(struct symbols *symbols, struct elf_file *file, const char *table)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_file_data(file, elf_file_section(file, table, &header));
+	GElf_Sym entry;
+
+	if (!data || !elf_file_data(file, elf_getscn(file->elf, header.sh_link)))
+		return 0;
+	for (int i = 1; gelf_getsym(data, i, &entry); i++) {
+		struct symbol symbol = {
+			.address = entry.st_value,
+			.size = entry.st_size,
+			.limit = code_limit(file, &entry),
+			.rank = rank_of(&entry),
+		};
+
+		if (symbol.limit <= symbol.address)
+			continue;
+		symbol.name = elf_strptr(file->elf, header.sh_link, entry.st_name);
+		if (symbol.name && *symbol.name && symbols_add(symbols, symbol))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static bool is_code(const struct object *object, uint64_t address, uint64_t size)
+{
+	const struct segment *segment = object_segment(object, address);
+
+	return segment && segment->executable &&
+	       size <= segment->size - (address - segment->address);
+}
+
+/*
+ * An entry is its length, the distance back to its CIE, its start and its size. On x86 every
+ * compiler writes the last two in 4 bytes, relative to themselves; others fail is_code().
+ */
+static int read_unwind_entries(struct symbols *symbols, struct object *object)
+{
+	GElf_Shdr header;
+	Elf_Data *data =
+		elf_file_data(&object->file, elf_file_section(&object->file, ".eh_frame", &header));
+	uint32_t words[4];
+
+	for (uint64_t at = 0; data && at + sizeof(words) <= data->d_size; at += 4ull + words[0]) {
+		struct symbol symbol = { 0 };
+
+		memcpy(words, (const uint8_t *)data->d_buf + at, sizeof(words));
+		if (words[0] == DWARF_64_BIT_LENGTH)
+			break;
+		symbol.address = header.sh_addr + at + 8 + (int32_t)words[2];
+		symbol.size = words[3];
+		if (words[0] && words[1] && symbol.size &&
+		    is_code(object, symbol.address, symbol.size) && symbols_add(symbols, symbol))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int symbols_from_elf(struct symbols *symbols, struct object *object)
+{
+	int ret = read_table(symbols, &object->file, ".symtab");
+
+	if (!ret && !symbols->all.len)
+		ret = read_table(symbols, &object->debug, ".symtab");
+	if (!ret)
+		ret = read_table(symbols, &object->file, ".dynsym");
+	return ret ? ret : read_unwind_entries(symbols, object);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* An object's table of functions, and the sources that fill it. */
+#ifndef PTMOD_IMAGE_FUNCTIONS_H
+#define PTMOD_IMAGE_FUNCTIONS_H
+
+#include "image/object.h"
+
+#define OBJECT_MAX_SYMBOLS (4 << 20)
+
+/* Of several names for one address, the highest is shown. */
+enum symbol_rank {
+	RANK_LABEL,
+	RANK_RESOLVER,
+	RANK_LOCAL,
+	RANK_WEAK,
+	RANK_GLOBAL,
+	RANK_PLT,
+};
+
+struct symbol {
+	const char *name; /* lives as long as the object; NULL if only its bounds are known */
+	uint64_t address;
+	uint64_t size; /* 0 if unknown: it then runs up to the next, or to @limit */
+	uint64_t limit;
+	uint32_t order;
+	uint8_t rank; /* enum symbol_rank */
+};
+
+struct symbols {
+	VEC(struct symbol) all;
+};
+
+/* Past the limit, symbols are dropped. 0 or -ENOMEM. */
+int symbols_add(struct symbols *symbols, struct symbol symbol);
+
+/* The sources. */
+int symbols_from_elf(struct symbols *symbols, struct object *object);
+int symbols_from_plt(struct symbols *symbols, struct object *object);
+int symbols_from_kallsyms(struct symbols *symbols, struct object *object);
+int symbols_from_perf_map(struct symbols *symbols, struct object *object);
+
+/* Adds a function above all that the object has. A @name of NULL gives -ENOMEM. */
+int functions_append(struct object *object, const char *name, uint64_t address, uint64_t size);
+
+const struct ptmod_function *functions_at(struct object *object, uint64_t address);
+const struct ptmod_function *functions_get(struct object *object, size_t index);
+
+/* Adds those called @name to the @count found so far, and returns the new count. */
+size_t functions_find(struct object *object, const char *name, const struct ptmod_function **found,
+		      size_t max, size_t count);
+
+void functions_free(struct functions *functions);
+
+/* The name to show for @symbol: that itself, or a string in @pool. */
+const char *demangle(struct pool *pool, const char *symbol);
+
+#endif

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * perf's jitdump files. The file is the object, and each function in it is a mapping of its own,
+ * so a function's address is its offset in the file.
+ */
+#include <fnmatch.h>
+
+#include "image/functions.h"
+#include "image/space.h"
+#include "recording/reader.h"
+
+#define JITDUMP_MAGIC 0x4a695444
+#define JITDUMP_TIME_IS_TSC 0x1
+
+enum {
+	JIT_LOAD,
+	JIT_MOVE,
+	JIT_DEBUG_INFO
+};
+
+struct jit_header {
+	uint32_t magic, version, size, machine, pad, pid;
+	uint64_t time, flags;
+};
+
+struct jit_record {
+	uint32_t kind, size;
+	uint64_t time;
+};
+
+/* The name and the code follow. */
+struct jit_load {
+	uint32_t pid, tid;
+	uint64_t vma, address, size, index;
+};
+
+struct jit_move {
+	uint32_t pid, tid;
+	uint64_t vma, old_address, address, size, index;
+};
+
+/* Each is followed by the name of its file. */
+struct jit_line {
+	uint64_t address;
+	uint32_t line, discriminator;
+};
+
+struct jit_reader {
+	const struct jitdump *dump;
+	struct object *object;
+	struct jit_header header;
+	struct map loads; /* the mapping of each function, by its index */
+	const uint8_t *lines, *lines_end; /* that belong to the next function */
+	struct ptmod_error *err;
+};
+
+bool is_jitdump(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash && !fnmatch("jit-[0-9]*.dump", slash + 1, 0);
+}
+
+static uint64_t scale(uint64_t value, uint64_t times, uint64_t over)
+{
+	return over ? (unsigned __int128)value * times / over : 0;
+}
+
+/* Between two readings of both clocks. perf takes none; there the file's mmap has to do. */
+static uint64_t time_to_tsc(const struct jit_reader *reader, uint64_t time)
+{
+	const struct image *image = reader->object->image;
+	const struct history *readings = histories_find(&image->monotonic, 0);
+	const struct moment *before, *after;
+
+	if (reader->header.flags & JITDUMP_TIME_IS_TSC)
+		return reader->dump->tsc || readings ? time : 0;
+	if (!readings || readings->moments.len < 2)
+		return reader->dump->tsc + scale(time - min_u64(time, reader->header.time),
+						 ptmod_trace_info(image->trace)->tsc_hz,
+						 1000000000);
+	before = history_at(readings, time, NULL);
+	if (time < before->tsc)
+		return 0;
+	if (before == &readings->moments.at[readings->moments.len - 1])
+		before--;
+	after = before + 1;
+	return before->number +
+	       scale(time - before->tsc, after->number - before->number, after->tsc - before->tsc);
+}
+
+static int place(struct jit_reader *reader, uint64_t time, uint64_t address, uint64_t size,
+		 uint64_t offset)
+{
+	struct object *object = reader->object;
+	struct sideband placed = {
+		.pid = object->pid,
+		.tsc = time_to_tsc(reader, time),
+		.map = { .address = address, .size = size },
+	};
+	struct ptmod_mapping mapping = {
+		.object = &object->public,
+		.first = address,
+		.last = address + min_u64(size - 1, ~address),
+		.offset = offset,
+		.pid = object->pid,
+		.vm = -1,
+	};
+	int number = mapping_add(object->image, &mapping, reader->err);
+
+	if (number > 0 && image_place(object->image, &object->image->jit, &placed, number, NULL))
+		return error_nomem(reader->err);
+	return number;
+}
+
+static int add_lines(struct jit_reader *reader, const struct jit_load *load, uint64_t offset)
+{
+	const uint8_t *at = reader->lines, *end = reader->lines_end;
+	struct object *object = reader->object;
+	size_t first = object->lines.len;
+
+	reader->lines = NULL;
+	while (at && end - at > (ptrdiff_t)sizeof(struct jit_line)) {
+		const char *file = (const char *)at + sizeof(struct jit_line);
+		size_t length = strnlen(file, end - (const uint8_t *)file);
+		struct ptmod_line line = { .statement = true };
+		struct jit_line entry;
+
+		memcpy(&entry, at, sizeof(entry));
+		at += min_u64(end - at, sizeof(entry) + length + 1);
+		if (entry.address - load->address >= load->size)
+			continue;
+		line.address = offset + (entry.address - load->address);
+		line.size = offset + load->size - line.address;
+		line.line = entry.line;
+		line.file = pool_intern(&object->pool, file, length);
+		if (object->lines.len > first) {
+			struct ptmod_line *before = &object->lines.at[object->lines.len - 1];
+
+			if (line.address <= before->address)
+				continue;
+			before->size = line.address - before->address;
+		}
+		if (!line.file || vec_push(&object->lines, line))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int read_load(struct jit_reader *reader, uint64_t time, const uint8_t *body, size_t size)
+{
+	const char *name = (const char *)body + sizeof(struct jit_load);
+	struct object *object = reader->object;
+	struct jit_load load;
+	uint64_t offset, *slot;
+	size_t length;
+	int number;
+
+	if (size <= sizeof(load))
+		return 0;
+	memcpy(&load, body, sizeof(load));
+	length = strnlen(name, size - sizeof(load));
+	if (!load.size || load.size >= size - sizeof(load) - length)
+		return 0;
+	offset = (const uint8_t *)name + length + 1 - object->file.blob.bytes;
+	number = place(reader, time, load.address, load.size, offset);
+	if (number < 0)
+		return number;
+	slot = map_insert(&reader->loads, load.index, 0);
+	if (!slot || functions_append(object, name, offset, load.size) ||
+	    add_lines(reader, &load, offset))
+		return error_nomem(reader->err);
+	*slot = number;
+	return 0;
+}
+
+static int read_move(struct jit_reader *reader, uint64_t time, const uint8_t *body, size_t size)
+{
+	const struct ptmod_mapping *old;
+	struct jit_move move;
+	const uint64_t *slot;
+	int number;
+
+	if (size < sizeof(move))
+		return 0;
+	memcpy(&move, body, sizeof(move));
+	slot = map_find(&reader->loads, move.index, 0);
+	if (!slot)
+		return 0;
+	old = mapping_get(reader->object->image, *slot);
+	number = place(reader, time, move.address, old->last - old->first + 1, old->offset);
+	return number < 0 ? number : 0;
+}
+
+/* A program that was killed leaves its last record cut; that is no error. */
+static int read_records(struct jit_reader *reader)
+{
+	struct blob *blob = &reader->object->file.blob;
+	struct jit_record record;
+	int ret = 0;
+
+	for (uint64_t at = reader->header.size; !ret; at += record.size) {
+		const uint8_t *bytes = blob_get(blob, at, sizeof(record));
+		size_t size;
+
+		if (!bytes)
+			break;
+		memcpy(&record, bytes, sizeof(record));
+		if (record.size < sizeof(record) || !blob_get(blob, at, record.size))
+			break;
+		bytes += sizeof(record);
+		size = record.size - sizeof(record);
+		if (record.kind == JIT_LOAD) {
+			ret = read_load(reader, record.time, bytes, size);
+		} else if (record.kind == JIT_MOVE) {
+			ret = read_move(reader, record.time, bytes, size);
+		} else if (record.kind == JIT_DEBUG_INFO && size > 2 * sizeof(uint64_t)) {
+			reader->lines = bytes + 2 * sizeof(uint64_t); /* after address and count */
+			reader->lines_end = bytes + size;
+		}
+	}
+	return ret;
+}
+
+int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_error *err)
+{
+	struct jit_reader reader = { .dump = dump, .object = dump->object, .err = err };
+	struct object *object = dump->object;
+	const uint8_t *header;
+	int ret;
+
+	object_load_code(object);
+	object->loaded[OBJECT_FUNCTIONS] = true;
+	header = blob_get(&object->file.blob, 0, sizeof(reader.header));
+	if (header)
+		memcpy(&reader.header, header, sizeof(reader.header));
+	if (object->problem) {
+		trace_warn(image->trace, "%s", object->problem);
+		return 0;
+	}
+	if (reader.header.magic != JITDUMP_MAGIC || reader.header.size < sizeof(reader.header)) {
+		trace_warn(image->trace, "%s is not a jitdump file, so its code cannot be decoded",
+			   object->public.path);
+		return 0;
+	}
+	ret = read_records(&reader);
+	map_free(&reader.loads);
+	return ret;
+}

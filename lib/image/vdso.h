@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+#ifndef PTMOD_IMAGE_VDSO_H
+#define PTMOD_IMAGE_VDSO_H
+
+#include "image/blob.h"
+
+/* Copies the running kernel's vdso, for 64-bit programs or for 32-bit ones. 0 or -errno. */
+int vdso_copy(struct blob *blob, bool is_32_bit);
+
+#endif
