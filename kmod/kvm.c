@@ -121,6 +121,17 @@ static u32 vm_note(struct ptmod_trace *trace, const struct kvm *kvm, u64 cookie,
 	return vm ? vm - vms->vms + 1 : 0;
 }
 
+/* KVM intercepts changes to these bits, so its copies of the registers have them right. */
+static u16 vcpu_flags(const struct kvm_vcpu *vcpu)
+{
+	return (vcpu->stat.guest_mode ? PTMOD_VM_NESTED : 0) |
+	       (vcpu->arch.cr0 & X86_CR0_PG ? PTMOD_VM_PAGING : 0) |
+	       (vcpu->arch.cr4 & X86_CR4_PSE ? PTMOD_VM_PSE : 0) |
+	       (vcpu->arch.cr4 & X86_CR4_PAE ? PTMOD_VM_PAE : 0) |
+	       (vcpu->arch.cr4 & X86_CR4_LA57 ? PTMOD_VM_LA57 : 0) |
+	       (vcpu->arch.efer & EFER_LMA ? PTMOD_VM_LONG : 0);
+}
+
 static void vcpu_describe(struct kvm_vcpu *vcpu, struct kvm_memslots *slots,
 			  struct ptmod_vcpu *entered)
 {
@@ -130,7 +141,7 @@ static void vcpu_describe(struct kvm_vcpu *vcpu, struct kvm_memslots *slots,
 	entered->vm_cookie = vm_cookie(vcpu->kvm);
 	entered->record.vcpu = vcpu->vcpu_id;
 	entered->record.generation = slots->generation;
-	entered->record.flags = vcpu->stat.guest_mode ? PTMOD_VM_NESTED : 0;
+	entered->record.flags = vcpu_flags(vcpu);
 	entered->record.tsc_offset = vcpu->arch.tsc_offset;
 	entered->record.tsc_ratio = max(ratio, 1ULL);
 	if (ratio > 1)

@@ -388,7 +388,7 @@ enum ptmod_cause {
 	PTMOD_CAUSE_EXEC, /* the new image is mapped, and none of it has run; tid may change */
 	PTMOD_CAUSE_EXIT,
 	PTMOD_CAUSE_RANGES, /* the ranges changed */
-	PTMOD_CAUSE_VM, /* a different vCPU, clock or memory map is about to be entered */
+	PTMOD_CAUSE_VM, /* the vCPU, its clock, paging mode or memory map differs at this entry */
 	PTMOD_CAUSE_FREEZE, /* a trigger; RESUME */
 	PTMOD_CAUSE_HOLD, /* the task waits for the reader; it goes on */
 	PTMOD_CAUSE_RECOVERED, /* BEGIN after a GAP */
@@ -408,6 +408,12 @@ enum ptmod_cause {
 #define PTMOD_PID_UNKNOWN 0xffffffffU
 
 #define PTMOD_VM_NESTED (1U << 0) /* the vCPU runs a guest of its own, whose clock this is */
+/* The vCPU's paging mode. */
+#define PTMOD_VM_PAGING (1U << 1) /* CR0.PG */
+#define PTMOD_VM_PSE (1U << 2) /* CR4.PSE */
+#define PTMOD_VM_PAE (1U << 3) /* CR4.PAE */
+#define PTMOD_VM_LA57 (1U << 4) /* CR4.LA57 */
+#define PTMOD_VM_LONG (1U << 5) /* EFER.LMA */
 
 struct ptmod_record {
 	__u16 type; /* enum ptmod_record_type */
