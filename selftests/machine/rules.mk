@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0
+# The virtual PT machine. It builds its own parts, into its cache.
+
+# Through the environment and unexpanded, so that the shell in the machine gets it as it was typed.
+vm: export PTMOD_VM_COMMAND = $(value CMD)
+vm: export PTMOD_VM_KARGS = $(value KARGS)
+unexport CMD KARGS
+vm: all
+	$(Q)selftests/machine/ptmod-vm $(if $(PROFILE),--profile $(PROFILE)) \
+		$(if $(KERNEL),--kernel $(KERNEL)) $(if $(value KARGS),--kargs "$$PTMOD_VM_KARGS") \
+		$(if $(UNKIND),--unkind $(UNKIND)) $(VMFLAGS) -c "$$PTMOD_VM_COMMAND"
+
+.PHONY: vm
