@@ -107,7 +107,6 @@ struct ptmod_event {
 	uint8_t width;
 	bool resumed;
 	bool guest;
-	bool status; /* a PSB repeats the state; nothing changed */
 	uint64_t offset; /* in the stream */
 	uint64_t ip, to;
 	uint64_t value;

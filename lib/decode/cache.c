@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "decode/cache.h"
+
+#define FIRST_SLOTS 4096u
+#define MAX_NODES (1u << (32 - NODE_ID_SHIFT))
+
+/* Time mostly moves on, so a view that is not among the newest is seldom wanted again. */
+#define VIEWS_SEARCHED 16
+
+static node_id fail(struct cache *cache)
+{
+	cache->failed = true;
+	return 0;
+}
+
+static node_id add_node(struct cache *cache, const struct node *node)
+{
+	size_t size = (cache->nr_nodes + 1ul) * sizeof(*node);
+	node_id id = cache->nr_nodes << NODE_ID_SHIFT;
+
+	if (unlikely(size > cache->nodes.size) &&
+	    (cache->nr_nodes == MAX_NODES || arena_grow(&cache->nodes, size)))
+		return fail(cache);
+	cache->nr_nodes++;
+	*cache_node(cache, id) = *node;
+	return id;
+}
+
+static uint32_t add_view(struct cache *cache, uint32_t space, unsigned int mode, uint32_t older)
+{
+	struct view view = { .until = UINT64_MAX, .space = space, .older = older, .mode = mode };
+
+	for (int i = 0; i < VIEW_RANGES; i++)
+		view.ranges[i].first = 1; /* past .last: holds no address */
+	if (vec_push(&cache->views, view))
+		return fail(cache);
+	return cache->views.len - 1;
+}
+
+int cache_init(struct cache *cache, struct image *image)
+{
+	*cache = (struct cache){ .image = image, .slot_mask = FIRST_SLOTS - 1 };
+	add_node(cache, &(struct node){ .kind = INSN_NO_CODE });
+	add_view(cache, 0, 64, 0);
+	if (cache->failed || arena_grow(&cache->slots, FIRST_SLOTS * sizeof(struct node_slot))) {
+		cache_fini(cache);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void cache_fini(struct cache *cache)
+{
+	vec_for_each(bytes, &cache->stitched)
+		free(*bytes);
+	vec_free(&cache->stitched);
+	map_free(&cache->fragments);
+	map_free(&cache->newest_views);
+	vec_free(&cache->views);
+	arena_free(&cache->slots);
+	arena_free(&cache->nodes);
+}
+
+size_t cache_bytes(const struct cache *cache)
+{
+	return cache->nr_nodes * sizeof(struct node) + cache->slots.size +
+	       cache->views.cap * sizeof(struct view) +
+	       (cache->fragments.cap + cache->newest_views.cap) * sizeof(struct map_slot) +
+	       cache->stitched.len * INSN_READ_AHEAD;
+}
+
+uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
+{
+	uint64_t *newest = map_insert(&cache->newest_views, space, mode);
+	uint32_t index;
+
+	if (!newest)
+		return fail(cache);
+	index = *newest;
+	for (int i = 0; index && i < VIEWS_SEARCHED; i++) {
+		const struct view *view = &cache->views.at[index];
+
+		if (cache->tsc >= view->from && cache->tsc < view->until)
+			return index;
+		index = view->older;
+	}
+	*newest = add_view(cache, space, mode, *newest);
+	return *newest;
+}
+
+static struct node_slot *probe(struct node_slot *slots, uint32_t mask, uint32_t view, uint64_t ip)
+{
+	for (uint32_t i = cache_hash(view, ip);; i++) {
+		struct node_slot *slot = &slots[i & mask];
+
+		if (!slot->node || (slot->ip == ip && slot->view == view))
+			return slot;
+	}
+}
+
+static int grow_slots(struct cache *cache)
+{
+	const struct node_slot *old = cache->slots.at;
+	size_t nr_old = cache->slot_mask + 1ul;
+	struct arena slots = { 0 };
+	uint32_t mask;
+
+	if (arena_grow(&slots, 4 * nr_old * sizeof(*old)))
+		return -ENOMEM;
+	mask = slots.size / sizeof(*old) - 1;
+	for (size_t i = 0; i < nr_old; i++) {
+		if (old[i].node)
+			*probe(slots.at, mask, old[i].view, old[i].ip) = old[i];
+	}
+	arena_free(&cache->slots);
+	cache->slots = slots;
+	cache->slot_mask = mask;
+	return 0;
+}
+
+node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip)
+{
+	struct node_slot *slot = probe(cache->slots.at, cache->slot_mask, view, ip);
+	node_id id;
+
+	if (slot->node)
+		return slot->node;
+	if (unlikely(cache->nr_nodes > cache->slot_mask / 2)) {
+		if (grow_slots(cache))
+			return fail(cache);
+		slot = probe(cache->slots.at, cache->slot_mask, view, ip);
+	}
+	id = add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
+	*slot = (struct node_slot){ .ip = ip, .view = view, .node = id };
+	return id;
+}
+
+node_id cache_link(struct cache *cache, node_id id, enum outcome outcome)
+{
+	const struct node *node = cache_node(cache, id);
+	node_id next = cache_find(cache, node->view, outcome ? node_target(node) : node_end(node));
+
+	cache_node(cache, id)->next[outcome] = next;
+	return next;
+}
+
+const struct image_code *cache_range(struct cache *cache, uint32_t index, uint64_t ip)
+{
+	struct view *view = &cache->views.at[index];
+	struct image_code *range = view->ranges;
+
+	for (int i = 0; i < VIEW_RANGES; i++) {
+		if (ip >= range[i].first && ip <= range[i].last)
+			return &range[i];
+	}
+	memmove(range + 1, range, (VIEW_RANGES - 1) * sizeof(*range));
+	image_code(cache->image, view->space, ip, cache->tsc, range);
+	view->from = max_u64(view->from, range->valid_from);
+	view->until = min_u64(view->until, range->valid_until);
+	return range;
+}
+
+size_t cache_read(struct cache *cache, uint32_t view, uint64_t ip, uint8_t *to, size_t size)
+{
+	size_t done = 0;
+
+	while (done < size) {
+		const struct image_code *range = cache_range(cache, view, ip + done);
+		size_t part = min_u64(size - done - 1, range->last - (ip + done)) + 1;
+
+		if (!range->bytes)
+			break;
+		memcpy(to + done, range->bytes + (ip + done - range->first), part);
+		done += part;
+	}
+	return done;
+}
+
+static const uint8_t *stitch(struct cache *cache, const struct node *node)
+{
+	uint8_t *bytes = calloc(1, INSN_READ_AHEAD);
+
+	if (!bytes || vec_push(&cache->stitched, bytes)) {
+		free(bytes);
+		fail(cache);
+		return NULL;
+	}
+	cache_read(cache, node->view, node->ip, bytes, node->nr_bytes);
+	return bytes;
+}
+
+/* The first instruction does not fit in its range. It becomes a node of its own. */
+static void decode_across(struct cache *cache, struct node *node)
+{
+	uint8_t bytes[INSN_READ_AHEAD] = { 0 };
+	size_t size = cache_read(cache, node->view, node->ip, bytes, INSN_MAX_LENGTH);
+	struct insn insn = insn_decode(bytes, node->mode);
+
+	if (insn.kind == INSN_INVALID || insn.length > size) {
+		node->kind = size < INSN_MAX_LENGTH ? INSN_NO_CODE : INSN_INVALID;
+		return;
+	}
+	node_append(node, insn);
+	node->code = stitch(cache, node);
+	if (!node->code)
+		node->kind = INSN_NO_CODE;
+}
+
+static noinline struct insn decode_near_end(const uint8_t *code, size_t size, unsigned int mode)
+{
+	uint8_t bytes[INSN_READ_AHEAD] = { 0 };
+	struct insn insn;
+
+	memcpy(bytes, code, size);
+	insn = insn_decode(bytes, mode);
+	if (insn.length > size)
+		insn.kind = INSN_INVALID;
+	return insn;
+}
+
+void cache_decode(struct cache *cache, node_id id)
+{
+	struct node *node = cache_node(cache, id);
+	const struct image_code *range = cache_range(cache, node->view, node->ip);
+	uint64_t size = min_u64(range->last - node->ip, UINT32_MAX) + 1;
+	struct node made = *node;
+
+	made.mapping = range->mapping;
+	made.mode = cache->views.at[node->view].mode;
+	made.kind = INSN_NO_CODE;
+	if (!range->bytes) {
+		*node = made;
+		return;
+	}
+
+	made.code = range->bytes + (node->ip - range->first);
+	do {
+		const uint8_t *code = made.code + made.nr_bytes;
+		uint64_t left = size - made.nr_bytes;
+		struct insn insn = likely(left >= INSN_READ_AHEAD) ?
+					   insn_decode(code, made.mode) :
+					   decode_near_end(code, left, made.mode);
+
+		if (unlikely(insn.kind == INSN_INVALID))
+			break;
+		node_append(&made, insn);
+	} while (made.kind == INSN_PLAIN && made.nr_insns < NODE_MAX_INSNS);
+
+	*node = made;
+	if (unlikely(!made.nr_insns))
+		decode_across(cache, node);
+}
+
+node_id cache_fragment(struct cache *cache, const struct node *shape)
+{
+	node_id whole = cache_find(cache, shape->view, shape->ip);
+	uint64_t *id = map_insert(&cache->fragments, whole, shape->lengths);
+	struct node node = *shape;
+
+	if (!id)
+		return fail(cache);
+	if (*id)
+		return *id;
+	if (!node.code)
+		node.code = stitch(cache, shape);
+	if (node.code)
+		*id = add_node(cache, &node);
+	return *id;
+}
+
+node_id cache_cut(struct cache *cache, node_id id, unsigned int nr_insns)
+{
+	const struct node *whole = cache_node(cache, id);
+	struct node shape = { .ip = whole->ip,
+			      .code = whole->code,
+			      .view = whole->view,
+			      .mapping = whole->mapping,
+			      .mode = whole->mode };
+
+	for (unsigned int i = 0; i < nr_insns; i++)
+		node_append(&shape, (struct insn){ .length = node_length(whole, i) });
+	return cache_fragment(cache, &shape);
+}
+
+int node_index_of(const struct node *node, uint64_t ip)
+{
+	uint64_t at = node->ip;
+
+	if (ip - at >= node->nr_bytes)
+		return -1;
+	for (int i = 0; i < node->nr_insns; i++) {
+		if (at == ip)
+			return i;
+		at += node_length(node, i);
+	}
+	return -1;
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Counting a whole trace: each worker takes the next piece, and their counts merge at the end. */
+#include <pthread.h>
+
+#include "decode/tally.h"
+#include "util/thread.h"
+
+struct counter_worker {
+	struct ptmod_counter *counter;
+	struct tally *tally; /* made when it first has work */
+	pthread_t thread;
+	int ret;
+	struct ptmod_error err;
+};
+
+struct ptmod_counter {
+	struct ptmod_trace *trace;
+	struct ptmod_decode_opts opts;
+	struct counter_worker *workers;
+	struct counts counts;
+	struct ptmod_totals totals;
+
+	pthread_mutex_t lock; /* for all below */
+	struct plan plan;
+	uint64_t bytes_done, bytes_total;
+	bool failed;
+};
+
+int ptmod_counter_open(struct ptmod_counter **out, struct ptmod_trace *trace,
+		       const struct ptmod_decode_opts *opts, struct ptmod_error *err)
+{
+	struct ptmod_counter *counter = calloc(1, sizeof(*counter));
+	int ret;
+
+	*out = NULL;
+	if (!counter)
+		return error_nomem(err);
+	ret = decode_opts_import(&counter->opts, opts, err);
+	if (!ret) {
+		counter->workers = calloc(counter->opts.jobs, sizeof(*counter->workers));
+		ret = counter->workers ? 0 : error_nomem(err);
+	}
+	if (ret) {
+		free(counter);
+		return ret;
+	}
+	counter->trace = trace;
+	pthread_mutex_init(&counter->lock, NULL);
+	for (uint32_t i = 0; i < counter->opts.jobs; i++)
+		counter->workers[i].counter = counter;
+	*out = counter;
+	return 0;
+}
+
+void ptmod_counter_close(struct ptmod_counter *counter)
+{
+	if (!counter)
+		return;
+	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
+		if (counter->workers[i].tally)
+			tally_fini(counter->workers[i].tally);
+		free(counter->workers[i].tally);
+	}
+	counts_free(&counter->counts);
+	pthread_mutex_destroy(&counter->lock);
+	free(counter->workers);
+	free(counter);
+}
+
+static bool next_piece(struct ptmod_counter *counter, struct piece *piece)
+{
+	struct plan *plan = &counter->plan;
+
+	while (plan->stream < counter->trace->streams.len) {
+		if (plan_next(plan, piece))
+			return true;
+		plan_init(plan, counter->trace, plan->stream + 1, &counter->opts);
+	}
+	return false;
+}
+
+static int count_piece(struct counter_worker *worker, const struct piece *piece, uint64_t *bytes)
+{
+	struct ptmod_counter *counter = worker->counter;
+	int ret;
+
+	if (!worker->tally) {
+		struct tally *tally = malloc(sizeof(*tally));
+
+		if (!tally || tally_init(tally, counter->trace->image, &counter->opts)) {
+			free(tally);
+			return error_nomem(&worker->err);
+		}
+		worker->tally = tally;
+	}
+	*bytes = worker->tally->totals.trace_bytes;
+	ret = tally_add(worker->tally, piece, &worker->err);
+	*bytes = worker->tally->totals.trace_bytes - *bytes;
+	return ret;
+}
+
+static void *count_pieces(void *arg)
+{
+	struct counter_worker *worker = arg;
+	struct ptmod_counter *counter = worker->counter;
+	const struct ptmod_decode_opts *opts = &counter->opts;
+	uint64_t bytes = 0;
+
+	for (worker->ret = 0;;) {
+		struct piece piece;
+		uint64_t done;
+		bool more;
+
+		pthread_mutex_lock(&counter->lock);
+		counter->bytes_done += bytes;
+		counter->failed |= worker->ret != 0;
+		done = counter->bytes_done;
+		more = !counter->failed && next_piece(counter, &piece);
+		pthread_mutex_unlock(&counter->lock);
+
+		if (worker == counter->workers && opts->progress)
+			opts->progress(opts->progress_arg, done, counter->bytes_total);
+		if (!more)
+			break;
+		worker->ret = count_piece(worker, &piece, &bytes);
+	}
+	/* This would otherwise be left to one thread. */
+	if (worker->tally && !worker->ret)
+		tally_settle(worker->tally);
+	return NULL;
+}
+
+static void *harvest(void *arg)
+{
+	struct counter_worker *worker = arg;
+
+	worker->ret = worker->tally && tally_harvest(worker->tally) ? error_nomem(&worker->err) : 0;
+	return NULL;
+}
+
+/* Runs @work for @nr_workers at once, the first on this thread. Returns the first error. */
+static int run_workers(struct ptmod_counter *counter, uint32_t nr_workers, void *(*work)(void *),
+		       struct ptmod_error *err)
+{
+	struct counter_worker *workers = counter->workers;
+	uint32_t started = 1;
+
+	while (started < nr_workers && !thread_start(&workers[started].thread, work, &workers[started]))
+		started++;
+	work(&workers[0]);
+	for (uint32_t i = 1; i < nr_workers; i++) {
+		if (i < started)
+			pthread_join(workers[i].thread, NULL);
+		else
+			work(&workers[i]);
+	}
+	for (uint32_t i = 0; i < nr_workers; i++) {
+		if (workers[i].ret && err)
+			*err = workers[i].err;
+		if (workers[i].ret)
+			return workers[i].ret;
+	}
+	return 0;
+}
+
+int ptmod_counter_run(struct ptmod_counter *counter, struct ptmod_error *err)
+{
+	plan_init(&counter->plan, counter->trace, 0, &counter->opts);
+	counter->bytes_total = plan_total_bytes(counter->trace, &counter->opts);
+	counter->bytes_done = 0;
+	counter->failed = false;
+	return run_workers(counter,
+			   min_u64(counter->opts.jobs, counter->bytes_total / PIECE_SIZE + 1),
+			   count_pieces, err);
+}
+
+int ptmod_counter_counts(struct ptmod_counter *counter, const struct ptmod_count **counts,
+			 size_t *nr_counts, struct ptmod_error *err)
+{
+	uint32_t used = counter->opts.jobs;
+	int ret;
+
+	while (used > 1 && !counter->workers[used - 1].tally)
+		used--;
+	ret = run_workers(counter, used, harvest, err);
+	for (uint32_t i = 0; !ret && i < used; i++) {
+		struct tally *tally = counter->workers[i].tally;
+
+		if (tally && counts_merge(&counter->counts, &tally->counts))
+			ret = error_nomem(err);
+	}
+	*counts = counts_at(&counter->counts);
+	*nr_counts = ret ? 0 : counter->counts.len;
+	return ret;
+}
+
+const struct ptmod_totals *ptmod_counter_totals(struct ptmod_counter *counter)
+{
+	counter->totals = (struct ptmod_totals){ .jobs = counter->opts.jobs };
+	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
+		if (counter->workers[i].tally)
+			tally_totals(counter->workers[i].tally, &counter->totals, i);
+	}
+	return &counter->totals;
+}
+
+void ptmod_counter_reset(struct ptmod_counter *counter)
+{
+	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
+		if (counter->workers[i].tally)
+			tally_reset(counter->workers[i].tally);
+	}
+	counts_free(&counter->counts);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Execution counts by instruction, sorted by address and mapping. A zeroed list is empty. */
+#ifndef PTMOD_DECODE_COUNTS_H
+#define PTMOD_DECODE_COUNTS_H
+
+#include <ptmod/decode.h>
+
+#include "decode/cache.h"
+#include "util/arena.h"
+
+struct counts {
+	struct arena arena;
+	size_t len;
+};
+
+static inline struct ptmod_count *counts_at(const struct counts *counts)
+{
+	return counts->arena.at;
+}
+
+/* Moves the counts of a cache's nodes into the list. Like the next, returns 0 or -ENOMEM. */
+int counts_harvest(struct counts *counts, struct cache *cache);
+
+/* Moves @more into @counts. */
+int counts_merge(struct counts *counts, struct counts *more);
+
+void counts_free(struct counts *counts);
+
+#endif
