@@ -14,6 +14,7 @@ void items_init(struct items *items, const struct ptmod_cpu *cpu)
 	if (!errata_for_cpu(&items->errata, cpu->family, cpu->model))
 		items->errata.skl014 = true;
 	items->context.skz84 = items->errata.skz84;
+	items->context.skd007 = items->errata.skd007;
 	timing_init(&items->timing, &(struct timing_config){ .cpuid_15_eax = cpu->cpuid_15_eax,
 							     .cpuid_15_ebx = cpu->cpuid_15_ebx,
 							     .mtc_freq = cpu->mtc_freq,
@@ -48,8 +49,6 @@ static int peek(struct items *items, struct ptmod_packet *packet, bool in_psb)
 		int size;
 
 		while (items->at < end && !*items->at)
-			items->at++;
-		if (items->errata.skd007 && end - items->at > 2 && cyc_hides_ovf(items->at))
 			items->at++;
 		size = packet_parse_in(&items->context, items->at, end, packet);
 		if (size < 0 || !is_filler(packet))

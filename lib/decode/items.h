@@ -107,10 +107,4 @@ static inline struct stamp items_stamp(const struct items *items)
 	return (struct stamp){ items->timing.tsc, items->tsc_base, items->tsc_guest };
 }
 
-/* Erratum SKD007: whether the CYC at @at was cut short by an OVF. Three bytes must be there. */
-static inline bool cyc_hides_ovf(const uint8_t *at)
-{
-	return (at[0] & 7) == 7 && at[1] == 0x02 && at[2] == 0xf3;
-}
-
 #endif

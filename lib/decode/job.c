@@ -157,7 +157,7 @@ static int leave_segment(struct job *job, struct ptmod_error *err)
 	return find_psb(job, true, PTMOD_GAP_NO_SYNC, false, err);
 }
 
-static int advance(struct job *job, struct ptmod_error *err)
+int job_advance(struct job *job, struct ptmod_error *err)
 {
 	if (job->phase == JOB_AT_SPAN)
 		return enter_span(job, err);
@@ -180,8 +180,8 @@ int job_run(struct job *job, struct worker *worker, struct chunk *chunk,
 
 	walker_attach(walker, worker, chunk);
 	while (!ret && !job_is_done(job)) {
-		ret = advance(job, err);
-		if (walker->single_step || walker_must_pause(walker))
+		ret = job_advance(job, err);
+		if (walker_must_pause(walker))
 			break;
 	}
 	walker_detach(walker, subtotals);

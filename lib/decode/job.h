@@ -33,6 +33,9 @@ void job_start(struct job *job, const struct piece *piece, const struct ptmod_de
 int job_run(struct job *job, struct worker *worker, struct chunk *chunk,
 	    struct subtotals *subtotals, struct ptmod_error *err);
 
+/* One small part of that, for a caller that has attached the walker itself. */
+int job_advance(struct job *job, struct ptmod_error *err);
+
 static inline bool job_is_done(const struct job *job)
 {
 	return job->span == job->piece.nr_spans;

@@ -238,7 +238,8 @@ static always_inline bool pass_filler(struct walker *walker, struct sprinter *s,
 		unsigned int more = (byte & CYC_FIRST_HAS_MORE) != 0;
 		unsigned int second = s->at[1] & -more;
 
-		if (unlikely((second & 1) || (second == 0x02 && cyc_hides_ovf(s->at))))
+		/* It is longer still, or erratum SKD007 may have put an OVF in it. */
+		if (unlikely((second & 1) || (second == 0x02 && s->at[2] == 0xf3)))
 			return false;
 		timing_cyc(timing, byte >> 3 | (second >> 1) << 5);
 		s->at += 1 + more;

@@ -1,24 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/totals.h"
 
-const char *ptmod_gap_name(enum ptmod_gap_cause cause)
-{
-	static const char *const names[NR_GAP_CAUSES] = {
-		[PTMOD_GAP_OVERFLOW] = "overflow",
-		[PTMOD_GAP_RING_FULL] = "ring full",
-		[PTMOD_GAP_HARDWARE] = "hardware error",
-		[PTMOD_GAP_OFFLINE] = "CPU offline",
-		[PTMOD_GAP_FILE] = "damaged file",
-		[PTMOD_GAP_SIDEBAND] = "lost sideband",
-		[PTMOD_GAP_NO_CODE] = "missing code",
-		[PTMOD_GAP_MISMATCH] = "code mismatch",
-		[PTMOD_GAP_BAD_PACKET] = "bad packet",
-		[PTMOD_GAP_NO_SYNC] = "no sync point",
-	};
-
-	return (unsigned int)cause < NR_GAP_CAUSES ? names[cause] : "unknown";
-}
-
 static bool comes_first(const struct ptmod_gap_total *a, const struct ptmod_gap_total *b)
 {
 	if (a->first_tsc != b->first_tsc)

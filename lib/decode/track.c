@@ -82,9 +82,9 @@ void track_host_time(struct track *track, uint64_t tsc)
 	uint64_t deadline;
 
 	tsc = min_u64(tsc, track->end_tsc);
-	if (tsc <= track->sink.tsc)
+	if (tsc == track->sink.tsc || (tsc < track->sink.tsc && !track->exact_time))
 		return;
-	deadline = track_deadline(track);
+	deadline = tsc < track->sink.tsc ? 0 : track_deadline(track);
 	sink_set_time(&track->sink, tsc);
 	track_cache(track)->tsc = tsc;
 	if (tsc >= deadline)

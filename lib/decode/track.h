@@ -17,6 +17,7 @@ struct track {
 	int32_t cpu;
 	uint8_t mode, cbr;
 	bool speculative;
+	bool exact_time; /* let it run backwards where the trace does */
 	bool settled; /* a PSB+ has been seen, so a change of thread is a real one */
 
 	struct stamp stamp; /* the last one */
@@ -35,7 +36,7 @@ void track_choose_views(struct track *track);
 /* Forgets all that the trace has said so far. */
 void track_start(struct track *track, uint32_t stream, int32_t cpu, const struct trace_span *span);
 
-/* Time never runs backwards here, nor past the end of the span. */
+/* Time runs neither backwards nor past the end of the span. */
 void track_host_time(struct track *track, uint64_t tsc);
 void track_stamp(struct track *track, struct stamp stamp);
 
