@@ -296,6 +296,8 @@ static void recover(struct walker *walker, const struct item *item)
 	} else if (has_place && walker->state == WALKER_NO_CODE && item->ip != walker->ip) {
 		run_at(walker, item->ip);
 	} else {
+		/* A packet that has its place among the instructions lets no TIP stay behind. */
+		walker->recovery.dropped_bits &= item->type == ITEM_NOTE && !item->has_ip;
 		walker->recovery.has_target = false;
 		walker->recovery.offset = items_offset(&walker->items);
 		walker_fire(walker);

@@ -77,6 +77,8 @@ static int find_psb(struct job *job, bool owned, enum ptmod_gap_cause cause, boo
 	int ret = window_find_psb(&job->window, &job->next_psb, owned ? UINT64_MAX : job->piece.to,
 				  &passed, err);
 
+	/* Some tools put a few bytes of their own before a raw trace. */
+	excused |= !from && job->next_psb < PSB_SIZE;
 	if (!ret && owned && (passed.damage || (passed.packets && !excused)))
 		report_gap(job, passed.damage ? PTMOD_GAP_FILE : cause, from, job->next_psb - from);
 	job->phase = JOB_AT_PSB;

@@ -42,16 +42,20 @@ static int read_code(uint8_t *to, size_t size, const struct pt_asid *asid, uint6
 	return size ? (int)size : -pte_nomap;
 }
 
-static void configure(struct pt_config *config, const struct ptmod_cpu *cpu)
+static void configure(struct pt_config *config, const struct ptmod_cpu *cpu, struct errata errata)
 {
 	struct pt_conf_addr_filter *filter = &config->addr_filter;
 
 	pt_config_init(config);
-	if (cpu->family) {
-		config->cpu = (struct pt_cpu){ pcv_intel, cpu->family, cpu->model, cpu->stepping };
-		pt_cpu_errata(&config->errata, &config->cpu);
-	}
-	config->errata.bdm70 = 1;
+	/* Our table knows more CPUs than libipt's. */
+	config->errata = (struct pt_errata){ .bdm70 = 1,
+					     .bdm64 = errata.bdm64,
+					     .skd007 = errata.skd007,
+					     .skd010 = errata.skd010,
+					     .skd022 = errata.skd022,
+					     .skl014 = errata.skl014,
+					     .apl11 = errata.apl11,
+					     .apl12 = errata.apl12 };
 
 	filter->config.ctl.addr0_cfg = cpu->nr_filters > 0;
 	filter->config.ctl.addr1_cfg = cpu->nr_filters > 1;
@@ -271,7 +275,8 @@ static bool is_same_event(const struct pt_event *event, const struct item *item)
 	case ptev_mwait:
 		return is_note(item, PTMOD_EVENT_MWAIT);
 	case ptev_pwre:
-		return is_note(item, PTMOD_EVENT_PWRE);
+		/* libipt does not wait for the place that the next EXSTOP gives. */
+		return is_note(item, PTMOD_EVENT_PWRE) && !item->has_ip;
 	case ptev_pwrx:
 		return is_note(item, PTMOD_EVENT_PWRX);
 	default:
@@ -357,7 +362,7 @@ static bool decode(struct reference *ref)
 	struct pt_config config;
 	bool done = false;
 
-	configure(&config, walker->cpu);
+	configure(&config, walker->cpu, walker->items.errata);
 	if (!copy_segment(&config, &walker->items))
 		return false;
 	ref->decoder = pt_insn_alloc_decoder(&config);
