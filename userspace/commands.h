@@ -3,6 +3,18 @@
 #ifndef PTDUMP_COMMANDS_H
 #define PTDUMP_COMMANDS_H
 
+#include <ptmod/decode.h>
+
+int cmd_calls(int argc, char **argv);
+int cmd_insn(int argc, char **argv);
+int cmd_stat(int argc, char **argv);
+int cmd_top(int argc, char **argv);
 int cmd_packets(int argc, char **argv);
+
+/* Their printing, for counts that were made elsewhere. The names come from input.trace. */
+void stat_report(const struct ptmod_count *counts, size_t nr_counts,
+		 const struct ptmod_totals *totals);
+void top_report(const struct ptmod_count *counts, size_t nr_counts,
+		const struct ptmod_totals *totals);
 
 #endif

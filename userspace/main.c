@@ -15,8 +15,12 @@ static const struct command {
 	{ .summary = "Record" },
 
 	{ .summary = "Look at a trace" },
+	{ "stat", cmd_stat, "print totals: instructions, branches, time and gaps" },
+	{ "insn", cmd_insn, "list every instruction that ran" },
+	{ "calls", cmd_calls, "list calls and returns, indented, with times" },
 
 	{ .summary = "Ask it questions" },
+	{ "top", cmd_top, "show where the instructions and the time went" },
 
 	{ .summary = "Hand it on" },
 

@@ -74,7 +74,7 @@ struct cli_command {
 	const char *about;
 	const char *example; /* one command a line */
 	const struct cli_option *options;
-	const struct cli_option *more_options[3]; /* tables that commands share */
+	const struct cli_option *more_options[4]; /* tables that commands share */
 	int min_operands, max_operands; /* a maximum of -1 is none */
 	bool runs_command; /* the first operand ends the options */
 };

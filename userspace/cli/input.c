@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/out.h"
 #include "cli/source.h"
@@ -46,6 +47,10 @@ const struct cli_option report_options[] = {
 
 const struct cli_option decode_options[] = {
 	{ .help = "What to decode" },
+	{ "time", 0, "FROM,TO", opt_time_window, NULL,
+	  "only this time since the start, such as 1.5ms,2ms; either may be left out" },
+	{ "last", 0, "TIME", opt_time_last, NULL, "only the last TIME, such as 5ms" },
+	{ "absolute", 0, NULL, opt_time_absolute, NULL, "show and take times on perf's clock" },
 	{ "pid", 0, "N", opt_positive, &input.decode.pid, "only this process" },
 	{ "tid", 0, "N", opt_positive, &input.decode.tid, "only this thread" },
 	{ "host", 0, NULL, opt_host, &input.decode.side, "only the host" },
@@ -82,6 +87,7 @@ void input_open(const char *path)
 	input.path = path ? path : DEFAULT_TRACE;
 	summary_start_clock();
 	input.trace = source_open(input.path);
+	clock_apply_window();
 	input_redirect_output(input.path);
 }
 

@@ -111,8 +111,9 @@ static uint64_t nanoseconds_in(const char *unit)
 		const char *name;
 		uint64_t ns;
 	} units[] = {
-		{ "ns", 1 },	     { "us", 1000 },	 { "µs", 1000 },       { "ms", 1000000 },
-		{ "s", 1000000000 }, { "", 1000000000 }, { "m", 60000000000 },
+		{ "ns", 1 },	      { "us", 1000 },	   { "µs", 1000 },
+		{ "ms", 1000000 },    { "s", 1000000000 }, { "", 1000000000 },
+		{ "m", 60000000000 }, { "t", 1 }, /* a tick, in a trace whose clock is unknown */
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Between the tracker and the user: adds inlined functions, and drops what is not asked for. */
+#ifndef PTMOD_ANALYSIS_VIEW_H
+#define PTMOD_ANALYSIS_VIEW_H
+
+#include "analysis/tracker.h"
+
+struct shown {
+	const struct ptmod_frame *frame; /* NULL unless inlined, and then owned */
+	uint64_t serial; /* counts the frames entered */
+	uint64_t enter_tsc, start_instructions;
+	uint32_t chain; /* of an inlined function */
+	uint32_t depth; /* of what it calls */
+	bool wanted; /* it is, or lies inside, the function asked for */
+	bool reported;
+};
+
+struct view_lane {
+	VEC(struct shown) stack;
+};
+
+/* An inlined function, with all that it is inlined into. */
+struct chain {
+	const struct routine *routine;
+	uint32_t outer; /* plus one */
+	uint32_t length;
+};
+
+struct view {
+	struct ptmod_view_opts opts;
+	struct routines *routines;
+	int (*call)(void *arg, const struct ptmod_call *call);
+	void *arg;
+
+	VEC(struct view_lane) lanes;
+	VEC(uint8_t) matches; /* for each routine: 0 not known yet, 1 no, 2 yes */
+	uint64_t serial;
+
+	/* A first pass, without @call, sets a bit for each frame that lasts long enough. */
+	uint64_t min_ticks;
+	VEC(uint64_t) long_enough;
+
+	VEC(struct chain) chains;
+	struct map chain_at, chain_index;
+};
+
+/* For struct observer. */
+int view_call(void *view, struct ptmod_call *call);
+int view_instruction(void *view, const struct lane *lane, uint32_t mapping, uint64_t ip,
+		     uint64_t tsc);
+
+/* Gets ready for another pass. */
+void view_rewind(struct view *view);
+void view_free(struct view *view);
+
+/* Whether @routine is called @name: by its name, symbol or an alias, or by a shell pattern. */
+bool routine_matches(struct ptmod_trace *trace, const struct ptmod_routine *routine,
+		     const char *name);
+
+#endif

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "cli/input.h"
+#include "commands.h"
+#include "report/report.h"
+
+static bool lines;
+
+static const struct cli_option options[] = {
+	{ "lines", 'l', NULL, opt_flag, &lines, "show the source line of each call" },
+	{ 0 },
+};
+
+static const struct cli_command command = {
+	.name = "calls",
+	.operands = "[FILE]",
+	.about = "Lists calls and returns in time order, indented, with how long each call took.",
+	.example = "ptdump calls --min-time 1ms\n"
+		   "ptdump calls --function handle_request --depth 3 --time 1.2ms,1.5ms",
+	.options = options,
+	.more_options = { report_options, view_options, decode_options, source_options },
+	.max_operands = 1,
+};
+
+static int take_call(void *any, const struct ptmod_call *call)
+{
+	static bool headed;
+
+	if (!headed)
+		print_calls_header();
+	headed = true;
+	*(bool *)any |= call->type == PTMOD_CALL_ENTER;
+	print_call(call, lines);
+	return 0;
+}
+
+int cmd_calls(int argc, char **argv)
+{
+	bool any = false;
+	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
+						 .arg = &any,
+						 .call = take_call };
+	struct ptmod_calls *calls;
+	struct ptmod_error err;
+	int status;
+
+	cli_parse(&command, argc, argv);
+	input_open(argv[0]);
+	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	cli_check(ptmod_calls_run(calls, &call_view, &handlers, &err), &err);
+	print_calls_end();
+	status = input_finish(ptmod_calls_totals(calls));
+	if (!any && call_view.min_ns)
+		cli_warn("no such call took as long as --min-time");
+	else if (!any && call_view.function)
+		fail_without_function(call_view.function);
+	ptmod_calls_close(calls);
+	return status;
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Calls and returns as indented lines, and the options that choose among them. */
+#include <inttypes.h>
+
+#include "cli/clock.h"
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/out.h"
+#include "report/report.h"
+
+#define TIME_WIDTH 12
+#define WHO_WIDTH 11
+#define SPAN_WIDTH 11
+/* Deeper calls show their depth as a number, so that recursion cannot make output quadratic. */
+#define MAX_INDENT 100
+
+struct ptmod_view_opts call_view = { .size = sizeof(call_view) };
+
+const struct cli_option view_options[] = {
+	{ .help = "Which calls" },
+	{ "function", 'f', "NAME", opt_string, &call_view.function,
+	  "only calls of NAME, which may be a pattern, and what they call" },
+	{ "depth", 'd', "N", opt_positive, &call_view.max_depth, "only the outer N levels" },
+	{ "min-time", 0, "TIME", opt_duration, &call_view.min_ns,
+	  "only calls that took this long, such as 10us" },
+	{ "inline", 0, NULL, opt_flag, &call_view.inlines, "also inlined functions, from DWARF" },
+	{ "stubs", 0, NULL, opt_flag, &call_view.stubs, "also PLT stubs and retpoline thunks" },
+	{ "no-lookahead", 0, NULL, opt_flag, &call_view.no_lookahead,
+	  "start at once, without the callers of a stack that the trace starts in" },
+	{ 0 },
+};
+
+static const char *const kind_names[] = {
+	[PTMOD_FRAME_CALL] = "call",	       [PTMOD_FRAME_TAIL] = "tail call",
+	[PTMOD_FRAME_INLINE] = "inlined",      [PTMOD_FRAME_SYSCALL] = "system call",
+	[PTMOD_FRAME_INTERRUPT] = "interrupt", [PTMOD_FRAME_SIGNAL] = "signal",
+};
+
+static const struct {
+	uint16_t flag;
+	const char *name;
+} flag_names[] = {
+	{ PTMOD_CALL_INFERRED, "inferred" },   { PTMOD_CALL_RESUMED, "resumed" },
+	{ PTMOD_CALL_SUSPENDED, "suspended" }, { PTMOD_CALL_UNWOUND, "unwound" },
+	{ PTMOD_CALL_CUT, "unfinished" },
+};
+
+#define ENTER_FLAGS (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)
+
+/* A call is held back for one line, so that a leaf can share a line with its return. */
+static struct {
+	struct ptmod_call call;
+	struct ptmod_frame frame;
+	struct ptmod_context context;
+	bool lines;
+} held;
+
+void fail_without_function(const char *name)
+{
+	if (ptmod_function_find(input.trace, name, NULL, 0))
+		cli_fail(
+			"'%s' was not called in this part of the trace; if the compiler inlined it, add --inline",
+			name);
+	cli_fail(
+		"no function called '%s' ran; 'ptdump top' lists those that did, and --inline finds inlined ones",
+		name);
+}
+
+static bool site_source(const struct ptmod_frame *frame, struct ptmod_source *source)
+{
+	return frame->site &&
+	       !ptmod_source_at(input.trace, frame->site_mapping, frame->site, source);
+}
+
+void json_frame(const struct ptmod_frame *frame, bool lines)
+{
+	struct ptmod_source source;
+
+	json_string("function", frame->routine->name);
+	json_string("object", frame->routine->object ? frame->routine->object->path : NULL);
+	json_string("kind", kind_names[frame->kind]);
+	for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++) {
+		if (frame->flags & flag_names[i].flag)
+			json_bool(flag_names[i].name, true);
+	}
+	if (frame->site)
+		json_address("site", frame->site);
+	if (lines && site_source(frame, &source)) {
+		json_string("file", source.file);
+		json_u64("line", source.line);
+	}
+}
+
+static void json_call(const struct ptmod_call *call, bool lines)
+{
+	static const char *const types[] = { "call", "return", "gap", "on-cpu" };
+
+	json_object(NULL);
+	json_string("type", types[call->type]);
+	json_time("time", call->tsc);
+	json_u64("depth", call->depth);
+	if (call->frame)
+		json_frame(call->frame, lines);
+	if (call->type == PTMOD_CALL_GAP)
+		json_string("cause", ptmod_gap_name(call->gap->gap.cause));
+	if (call->type == PTMOD_CALL_LEAVE || call->type == PTMOD_CALL_ON_CPU)
+		json_span("duration", call->ticks);
+	if (call->type == PTMOD_CALL_LEAVE)
+		json_u64("instructions", call->instructions);
+	json_context(call->lane->context);
+	json_end();
+}
+
+static char *put_right(char *to, const char *text, size_t size, size_t width)
+{
+	memset(to, ' ', 16);
+	return mempcpy(to + (size < width ? width - size : 0), text, size);
+}
+
+/* The columns, and the indentation. @ticks may be NULL. */
+static void print_margin(const struct ptmod_call *call, const struct ptmod_context *context,
+			 const uint64_t *ticks)
+{
+	static char time[2 * PUT_MAX];
+	static uint64_t time_tsc;
+	static size_t time_size;
+	size_t indent = 2 + 2 * (call->depth < MAX_INDENT ? call->depth : MAX_INDENT);
+	char *to = out_reserve(8 * PUT_MAX + 2 * MAX_INDENT), who[2 * PUT_MAX];
+	struct label span = { "" };
+
+	if (!time_size || time_tsc != call->tsc)
+		time_size = put_time(time, call->tsc) - time;
+	time_tsc = call->tsc;
+	if (ticks)
+		span = label_span(*ticks);
+	to = put_right(to, time, time_size, TIME_WIDTH);
+	*to++ = ' ';
+	to = put_right(to, who, put_who(who, context) - who, WHO_WIDTH - 1);
+	*to++ = ' ';
+	to = put_right(to, span.text, strlen(span.text), SPAN_WIDTH - 1);
+	memset(to, ' ', indent);
+	out_commit(to + indent);
+	if (call->depth > MAX_INDENT)
+		out_printf("<%u> ", call->depth);
+}
+
+static void print_note(const char *note)
+{
+	out_str("  [");
+	out_str(note);
+	out_char(']');
+}
+
+static void print_flags(uint16_t flags)
+{
+	for (size_t i = 0; flags && i < ARRAY_SIZE(flag_names); i++) {
+		if (flags & flag_names[i].flag)
+			print_note(flag_names[i].name);
+	}
+}
+
+/* @leave is the return, if it follows at once. */
+static void print_held(const struct ptmod_call *leave)
+{
+	struct ptmod_source source;
+
+	if (!held.call.frame)
+		return;
+	held.call.frame = NULL;
+	print_margin(&held.call, &held.context, leave ? &leave->ticks : NULL);
+	out_text(held.frame.routine->name);
+	out_str(leave ? "();" : "() {");
+	if (held.frame.kind != PTMOD_FRAME_CALL)
+		print_note(kind_names[held.frame.kind]);
+	print_flags(leave ? leave->frame->flags : held.frame.flags);
+	if (held.context.guest && held.context.cr3)
+		out_printf("  [CR3 0x%" PRIx64 "]", held.context.cr3);
+	if (held.lines && site_source(&held.frame, &source)) {
+		out_str("  from ");
+		out_text(source.file);
+		out_char(':');
+		out_u64(source.line);
+	}
+	out_char('\n');
+}
+
+void print_calls_header(void)
+{
+	if (!input.json)
+		out_printf("#%*s%*s%*s  function\n", TIME_WIDTH - 1, "time", WHO_WIDTH, "thread",
+			   SPAN_WIDTH, "duration");
+}
+
+void print_call(const struct ptmod_call *call, bool lines)
+{
+	if (call->type > PTMOD_CALL_ON_CPU)
+		return;
+	if (input.json) {
+		json_call(call, lines);
+		return;
+	}
+	if (call->type == PTMOD_CALL_LEAVE && held.call.frame && held.call.lane == call->lane) {
+		print_held(call);
+		return;
+	}
+	print_held(NULL);
+	if (call->type == PTMOD_CALL_ENTER) {
+		held.call = *call;
+		held.frame = *call->frame;
+		held.context = *call->lane->context;
+		held.lines = lines;
+		return;
+	}
+	print_margin(call, call->lane->context, call->type == PTMOD_CALL_GAP ? NULL : &call->ticks);
+	if (call->type == PTMOD_CALL_LEAVE) {
+		out_str("} ");
+		out_text(call->frame->routine->name);
+		print_flags(call->frame->flags & ~ENTER_FLAGS);
+	} else if (call->type == PTMOD_CALL_GAP) {
+		out_printf("[gap: %s]", ptmod_gap_name(call->gap->gap.cause));
+	} else {
+		out_str("[off CPU]");
+	}
+	out_char('\n');
+}
+
+void print_calls_end(void)
+{
+	print_held(NULL);
+}

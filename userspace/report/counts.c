@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "cli/input.h"
+#include "report/report.h"
+
+int report_counts(void (*report)(const struct ptmod_count *counts, size_t nr_counts,
+				 const struct ptmod_totals *totals))
+{
+	/* Left to the end of the process, which frees the caches faster. */
+	static struct ptmod_counter *counter;
+	const struct ptmod_count *counts;
+	struct ptmod_error err;
+	size_t nr_counts;
+
+	cli_check(ptmod_counter_open(&counter, input.trace, &input.decode, &err), &err);
+	cli_check(ptmod_counter_run(counter, &err), &err);
+	cli_check(ptmod_counter_counts(counter, &counts, &nr_counts, &err), &err);
+	progress_clear();
+	report(counts, nr_counts, ptmod_counter_totals(counter));
+	return input_finish(ptmod_counter_totals(counter));
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Pieces of output that several commands share. All are about input.trace. */
+#ifndef PTDUMP_REPORT_H
+#define PTDUMP_REPORT_H
+
+#include <ptmod/calls.h>
+#include <ptmod/listing.h>
+
+#include "cli/cli.h"
+
+/* counts.c: decodes the trace and hands its counts to @report. Returns the exit status. */
+int report_counts(void (*report)(const struct ptmod_count *counts, size_t nr_counts,
+				 const struct ptmod_totals *totals));
+
+/* who.c */
+void json_context(const struct ptmod_context *context);
+void json_mapping(uint32_t mapping);
+
+/* A few characters for a column: "812", "cpu3" or "vm900/1". Needs PUT_MAX * 2 bytes. */
+char *put_who(char *to, const struct ptmod_context *context);
+
+/* The object's name, and whose it is if not the host's. */
+void print_object(uint32_t mapping);
+
+/* @text, right-aligned in @width columns. */
+void print_right(const char *text, size_t size, size_t width);
+
+static inline void print_column(const char *text, size_t width)
+{
+	print_right(text, __builtin_strlen(text), width);
+}
+
+/* instructions.c */
+struct insn_style {
+	struct ptmod_listing *listing;
+	bool times, bytes;
+};
+
+void print_block(const struct insn_style *style, const struct ptmod_context *context, uint64_t tsc,
+		 const struct ptmod_block *block);
+void print_event(const struct insn_style *style, const struct ptmod_step *step);
+
+/* calls.c */
+extern struct ptmod_view_opts call_view;
+extern const struct cli_option view_options[];
+
+/* Exits with advice if no function is called @name. */
+__noreturn void fail_without_function(const char *name);
+
+void print_calls_header(void);
+void print_call(const struct ptmod_call *call, bool lines);
+void print_calls_end(void);
+void json_frame(const struct ptmod_frame *frame, bool lines);
+
+#endif
