@@ -11,3 +11,11 @@ vm: all
 		$(if $(UNKIND),--unkind $(UNKIND)) $(VMFLAGS) -c "$$PTMOD_VM_COMMAND"
 
 .PHONY: vm
+
+# On the host it reads the logs that ptmod-vm --log keeps.
+$(B)/ptlog: $(wildcard selftests/machine/ptlog/*) selftests/machine/protocol.h
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(BASE_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^)
+
+test-programs: $(B)/ptlog

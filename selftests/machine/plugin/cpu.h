@@ -29,6 +29,7 @@ enum insn_kind {
 	INSN_WRMSR,
 	INSN_RDTSC,
 	INSN_RDPMC,
+	INSN_GET_CR4,
 	INSN_PTWRITE,
 	INSN_SHIFT_RAX, /* may feed the JC of an emulated PTWRITE */
 	INSN_STORE_PERCPU, /* may change the kernel's current task */
@@ -71,6 +72,7 @@ struct flow {
 	bool woken; /* by a far transfer whose target has not been seen yet */
 	bool carry; /* what SHL RAX shifted out */
 	bool settled; /* an event or a VM entry has already led to the next block */
+	bool raised; /* an exception that is about to be delivered */
 	bool halted;
 };
 
@@ -78,6 +80,7 @@ struct flow {
 struct emulation {
 	uint8_t kind;
 	uint8_t length;
+	uint8_t operand; /* the number of MOV's register */
 	uint16_t page_offset;
 	bool faults;
 	uint64_t rax, rcx, rdx;

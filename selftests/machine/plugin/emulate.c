@@ -7,6 +7,8 @@
 
 /* QEMU raises #GP for an x2APIC register, since the machine's APIC is not in that mode. */
 #define FAULTING_MSR 0x802
+#define LEAF1_ECX_VMX BIT(5)
+#define CR4_VMXE BIT(13)
 
 static void write_edx_eax(struct cpu *cpu, uint64_t value)
 {
@@ -65,6 +67,9 @@ static void finish_cpuid(struct cpu *cpu, const struct emulation *insn)
 	for (size_t i = 0; i < ARRAY_SIZE(results); i++)
 		values[i] = reg_read(cpu, results[i]);
 	cpuid_patch(cpu, insn->rax, insn->rcx, values);
+	/* Not while it boots: the kernel would try to use VMX, which QEMU lacks. */
+	if ((uint32_t)insn->rax == 1 && !profile->traces_in_vmx && !session.booting)
+		values[2] |= LEAF1_ECX_VMX;
 	for (size_t i = 0; i < ARRAY_SIZE(results); i++)
 		reg_write(cpu, results[i], values[i]);
 }
@@ -79,6 +84,10 @@ void emulate_after(struct cpu *cpu, uint64_t next_ip)
 	switch (insn.kind) {
 	case INSN_CPUID:
 		finish_cpuid(cpu, &insn);
+		break;
+	case INSN_GET_CR4:
+		if (switches[SW_VMXON])
+			reg_write(cpu, insn.operand, reg_read(cpu, insn.operand) | CR4_VMXE);
 		break;
 	case INSN_RDTSC:
 		write_edx_eax(cpu, clock_tsc() + (cpu->svm.in_guest ? cpu->svm.tsc_offset : 0));

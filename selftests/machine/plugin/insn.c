@@ -50,6 +50,8 @@ static enum insn_kind classify_two_byte(uint8_t opcode, uint8_t modrm, bool rep)
 	case 0x34: /* SYSENTER */
 	case 0x35: /* SYSEXIT */
 		return INSN_FAR;
+	case 0x20:
+		return modrm_reg(modrm) == 4 ? INSN_GET_CR4 : INSN_PLAIN;
 	case 0x22:
 		return modrm_reg(modrm) == 3 ? INSN_SET_CR3 : INSN_PLAIN;
 	case 0x30:
@@ -109,6 +111,12 @@ enum insn_kind insn_classify(const uint8_t *bytes, size_t size)
 	default:
 		return INSN_PLAIN;
 	}
+}
+
+/* The register in the r/m field of a last byte that is ModRM. */
+unsigned int insn_register(const uint8_t *bytes, size_t size)
+{
+	return (bytes[size - 1] & 7) | ((bytes[0] & 0xf1) == 0x41 ? R8 : 0);
 }
 
 static size_t block_bytes(const struct block *block)

@@ -20,6 +20,7 @@ void plugin_retranslate(void);
 /* insn.c */
 enum insn_kind insn_classify(const uint8_t *bytes, size_t size);
 size_t insn_prefix_size(const uint8_t *bytes, size_t size);
+unsigned int insn_register(const uint8_t *bytes, size_t size);
 const struct block *block_intern(const struct block *block);
 
 /* guest.c: the emulated CPU's registers and memory */

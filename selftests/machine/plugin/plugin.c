@@ -26,6 +26,7 @@ union site {
 		uint16_t block_offset;
 		uint8_t kind;
 		uint8_t length;
+		uint8_t operand;
 		bool is_last;
 	};
 	void *pointer;
@@ -36,10 +37,16 @@ static void on_block(unsigned int index, void *block)
 	flow_block(&cpus[index], block);
 }
 
+/* QEMU reports an exception twice: when raised, with a stale address, and then as an interrupt. */
 static void on_event(unsigned int index, enum qemu_plugin_discon_type type, uint64_t from,
 		     uint64_t to, void *unused G_GNUC_UNUSED)
 {
-	flow_event(&cpus[index], type == QEMU_PLUGIN_DISCON_EXCEPTION, from, to);
+	struct cpu *cpu = &cpus[index];
+	bool was_raised = cpu->flow.raised;
+
+	cpu->flow.raised = type == QEMU_PLUGIN_DISCON_EXCEPTION;
+	if (!cpu->flow.raised)
+		flow_event(cpu, was_raised, from, to);
 }
 
 static void on_instruction(unsigned int index, void *pointer)
@@ -70,6 +77,7 @@ static void on_instruction(unsigned int index, void *pointer)
 	default:
 		emulate_before(cpu, (struct emulation){ .kind = site.kind,
 							.length = site.length,
+							.operand = site.operand,
 							.page_offset = site.page_offset });
 		if (site.is_last && cpu->emulation.kind)
 			cpu->gate->open = true;
@@ -122,6 +130,7 @@ static void hook_instruction(struct qemu_plugin_tb *tb, size_t i, union site sit
 	case INSN_RDMSR:
 	case INSN_WRMSR:
 	case INSN_RDTSC:
+	case INSN_GET_CR4:
 		if (!site.is_last)
 			qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(tb, i + 1),
 							       after_instruction,
@@ -170,6 +179,7 @@ static void on_translation(struct qemu_plugin_tb *tb, void *unused G_GNUC_UNUSED
 
 		site.length = qemu_plugin_insn_data(insn, bytes, MAX_INSN_BYTES);
 		site.kind = insn_classify(bytes, site.length);
+		site.operand = insn_register(bytes, site.length);
 		site.page_offset = qemu_plugin_insn_vaddr(insn) % PAGE_BYTES;
 		site.block_offset = block->size;
 		site.is_last = i + 1 == block->count;

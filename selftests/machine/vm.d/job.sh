@@ -58,7 +58,7 @@ write_mounts() {
 
 write_command() {
 	printf 'export HOME=/run/ptmod/home USER=root LOGNAME=root%s%s\n' "$(quote "TERM=${TERM:-dumb}" \
-		"PATH=$bin:$model/bin:$PATH:/run/ptmod/applets" "MODPROBE_OPTIONS=-d $kernel_dir" \
+		"PATH=$model/bin:$bin:$PATH:/run/ptmod/applets" "MODPROBE_OPTIONS=-d $kernel_dir" \
 		"PTMOD_VM=$profile" "PTMOD_VM_KERNEL=$kernel" "PTMOD_KO=$module" \
 		"PTMOD_VM_VMLINUZ=$kernel_dir/vmlinuz" "PTMOD_VM_INITRAMFS=$initramfs" \
 		${PTMOD_CORPUS:+"PTMOD_CORPUS=$PTMOD_CORPUS"})" "$variables"
