@@ -3,7 +3,9 @@
 TOOL_SRCS := $(sort $(wildcard userspace/*.c userspace/*/*.c))
 TOOL_OBJS := $(TOOL_SRCS:%.c=$(B)/%.o)
 
-all: $(B)/ptdump
+CC_OBJS := $(filter $(B)/userspace/cc/%,$(TOOL_OBJS))
+
+all: $(B)/ptdump $(B)/ptmod-cc
 
 # The tool sees the public headers alone.
 $(B)/userspace/%.o: userspace/%.c
@@ -12,7 +14,11 @@ $(B)/userspace/%.o: userspace/%.c
 	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -Iuserspace -ffunction-sections $(CPPFLAGS) $(CFLAGS) \
 		-MMD -MP -c -o $@ $<
 
-$(B)/ptdump: $(TOOL_OBJS) $(B)/libptmod.a
+$(B)/userspace/cc/fallback.o: userspace/cc/fallback.s
+
+$(B)/ptdump: $(filter-out $(CC_OBJS),$(TOOL_OBJS)) $(B)/libptmod.a
+$(B)/ptmod-cc: $(CC_OBJS) $(B)/libptmod.a
+$(B)/ptdump $(B)/ptmod-cc:
 	$(call say,LD,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections -o $@ $^ $(LIBS)
 
