@@ -4,17 +4,33 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "image/vdso.h"
 #include "util/base.h"
 
+#define MAX_VDSO (64 << 10)
+
+int vdso_of_process(struct blob *blob, const struct sideband *map)
+{
+	const char *magic = map->map.address <= UINT32_MAX ? "\177ELF\1" : "\177ELF\2";
+	uint8_t bytes[MAX_VDSO];
+	struct iovec to = { bytes, min_u64(map->map.size, sizeof(bytes)) };
+	struct iovec from = { (void *)(uintptr_t)map->map.address, to.iov_len };
+
+	if (to.iov_len < strlen(magic) ||
+	    process_vm_readv(map->pid, &to, 1, &from, 1, 0) != (ssize_t)to.iov_len ||
+	    memcmp(bytes, magic, strlen(magic)))
+		return -ENOENT;
+	return blob_copy(blob, bytes, to.iov_len);
+}
+
 #ifdef __x86_64__
 
 #include <asm/prctl.h>
 
-#define MAX_VDSO (64 << 10)
 #define VDSO_32_HINT 0x20000000
 
 struct own_vdso {

@@ -7,4 +7,7 @@
 /* Copies the running kernel's vdso, for 64-bit programs or for 32-bit ones. 0 or -errno. */
 int vdso_copy(struct blob *blob, bool is_32_bit);
 
+/* Copies the one that a process has at @map, while it lives. */
+int vdso_of_process(struct blob *blob, const struct sideband *map);
+
 #endif

@@ -12,6 +12,7 @@
 /* The first whose probe() agrees reads the file. The raw reader takes anything. */
 static const struct trace_reader *const readers[] = {
 	&perf_reader,
+	&ptm_reader,
 	&raw_reader,
 };
 

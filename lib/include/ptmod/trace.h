@@ -90,6 +90,7 @@ struct ptmod_trace_info {
 	int32_t signal; /* that killed it */
 	int32_t end_pid, end_tid; /* @end_tid took the signal; -1 if unknown */
 	uint64_t end_tsc;
+	bool cut_off; /* a recording lacks its end */
 };
 
 /* The output of one CPU, or of one thread. */
@@ -129,6 +130,9 @@ PTMOD_API const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *tr
 
 /* Sentences for the user, such as that the file is cut off. Decoding may add more. */
 PTMOD_API const char *ptmod_trace_warning(const struct ptmod_trace *trace, size_t index);
+
+/* Checks all of a recording's checksums. Returns how many chunks are damaged, and warns of each. */
+PTMOD_API int ptmod_trace_verify(const struct ptmod_trace *trace, struct ptmod_error *err);
 
 /* What thread @tid was called at @tsc, UINT64_MAX being the end; NULL if unknown. */
 PTMOD_API const char *ptmod_trace_thread_name(const struct ptmod_trace *trace, int32_t tid,

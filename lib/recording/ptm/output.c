@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "image/build.h"
+#include "recording/ptm/output.h"
+
+#define SIDEBAND_CHUNK (128 << 10)
+
+static void flush_locked(struct output *output)
+{
+	size_t size = output->records.len;
+	struct queued *queued;
+
+	if (!size)
+		return;
+	queued = queued_create(PTM_SIDEBAND, output->nr_chunks++, 0, size);
+	if (queued) {
+		memcpy(queued->payload, output->records.at, size);
+		queued->chunk.size = size;
+	}
+	output->records.len = 0;
+	queue_push(output->queue, queued);
+}
+
+void output_flush(struct output *output)
+{
+	pthread_mutex_lock(&output->lock);
+	flush_locked(output);
+	pthread_mutex_unlock(&output->lock);
+}
+
+static void append(struct output *output, const void *bytes, size_t size)
+{
+	if (size)
+		memcpy(output->records.at + output->records.len, bytes, size);
+	output->records.len += size;
+}
+
+void output_record(struct output *output, const struct sideband *record)
+{
+	struct ptm_record wire = {
+		.type = record->type,
+		.flags = record->flags,
+		.cpu = record->cpu,
+		.pid = record->pid,
+		.tid = record->tid,
+		.tsc = record->tsc,
+		.name_size = record->name ? strnlen(record->name, SIDEBAND_MAX_NAME - 1) + 1 : 0,
+		.nr_bytes = min_u64(record->nr_bytes, SIDEBAND_MAX_BYTES),
+	};
+
+	memcpy(wire.words, record->words, sizeof(wire.words));
+	pthread_mutex_lock(&output->lock);
+	if (vec_reserve(&output->records, sizeof(wire) + wire.name_size + wire.nr_bytes)) {
+		queue_push(output->queue, NULL);
+	} else {
+		append(output, &wire, sizeof(wire));
+		if (record->name) {
+			append(output, record->name, wire.name_size - 1);
+			append(output, "", 1);
+		}
+		append(output, record->bytes, wire.nr_bytes);
+	}
+	if (output->records.len >= SIDEBAND_CHUNK)
+		flush_locked(output);
+	pthread_mutex_unlock(&output->lock);
+}
+
+static __printf(3, 0) void output_sentence(struct output *output, struct sideband record,
+					   const char *format, va_list args)
+{
+	char text[SIDEBAND_MAX_NAME];
+
+	vsnprintf(text, sizeof(text), format, args);
+	record.name = text;
+	output_record(output, &record);
+}
+
+void output_warning(struct output *output, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	output_sentence(output, (struct sideband){ .type = SIDEBAND_WARNING }, format, args);
+	va_end(args);
+}
+
+void output_no_file(struct output *output, uint64_t file, const char *format, ...)
+{
+	struct sideband record = { SIDEBAND_FILE, .file = { .number = file, .owner = file } };
+	va_list args;
+
+	va_start(args, format);
+	output_sentence(output, record, format, args);
+	va_end(args);
+}
+
+uint64_t output_new_file(struct output *output)
+{
+	return __atomic_add_fetch(&output->nr_files, 1, __ATOMIC_RELAXED);
+}
+
+static bool is_unused(const struct output_file *file, uint64_t offset, size_t size)
+{
+	for (size_t i = 0; i < file->nr_unused; i++) {
+		if (file->unused[i].first <= offset && offset + size - 1 <= file->unused[i].last)
+			return true;
+	}
+	return false;
+}
+
+/* A piece that cannot be read is left out, and is a gap if it turns out to hold code that ran. */
+static void output_piece(struct output *output, const struct output_file *file, uint64_t offset,
+			 size_t size)
+{
+	struct queued *queued = queued_create(PTM_FILE, file->number, offset, size);
+
+	if (queued && file->bytes) {
+		memcpy(queued->payload, (const uint8_t *)file->bytes + offset, size);
+	} else if (queued &&
+		   pread(file->fd, queued->payload, size, (off_t)offset) != (ssize_t)size) {
+		free(queued);
+		return;
+	}
+	if (queued)
+		queued->chunk.size = size;
+	queue_push(output->queue, queued);
+}
+
+void output_file(struct output *output, const struct output_file *file)
+{
+	struct sideband record = {
+		.type = SIDEBAND_FILE,
+		.file = { file->number, file->size, file->owner, file->role },
+	};
+
+	for (uint64_t offset = 0; offset < file->size && !queue_error(output->queue);
+	     offset += IMAGE_PIECE_SIZE) {
+		size_t size = min_u64(file->size - offset, IMAGE_PIECE_SIZE);
+
+		if (!is_unused(file, offset, size))
+			output_piece(output, file, offset, size);
+	}
+	/* Last, so that a recording that is cut off claims only the files that it has. */
+	output_record(output, &record);
+	output_flush(output);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Chunks on their way to the file. Several threads pack them; they are written in order. */
+#ifndef PTMOD_RECORDING_PTM_QUEUE_H
+#define PTMOD_RECORDING_PTM_QUEUE_H
+
+#include <pthread.h>
+
+#include "recording/ptm/format.h"
+#include "recording/writer.h"
+
+struct queue;
+
+struct queued {
+	struct queued *next;
+	enum {
+		QUEUED_WAITING,
+		QUEUED_PACKING,
+		QUEUED_READY
+	} state;
+	struct ptm_chunk chunk;
+	uint8_t payload[];
+};
+
+/* An empty chunk with room for @room bytes, or NULL. */
+struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset, size_t room);
+
+/* Writes the file's header. These all return 0 or a negative errno. */
+int queue_open(struct queue **queue, const struct writer_opts *opts);
+
+/*
+ * Takes over @first and those linked after it, which stay together. NULL counts as lack of
+ * memory. The first error stays, and nothing is written after it.
+ */
+int queue_push(struct queue *queue, struct queued *first);
+int queue_error(struct queue *queue);
+
+int queue_close(struct queue *queue, uint64_t *file_bytes);
+
+/* Starts a thread that takes no signals. */
+int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *arg, const char *name);
+
+#endif

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The reader of ptmod's own recordings. */
+#include "image/build.h"
+#include "recording/model.h"
+#include "recording/ptm/recording.h"
+
+/* One wrong bit is let pass, and so is a file that is cut off inside the magic. */
+static bool ptm_probe(const uint8_t *head)
+{
+	uint64_t magic = load_le(PTM_MAGIC, 8), found = load_le(head, 8);
+
+	for (int bits = 16; bits < 64; bits += 8) {
+		if (found == (magic & ((1ull << bits) - 1)))
+			return true;
+	}
+	return __builtin_popcountll(found ^ magic) <= 1;
+}
+
+static int check_header(struct recording *recording, struct ptmod_error *err)
+{
+	struct ptm_header header;
+	int ret = trace_file_read(recording->file, 0, &header, sizeof(header), err);
+
+	if (ret)
+		return ret;
+	if (header.version != ~header.version_inverted ||
+	    memcmp(header.magic, PTM_MAGIC, sizeof(header.magic))) {
+		recording_warn_damaged(recording, 0);
+		if (~header.version_inverted == PTM_VERSION)
+			header.version = PTM_VERSION;
+	}
+	if (header.version != PTM_VERSION)
+		return error_set(
+			err, -EPROTONOSUPPORT,
+			"%s has format version %u, and ptmod %s reads up to %u; upgrade it",
+			recording->file->name, header.version, PTMOD_VERSION, PTM_VERSION);
+	model_of(recording->trace)->info.version = header.version;
+	return 0;
+}
+
+static int read_piece(void *arg, uint64_t file, uint64_t offset, void *to, size_t size)
+{
+	const struct recording *recording = arg;
+	const uint64_t *index = map_find(&recording->pieces, file, offset);
+	const struct ptm_place *place = index ? &recording->chunks.at[*index] : NULL;
+	int ret;
+
+	if (!place || place->chunk.size != size)
+		return -ENOENT;
+	ret = ptm_read_chunk(recording->file, place, to, NULL);
+	if (ret == -EBADMSG)
+		recording_warn_damaged(recording, place->position);
+	if (ret)
+		memset(to, 0, size);
+	return ret;
+}
+
+static int ptm_open(struct ptmod_trace *trace, void **state, const struct ptmod_trace_opts *opts,
+		    struct ptmod_error *err)
+{
+	struct recording *recording = calloc(1, sizeof(*recording));
+	int ret;
+
+	(void)opts;
+	*state = recording;
+	if (!recording)
+		return error_nomem(err);
+	recording->trace = trace;
+	recording->file = trace_file(trace);
+	image_set_store(trace->image, read_piece, recording);
+	ret = check_header(recording, err);
+	if (!ret)
+		ret = recording_load(recording, err);
+	if (ret)
+		return ret;
+	recording->cache = chunk_cache_create(recording->file, recording->streams.len);
+	return recording->cache ? 0 : error_nomem(err);
+}
+
+/* The stream's first chunk that ends after @offset, or NULL. */
+static const struct ptm_place *chunk_from(const struct recording *recording, uint32_t stream,
+					  uint64_t offset)
+{
+	const struct recording_stream *chunks = &recording->streams.at[stream];
+	size_t low = 0, high = chunks->chunks.len;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		const struct ptm_chunk *chunk =
+			&recording->chunks.at[chunks->chunks.at[middle]].chunk;
+
+		if (chunk->offset + chunk->size <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < chunks->chunks.len ? &recording->chunks.at[chunks->chunks.at[low]] : NULL;
+}
+
+static int ptm_read(void *state, uint32_t stream, uint64_t offset, size_t size,
+		    struct trace_buffer *buffer, const uint8_t **bytes, struct ptmod_error *err)
+{
+	struct recording *recording = state;
+
+	buffer->bytes.len = 0;
+	if (vec_reserve(&buffer->bytes, size))
+		return error_nomem(err);
+	*bytes = buffer->bytes.at;
+	for (size_t done = 0, part; done < size; done += part) {
+		const struct ptm_place *place = chunk_from(recording, stream, offset + done);
+		size_t skip;
+		int ret;
+
+		if (!place || place->chunk.offset > offset + done)
+			return error_set(err, -EBADMSG, "%s lacks byte %#lx of stream %u",
+					 recording->file->name, offset + done, stream);
+		skip = offset + done - place->chunk.offset;
+		part = min_u64(size - done, place->chunk.size - skip);
+		ret = chunk_cache_read(recording->cache, place, skip, buffer->bytes.at + done, part,
+				       err);
+		if (ret == -EBADMSG)
+			recording_warn_damaged(recording, place->position);
+		if (ret)
+			return ret;
+	}
+	return 0;
+}
+
+static uint64_t ptm_extent(void *state, uint32_t stream, uint64_t offset)
+{
+	const struct ptm_place *place = chunk_from(state, stream, offset);
+
+	if (!place)
+		return UINT64_MAX;
+	return place->chunk.offset + (place->chunk.offset > offset ? 0 : place->chunk.size);
+}
+
+static void ptm_close(void *state)
+{
+	struct recording *recording = state;
+
+	if (!recording)
+		return;
+	chunk_cache_destroy(recording->cache);
+	vec_for_each(stream, &recording->streams)
+		vec_free(&stream->chunks);
+	vec_free(&recording->streams);
+	vec_free(&recording->chunks);
+	map_free(&recording->pieces);
+	free(recording);
+}
+
+const struct trace_reader ptm_reader = {
+	.kind = PTMOD_TRACE_RECORDING,
+	.probe = ptm_probe,
+	.open = ptm_open,
+	.read = ptm_read,
+	.extent = ptm_extent,
+	.close = ptm_close,
+};
+
+int trace_next_attachment(const struct ptmod_trace *trace, uint32_t channel, size_t *cursor,
+			  struct trace_buffer *buffer, struct ptmod_error *err)
+{
+	const struct recording *recording = trace_state(trace, &ptm_reader);
+
+	while (recording && *cursor < recording->chunks.len) {
+		const struct ptm_place *place = &recording->chunks.at[(*cursor)++];
+		int ret;
+
+		if (place->chunk.kind != PTM_ATTACHMENT || place->chunk.key != channel)
+			continue;
+		buffer->bytes.len = 0;
+		if (vec_reserve(&buffer->bytes, min_u64(place->chunk.size, PTM_MAX_CHUNK) + 1))
+			return error_nomem(err);
+		ret = ptm_read_chunk(recording->file, place, buffer->bytes.at, err);
+		if (ret)
+			return ret;
+		buffer->bytes.len = place->chunk.size;
+		return 1;
+	}
+	return 0;
+}
+
+int ptmod_trace_verify(const struct ptmod_trace *trace, struct ptmod_error *err)
+{
+	const struct recording *recording = trace_state(trace, &ptm_reader);
+	int nr_damaged = 0;
+
+	for (size_t i = 0; recording && i < recording->chunks.len; i++) {
+		const struct ptm_place *place = &recording->chunks.at[i];
+		int ret = place->chunk.kind > PTM_END ?
+				  0 :
+				  ptm_read_chunk(recording->file, place, NULL, err);
+
+		if (ret && ret != -EBADMSG)
+			return ret;
+		if (ret)
+			recording_warn_damaged(recording, place->position);
+		nr_damaged += ret != 0;
+	}
+	return nr_damaged;
+}

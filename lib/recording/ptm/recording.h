@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* A recording that is open for reading. */
+#ifndef PTMOD_RECORDING_PTM_RECORDING_H
+#define PTMOD_RECORDING_PTM_RECORDING_H
+
+#include "recording/ptm/cache.h"
+#include "util/map.h"
+
+struct recording_stream {
+	VEC(uint32_t) chunks; /* of trace, in order */
+	uint64_t end; /* of its spans so far */
+};
+
+struct recording {
+	struct ptmod_trace *trace;
+	const struct trace_file *file;
+	VEC(struct ptm_place) chunks;
+	VEC(struct recording_stream) streams;
+	struct map pieces; /* the chunk for each file and offset */
+	struct chunk_cache *cache;
+};
+
+/* Lists the chunks, and hands sideband and spans to the trace. */
+int recording_load(struct recording *recording, struct ptmod_error *err);
+
+void recording_warn_damaged(const struct recording *recording, uint64_t position);
+
+#endif

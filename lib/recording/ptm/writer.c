@@ -1,0 +1,332 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The writer's calls, and the cutting of streams into chunks. */
+#include <time.h>
+
+#include "recording/collect/collect.h"
+
+#define MAX_SPANS_IN_CHUNK 4096
+
+struct stream {
+	pthread_mutex_t lock;
+	uint32_t index;
+	uint64_t offset; /* of what is held back */
+	struct queued *trace; /* or NULL */
+	VEC(struct ptm_span) spans; /* if one is open, it is the last */
+	bool open, changed;
+};
+
+struct writer {
+	struct output output;
+	struct collector *collector;
+	char *name;
+	pthread_mutex_t lock; /* for adding streams and set-ups */
+	uint32_t nr_setups, nr_streams;
+	struct stream *streams[TRACE_MAX_STREAMS];
+};
+
+static int write_error(const char *name, int code, struct ptmod_error *err)
+{
+	bool full = code == -ENOSPC || code == -EDQUOT || code == -EFBIG;
+
+	if (!code)
+		return 0;
+	if (code == -ENOMEM)
+		return error_nomem(err);
+	return error_set(err, code, "cannot write %s: %s; %s", name, strerror(-code),
+			 full ? "make room, or record to another place with -o" :
+				"record to another place with -o");
+}
+
+static int status(struct writer *writer, struct ptmod_error *err)
+{
+	return write_error(writer->name, queue_error(writer->output.queue), err);
+}
+
+/* Jitdump files tell the time by this clock. */
+static void note_time(struct writer *writer)
+{
+	struct sideband record = { .type = SIDEBAND_MONOTONIC };
+	struct timespec now;
+
+	/* Read after the clock, the TSC would put code later than it may first have run. */
+	record.tsc = tsc_now();
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	record.count = now.tv_sec * 1000000000ull + now.tv_nsec;
+	output_record(&writer->output, &record);
+}
+
+static void free_writer(struct writer *writer)
+{
+	for (uint32_t i = 0; i < writer->nr_streams; i++) {
+		free(writer->streams[i]->trace);
+		vec_free(&writer->streams[i]->spans);
+		free(writer->streams[i]);
+	}
+	vec_free(&writer->output.records);
+	free(writer->name);
+	free(writer);
+}
+
+int writer_open(struct writer **opened, const struct writer_opts *opts, struct ptmod_error *err)
+{
+	const char *name = opts->name ? opts->name : "the recording";
+	struct writer *writer = calloc(1, sizeof(*writer));
+	uint64_t size;
+	int ret;
+
+	if (!writer)
+		return error_nomem(err);
+	pthread_mutex_init(&writer->lock, NULL);
+	pthread_mutex_init(&writer->output.lock, NULL);
+	writer->name = strdup(name);
+	ret = writer->name ? queue_open(&writer->output.queue, opts) : -ENOMEM;
+	if (!ret) {
+		ret = collector_open(&writer->collector, &writer->output);
+		if (ret)
+			queue_close(writer->output.queue, &size);
+	}
+	if (ret) {
+		free_writer(writer);
+		return write_error(name, ret, err);
+	}
+	note_time(writer);
+	*opened = writer;
+	return 0;
+}
+
+int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err)
+{
+	struct sideband record = { SIDEBAND_SETUP, .bytes = cpu, .nr_bytes = sizeof(*cpu) };
+	int ret;
+
+	pthread_mutex_lock(&writer->lock);
+	record.count = writer->nr_setups++;
+	output_record(&writer->output, &record);
+	collector_add(writer->collector, &record);
+	pthread_mutex_unlock(&writer->lock);
+	ret = status(writer, err);
+	return ret ? ret : (int)record.count;
+}
+
+int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *err)
+{
+	struct sideband record = { .type = SIDEBAND_STREAM, .cpu = cpu };
+	struct stream *stream = calloc(1, sizeof(*stream));
+	int ret;
+
+	if (!stream)
+		return error_nomem(err);
+	pthread_mutex_init(&stream->lock, NULL);
+	pthread_mutex_lock(&writer->lock);
+	record.count = stream->index = writer->nr_streams;
+	if (record.count < TRACE_MAX_STREAMS) {
+		writer->streams[record.count] = stream;
+		__atomic_store_n(&writer->nr_streams, record.count + 1, __ATOMIC_RELEASE);
+		output_record(&writer->output, &record);
+	}
+	pthread_mutex_unlock(&writer->lock);
+	if (record.count == TRACE_MAX_STREAMS) {
+		free(stream);
+		return error_set(err, -E2BIG,
+				 "a recording holds at most %d streams; trace fewer CPUs",
+				 TRACE_MAX_STREAMS);
+	}
+	ret = status(writer, err);
+	return ret ? ret : (int)record.count;
+}
+
+/* The sideband goes first, so that a file that is cut off has the maps for the trace it holds. */
+static void flush_stream(struct writer *writer, struct stream *stream)
+{
+	size_t size = stream->spans.len * sizeof(struct ptm_span);
+	struct queued *spans;
+
+	if (!stream->changed)
+		return;
+	spans = queued_create(PTM_SPANS, stream->index, stream->offset, size);
+	stream->offset += stream->trace ? stream->trace->chunk.size : 0;
+	if (spans) {
+		memcpy(spans->payload, stream->spans.at, size);
+		spans->chunk.size = size;
+		spans->next = stream->trace;
+	} else {
+		free(stream->trace);
+	}
+	output_flush(&writer->output);
+	queue_push(writer->output.queue, spans);
+
+	stream->spans.at[0] = stream->spans.at[stream->spans.len - 1];
+	stream->spans.at[0].size = 0;
+	stream->spans.at[0].flags |= PTM_SPAN_CONTINUED;
+	stream->spans.len = stream->open;
+	stream->trace = NULL;
+	stream->changed = false;
+}
+
+static void end_span(struct stream *stream, uint64_t end_tsc)
+{
+	struct ptm_span *span;
+
+	if (!stream->open)
+		return;
+	span = &stream->spans.at[stream->spans.len - 1];
+	span->end_tsc = end_tsc;
+	stream->open = false;
+	if (span->size || span->loss || span->flags & PTM_SPAN_CONTINUED)
+		stream->changed = true;
+	else
+		stream->spans.len--;
+}
+
+int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_span *span,
+		      struct ptmod_error *err)
+{
+	struct stream *stream = writer->streams[index];
+	struct ptm_span wire = {
+		.tsc = span->tsc,
+		.lost_bytes = span->lost_bytes,
+		.pid = span->pid,
+		.tid = span->tid,
+		.setup = span->setup,
+		.loss = span->loss,
+		.flags = span->starts_midway ? PTM_SPAN_MIDWAY : 0,
+	};
+
+	collector_begin_span(writer->collector, index, span);
+	pthread_mutex_lock(&stream->lock);
+	end_span(stream, 0);
+	if (stream->spans.len >= MAX_SPANS_IN_CHUNK)
+		flush_stream(writer, stream);
+	stream->open = !vec_push(&stream->spans, wire);
+	stream->changed |= stream->open && span->loss;
+	if (!stream->open)
+		queue_push(writer->output.queue, NULL);
+	pthread_mutex_unlock(&stream->lock);
+	return status(writer, err);
+}
+
+/* Returns how many bytes fitted; 0 for lack of memory. */
+static size_t append_trace(struct stream *stream, const uint8_t *bytes, size_t size)
+{
+	if (!stream->trace)
+		stream->trace =
+			queued_create(PTM_TRACE, stream->index, stream->offset, PTM_TRACE_CHUNK);
+	if (!stream->trace)
+		return 0;
+	size = min_u64(size, PTM_TRACE_CHUNK - stream->trace->chunk.size);
+	memcpy(stream->trace->payload + stream->trace->chunk.size, bytes, size);
+	stream->trace->chunk.size += size;
+	stream->spans.at[stream->spans.len - 1].size += size;
+	stream->changed = true;
+	return size;
+}
+
+int writer_trace(struct writer *writer, uint32_t index, const void *bytes, size_t size,
+		 struct ptmod_error *err)
+{
+	struct stream *stream = writer->streams[index];
+	int ret = status(writer, err);
+
+	collector_trace(writer->collector, index, bytes, size);
+	pthread_mutex_lock(&stream->lock);
+	if (!ret && size && !stream->open)
+		ret = error_set(err, -EINVAL, "stream %u has trace outside a span", index);
+	for (size_t done = 0, part; !ret && done < size; done += part) {
+		part = append_trace(stream, (const uint8_t *)bytes + done, size - done);
+		if (!part)
+			queue_push(writer->output.queue, NULL);
+		else if (stream->trace->chunk.size == PTM_TRACE_CHUNK)
+			flush_stream(writer, stream);
+		ret = status(writer, err);
+	}
+	pthread_mutex_unlock(&stream->lock);
+	return ret;
+}
+
+void writer_end_span(struct writer *writer, uint32_t index, uint64_t end_tsc)
+{
+	struct stream *stream = writer->streams[index];
+
+	pthread_mutex_lock(&stream->lock);
+	end_span(stream, end_tsc);
+	pthread_mutex_unlock(&stream->lock);
+}
+
+int writer_add(struct writer *writer, const struct sideband *record, struct ptmod_error *err)
+{
+	if (!collector_add(writer->collector, record))
+		output_record(&writer->output, record);
+	return status(writer, err);
+}
+
+int writer_add_kernel(struct writer *writer, struct ptmod_error *err)
+{
+	int ret = collector_add_kernel(writer->collector, err);
+
+	return ret ? ret : status(writer, err);
+}
+
+int writer_attach(struct writer *writer, uint32_t channel, const void *bytes, size_t size,
+		  struct ptmod_error *err)
+{
+	struct queued *queued;
+
+	if (size > WRITER_MAX_ATTACHMENT)
+		return error_set(err, -E2BIG, "an attachment has %zu bytes, and the limit is %d",
+				 size, WRITER_MAX_ATTACHMENT);
+	queued = queued_create(PTM_ATTACHMENT, channel, 0, size);
+	if (queued && size) {
+		memcpy(queued->payload, bytes, size);
+		queued->chunk.size = size;
+	}
+	queue_push(writer->output.queue, queued);
+	return status(writer, err);
+}
+
+int writer_flush(struct writer *writer, struct ptmod_error *err)
+{
+	uint32_t nr_streams = __atomic_load_n(&writer->nr_streams, __ATOMIC_ACQUIRE);
+
+	if (collector_has_jit(writer->collector))
+		note_time(writer);
+	for (uint32_t i = 0; i < nr_streams; i++) {
+		pthread_mutex_lock(&writer->streams[i]->lock);
+		flush_stream(writer, writer->streams[i]);
+		pthread_mutex_unlock(&writer->streams[i]->lock);
+	}
+	output_flush(&writer->output);
+	return status(writer, err);
+}
+
+/* Returns the bytes of all streams. */
+static uint64_t write_end(struct writer *writer)
+{
+	size_t size = writer->nr_streams * sizeof(uint64_t);
+	struct queued *end = queued_create(PTM_END, writer->output.nr_chunks, 0, size);
+	uint64_t total = 0;
+
+	for (uint32_t i = 0; end && i < writer->nr_streams; i++) {
+		memcpy(end->payload + end->chunk.size, &writer->streams[i]->offset, sizeof(total));
+		end->chunk.size += sizeof(total);
+		total += writer->streams[i]->offset;
+	}
+	queue_push(writer->output.queue, end);
+	return total;
+}
+
+int writer_close(struct writer *writer, struct writer_totals *totals, struct ptmod_error *err)
+{
+	struct writer_totals sums;
+	int ret;
+
+	writer_flush(writer, NULL);
+	collector_close(writer->collector);
+	note_time(writer);
+	output_flush(&writer->output);
+	sums.trace_bytes = write_end(writer);
+	ret = write_error(writer->name, queue_close(writer->output.queue, &sums.file_bytes), err);
+	if (totals)
+		*totals = sums;
+	free_writer(writer);
+	return ret;
+}
