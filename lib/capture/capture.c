@@ -1,0 +1,367 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The life of a recording, from its options to the closed file. */
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "capture/capture.h"
+#include "capture/host.h"
+#include "capture/proc.h"
+
+#define DEFAULT_OUTPUT "trace.ptm"
+
+static bool has_output(const struct ptmod_capture *capture)
+{
+	return !(capture->opts.flags & PTMOD_CAPTURE_NO_OUTPUT);
+}
+
+/* What the user may have got wrong is checked first, and without side effects. */
+static int check_request(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	const struct ptmod_capture_opts *opts = &capture->opts;
+	int status = plan_subject(&capture->plan, opts, err);
+
+	if (!status && opts->command)
+		status = command_find(&capture->command, opts->command, err);
+	if (!status && has_output(capture))
+		status = output_plan(&capture->output, opts->output ? opts->output : DEFAULT_OUTPUT,
+				     err);
+	return status ? status : marks_find(capture, err);
+}
+
+static int fork_command(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct command *command = &capture->command;
+	int status;
+
+	command->control_fd = capture->opts.flags & PTMOD_CAPTURE_START_OFF ? capture->device.fd : -1;
+	command->stdout_taken = has_output(capture) && !capture->output.path[0];
+	status = command_fork(command, err);
+	if (capture->plan.subject != SUBJECT_TASKS)
+		capture->plan.config.pid = command->pid;
+	return status;
+}
+
+/* This comes before the driver follows anything, so that no traced fork goes unseen. */
+static int open_watch(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	const struct plan *plan = &capture->plan;
+	struct watch *watch = &capture->watch;
+	int status = watch_open(watch, capture->device.caps.len, capture->device.caps.at[0].tsc_khz,
+				capture_has_kernel(capture), err);
+
+	watch->everyone = plan->subject == SUBJECT_CPUS;
+	watch->children = plan->config.flags & PTMOD_F_CHILDREN;
+	if (!status && plan->subject != SUBJECT_TASKS)
+		status = watch_follow(watch, plan->config.pid ? plan->config.pid : getpid(), err);
+	vec_for_each(task, &plan->tasks)
+		status = status ? status : watch_follow(watch, proc_status(*task, "Tgid"), err);
+	return status;
+}
+
+static int configure(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct plan *plan = &capture->plan;
+	int status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &plan->config);
+
+	if (status)
+		return device_explain(&plan->config, &plan->config.refusal, -status, err);
+	for (size_t i = 1; i < plan->tasks.len; i++) {
+		struct ptmod_add_task task = { sizeof(task), plan->tasks.at[i] };
+
+		status = device_call(&capture->device, PTMOD_IOC_ADD_TASK, &task);
+		if (status)
+			return error_set(err, status, "cannot trace task %d: %s", task.pid,
+					 strerror(-status));
+	}
+	return 0;
+}
+
+static int claim_hardware(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status = device_open(&capture->device, err);
+
+	if (!status)
+		status = plan_hardware(&capture->plan, &capture->opts, &capture->device, err);
+	if (!status && capture_has_kernel(capture))
+		status = host_check_kernel_text(err);
+	if (!status && capture->opts.command)
+		status = fork_command(capture, err);
+	if (!status)
+		status = open_watch(capture, err);
+	if (!status)
+		status = configure(capture, err);
+	if (!status)
+		status = marks_set(capture, err);
+	return status ? status : rings_open(capture, err);
+}
+
+static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status = output_create(&capture->output, err);
+	struct writer_opts opts = {
+		.fd = capture->output.fd,
+		.name = capture->output.name,
+		.no_compression = capture->plan.subject == SUBJECT_CPUS,
+	};
+
+	if (!status)
+		status = file_sink_open(&capture->file, &opts, err);
+	if (!status)
+		capture->sinks.at[capture->sinks.len++] =
+			(struct sink){ &file_sink_ops, &capture->file };
+	return status;
+}
+
+static int describe_world(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status = capture_add_facts(capture, err);
+
+	vec_for_each(ring, &capture->rings) {
+		if (!status)
+			status = sinks_call(&capture->sinks, add_stream, ring->spans.cpu, err);
+	}
+	if (!status && capture_has_kernel(capture))
+		status = sinks_call(&capture->sinks, add_kernel, err);
+	if (!status)
+		status = watch_begin(&capture->watch, capture->plan.subject == SUBJECT_COMMAND, err);
+	if (!status && capture->plan.branches_kept)
+		capture_notify(
+			capture,
+			"without PTWRITE, messages are spelled in branches, so --log-only keeps those too");
+	return status;
+}
+
+static int start_threads(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status;
+
+	capture->wake_fd = eventfd(0, EFD_CLOEXEC);
+	capture->drain_fd = eventfd(0, EFD_CLOEXEC);
+	capture->ended_fd = eventfd(0, EFD_CLOEXEC);
+	if (capture->wake_fd < 0 || capture->drain_fd < 0 || capture->ended_fd < 0)
+		return error_set(err, -errno, "cannot make an eventfd: %s; raise 'ulimit -n'",
+				 strerror(errno));
+	status = capture_is_flight(capture) ? 0 : rings_start_readers(capture, err);
+	return status ? status : monitor_start(capture, err);
+}
+
+static int control(struct ptmod_capture *capture, unsigned long request, const char *verb,
+		   struct ptmod_error *err)
+{
+	int status = device_call(&capture->device, request, NULL);
+
+	if (status == -ESRCH)
+		return error_set(err, status, "cannot %s: this task is not being followed", verb);
+	if (status)
+		return error_set(err, status, "cannot %s: %s; see dmesg", verb, strerror(-status));
+	return 0;
+}
+
+static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status = has_output(capture) ? open_file(capture, err) : 0;
+
+	if (!status)
+		status = describe_world(capture, err);
+	if (!status)
+		status = control(capture, PTMOD_IOC_START, "start tracing", err);
+	if (!status)
+		status = start_threads(capture, err);
+	if (!status && capture->command.pid)
+		status = command_release(&capture->command, err);
+	if (status) {
+		ptmod_capture_finish(capture, NULL);
+		return status;
+	}
+	capture->begun = true;
+	return output_commit(&capture->output, err);
+}
+
+int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts *opts,
+		 const struct sink *tap, struct ptmod_error *err)
+{
+	struct ptmod_capture *capture = malloc(sizeof(*capture));
+	int status;
+
+	*result = NULL;
+	if (!capture)
+		return error_nomem(err);
+	*capture = (struct ptmod_capture){
+		.device.fd = -1,
+		.output.fd = -1,
+		.wake_fd = -1,
+		.drain_fd = -1,
+		.ended_fd = -1,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	watch_init(&capture->watch, &capture->sinks);
+	if (tap)
+		capture->sinks.at[capture->sinks.len++] = *tap;
+	status = sized_import(&capture->opts, sizeof(capture->opts), opts, err);
+	if (!status)
+		status = check_request(capture, err);
+	if (!status)
+		status = claim_hardware(capture, err);
+	if (status)
+		ptmod_capture_close(capture);
+	else
+		*result = capture;
+	return status;
+}
+
+int capture_prepare(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	return capture->plan.subject == SUBJECT_SELF ? begin(capture, err) : 0;
+}
+
+int ptmod_capture_open(struct ptmod_capture **capture, const struct ptmod_capture_opts *opts,
+		       struct ptmod_error *err)
+{
+	int status = capture_open(capture, opts, NULL, err);
+
+	if (!status)
+		status = capture_prepare(*capture, err);
+	if (status) {
+		ptmod_capture_close(*capture);
+		*capture = NULL;
+	}
+	return status;
+}
+
+static bool is_over(const struct ptmod_capture *capture)
+{
+	return capture->finished || __atomic_load_n(&capture->halted, __ATOMIC_ACQUIRE);
+}
+
+int ptmod_capture_start(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	if (is_over(capture))
+		return error_set(err, -ESHUTDOWN, "the recording has ended; open a new one");
+	if (capture->plan.subject == SUBJECT_SELF)
+		return control(capture, PTMOD_IOC_THREAD_ON, "start tracing", err);
+	if (capture->begun)
+		return control(capture, PTMOD_IOC_START, "start tracing", err);
+	return begin(capture, err);
+}
+
+int ptmod_capture_stop(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	bool self = capture->plan.subject == SUBJECT_SELF;
+
+	if (capture->finished)
+		return 0;
+	return control(capture, self ? PTMOD_IOC_THREAD_OFF : PTMOD_IOC_STOP, "stop tracing", err);
+}
+
+int ptmod_capture_wait(struct ptmod_capture *capture, int timeout_ms)
+{
+	struct pollfd ended = { .fd = capture->ended_fd, .events = POLLIN };
+	struct command *command = &capture->command;
+
+	if (capture->monitoring)
+		return poll(&ended, 1, timeout_ms) > 0;
+	if (!capture->begun || !command->pid || command->reaped)
+		return 1;
+	ended.fd = command->pidfd;
+	return poll(&ended, 1, timeout_ms) > 0 && command_reap(command);
+}
+
+int ptmod_capture_snapshot(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status;
+
+	if (!capture_is_flight(capture) || is_over(capture))
+		return error_set(err, -EINVAL, "only a running flight recorder takes snapshots");
+	status = device_call(&capture->device, PTMOD_IOC_SNAPSHOT, NULL);
+	return status ? error_set(err, status, "the driver took no snapshot; start it first") : 0;
+}
+
+int ptmod_capture_kill(struct ptmod_capture *capture, int signal)
+{
+	if (!capture->command.pid)
+		return -ESRCH;
+	return syscall(SYS_pidfd_send_signal, capture->command.pidfd, signal, NULL, 0) ? -errno : 0;
+}
+
+int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct writer_totals totals = { 0 };
+	struct ptmod_error problem;
+
+	if (!capture->finished) {
+		capture->finished = true;
+		monitor_stop(capture);
+		rings_stop_readers(capture);
+		if (file_sink_close(&capture->file, &totals, &problem))
+			monitor_fail(capture, &problem);
+		if (output_close(&capture->output, &problem))
+			monitor_fail(capture, &problem);
+		capture->file_bytes = totals.file_bytes;
+	}
+	if (err && capture->failure.code)
+		*err = capture->failure;
+	return capture->failure.code;
+}
+
+void ptmod_capture_get_status(struct ptmod_capture *capture, struct ptmod_capture_status *to)
+{
+	struct ptmod_capture_status status = {
+		.file_bytes = capture->file_bytes,
+		.ring_size = capture->plan.config.ring_size,
+		.holds = capture_driver_status(capture).holds,
+		.snapshots = __atomic_load_n(&capture->snapshots, __ATOMIC_RELAXED),
+		.features = capture->plan.config.options,
+		.nr_cpus = capture->rings.len,
+		.command_pid = capture->command.pid,
+		.command_ended = __atomic_load_n(&capture->command.reaped, __ATOMIC_ACQUIRE),
+	};
+
+	if (status.command_ended)
+		status.command_status = capture->command.status;
+	vec_for_each(ring, &capture->rings) {
+		status.trace_bytes += __atomic_load_n(&ring->spans.bytes, __ATOMIC_RELAXED);
+		status.gaps += __atomic_load_n(&ring->spans.gaps, __ATOMIC_RELAXED);
+		status.full_gaps += __atomic_load_n(&ring->spans.full_gaps, __ATOMIC_RELAXED);
+	}
+	sized_export(to, &status, sizeof(status));
+}
+
+static void close_if_open(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+}
+
+void ptmod_capture_close(struct ptmod_capture *capture)
+{
+	if (!capture)
+		return;
+	ptmod_capture_finish(capture, NULL);
+	rings_close(capture);
+	command_close(&capture->command);
+	device_close(&capture->device);
+	watch_close(&capture->watch);
+	places_free(&capture->marks.places);
+	vec_free(&capture->plan.tasks);
+	map_free(&capture->vm_generations);
+	close_if_open(capture->wake_fd);
+	close_if_open(capture->drain_fd);
+	close_if_open(capture->ended_fd);
+	free(capture);
+}
+
+int ptmod_capture_check(uint32_t flags, struct ptmod_error *err)
+{
+	struct ptmod_capture_opts opts = {
+		.size = sizeof(opts),
+		.flags = flags | PTMOD_CAPTURE_NO_OUTPUT,
+		.ring_size = PTMOD_MIN_RING_SIZE,
+	};
+	struct ptmod_capture *capture;
+	int status = capture_open(&capture, &opts, NULL, err);
+
+	ptmod_capture_close(capture);
+	return status;
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* What happens when a trigger or a stop range freezes the trace. */
+#include <stdio.h>
+
+#include "capture/capture.h"
+
+#define DEFAULT_MAX_SNAPSHOTS 100
+#define REASON_MAX 512
+
+static void describe(const struct ptmod_capture *capture, const struct ptmod_status *status,
+		     char *reason)
+{
+	const char *name = capture->marks.names[status->trigger_index % PTMOD_MAX_TRIGGERS];
+	const char *signal = sigabbrev_np((int)status->trigger_value);
+
+	switch (status->trigger_kind) {
+	case PTMOD_TRIGGER_ENTER:
+		snprintf(reason, REASON_MAX, "enter %s", name);
+		break;
+	case PTMOD_TRIGGER_SLOW_CALL:
+		snprintf(reason, REASON_MAX, "slow %s (%.3f ms)", name,
+			 (double)status->trigger_value / 1e6);
+		break;
+	case PTMOD_TRIGGER_CRASH:
+		snprintf(reason, REASON_MAX, "crash (SIG%s)", signal ? signal : "?");
+		break;
+	case PTMOD_TRIGGER_EXIT:
+		snprintf(reason, REASON_MAX, "exit");
+		break;
+	case PTMOD_TRIGGER_TRACE_STOP:
+		snprintf(reason, REASON_MAX, "stop range");
+		break;
+	default:
+		snprintf(reason, REASON_MAX, "signal or request");
+	}
+}
+
+static int save(struct ptmod_capture *capture, const struct ptmod_status *status,
+		const char *reason, struct ptmod_error *err)
+{
+	bool by_task = status->trigger_kind != PTMOD_TRIGGER_SNAPSHOT && status->trigger_pid;
+	struct sideband record = {
+		.type = SIDEBAND_SNAPSHOT,
+		.cpu = by_task ? (int32_t)status->trigger_cpu : -1,
+		.pid = by_task ? (int32_t)status->trigger_pid : -1,
+		.tid = by_task ? (int32_t)status->trigger_tid : -1,
+		.tsc = status->trigger_tsc,
+		.name = reason,
+	};
+	int result = watch_drain(&capture->watch, err);
+
+	if (!result)
+		result = rings_save_snapshot(capture, err);
+	if (!result)
+		result = sinks_call(&capture->sinks, sideband, &record, err);
+	if (result)
+		return result;
+	__atomic_store_n(&capture->snapshots, capture->snapshots + 1, __ATOMIC_RELAXED);
+	capture_notify(capture, "snapshot %llu: %s", (unsigned long long)capture->snapshots, reason);
+	return 0;
+}
+
+/* Freezes the trace if no trigger has, and waits until every CPU has stopped. */
+static struct ptmod_status freeze(const struct ptmod_capture *capture)
+{
+	device_call(&capture->device, PTMOD_IOC_SNAPSHOT, NULL);
+	return capture_driver_status(capture);
+}
+
+static int save_trigger(struct ptmod_capture *capture, const struct ptmod_status *status,
+			struct ptmod_error *err)
+{
+	char reason[REASON_MAX];
+
+	if (status->trigger_kind == PTMOD_TRIGGER_CRASH)
+		capture->crashed_pid = (int32_t)status->trigger_pid;
+	/* The snapshot of its crash already holds all that the process did. */
+	if (status->trigger_kind == PTMOD_TRIGGER_EXIT &&
+	    (int32_t)status->trigger_pid == capture->crashed_pid)
+		return 0;
+	describe(capture, status, reason);
+	return save(capture, status, reason, err);
+}
+
+int freeze_handle(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	uint64_t limit = capture->opts.max_snapshots;
+	struct ptmod_status status = freeze(capture);
+	int result = capture_is_flight(capture) ? save_trigger(capture, &status, err) : 0;
+
+	if (result)
+		return result;
+	if (status.trigger_kind == PTMOD_TRIGGER_TRACE_STOP)
+		capture_notify(capture, "a stop range was entered, which ends the recording");
+	if (status.trigger_kind == PTMOD_TRIGGER_TRACE_STOP ||
+	    status.trigger_kind == PTMOD_TRIGGER_EXIT || (limit && capture->snapshots >= limit))
+		return 1;
+	if (!limit && capture->snapshots >= DEFAULT_MAX_SNAPSHOTS) {
+		capture_warn(capture, "the recording ended after %d snapshots; --snapshots allows more",
+			     DEFAULT_MAX_SNAPSHOTS);
+		return 1;
+	}
+	device_call(&capture->device, PTMOD_IOC_RESUME, NULL);
+	return 0;
+}
+
+int freeze_at_end(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct ptmod_status status = capture_driver_status(capture);
+	bool exited = status.state & PTMOD_STATE_FINISHED || capture->command.reaped;
+
+	if (status.state & PTMOD_STATE_FROZEN) {
+		int result = freeze_handle(capture, err);
+
+		/* Unless that was the last one, tracing has gone on. */
+		if (result)
+			return result < 0 ? result : 0;
+	}
+	if (!capture->marks.at_end || (exited && capture->crashed_pid == capture->plan.config.pid &&
+				       capture->crashed_pid))
+		return 0;
+	status = freeze(capture);
+	if (status.trigger_kind != PTMOD_TRIGGER_SNAPSHOT)
+		return status.state & PTMOD_STATE_FROZEN ? save_trigger(capture, &status, err) : 0;
+	return save(capture, &status, exited ? "exit" : "end of the recording", err);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Passes on which vCPU runs, and where its VMM keeps the guest's memory. */
+#include "capture/capture.h"
+
+#define SIDEBAND_TSC_SHIFT 48
+
+static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *entry,
+		      uint64_t tsc, struct ptmod_error *err)
+{
+	struct ptmod_vm_slot slots[PTMOD_MAX_VM_SLOTS];
+	struct ptmod_vm vm = {
+		.size = sizeof(vm),
+		.vm = entry->vm.vm,
+		.slots = (uintptr_t)slots,
+		.nr_slots = ARRAY_SIZE(slots),
+	};
+	struct sideband record = {
+		.type = SIDEBAND_VM_SLOT,
+		.cpu = -1,
+		.pid = (int32_t)entry->pid,
+		.tid = (int32_t)entry->tid,
+		.tsc = tsc,
+	};
+	int status = 0;
+
+	/* Without its memory, the VM's code is reported as missing when it is decoded. */
+	if (device_call(&capture->device, PTMOD_IOC_GET_VM, &vm))
+		return 0;
+	for (size_t i = 0; !status && i < min_u64(vm.nr_slots, ARRAY_SIZE(slots)); i++) {
+		record.slot.guest_address = slots[i].guest_address;
+		record.slot.size = slots[i].length;
+		record.slot.host_address = slots[i].host_address;
+		status = sinks_call(&capture->sinks, sideband, &record, err);
+	}
+	return status;
+}
+
+/* The lock is held throughout, so that no other CPU's trace of this VM gets ahead of its slots. */
+static int note_memory(struct ptmod_capture *capture, const struct ptmod_record *entry,
+		       struct ptmod_error *err)
+{
+	uint64_t *seen;
+	int status = 0;
+
+	pthread_mutex_lock(&capture->lock);
+	seen = map_insert(&capture->vm_generations, entry->vm.vm, entry->vm.generation);
+	if (!seen)
+		status = error_nomem(err);
+	else if (!(*seen)++)
+		status = pass_slots(capture, entry, entry->tsc, err);
+	pthread_mutex_unlock(&capture->lock);
+	return status;
+}
+
+static uint64_t common_ratio(const struct ptmod_record *record)
+{
+	unsigned int shift = record->vm.tsc_shift;
+
+	return shift <= SIDEBAND_TSC_SHIFT ? record->vm.tsc_ratio << (SIDEBAND_TSC_SHIFT - shift) :
+					     record->vm.tsc_ratio >> (shift - SIDEBAND_TSC_SHIFT);
+}
+
+int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct ptmod_record *record,
+		     struct ptmod_error *err)
+{
+	struct sideband entry = {
+		.type = SIDEBAND_VM_ENTRY,
+		.cpu = cpu,
+		.pid = (int32_t)record->pid,
+		.tid = (int32_t)record->tid,
+		.tsc = record->tsc,
+		.vcpu = { record->vm.vcpu, record->vm.tsc_offset, common_ratio(record) },
+	};
+	int status = note_memory(capture, record, err);
+
+	return status ? status : sinks_call(&capture->sinks, sideband, &entry, err);
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "capture/host.h"
+#include "uapi/ptmod.h"
+
+#define THREAD_STACK_SIZE (512 << 10)
+#define USE_THE_MODEL "to record on a model of a PT CPU instead, run 'ptmod-vm -- ptdump record ...'"
+#define SECURE_BOOT_PATH "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+
+bool host_read(char *text, size_t size, const char *path_format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	ssize_t got;
+	int fd;
+
+	va_start(args, path_format);
+	vsnprintf(path, sizeof(path), path_format, args);
+	va_end(args);
+	memset(text, 0, size);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	got = read(fd, text, size - 1);
+	close(fd);
+	if (got > 0 && text[got - 1] == '\n')
+		text[got - 1] = '\0';
+	return got >= 0;
+}
+
+int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), void *arg,
+		struct ptmod_error *err)
+{
+	pthread_attr_t attr;
+	sigset_t all, old;
+	int error;
+
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, THREAD_STACK_SIZE);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	error = pthread_create(thread, &attr, run, arg);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	pthread_attr_destroy(&attr);
+	if (error)
+		return error_set(err, -error,
+				 "cannot start a thread: %s; raise 'ulimit -u' or 'ulimit -v'",
+				 strerror(error));
+	pthread_setname_np(*thread, name);
+	return 0;
+}
+
+struct processor {
+	bool intel, pt, virtual;
+};
+
+#ifdef __x86_64__
+uint64_t host_tsc(void)
+{
+	__builtin_ia32_lfence();
+	return __builtin_ia32_rdtsc();
+}
+
+static struct processor identify(void)
+{
+	unsigned int eax, ebx, ecx, edx;
+	struct processor cpu;
+
+	__cpuid(0, eax, ebx, ecx, edx);
+	cpu.intel = ebx == signature_INTEL_ebx;
+	__cpuid(1, eax, ebx, ecx, edx);
+	cpu.virtual = ecx & 1U << 31;
+	cpu.pt = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ebx & 1U << 25;
+	return cpu;
+}
+#else
+uint64_t host_tsc(void)
+{
+	return 0;
+}
+
+static struct processor identify(void)
+{
+	return (struct processor){ 0 };
+}
+#endif
+
+static int explain_no_pt(struct processor cpu, struct ptmod_error *err)
+{
+	const char *why = "Intel CPUs have it from Broadwell and Goldmont on";
+
+	if (!cpu.intel)
+		why = "it is not an Intel CPU";
+	else if (cpu.virtual)
+		why = "this is a virtual machine, and its hypervisor hides PT (use the host, or a bare-metal instance)";
+	return error_set(err, -ENODEV, "this CPU has no Intel PT: %s; " USE_THE_MODEL, why);
+}
+
+/* What makes the kernel refuse an unsigned module, or NULL. */
+static const char *signature_demand(void)
+{
+	char text[128];
+
+	/* The variable's value follows four bytes of attributes. */
+	if (host_read(text, sizeof(text), SECURE_BOOT_PATH) && text[4] == 1)
+		return "Secure Boot is on";
+	if (host_read(text, sizeof(text), "/sys/kernel/security/lockdown") &&
+	    !strstr(text, "[none]"))
+		return "the kernel is in lockdown";
+	if (host_read(text, sizeof(text), "/sys/module/module/parameters/sig_enforce") &&
+	    text[0] == 'Y')
+		return "the kernel enforces module signatures";
+	return NULL;
+}
+
+static int explain_no_device(struct ptmod_error *err)
+{
+	static const char load[] =
+		"the ptmod module is not loaded; load it with 'sudo modprobe ptmod', or 'sudo insmod ptmod.ko' where it was built";
+	struct processor cpu = identify();
+	const char *demand;
+
+	if (!access("/sys/module/ptmod", F_OK))
+		return error_set(
+			err, -ENOENT,
+			"the ptmod module is loaded, but %s is missing; in a container, pass in %s and its numbered rings as devices",
+			PTMOD_CONTROL_PATH, PTMOD_CONTROL_PATH);
+	if (!cpu.pt)
+		return explain_no_pt(cpu, err);
+	demand = signature_demand();
+	if (!demand)
+		return error_set(err, -ENOENT, "%s", load);
+	return error_set(
+		err, -ENOENT,
+		"%s. As %s, it must be signed: install it through DKMS, and enrol the key with 'sudo mokutil --import /var/lib/dkms/mok.pub'",
+		load, demand);
+}
+
+int host_explain_device(int error, struct ptmod_error *err)
+{
+	if (error == ENOENT || error == ENODEV || error == ENXIO)
+		return explain_no_device(err);
+	if (error == EACCES || error == EPERM)
+		return error_set(
+			err, -error,
+			"no permission to open %s; run as root (sudo), or with CAP_PERFMON and access to %s*",
+			PTMOD_CONTROL_PATH, PTMOD_CONTROL_PATH);
+	return error_set(err, -error, "cannot open %s: %s", PTMOD_CONTROL_PATH, strerror(error));
+}
+
+int host_explain_perf(int error, struct ptmod_error *err)
+{
+	const char *fix = "the kernel needs CONFIG_PERF_EVENTS, and version 5.12 or later";
+
+	if (error == EACCES || error == EPERM)
+		fix = "run as root (sudo), or set the sysctl kernel.perf_event_paranoid to 2 or less; in a container, allow the system call";
+	else if (error == EMFILE)
+		fix = "raise 'ulimit -n'";
+	return error_set(err, -error, "cannot watch for new code with perf_event_open: %s; %s",
+			 strerror(error), fix);
+}
+
+int host_check_kernel_text(struct ptmod_error *err)
+{
+	int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
+	int error = errno;
+	char text[128];
+
+	if (fd >= 0) {
+		close(fd);
+		return 0;
+	}
+	if (host_read(text, sizeof(text), "/sys/kernel/security/lockdown") &&
+	    strstr(text, "[confidentiality]"))
+		return error_set(
+			err, -EPERM,
+			"kernel lockdown (confidentiality) forbids tracing the kernel; trace user mode, or boot with lockdown=integrity");
+	return error_set(err, -error, "cannot read the kernel's code from /proc/kcore: %s; %s",
+			 strerror(error),
+			 error == ENOENT ? "the kernel needs CONFIG_PROC_KCORE" :
+					   "run as root (sudo), or trace user mode only");
+}

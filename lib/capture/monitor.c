@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The thread that waits for all but trace: sideband, triggers, hotplug and the command's end. */
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <time.h>
+
+#include "capture/capture.h"
+#include "capture/host.h"
+
+#define TICK_MS 250
+
+enum { SLOT_WAKE, SLOT_COMMAND, SLOT_CONTROL, SLOT_HOTPLUG, SLOT_EVENTS };
+
+struct monitor {
+	struct ptmod_capture *capture;
+	struct pollfd *fds;
+	uint64_t next_tick_ms;
+	uint64_t suspends;
+	struct ptmod_error err;
+};
+
+void monitor_request(struct ptmod_capture *capture, uint32_t request)
+{
+	__atomic_fetch_or(&capture->requests, request, __ATOMIC_RELEASE);
+	eventfd_write(capture->wake_fd, 1);
+}
+
+void monitor_fail(struct ptmod_capture *capture, const struct ptmod_error *err)
+{
+	pthread_mutex_lock(&capture->lock);
+	if (!capture->failure.code)
+		capture->failure = *err;
+	pthread_mutex_unlock(&capture->lock);
+	monitor_request(capture, REQUEST_HALT);
+}
+
+static bool has_failed(struct ptmod_capture *capture)
+{
+	bool failed;
+
+	pthread_mutex_lock(&capture->lock);
+	failed = capture->failure.code;
+	pthread_mutex_unlock(&capture->lock);
+	return failed;
+}
+
+static int check(struct monitor *monitor, int status)
+{
+	if (status < 0)
+		monitor_fail(monitor->capture, &monitor->err);
+	return status;
+}
+
+static void report_leftovers(const struct ptmod_capture *capture)
+{
+	struct ptmod_status status = capture_driver_status(capture);
+
+	if (status.lost_tasks)
+		capture_warn(capture, "%u tasks were not traced, as the kernel was short of memory",
+			     status.lost_tasks);
+}
+
+static void halt(struct monitor *monitor, bool last_snapshot)
+{
+	struct ptmod_capture *capture = monitor->capture;
+
+	if (capture->halted)
+		return;
+	if (last_snapshot && capture_is_flight(capture) && !has_failed(capture))
+		check(monitor, freeze_at_end(capture, &monitor->err));
+	__atomic_store_n(&capture->halted, true, __ATOMIC_RELEASE);
+	device_call(&capture->device, PTMOD_IOC_STOP, NULL);
+	device_call(&capture->device, PTMOD_IOC_RESUME, NULL);
+	check(monitor, watch_drain(&capture->watch, &monitor->err));
+	rings_stop_readers(capture);
+	report_leftovers(capture);
+	if (!capture->command.pid)
+		eventfd_write(capture->ended_fd, 1);
+	else if (has_failed(capture) && !command_reap(&capture->command))
+		capture_notify(capture, "recording has failed; the command runs on untraced");
+}
+
+/* Of a process that is not our child, only a crash is known. */
+static int pass_end(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct ptmod_status status = capture_driver_status(capture);
+	bool ours = capture->plan.subject != SUBJECT_TASKS;
+	struct sideband record = {
+		.type = SIDEBAND_END,
+		.cpu = -1,
+		.pid = ours ? capture->command.pid : (int32_t)status.crash_pid,
+		.tid = -1,
+		.tsc = host_tsc(),
+		.status = ours ? capture->command.status : (int32_t)status.crash_signal,
+	};
+
+	if (ours ? !capture->command.reaped : !status.crash_signal)
+		return 0;
+	if (status.crash_signal && (int32_t)status.crash_pid == record.pid) {
+		record.tid = (int32_t)status.crash_tid;
+		record.tsc = status.crash_tsc;
+	}
+	return sinks_call(&capture->sinks, sideband, &record, err);
+}
+
+static void end_with_command(struct monitor *monitor)
+{
+	struct ptmod_capture *capture = monitor->capture;
+	uint32_t left = capture->halted ? 0 : capture_driver_status(capture).nr_tasks;
+
+	halt(monitor, true);
+	if (left && capture->plan.subject == SUBJECT_COMMAND)
+		capture_warn(capture,
+			     "the recording ended with the command, while %u of its tasks ran on",
+			     left);
+	eventfd_write(capture->ended_fd, 1);
+}
+
+static uint64_t count_suspends(void)
+{
+	char text[32];
+
+	return host_read(text, sizeof(text), "/sys/power/suspend_stats/success") ?
+		       strtoull(text, NULL, 10) :
+		       0;
+}
+
+/* Suspend takes CPUs offline without a uevent. */
+static bool was_suspended(struct monitor *monitor)
+{
+	uint64_t before = monitor->suspends;
+
+	monitor->suspends = count_suspends();
+	return monitor->suspends != before;
+}
+
+static bool tick_is_due(struct monitor *monitor)
+{
+	struct timespec now;
+	uint64_t ms;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	ms = now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
+	if (ms < monitor->next_tick_ms)
+		return false;
+	monitor->next_tick_ms = ms + TICK_MS - 1;
+	return true;
+}
+
+static void wait_for_news(struct monitor *monitor)
+{
+	const struct ptmod_capture *capture = monitor->capture;
+	const struct command *command = &capture->command;
+	struct pollfd *fds = monitor->fds;
+	size_t count = SLOT_EVENTS;
+	eventfd_t ignored;
+
+	fds[SLOT_WAKE] = (struct pollfd){ capture->wake_fd, POLLIN, 0 };
+	fds[SLOT_COMMAND] = (struct pollfd){ command->pid && !command->reaped ? command->pidfd : -1,
+					     POLLIN, 0 };
+	fds[SLOT_CONTROL] = (struct pollfd){ capture->device.fd, POLLPRI, 0 };
+	fds[SLOT_HOTPLUG] = (struct pollfd){ capture->watch.hotplug_fd, POLLIN, 0 };
+	vec_for_each(ring, &capture->watch.events.rings)
+		fds[count++] = (struct pollfd){ ring->fd, POLLIN, 0 };
+	poll(fds, capture->halted ? SLOT_CONTROL : count, TICK_MS);
+	if (fds[SLOT_WAKE].revents)
+		eventfd_read(capture->wake_fd, &ignored);
+}
+
+static void serve_trace(struct monitor *monitor, bool tick)
+{
+	struct ptmod_capture *capture = monitor->capture;
+	const struct pollfd *fds = monitor->fds;
+
+	if ((fds[SLOT_HOTPLUG].revents && watch_saw_new_cpu(&capture->watch)) ||
+	    (tick && was_suspended(monitor)))
+		check(monitor, watch_renew(&capture->watch, &monitor->err));
+	check(monitor, watch_drain(&capture->watch, &monitor->err));
+	if (fds[SLOT_CONTROL].revents & POLLPRI) {
+		if (check(monitor, freeze_handle(capture, &monitor->err)))
+			halt(monitor, false);
+	} else if (fds[SLOT_CONTROL].revents & POLLHUP) {
+		halt(monitor, true);
+	}
+}
+
+static void *run_monitor(void *arg)
+{
+	struct monitor *monitor = arg;
+	struct ptmod_capture *capture = monitor->capture;
+	uint32_t requests = 0;
+
+	while (!(requests & REQUEST_QUIT)) {
+		bool tick;
+
+		wait_for_news(monitor);
+		requests = __atomic_load_n(&capture->requests, __ATOMIC_ACQUIRE);
+		tick = tick_is_due(monitor);
+		if (!capture->halted)
+			serve_trace(monitor, tick);
+		if (monitor->fds[SLOT_COMMAND].revents && command_reap(&capture->command))
+			end_with_command(monitor);
+		if (requests)
+			halt(monitor, true);
+		if (tick && capture->file.writer && !has_failed(capture))
+			check(monitor, writer_flush(capture->file.writer, &monitor->err));
+	}
+	check(monitor, pass_end(capture, &monitor->err));
+	free(monitor->fds);
+	free(monitor);
+	return NULL;
+}
+
+int monitor_start(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct pollfd *fds = calloc(SLOT_EVENTS + capture->watch.events.rings.len, sizeof(*fds));
+	struct monitor *monitor = fds ? malloc(sizeof(*monitor)) : NULL;
+	int status;
+
+	if (monitor) {
+		*monitor = (struct monitor){ capture, fds, .suspends = count_suspends() };
+		status = host_thread(&capture->monitor, "ptmod-monitor", run_monitor, monitor, err);
+	} else {
+		status = error_nomem(err);
+	}
+	if (status) {
+		free(fds);
+		free(monitor);
+	}
+	capture->monitoring = !status;
+	return status;
+}
+
+void monitor_stop(struct ptmod_capture *capture)
+{
+	if (!capture->monitoring)
+		return;
+	monitor_request(capture, REQUEST_QUIT);
+	pthread_join(capture->monitor, NULL);
+	capture->monitoring = false;
+}

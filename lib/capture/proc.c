@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "capture/host.h"
+#include "capture/proc.h"
+
+#define PROC_PATH_MAX 64
+
+struct walk {
+	int32_t pid;
+	proc_record_visitor *visit;
+	void *arg;
+};
+
+static int each_number(const char *path, proc_id_visitor *visit, void *arg)
+{
+	DIR *directory = opendir(path);
+	const struct dirent *entry;
+	int status = 0;
+
+	if (!directory)
+		return 0;
+	while (!status && (entry = readdir(directory))) {
+		char *end;
+		long id = strtol(entry->d_name, &end, 10);
+
+		if (!*end)
+			status = visit(arg, (int32_t)id);
+	}
+	closedir(directory);
+	return status;
+}
+
+int proc_each_process(proc_id_visitor *visit, void *arg)
+{
+	return each_number("/proc", visit, arg);
+}
+
+static int each_thread(int32_t pid, proc_id_visitor *visit, void *arg)
+{
+	char path[PROC_PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	return each_number(path, visit, arg);
+}
+
+static char *next_field(char *at)
+{
+	at += strcspn(at, " ");
+	return at + strspn(at, " ");
+}
+
+/* "start-end perms offset device inode path" */
+static bool parse_map(char *line, struct sideband *record)
+{
+	char *at;
+
+	line[strcspn(line, "\n")] = '\0';
+	record->map.address = strtoull(line, &at, 16);
+	if (*at != '-')
+		return false;
+	record->map.size = strtoull(at + 1, NULL, 16) - record->map.address;
+	at = next_field(at);
+	if (strnlen(at, 4) < 4 || at[2] != 'x')
+		return false;
+	at = next_field(at);
+	record->map.offset = strtoull(at, NULL, 16);
+	at = next_field(next_field(at));
+	record->map.inode = strtoull(at, NULL, 10);
+	at = next_field(at);
+	record->name = *at ? at : "//anon";
+	return strcmp(at, "[vsyscall]") != 0;
+}
+
+/* Returns 1 once a thread has shown the maps: a main thread that has exited shows none. */
+static int visit_maps(void *arg, int32_t tid)
+{
+	const struct walk *walk = arg;
+	char path[PROC_PATH_MAX], *line = NULL;
+	bool found = false;
+	int status = 0;
+	size_t size = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/maps", walk->pid, tid);
+	file = fopen(path, "re");
+	if (!file)
+		return 0;
+	while (!status && getline(&line, &size, file) > 0) {
+		struct sideband record = {
+			.type = SIDEBAND_MAP,
+			.cpu = -1,
+			.pid = walk->pid,
+			.tid = tid,
+		};
+
+		found = true;
+		if (parse_map(line, &record))
+			status = walk->visit(walk->arg, &record);
+	}
+	free(line);
+	fclose(file);
+	return status ? status : found;
+}
+
+int proc_each_map(int32_t pid, proc_record_visitor *visit, void *arg)
+{
+	int status = each_thread(pid, visit_maps, &(struct walk){ pid, visit, arg });
+
+	return status < 0 ? status : 0;
+}
+
+static int visit_name(void *arg, int32_t tid)
+{
+	const struct walk *walk = arg;
+	char name[64];
+	struct sideband record = {
+		.type = SIDEBAND_COMM,
+		.cpu = -1,
+		.pid = walk->pid,
+		.tid = tid,
+		.name = name,
+	};
+
+	if (!host_read(name, sizeof(name), "/proc/%d/task/%d/comm", walk->pid, tid))
+		return 0;
+	return walk->visit(walk->arg, &record);
+}
+
+int proc_each_name(int32_t pid, proc_record_visitor *visit, void *arg)
+{
+	return each_thread(pid, visit_name, &(struct walk){ pid, visit, arg });
+}
+
+int32_t proc_status(int32_t tid, const char *key)
+{
+	char text[512], label[32];
+	const char *at;
+	int length = snprintf(label, sizeof(label), "\n%s:", key);
+
+	if (!host_read(text, sizeof(text), "/proc/%d/status", tid))
+		return -1;
+	at = strstr(text, label);
+	return at ? (int32_t)strtol(at + length, NULL, 10) : -1;
+}
+
+static int is_vm(void *arg, int32_t fd)
+{
+	char path[PROC_PATH_MAX], target[PROC_PATH_MAX] = "";
+
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", *(const int32_t *)arg, fd);
+	return readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "anon_inode:kvm-v");
+}
+
+bool proc_may_have_vm(int32_t pid)
+{
+	char path[PROC_PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+	return access(path, R_OK) || each_number(path, is_vm, &pid);
+}

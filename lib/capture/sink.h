@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Where trace and sideband go: to a file, to a live decoder, or to both. */
+#ifndef PTMOD_CAPTURE_SINK_H
+#define PTMOD_CAPTURE_SINK_H
+
+#include "recording/sideband.h"
+#include "recording/trace.h"
+
+/* Streams count from 0. One thread at a time calls for each, and any may pass sideband. */
+struct sink_ops {
+	/* Once for each stream, in order, before all else. */
+	int (*add_stream)(void *state, int32_t cpu, struct ptmod_error *err);
+	/* Once, if the kernel is traced. Changes to its code are being collected by then. */
+	int (*add_kernel)(void *state, struct ptmod_error *err);
+	/* @span's offset, size, end_tsc and setup are not filled in. */
+	int (*begin)(void *state, uint32_t stream, const struct trace_span *span,
+		     const struct ptmod_cpu *setup, struct ptmod_error *err);
+	int (*bytes)(void *state, uint32_t stream, const uint8_t *bytes, size_t size,
+		     struct ptmod_error *err);
+	int (*end)(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error *err);
+	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
+};
+
+struct sink {
+	const struct sink_ops *ops;
+	void *state;
+};
+
+struct sinks {
+	struct sink at[2];
+	size_t len;
+};
+
+/* Calls @op of each sink until one fails, and yields that error or 0. */
+#define sinks_call(sinks, op, ...)                                                        \
+	({                                                                                \
+		const struct sinks *all_ = (sinks);                                       \
+		int status_ = 0;                                                          \
+		for (size_t i_ = 0; i_ < all_->len && !status_; i_++)                     \
+			status_ = all_->at[i_].ops->op(all_->at[i_].state, __VA_ARGS__); \
+		status_;                                                                  \
+	})
+
+#endif

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "capture/spans.h"
+
+static int32_t task_id(uint32_t id)
+{
+	return id == PTMOD_PID_UNKNOWN ? -1 : (int32_t)id;
+}
+
+static void count(uint64_t *counter, uint64_t more)
+{
+	__atomic_store_n(counter, *counter + more, __ATOMIC_RELAXED);
+}
+
+/* Every CPU's idle task has the id 0, and every task outside the namespace shares one too. */
+static uint64_t cpu_key(const struct spans *spans, const struct ptmod_record *record)
+{
+	return task_id(record->tid) > 0 ? UINT64_MAX : (uint64_t)spans->cpu;
+}
+
+static bool within(const struct horizon *horizon, const struct spans *spans,
+		   const struct ptmod_record *record)
+{
+	const uint64_t *tsc;
+
+	if (!horizon)
+		return true;
+	tsc = map_find(&horizon->by_thread, record->tid, cpu_key(spans, record));
+	return record->tsc >= horizon->tsc && (!tsc || record->tsc >= *tsc);
+}
+
+int spans_find_horizon(const struct spans *spans, const struct ring_view *view,
+		       struct horizon *horizon)
+{
+	if (view->record_from > spans->record_tail)
+		horizon->tsc = max_u64(horizon->tsc, view_record(view, view->record_from)->tsc);
+	for (uint64_t n = view->record_from; n < view->record_to; n++) {
+		const struct ptmod_record *record = view_record(view, n);
+		uint64_t *tsc;
+
+		if (record->offset >= view->data_from)
+			break;
+		if (record->type != PTMOD_RECORD_BEGIN)
+			continue;
+		tsc = map_insert(&horizon->by_thread, record->tid, cpu_key(spans, record));
+		if (!tsc)
+			return -ENOMEM;
+		*tsc = max_u64(*tsc, record->tsc);
+	}
+	return 0;
+}
+
+/* A span is announced with its first byte: by then its ranges are known, and empty ones vanish. */
+static int announce(struct spans *spans, struct ptmod_error *err)
+{
+	spans->announced = true;
+	spans->span.starts_midway = spans->skipped;
+	spans->skipped = false;
+	return sinks_call(spans->sinks, begin, spans->stream, &spans->span, &spans->setup, err);
+}
+
+static int pass_bytes(struct spans *spans, const struct ring_view *view, uint64_t to,
+		      struct ptmod_error *err)
+{
+	int status = 0;
+
+	if (spans->data_tail >= to)
+		return 0;
+	if (!spans->inside) {
+		spans->data_tail = to;
+		return 0;
+	}
+	if (!spans->announced)
+		status = announce(spans, err);
+	while (!status && spans->data_tail < to) {
+		uint64_t at = spans->data_tail & (view->data_size - 1);
+		uint64_t size = min_u64(to - spans->data_tail, view->data_size - at);
+
+		status = sinks_call(spans->sinks, bytes, spans->stream, view->data + at, size, err);
+		spans->data_tail += size;
+		count(&spans->bytes, size);
+	}
+	return status;
+}
+
+static int end_span(struct spans *spans, uint64_t tsc, struct ptmod_error *err)
+{
+	bool announced = spans->announced;
+
+	spans->inside = false;
+	spans->announced = false;
+	return announced ? sinks_call(spans->sinks, end, spans->stream, tsc, err) : 0;
+}
+
+static void begin_span(struct spans *spans, const struct ptmod_record *record)
+{
+	spans->inside = true;
+	spans->span = (struct trace_span){
+		.tsc = record->tsc,
+		.pid = task_id(record->pid),
+		.tid = task_id(record->tid),
+	};
+	spans->setup.nr_filters = 0;
+	memset(spans->setup.filters, 0, sizeof(spans->setup.filters));
+}
+
+static void add_range(struct spans *spans, const struct ptmod_record *record)
+{
+	struct ptmod_cpu *setup = &spans->setup;
+
+	if (record->range.kind == PTMOD_RANGE_FILTER && setup->nr_filters < PTMOD_MAX_FILTERS)
+		setup->filters[setup->nr_filters++] =
+			(struct ptmod_range){ record->range.first, record->range.last };
+}
+
+static enum trace_loss loss_of(const struct ptmod_record *record)
+{
+	if (record->type == PTMOD_RECORD_LOST)
+		return TRACE_LOSS_RING_FULL;
+	switch (record->cause) {
+	case PTMOD_CAUSE_RING_FULL:
+	case PTMOD_CAUSE_LATE_PMI:
+		return TRACE_LOSS_RING_FULL;
+	case PTMOD_CAUSE_HW_ERROR:
+		return TRACE_LOSS_HARDWARE;
+	default:
+		return TRACE_LOSS_OFFLINE;
+	}
+}
+
+/* A loss gets an empty span of its own, as the next span here may be another thread's. */
+static int pass_loss(struct spans *spans, const struct ptmod_record *record,
+		     struct ptmod_error *err)
+{
+	bool anyone = record->type == PTMOD_RECORD_LOST;
+	struct trace_span span = {
+		.tsc = record->tsc,
+		.pid = anyone ? -1 : task_id(record->pid),
+		.tid = anyone ? -1 : task_id(record->tid),
+		.loss = loss_of(record),
+	};
+	int status = sinks_call(spans->sinks, begin, spans->stream, &span, &spans->setup, err);
+
+	count(&spans->gaps, 1);
+	count(&spans->full_gaps, span.loss == TRACE_LOSS_RING_FULL);
+	return status ? status : sinks_call(spans->sinks, end, spans->stream, record->tsc, err);
+}
+
+static int take_record(struct spans *spans, const struct ring_view *view,
+		       const struct horizon *horizon, const struct ptmod_record *record,
+		       struct ptmod_error *err)
+{
+	int status;
+
+	switch (record->type) {
+	case PTMOD_RECORD_BEGIN:
+		status = end_span(spans, record->tsc, err);
+		if (within(horizon, spans, record))
+			begin_span(spans, record);
+		return status;
+	case PTMOD_RECORD_END:
+		return end_span(spans, record->tsc, err);
+	case PTMOD_RECORD_GAP:
+	case PTMOD_RECORD_LOST:
+		status = end_span(spans, record->tsc, err);
+		if (status || (horizon && record->offset < view->data_from) ||
+		    !within(horizon, spans, record))
+			return status;
+		return pass_loss(spans, record, err);
+	case PTMOD_RECORD_RANGE:
+		add_range(spans, record);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+int spans_feed(struct spans *spans, const struct ring_view *view, const struct horizon *horizon,
+	       struct ptmod_error *err)
+{
+	int status = 0;
+
+	if (view->data_from > spans->data_tail || view->record_from > spans->record_tail) {
+		status = end_span(spans, 0, err);
+		spans->skipped = true;
+		spans->data_tail = view->data_from;
+		spans->record_tail = view->record_from;
+	}
+	for (; !status && spans->record_tail < view->record_to; spans->record_tail++) {
+		const struct ptmod_record *record = view_record(view, spans->record_tail);
+
+		if (record->offset > view->data_to)
+			break;
+		status = pass_bytes(spans, view, record->offset, err);
+		if (!status)
+			status = take_record(spans, view, horizon, record, err);
+	}
+	return status ? status : pass_bytes(spans, view, view->data_to, err);
+}
