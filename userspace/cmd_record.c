@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump record: runs a capture, and deals with signals, scripts and the user. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/text.h"
+#include "commands.h"
+#include "record/request.h"
+
+#define LOOK_EVERY_MS 250
+#define GRACE_MS 1000 /* for a command to act on a signal */
+#define NS_PER_MS 1000000
+
+static struct ptmod_capture *volatile running;
+static volatile sig_atomic_t interrupted;
+
+static void on_snapshot_signal(int number)
+{
+	int saved = errno;
+
+	(void)number;
+	if (running)
+		ptmod_capture_snapshot(running, NULL);
+	errno = saved;
+}
+
+static void on_interrupt(int number, siginfo_t *info, void *context)
+{
+	int saved = errno;
+
+	(void)context;
+	interrupted = number;
+	/* One from the terminal has reached the command already. */
+	if (running && info->si_code != SI_KERNEL)
+		ptmod_capture_kill(running, number);
+	errno = saved;
+}
+
+/* The command has been forked by now, and keeps the dispositions that we were given. */
+static void take_signals(struct ptmod_capture *capture)
+{
+	struct sigaction interrupt = { .sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO };
+	struct sigaction snapshot = { .sa_handler = on_snapshot_signal, .sa_flags = SA_RESTART };
+
+	running = capture;
+	interrupt.sa_flags |= SA_RESTART;
+	sigaction(SIGINT, &interrupt, NULL);
+	sigaction(SIGTERM, &interrupt, NULL);
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+		sigaction(SIGHUP, &interrupt, NULL);
+	sigaction(SIGUSR1, &snapshot, NULL);
+	sigaction(SIGUSR2, &snapshot, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
+static void on_notice(void *arg, const char *message)
+{
+	(void)arg;
+	cli_warn("%s", message);
+}
+
+static void announce(const struct record_request *request)
+{
+	int fd = request->ready_fd;
+
+	if (fd >= 0 && dprintf(fd, "%d\n", getpid()) < 0)
+		cli_warn("cannot write to --ready-fd %d: %s", fd, strerror(errno));
+	if (fd > STDERR_FILENO)
+		close(fd);
+	if (request->ready_file) {
+		fd = open(request->ready_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+		if (fd < 0 || dprintf(fd, "%d\n", getpid()) < 0)
+			cli_warn("cannot write %s: %s", request->ready_file, strerror(errno));
+		if (fd >= 0)
+			close(fd);
+	}
+	if (!request->quiet && !request->capture.command && !request->duration_ns)
+		cli_warn("recording; Ctrl-C ends it");
+}
+
+static uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+/* Waits for the end, for @limit_ns if that is not 0, or for a signal. Tells whether it ended. */
+static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, bool or_signal)
+{
+	uint64_t start = now_ns();
+
+	while (!(or_signal && interrupted)) {
+		uint64_t spent = now_ns() - start, ms = LOOK_EVERY_MS;
+
+		if (limit_ns && spent >= limit_ns)
+			break;
+		if (limit_ns && (limit_ns - spent) / NS_PER_MS < ms)
+			ms = (limit_ns - spent) / NS_PER_MS + 1;
+		if (ptmod_capture_wait(capture, (int)ms))
+			return true;
+	}
+	return false;
+}
+
+static struct ptmod_capture_status status_of(struct ptmod_capture *capture)
+{
+	struct ptmod_capture_status status = { .size = sizeof(status) };
+
+	ptmod_capture_get_status(capture, &status);
+	return status;
+}
+
+/* A command outlives a recording that ran out of time, but not one that was interrupted. */
+static int await_command(struct ptmod_capture *capture)
+{
+	struct ptmod_capture_status status;
+
+	if (!wait_for(capture, 0, true)) {
+		ptmod_capture_kill(capture, SIGTERM);
+		if (!wait_for(capture, 2ULL * GRACE_MS * NS_PER_MS, false)) {
+			cli_warn("process %d ignores SIGTERM, and runs on untraced",
+				 status_of(capture).command_pid);
+			return 128 + interrupted;
+		}
+	}
+	status = status_of(capture);
+	if (WIFSIGNALED(status.command_status))
+		return 128 + WTERMSIG(status.command_status);
+	return WEXITSTATUS(status.command_status);
+}
+
+static void tell_of_gaps(const struct record_request *request,
+			 const struct ptmod_capture_status *status)
+{
+	const char *advice = "'ptdump stat' gives the causes";
+
+	if (status->full_gaps && request->capture.flags & PTMOD_CAPTURE_LOSSLESS)
+		advice = "the ring's interrupt came too late; raise --ring-size or --skid";
+	else if (status->full_gaps)
+		advice = "a ring was full; raise --ring-size, use --lossless, or --filter more";
+	cli_warn("trace was lost in %s gap%s: %s", label_count(status->gaps).text,
+		 status->gaps == 1 ? "" : "s", advice);
+}
+
+static void tell_result(const struct record_request *request,
+			const struct ptmod_capture_status *status)
+{
+	const struct ptmod_capture_opts *opts = &request->capture;
+	bool flight = opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
+
+	if (status->command_ended && WIFSIGNALED(status->command_status) && !interrupted)
+		cli_warn("%s died: %s", opts->command[0],
+			 strsignal(WTERMSIG(status->command_status)));
+	if (flight && !status->snapshots)
+		cli_warn("no trigger fired, so nothing was kept; add --trigger exit to keep the end");
+	if (status->holds)
+		cli_warn("tasks waited for the reader %s times", label_count(status->holds).text);
+	if (!(opts->flags & PTMOD_CAPTURE_NO_OUTPUT))
+		cli_warn("wrote %s: %s of trace, %s with its code",
+			 opts->output ? opts->output : "trace.ptm",
+			 label_bytes(status->trace_bytes).text,
+			 label_bytes(status->file_bytes).text);
+}
+
+static int record(const struct record_request *request, struct ptmod_capture *capture)
+{
+	struct ptmod_capture_status status;
+	struct ptmod_error err;
+	int exit_status;
+	bool failed;
+
+	take_signals(capture);
+	cli_check(ptmod_capture_start(capture, &err), &err);
+	announce(request);
+	if (!wait_for(capture, request->duration_ns, true) && interrupted &&
+	    request->capture.command)
+		wait_for(capture, (uint64_t)GRACE_MS * NS_PER_MS, false);
+	failed = ptmod_capture_finish(capture, &err);
+	status = status_of(capture);
+	if (failed)
+		cli_warn("%s", err.message);
+	else if (!request->quiet)
+		tell_result(request, &status);
+	if (status.gaps)
+		tell_of_gaps(request, &status);
+	exit_status = await_command(capture);
+	running = NULL;
+	if (failed)
+		return EXIT_FAILED;
+	return !exit_status && request->strict && status.gaps ? EXIT_GAPS : exit_status;
+}
+
+int cmd_record(int argc, char **argv)
+{
+	const struct record_request *request = record_parse(argc, argv);
+	struct ptmod_capture_opts opts = request->capture;
+	struct ptmod_capture *capture;
+	struct ptmod_error err;
+	int status;
+
+	opts.notify = request->quiet ? NULL : on_notice;
+	status = ptmod_capture_open(&capture, &opts, &err);
+	if (status == -EINVAL)
+		cli_usage_error("%s", err.message);
+	cli_check(status, &err);
+	status = record(request, capture);
+	ptmod_capture_close(capture);
+	return status;
+}

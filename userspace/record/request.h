@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* What the command line asks of "ptdump record". */
+#ifndef PTDUMP_RECORD_REQUEST_H
+#define PTDUMP_RECORD_REQUEST_H
+
+#include <ptmod/capture.h>
+
+enum live_report {
+	LIVE_NONE = -1,
+	LIVE_TOP,
+	LIVE_COVER,
+	LIVE_STAT,
+};
+
+struct record_request {
+	struct ptmod_capture_opts capture;
+	uint64_t duration_ns; /* or 0 */
+	int ready_fd; /* or -1 */
+	const char *ready_file;
+	bool quiet, strict;
+
+	int live; /* enum live_report */
+	uint64_t buffer_size;
+	int buffers, workers;
+	bool stats, json;
+};
+
+/* --help and wrong usage end the program. */
+const struct record_request *record_parse(int argc, char **argv);
+
+#endif
