@@ -9,7 +9,9 @@ int cmd_calls(int argc, char **argv);
 int cmd_insn(int argc, char **argv);
 int cmd_stat(int argc, char **argv);
 int cmd_top(int argc, char **argv);
+int cmd_check(int argc, char **argv);
 int cmd_packets(int argc, char **argv);
+int cmd_record(int argc, char **argv);
 
 /* Their printing, for counts that were made elsewhere. The names come from input.trace. */
 void stat_report(const struct ptmod_count *counts, size_t nr_counts,

@@ -13,6 +13,8 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ .summary = "Record" },
+	{ "check", cmd_check, "can this machine trace, and if not, what to do" },
+	{ "record", cmd_record, "trace a command, a process, a VM or the whole system" },
 
 	{ .summary = "Look at a trace" },
 	{ "stat", cmd_stat, "print totals: instructions, branches, time and gaps" },

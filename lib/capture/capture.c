@@ -103,7 +103,8 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 	struct writer_opts opts = {
 		.fd = capture->output.fd,
 		.name = capture->output.name,
-		.no_compression = capture->plan.subject == SUBJECT_CPUS,
+		.no_compression = capture->plan.subject == SUBJECT_CPUS ||
+ capture->opts.flags & PTMOD_CAPTURE_NO_COMPRESSION,
 	};
 
 	if (!status)

@@ -4,7 +4,7 @@
 #include "capture/plan.h"
 #include "capture/proc.h"
 
-#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_NO_OUTPUT - 1)
+#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_NO_COMPRESSION - 1)
 #define KNOWN_FEATURES (2 * PTMOD_FEATURE_CR3 - 1)
 #define DEFAULT_RING_SIZE (8U << 20)
 #define FLIGHT_BYTES_PER_RECORD 128

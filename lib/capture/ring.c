@@ -112,10 +112,7 @@ static void look(struct ring *ring)
 
 	view->data_to = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 	view->record_to = __atomic_load_n(&ring->control->record_head, __ATOMIC_ACQUIRE);
-	view->data_from = max_u64(ring->spans.data_tail + view->data_size, view->data_to) -
-			  view->data_size;
-	view->record_from = max_u64(ring->spans.record_tail + view->nr_records, view->record_to) -
-			    view->nr_records;
+	view_forget(view, &ring->spans);
 }
 
 /* Acts on the records that concern more than this ring. They come before their span's bytes. */

@@ -46,6 +46,9 @@ struct spans {
 	uint64_t bytes, gaps, full_gaps;
 };
 
+/* Moves the start of @view past what @spans has taken, and past what is overwritten. */
+void view_forget(struct ring_view *view, const struct spans *spans);
+
 /*
  * Passes on what @view holds, and moves the tails. A record that lies beyond the view's data is
  * left for the next call. @horizon may be NULL.

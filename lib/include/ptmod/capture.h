@@ -34,6 +34,7 @@
 #define PTMOD_CAPTURE_START_OFF (1U << 7) /* the command uses ptmod_switch_on() */
 #define PTMOD_CAPTURE_LOG_ONLY (1U << 8) /* no control flow, if the CPU has PTWRITE */
 #define PTMOD_CAPTURE_NO_OUTPUT (1U << 9) /* write no file */
+#define PTMOD_CAPTURE_NO_COMPRESSION (1U << 10) /* a larger file for less CPU time */
 
 enum ptmod_capture_trigger_kind {
 	PTMOD_ON_REQUEST, /* ptmod_capture_snapshot(), which works with any triggers */
