@@ -4,6 +4,7 @@
 
 #include <ptmod/capture.h>
 
+#include "check/selftest.h"
 #include "cli/json.h"
 #include "cli/out.h"
 #include "commands.h"
@@ -130,6 +131,7 @@ static void json_cpu(uint32_t number, const struct ptmod_capture_cpu *cpu)
 	json_end();
 }
 
+/* Leaves the object open. */
 static void print_json(const struct verdict *verdict)
 {
 	struct ptmod_capture_cpu cpu;
@@ -146,13 +148,45 @@ static void print_json(const struct verdict *verdict)
 	for (uint32_t number = 0; get_cpu(number, &cpu); number++)
 		json_cpu(number, &cpu);
 	json_end();
-	json_end();
+}
+
+/* Returns how many modes failed. */
+static unsigned int run_selftest(bool json)
+{
+	static const char *const outcomes[] = { "ok", "skipped", "FAILED" };
+	struct selftest_result result;
+	unsigned int failures = 0;
+
+	if (json)
+		json_array("selftest");
+	else
+		out_str("\nSelf-test:\n");
+	for (size_t i = 0; selftest_run(i, &result); i++) {
+		failures += result.outcome == SELFTEST_FAILED;
+		if (json) {
+			json_object(NULL);
+			json_string("mode", result.mode);
+			json_string("outcome", outcomes[result.outcome]);
+			json_string("detail", result.detail.message);
+			json_end();
+		} else {
+			out_printf(LABEL " %-8s", result.mode, outcomes[result.outcome]);
+			out_text(result.detail.message);
+			out_char('\n');
+			out_flush();
+		}
+	}
+	if (json)
+		json_end();
+	return failures;
 }
 
 int cmd_check(int argc, char **argv)
 {
-	bool json = false;
+	bool json = false, selftest = false;
 	const struct cli_option options[] = {
+		{ "selftest", 0, NULL, opt_flag, &selftest,
+		  "trace a known workload in each mode, and verify its flow" },
 		{ "json", 0, NULL, opt_flag, &json, "print JSON" },
 		{ 0 },
 	};
@@ -160,10 +194,11 @@ int cmd_check(int argc, char **argv)
 		.name = "check",
 		.about = "Tells whether this machine can trace, and with what options. "
 			 "If it cannot, says what is in the way and exits with 1.",
-		.example = "sudo ptdump check",
+		.example = "sudo ptdump check\nsudo ptdump check --selftest",
 		.options = options,
 	};
 	struct verdict verdict = { 0 };
+	unsigned int failures = 0;
 
 	cli_parse(&command, argc, argv);
 	uname(&verdict.system);
@@ -174,9 +209,15 @@ int cmd_check(int argc, char **argv)
 		print_json(&verdict);
 	else
 		print_text(&verdict);
-	if (verdict.user)
-		return EXIT_DONE;
+	if (selftest && verdict.user)
+		failures = run_selftest(json);
+	if (json)
+		json_end();
 	out_flush();
-	cli_warn("%s", verdict.why_not_user.message);
-	return EXIT_FAILED;
+	if (!verdict.user)
+		cli_warn("%s", verdict.why_not_user.message);
+	if (failures)
+		cli_warn("%u modes failed; please report a bug, with this output and that of dmesg",
+			 failures);
+	return verdict.user && !failures ? EXIT_DONE : EXIT_FAILED;
 }

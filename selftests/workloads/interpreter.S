@@ -63,7 +63,7 @@ table:
 	.quad	operation\@
 	.text
 	.p2align SPACING, 0xcc
-	.skip	(\@ * 4160) % 65000, 0xcc /* or all would share one slot of every cache */
+	.skip	(\@ * 4160) % 65000 + 64, 0xcc /* or all would share one slot of every cache */
 	.type	operation\@, @function
 operation\@:
 	.if	\@ % 2

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# What the tests of "ptdump record" share. Source it after tap.sh.
+
+trace=$tmp/trace.ptm
+subject=$workloads/subject
+
+# record ARG...: records into $trace, and ends the test if that fails. Sets $status.
+record() {
+	rm -f "$trace"
+	run ptdump record --no-compress -o "$trace" "$@"
+	[ -s "$trace" ] || { diag_file "$tmp/err"; bail_out "no recording from: $*"; }
+}
+
+# logged NAME COMMAND...: runs it while the model logs all threads called NAME, traced or not.
+logged() {
+	! on_model || ptlog start --comm "$1"
+	shift
+	"$@"
+	! on_model || ptlog stop
+}
+
+# total KEY [OPTION...]: a number from "ptdump stat".
+total() {
+	total_key=$1
+	shift
+	ptdump stat --json "$@" "$trace" 2>/dev/null |
+		sed -n "s/.*\"$total_key\": *\([0-9][0-9]*\).*/\1/p" | head -n 1
+}
+
+# address FUNCTION FILE: its address in the file, in hex.
+address() {
+	nm "$2" | awk -v name="$1" '$3 == name { print $1 }'
+}
+
+# calls_of FUNCTION [OPTION...]: how often the trace enters it.
+calls_of() {
+	calls_name=$1
+	shift
+	ptdump top --csv "$@" "$trace" 2>/dev/null | awk -F, -v name="$calls_name" '
+		NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
+		$column["function"] == name { calls += $column["calls"] }
+		END { print calls + 0 }'
+}
+
+# functions: the names of all that ran, sorted, on one line.
+functions() {
+	ptdump top --csv "$trace" | awk -F, '
+		NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i; next }
+		{ print $column["function"] }' | sort -u | paste -s -d ' '
+}
+
+logged_threads() {
+	ptlog threads | awk '$1 ~ /^[0-9]+$/ { print $1 }' | sort -un
+}
+
+# equals_log NAME THREADS: the log has that many threads, and each decodes to exactly its log.
+equals_log() {
+	on_model || { skip "$1" "needs the model's log"; return; }
+	log_threads=0
+	log_lines=0
+	for log_tid in $(logged_threads); do
+		ptlog ips --tid "$log_tid" >"$tmp/wanted"
+		ptdump insn --ips --tid "$log_tid" "$trace" >"$tmp/got" 2>"$tmp/decode"
+		if ! cmp "$tmp/wanted" "$tmp/got" >>"$tmp/decode" 2>&1; then
+			fail "$1" "thread $log_tid differs from the log" || diag_file "$tmp/decode"
+			return
+		fi
+		log_threads=$((log_threads + 1))
+		log_lines=$((log_lines + $(wc -l <"$tmp/wanted")))
+	done
+	is "$1" "$log_threads threads, $(total instructions) instructions, $(total gaps) gaps" \
+		"$2 threads, $log_lines instructions, 0 gaps"
+}
+
+# start_recorder ARG...: records in the background, and returns once it has begun. Sets $recorder.
+start_recorder() {
+	rm -f "$trace" "$tmp/ready"
+	mkfifo "$tmp/ready"
+	ptdump record --no-compress -o "$trace" --ready-fd 9 "$@" 9>"$tmp/ready" 2>"$tmp/err" \
+		3>&- 4<&- &
+	recorder=$!
+	read -r _ <"$tmp/ready" || { diag_file "$tmp/err"; bail_out "the recorder did not start"; }
+}
+
+# end_recorder [SIGNAL]: waits for it, and sets $status.
+end_recorder() {
+	[ $# = 0 ] || kill -s "$1" "$recorder"
+	status=0
+	wait "$recorder" || status=$?
+}
+
+# start_server ROUNDS [PROGRAM...]: runs "subject serve", and returns once it waits. Sets $server.
+start_server() {
+	server_rounds=$1
+	shift
+	[ $# -gt 0 ] || set -- "$subject"
+	rm -f "$tmp/requests" "$tmp/replies"
+	mkfifo "$tmp/requests" "$tmp/replies"
+	"$@" serve "$server_rounds" <"$tmp/requests" >"$tmp/replies" &
+	server=$!
+	exec 3>"$tmp/requests" 4<"$tmp/replies"
+	read -r _ <&4
+}
+
+ask_server() {
+	echo >&3
+	read -r _ <&4
+}
+
+end_server() {
+	exec 3>&- 4<&-
+	wait "$server"
+}
+
+# await COMMAND...: waits up to a minute for it to succeed.
+await() {
+	await_tries=600
+	until "$@"; do
+		[ $((await_tries -= 1)) -gt 0 ] || return 1
+		sleep 0.1
+	done
+}
