@@ -43,6 +43,10 @@ calls_of() {
 		END { print calls + 0 }'
 }
 
+was_called() {
+	[ "$(calls_of "$1")" -gt 0 ]
+}
+
 # functions: the names of all that ran, sorted, on one line.
 functions() {
 	ptdump top --csv "$trace" | awk -F, '

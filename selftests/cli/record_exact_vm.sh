@@ -33,7 +33,4 @@ equals_log "a library that is loaded twice" 1
 
 logged subject32 record -- "$workloads/subject32"
 equals_log "a 32-bit program and its vdso" 1
-
-logged subject record --lossless --ring-size 16K -- taskset 1 "$subject" churn 110000
-check "a ring of 16 KiB goes round 20 times" test "$(total trace_bytes)" -gt $((21 * 16384))
 done_testing

@@ -1,0 +1,62 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# The flight recorder: every trigger, and that a snapshot ends at it.
+# vm:
+# vm-full: --profile recent --unkind 4
+# vm-full: --profile broadwell
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/record.sh"
+
+snapshots() {
+	sed -n 's/^ptdump: snapshot [0-9]*: //p' "$tmp/err" | paste -s -d ,
+}
+
+has_snapshots() {
+	[ "$(grep -c snapshot "$tmp/err")" -ge "$1" ]
+}
+
+# ends_like_log NAME: the snapshot is a proper tail of the log.
+ends_like_log() {
+	on_model || { skip "$1" "needs the model's log"; return; }
+	ptdump insn --ips "$trace" >"$tmp/got"
+	lines=$(wc -l <"$tmp/got")
+	ptlog ips >"$tmp/log"
+	[ "$lines" -lt "$(wc -l <"$tmp/log")" ] || lines=0
+	tail -n "$lines" "$tmp/log" >"$tmp/wanted"
+	same "$1" "$tmp/got" "$tmp/wanted"
+}
+
+logged subject record --flight=16K -- "$subject" churn 10000
+is "the exit is a trigger" "$(snapshots)" exit
+ends_like_log "its snapshot is the end of the log"
+
+logged subject record --flight=16K -- "$subject" crash 10000
+is "so is a crash" "$status $(snapshots)" "139 crash (SIGSEGV)"
+ends_like_log "its snapshot ends at the fault"
+
+record --trigger crash -- "$subject" churn 10
+like "a trigger that never fires is reported" "$(cat "$tmp/err")" 'no trigger fired'
+
+record --ring-size 16K --trigger enter:marked -- "$subject" calls 3
+is "each entry of a function is a trigger" "$(snapshots)" "enter marked,enter marked,enter marked"
+is "and nothing after the last is kept" "$(calls_of marked) $(calls_of finale) $(total gaps)" "2 0 0"
+
+record --trigger enter:marked --snapshots 2 -- "$subject" calls 5
+is "--snapshots ends the recording, not the command" "$status $(calls_of churn)" "0 2"
+
+record --trigger slow:request:300ms -- "$subject" requests 20
+like "one slow call in 40 is a trigger" "$(snapshots)" '^slow request \([0-9.]+ ms\)$'
+is "the snapshot ends with that call" "$(calls_of request)" 21
+
+start_server 100
+start_recorder --trigger signal -p "$server"
+for n in 1 2; do
+	ask_server
+	kill -s USR2 "$recorder"
+	await has_snapshots $n
+done
+ask_server
+end_recorder INT
+end_server
+is "two signals give two snapshots" "$(grep -c snapshot "$tmp/err") $(calls_of marked)" "2 2"
+done_testing
