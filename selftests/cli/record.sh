@@ -94,14 +94,11 @@ end_recorder() {
 	wait "$recorder" || status=$?
 }
 
-# start_server ROUNDS [PROGRAM...]: runs "subject serve", and returns once it waits. Sets $server.
+# start_server COMMAND...: it prints a line whenever it waits for one. Sets $server.
 start_server() {
-	server_rounds=$1
-	shift
-	[ $# -gt 0 ] || set -- "$subject"
 	rm -f "$tmp/requests" "$tmp/replies"
 	mkfifo "$tmp/requests" "$tmp/replies"
-	"$@" serve "$server_rounds" <"$tmp/requests" >"$tmp/replies" &
+	"$@" <"$tmp/requests" >"$tmp/replies" &
 	server=$!
 	exec 3>"$tmp/requests" 4<"$tmp/replies"
 	read -r _ <&4

@@ -48,7 +48,7 @@ record --trigger slow:request:300ms -- "$subject" requests 20
 like "one slow call in 40 is a trigger" "$(snapshots)" '^slow request \([0-9.]+ ms\)$'
 is "the snapshot ends with that call" "$(calls_of request)" 21
 
-start_server 100
+start_server "$subject" serve 100
 start_recorder --trigger signal -p "$server"
 for n in 1 2; do
 	ask_server

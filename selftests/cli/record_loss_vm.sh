@@ -8,30 +8,76 @@
 . "$top/selftests/cli/record.sh"
 need_model
 
-interpreter=$workloads/interpreter
-printf x >"$tmp/1"
-printf xx >"$tmp/2"
-
-# has_state PID STATES: the process is in one of these states, as ps names them.
-has_state() {
-	grep -q "^State:.[$2]" "/proc/$1/status"
+# Each request makes more trace than a ring of 256 KiB holds.
+begin() {
+	start_server taskset 1 "$workloads/interpreter"
+	await is_asleep "$server"
+	ptlog start --comm interpreter
+	start_recorder -p "$server" "$@"
 }
 
-# The reader stands still for the whole of the first request, or until the server waits for it.
-slowed() {
-	start_server 150000 taskset 1 "$subject"
-	ptlog start --comm subject
-	start_recorder --ring-size 256K -p "$server" "$@"
-	for _ in 1 2; do
-		kill -s STOP "$recorder"
-		echo >&3
-		await is_idle
-		kill -s CONT "$recorder"
-		read -r _ <&4
-		await has_state "$recorder" S
-	done
+end() {
 	end_server
 	end_recorder
 	ptlog stop
 }
+
+is_asleep() {
+	! grep -L '^State:.S' "/proc/$1/task"/*/status | grep -q .
+}
+
+is_stopped() {
+	! grep -L '^State:.T' "/proc/$1/task"/*/status | grep -q .
+}
+
+stop_reader() {
+	kill -s STOP "$recorder"
+	await is_stopped "$recorder"
+}
+
+resume_reader() {
+	kill -s CONT "$recorder"
+	await is_asleep "$recorder"
+}
+
+# Sharing the CPU at a higher priority, the reader always keeps up.
+begin --ring-size 32K
+taskset -a -p 1 "$recorder" >/dev/null
+chrt -a -f -p 1 "$recorder"
+ask_server
+ask_server
+ask_server
+end
+check "the ring goes round 20 times" test "$(total trace_bytes)" -gt $((20 * 32768))
+equals_log "and the stream is whole" 1
+
+begin --ring-size 256K --strict
+for _ in 1 2; do
+	stop_reader
+	ask_server
+	resume_reader
+done
+end
+like "a full ring is reported" "$(cat "$tmp/err")" 'lost in 2 gaps: a ring was full'
+is "with the status of --strict, and in the recording" "$status $(total gaps)" "3 2"
+ptlog ips >"$tmp/log"
+is "all flow outside the gaps equals the log" \
+	"$("$build/selftests/lib/outside_gaps_tool" "$trace" <"$tmp/log" 2>&1)" "3 stretches"
+
+begin --ring-size 256K --lossless
+stop_reader
+echo >&3
+is "under --lossless, the task waits for the reader" "$(timeout 1 head -n 1 <&4 | wc -l)" 0
+resume_reader
+read -r _ <&4
+end
+equals_log "and the whole log is there" 1
+
+begin --ring-size 256K --lossless
+stop_reader
+echo >&3
+end_recorder KILL
+check "a dead reader releases the task" timeout 60 head -n 1 <&4
+end_server
+ptlog stop
 done_testing

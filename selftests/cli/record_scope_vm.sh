@@ -8,7 +8,7 @@
 
 # The copy is deleted while it runs, as after an upgrade.
 cp "$subject" "$tmp/server"
-start_server 200 taskset 1 "$tmp/server"
+start_server taskset 1 "$tmp/server" serve 200
 rm "$tmp/server"
 ask_server
 start_recorder -p "$server"

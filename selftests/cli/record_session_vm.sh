@@ -43,7 +43,7 @@ else
 	skip "perf holds the hardware" "no perf, or no intel_pt event"
 fi
 
-start_server 20000
+start_server "$subject" serve 20000
 start_recorder -p "$server"
 ask_server
 await was_called marked
@@ -55,12 +55,12 @@ head -c 11 "$trace" >stub
 fails "a file cut inside its header is refused" 1 'cut' ptdump stat stub
 
 mkdir disk
-mount -t tmpfs -o size=3m tmpfs disk
+mount -t tmpfs -o size=2m tmpfs disk
 at_exit "umount $tmp/disk"
-head -c 6 /dev/zero >passes
+head -c 12 /dev/zero >passes
 fails "a full disk" 1 'No space left' ptdump record --no-compress --lossless -o disk/trace.ptm \
-	--filter 0x400000-0xffffff -- sh -c "$workloads/interpreter <passes && echo whole"
-is "does not hurt the command" "$(cat out)" whole
+	-- "$workloads/interpreter" <passes
+is "does not hurt the command" "$(wc -l <out)" 13
 check "and leaves a file that opens" ptdump info disk/trace.ptm
 
 if on_model; then

@@ -3,9 +3,10 @@
 /*
  * A threaded-code interpreter that writes as much trace as it can for each instruction, so that
  * large traces are cheap to record. It runs a random program of OPS operations once for each byte
- * of its standard input, and rewrites the program as it goes: the flow never repeats.
+ * of its standard input, and rewrites the program as it goes: the flow never repeats. It prints
+ * an empty line whenever it is ready for a byte.
  */
-#define OPS 200000
+#define OPS 65536			/* about 330 KB of trace */
 #define KINDS 64
 #define SPACING 16			/* as a power of two: each jump takes a 32-bit TIP */
 
@@ -26,15 +27,21 @@ _start:
 	jne	1b
 	movq	$next_pass, (%rdi)
 next_pass:
+	mov	$1, %eax		/* write(1, newline, 1) */
+	mov	$1, %edi
+	mov	$newline, %esi
+	mov	$1, %edx
+	syscall
 	xor	%eax, %eax		/* read(0, byte, 1) */
 	xor	%edi, %edi
 	mov	$byte, %esi
-	mov	$1, %edx
 	syscall
 	test	%rax, %rax
 	jle	2f
 	call	random_operation
-	movzwl	%bx, %edx
+	mov	%rbx, %rdx
+	shr	$32, %rdx
+	and	$OPS - 1, %edx
 	mov	%rax, program(, %rdx, 8)
 	mov	$program, %esi
 	lodsq
@@ -55,6 +62,7 @@ random_operation:
 	.size	random_operation, . - random_operation
 
 	.section .rodata
+newline: .ascii	"\n"
 	.balign	8
 table:
 
