@@ -203,8 +203,8 @@ int cmd_check(int argc, char **argv)
 	cli_parse(&command, argc, argv);
 	uname(&verdict.system);
 	verdict.user = !ptmod_capture_check(0, &verdict.why_not_user);
-	verdict.kernel = verdict.user &&
-			 !ptmod_capture_check(PTMOD_CAPTURE_KERNEL, &verdict.why_not_kernel);
+	verdict.kernel =
+		verdict.user && !ptmod_capture_check(PTMOD_CAPTURE_KERNEL, &verdict.why_not_kernel);
 	if (json)
 		print_json(&verdict);
 	else

@@ -161,7 +161,8 @@ static void tell_result(const struct record_request *request,
 		cli_warn("%s died: %s", opts->command[0],
 			 strsignal(WTERMSIG(status->command_status)));
 	if (flight && !status->snapshots)
-		cli_warn("no trigger fired, so nothing was kept; add --trigger exit to keep the end");
+		cli_warn(
+			"no trigger fired, so nothing was kept; add --trigger exit to keep the end");
 	if (status->holds)
 		cli_warn("tasks waited for the reader %s times", label_count(status->holds).text);
 	if (!(opts->flags & PTMOD_CAPTURE_NO_OUTPUT))

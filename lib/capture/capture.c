@@ -35,7 +35,8 @@ static int fork_command(struct ptmod_capture *capture, struct ptmod_error *err)
 	struct command *command = &capture->command;
 	int status;
 
-	command->control_fd = capture->opts.flags & PTMOD_CAPTURE_START_OFF ? capture->device.fd : -1;
+	command->control_fd =
+		capture->opts.flags & PTMOD_CAPTURE_START_OFF ? capture->device.fd : -1;
 	command->stdout_taken = has_output(capture) && !capture->output.path[0];
 	status = command_fork(command, err);
 	if (capture->plan.subject != SUBJECT_TASKS)
@@ -104,7 +105,7 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 		.fd = capture->output.fd,
 		.name = capture->output.name,
 		.no_compression = capture->plan.subject == SUBJECT_CPUS ||
- capture->opts.flags & PTMOD_CAPTURE_NO_COMPRESSION,
+				  capture->opts.flags & PTMOD_CAPTURE_NO_COMPRESSION,
 	};
 
 	if (!status)
@@ -126,7 +127,8 @@ static int describe_world(struct ptmod_capture *capture, struct ptmod_error *err
 	if (!status && capture_has_kernel(capture))
 		status = sinks_call(&capture->sinks, add_kernel, err);
 	if (!status)
-		status = watch_begin(&capture->watch, capture->plan.subject == SUBJECT_COMMAND, err);
+		status =
+			watch_begin(&capture->watch, capture->plan.subject == SUBJECT_COMMAND, err);
 	if (!status && capture->plan.branches_kept)
 		capture_notify(
 			capture,

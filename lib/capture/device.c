@@ -10,8 +10,10 @@
 #include "capture/host.h"
 
 /* The library's features go to the driver as they are. */
-#define FEATURE(ours, theirs, name, meaning) \
-	{ PTMOD_FEATURE_##ours / (PTMOD_FEATURE_##ours == PTMOD_OPT_##theirs), name, meaning }
+#define FEATURE(ours, theirs, name, meaning)                                                       \
+	{                                                                                          \
+		PTMOD_FEATURE_##ours / (PTMOD_FEATURE_##ours == PTMOD_OPT_##theirs), name, meaning \
+	}
 
 static const struct feature {
 	uint32_t bit;

@@ -342,8 +342,8 @@ bool events_get(const struct events *events, size_t index, struct sideband *reco
 		convert_map(header, body, record);
 		return true;
 	case PERF_RECORD_COMM:
-		record->type = header->misc & PERF_RECORD_MISC_COMM_EXEC ? SIDEBAND_EXEC :
-									   SIDEBAND_COMM;
+		record->type =
+			header->misc & PERF_RECORD_MISC_COMM_EXEC ? SIDEBAND_EXEC : SIDEBAND_COMM;
 		record->pid = body->comm.pid;
 		record->tid = body->comm.tid;
 		record->name = body->comm.name;

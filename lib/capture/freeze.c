@@ -56,7 +56,8 @@ static int save(struct ptmod_capture *capture, const struct ptmod_status *status
 	if (result)
 		return result;
 	__atomic_store_n(&capture->snapshots, capture->snapshots + 1, __ATOMIC_RELAXED);
-	capture_notify(capture, "snapshot %llu: %s", (unsigned long long)capture->snapshots, reason);
+	capture_notify(capture, "snapshot %llu: %s", (unsigned long long)capture->snapshots,
+		       reason);
 	return 0;
 }
 
@@ -96,7 +97,8 @@ int freeze_handle(struct ptmod_capture *capture, struct ptmod_error *err)
 	    status.trigger_kind == PTMOD_TRIGGER_EXIT || (limit && capture->snapshots >= limit))
 		return 1;
 	if (!limit && capture->snapshots >= DEFAULT_MAX_SNAPSHOTS) {
-		capture_warn(capture, "the recording ended after %d snapshots; --snapshots allows more",
+		capture_warn(capture,
+			     "the recording ended after %d snapshots; --snapshots allows more",
 			     DEFAULT_MAX_SNAPSHOTS);
 		return 1;
 	}
@@ -116,8 +118,8 @@ int freeze_at_end(struct ptmod_capture *capture, struct ptmod_error *err)
 		if (result)
 			return result < 0 ? result : 0;
 	}
-	if (!capture->marks.at_end || (exited && capture->crashed_pid == capture->plan.config.pid &&
-				       capture->crashed_pid))
+	if (!capture->marks.at_end ||
+	    (exited && capture->crashed_pid == capture->plan.config.pid && capture->crashed_pid))
 		return 0;
 	status = freeze(capture);
 	if (status.trigger_kind != PTMOD_TRIGGER_SNAPSHOT)

@@ -4,8 +4,8 @@
 
 #define SIDEBAND_TSC_SHIFT 48
 
-static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *entry,
-		      uint64_t tsc, struct ptmod_error *err)
+static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *entry, uint64_t tsc,
+		      struct ptmod_error *err)
 {
 	struct ptmod_vm_slot slots[PTMOD_MAX_VM_SLOTS];
 	struct ptmod_vm vm = {

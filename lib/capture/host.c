@@ -14,7 +14,8 @@
 #include "uapi/ptmod.h"
 
 #define THREAD_STACK_SIZE (512 << 10)
-#define USE_THE_MODEL "to record on a model of a PT CPU instead, run 'ptmod-vm -- ptdump record ...'"
+#define USE_THE_MODEL \
+	"to record on a model of a PT CPU instead, run 'ptmod-vm -- ptdump record ...'"
 #define SECURE_BOOT_PATH "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 bool host_read(char *text, size_t size, const char *path_format, ...)

@@ -148,8 +148,8 @@ static int explain(const struct ptmod_capture *capture, const struct ptmod_refus
 {
 	if (refusal->reason == PTMOD_REASON_PLACE)
 		return error_set(err, status,
-				 "the driver refused %s %u: it is not code that can be traced", what,
-				 (unsigned int)refusal->detail + 1);
+				 "the driver refused %s %u: it is not code that can be traced",
+				 what, (unsigned int)refusal->detail + 1);
 	return device_explain(&capture->plan.config, refusal, -status, err);
 }
 

@@ -9,7 +9,13 @@
 
 #define TICK_MS 250
 
-enum { SLOT_WAKE, SLOT_COMMAND, SLOT_CONTROL, SLOT_HOTPLUG, SLOT_EVENTS };
+enum {
+	SLOT_WAKE,
+	SLOT_COMMAND,
+	SLOT_CONTROL,
+	SLOT_HOTPLUG,
+	SLOT_EVENTS
+};
 
 struct monitor {
 	struct ptmod_capture *capture;

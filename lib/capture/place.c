@@ -197,8 +197,8 @@ static int explain_absence(const struct place_scope *scope, const char *text, bo
 	const char *what = entry || strchr(text, '@') ? "function" : "function or object";
 
 	if (!scope->user)
-		return error_set(err, -ENOENT, "the kernel has no %s '%s'; see /proc/kallsyms", what,
-				 text);
+		return error_set(err, -ENOENT, "the kernel has no %s '%s'; see /proc/kallsyms",
+				 what, text);
 	if (scope->by_address)
 		return error_set(
 			err, -ENOENT,

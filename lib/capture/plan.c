@@ -252,7 +252,8 @@ static uint64_t choose_ring_size(uint64_t wanted, const struct ptmod_caps *caps)
 	uint64_t size = PTMOD_MIN_RING_SIZE;
 
 	/* By default, leave as much again for the records. */
-	while (wanted ? size < wanted : size < DEFAULT_RING_SIZE && 4 * size * caps->nr_cpus <= room)
+	while (wanted ? size < wanted :
+			size < DEFAULT_RING_SIZE && 4 * size * caps->nr_cpus <= room)
 		size *= 2;
 	return size;
 }

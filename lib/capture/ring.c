@@ -73,7 +73,8 @@ int rings_open(struct ptmod_capture *capture, struct ptmod_error *err)
 		return error_nomem(err);
 	for (size_t cpu = 0; !status && cpu < device->caps.len; cpu++) {
 		/* A CPU that has never been online is taken to be like the first. */
-		const struct ptmod_caps *caps = &device->caps.at[device->caps.at[cpu].family ? cpu : 0];
+		const struct ptmod_caps *caps =
+			&device->caps.at[device->caps.at[cpu].family ? cpu : 0];
 		struct ring *ring = &capture->rings.at[capture->rings.len];
 
 		if (!plan_has_cpu(&capture->plan, device, cpu))

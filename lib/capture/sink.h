@@ -33,12 +33,12 @@ struct sinks {
 
 /* Calls @op of each sink until one fails, and yields that error or 0. */
 #define sinks_call(list, op, ...)                                                        \
-	({                                                                                \
-		const struct sinks *all_ = (list);                                        \
-		int status_ = 0;                                                          \
-		for (size_t i_ = 0; i_ < all_->len && !status_; i_++)                     \
+	({                                                                               \
+		const struct sinks *all_ = (list);                                       \
+		int status_ = 0;                                                         \
+		for (size_t i_ = 0; i_ < all_->len && !status_; i_++)                    \
 			status_ = all_->at[i_].ops->op(all_->at[i_].state, __VA_ARGS__); \
-		status_;                                                                  \
+		status_;                                                                 \
 	})
 
 #endif

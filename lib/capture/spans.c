@@ -30,10 +30,10 @@ static bool within(const struct horizon *horizon, const struct spans *spans,
 
 void view_forget(struct ring_view *view, const struct spans *spans)
 {
-	view->data_from = max_u64(spans->data_tail + view->data_size, view->data_to) -
-			  view->data_size;
-	view->record_from = max_u64(spans->record_tail + view->nr_records, view->record_to) -
-			    view->nr_records;
+	view->data_from =
+		max_u64(spans->data_tail + view->data_size, view->data_to) - view->data_size;
+	view->record_from =
+		max_u64(spans->record_tail + view->nr_records, view->record_to) - view->nr_records;
 }
 
 int spans_find_horizon(const struct spans *spans, const struct ring_view *view,

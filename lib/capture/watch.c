@@ -155,8 +155,9 @@ static int drain(struct watch *watch, struct ptmod_error *err)
 			status = note_fork(watch, &record, err);
 		if (record.type == SIDEBAND_LOST)
 			lost_tsc = record.tsc;
-		if (!status && (record.type == SIDEBAND_LOST || record.type == SIDEBAND_KSYMBOL ||
-				record.type == SIDEBAND_TEXT_POKE || is_followed(watch, record.pid)))
+		if (!status &&
+		    (record.type == SIDEBAND_LOST || record.type == SIDEBAND_KSYMBOL ||
+		     record.type == SIDEBAND_TEXT_POKE || is_followed(watch, record.pid)))
 			status = sinks_call(watch->sinks, sideband, &record, err);
 	}
 	events_forget(&watch->events);

@@ -53,7 +53,8 @@ static void take(const struct ptmod_step *step)
 	for (size_t i = 0; i < step->nr_blocks; i++) {
 		uint64_t ip = step->blocks[i]->ip;
 
-		for (int n = 0; n < step->blocks[i]->nr_insns; ip += step->blocks[i]->lengths[n++]) {
+		for (int n = 0; n < step->blocks[i]->nr_insns;
+		     ip += step->blocks[i]->lengths[n++]) {
 			if (vec_push(&stretch, ip))
 				die("out of memory");
 		}
@@ -75,7 +76,8 @@ int main(int argc, char **argv)
 		if (vec_push(&truth, strtoull(line, NULL, 16)))
 			die("out of memory");
 	}
-	if (ptmod_trace_open(&trace, argv[1], NULL, &err) || ptmod_flow_open(&flow, trace, NULL, &err))
+	if (ptmod_trace_open(&trace, argv[1], NULL, &err) ||
+	    ptmod_flow_open(&flow, trace, NULL, &err))
 		die(err.message);
 	while ((status = ptmod_flow_next(flow, &step, &err)) > 0)
 		take(step);

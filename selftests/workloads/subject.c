@@ -180,9 +180,9 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(long number);
 	} modes[] = {
-		{ "churn", churn }, { "calls", calls }, { "threads", threads },
-		{ "signals", signals }, { "crash", crash }, { "requests", requests },
-		{ "serve", serve }, { "plugin", plugin },
+		{ "churn", churn },	{ "calls", calls },   { "threads", threads },
+		{ "signals", signals }, { "crash", crash },   { "requests", requests },
+		{ "serve", serve },	{ "plugin", plugin },
 	};
 
 	path = argc > 3 ? argv[3] : NULL;

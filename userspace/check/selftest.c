@@ -224,11 +224,12 @@ static int judge(const struct mode *mode, const struct findings *found, struct p
 		return say(err, "%" PRIu64 " gaps; the first: %s", found->gaps,
 			   ptmod_gap_name(found->gap_cause));
 	if (found->nr_steps > rounds || found->nr_steps < (suffix ? 100 : rounds))
-		return say(err, "decoded %" PRIu64 " of %" PRIu64 " calls", found->nr_steps, rounds);
+		return say(err, "decoded %" PRIu64 " of %" PRIu64 " calls", found->nr_steps,
+			   rounds);
 	for (uint64_t i = 0; i < found->nr_steps; i++) {
 		if (found->steps[i] != step_of(rounds - found->nr_steps + i))
-			return say(err, "call %" PRIu64 " of %" PRIu64 " is not the one that ran", i,
-				   found->nr_steps);
+			return say(err, "call %" PRIu64 " of %" PRIu64 " is not the one that ran",
+				   i, found->nr_steps);
 	}
 	if (mode->filter && found->strays)
 		return say(err, "%" PRIu64 " blocks lie outside the filter", found->strays);

@@ -143,7 +143,8 @@ static const char *opt_trigger(const char *text, void *to)
 static const struct cli_option options[] = {
 	{ "output", 'o', "FILE", opt_string, &request.capture.output,
 	  "the recording (trace.ptm); an existing one is kept as FILE.old; - is standard output" },
-	{ "no-compress", 0, NULL, opt_bit, FLAG(NO_COMPRESSION), "a larger file for less CPU time" },
+	{ "no-compress", 0, NULL, opt_bit, FLAG(NO_COMPRESSION),
+	  "a larger file for less CPU time" },
 	{ "duration", 0, "TIME", opt_time_limit, &request.duration_ns,
 	  "end the recording after this long, such as 500ms" },
 	{ "ready-fd", 0, "FD", opt_int, &request.ready_fd,
