@@ -155,6 +155,11 @@ static int control(struct ptmod_capture *capture, unsigned long request, const c
 {
 	int status = device_call(&capture->device, request, NULL);
 
+	if (status == -EBUSY)
+		return error_set(
+			err, status,
+			"cannot %s: VMX has come on, and this CPU cannot trace then; stop all virtual machines",
+			verb);
 	if (status == -ESRCH)
 		return error_set(err, status, "cannot %s: this task is not being followed", verb);
 	if (status)

@@ -193,6 +193,8 @@ int events_reopen(struct events *events, struct ptmod_error *err)
 int events_open(struct events *events, size_t nr_cpus, uint32_t tsc_khz, bool kernel,
 		struct ptmod_error *err)
 {
+	const struct event_ring closed = { .fd = -1 };
+
 	*events = (struct events){ .tsc_khz = tsc_khz, .clock.type = SIDEBAND_CLOCK };
 	events->attr = (struct perf_event_attr){
 		.size = PERF_ATTR_SIZE_VER6,
@@ -214,7 +216,7 @@ int events_open(struct events *events, size_t nr_cpus, uint32_t tsc_khz, bool ke
 		.wakeup_watermark = 1,
 	};
 	while (events->rings.len < nr_cpus) {
-		if (vec_push(&events->rings, (struct event_ring){ .fd = -1 }))
+		if (vec_push(&events->rings, closed))
 			return error_nomem(err);
 	}
 	return events_reopen(events, err);

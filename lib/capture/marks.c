@@ -58,8 +58,13 @@ static int add_breakpoints(struct marks *marks, const struct place_scope *scope,
 	const char *name = wanted->function ? wanted->function : "";
 	bool slow = wanted->kind == PTMOD_ON_SLOW_CALL;
 	size_t next = marks->places.list.len;
-	int status = places_add(&marks->places, scope, name, true, err);
+	int status;
 
+	if (slow && scope->by_address)
+		return error_set(
+			err, -EINVAL,
+			"calls can be timed only in a command or with -p, not on whole CPUs");
+	status = places_add(&marks->places, scope, name, true, err);
 	for (; !status && next < marks->places.list.len; next++) {
 		struct ptmod_trigger trigger = {
 			.kind = slow ? PTMOD_TRIGGER_SLOW_CALL : PTMOD_TRIGGER_ENTER,

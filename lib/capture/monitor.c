@@ -64,6 +64,11 @@ static void report_leftovers(const struct ptmod_capture *capture)
 	if (status.lost_tasks)
 		capture_warn(capture, "%u tasks were not traced, as the kernel was short of memory",
 			     status.lost_tasks);
+	if (status.unarmed_tasks)
+		capture_warn(
+			capture,
+			"triggers may have been missed: %u times, a task had no debug register left; detach debuggers",
+			status.unarmed_tasks);
 }
 
 static void halt(struct monitor *monitor, bool last_snapshot)
@@ -124,11 +129,11 @@ static void end_with_command(struct monitor *monitor)
 
 static uint64_t count_suspends(void)
 {
-	char text[32];
+	char good[32], bad[32];
 
-	return host_read(text, sizeof(text), "/sys/power/suspend_stats/success") ?
-		       strtoull(text, NULL, 10) :
-		       0;
+	host_read(good, sizeof(good), "/sys/power/suspend_stats/success");
+	host_read(bad, sizeof(bad), "/sys/power/suspend_stats/fail");
+	return strtoull(good, NULL, 10) + strtoull(bad, NULL, 10);
 }
 
 /* Suspend takes CPUs offline without a uevent. */

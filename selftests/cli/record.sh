@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2034,SC2154
 # What the tests of "ptdump record" share. Source it after tap.sh.
 
 trace=$tmp/trace.ptm

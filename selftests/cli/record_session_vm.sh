@@ -10,7 +10,7 @@ small=$workloads/subject32
 like "check finds that the machine can trace" "$(ptdump check)" 'can trace, in user and kernel'
 
 echo first >trace.ptm
-run ptdump record --no-compress -- sh -c 'read -r line; echo "$line"; exit 7' <<END
+run ptdump record --no-compress -- sh -c 'cat; exit 7' <<END
 through
 END
 is "the command's input, output and status are its own" "$status $(cat out)" "7 through"

@@ -1,0 +1,25 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# A recording made in the machine decodes out here, after its program is gone.
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/record.sh"
+need_model
+
+cp "$subject" "$tmp/doomed"
+cp "$workloads/libsubject.so" "$tmp/doomed.so"
+check "it is recorded in the machine" "$top/selftests/machine/ptmod-vm" --share "$tmp" -c "
+	ptlog start --comm doomed &&
+	ptdump record -o $trace -- $tmp/doomed plugin 3 $tmp/doomed.so &&
+	ptlog stop && ptlog ips >$tmp/log"
+rm "$tmp/doomed"
+cp "$workloads/subject32" "$tmp/doomed.so"
+
+for engine in fast libipt; do
+	ptdump insn --ips --engine $engine "$trace" >"$tmp/got"
+	same "the $engine engine gives the model's log" "$tmp/got" "$tmp/log"
+done
+is "names survive too" "$(calls_of main) $(calls_of plugin_work)" "1 6"
+
+head -c $(($(wc -c <"$trace") / 2)) "$trace" >"$tmp/half"
+like "half of the file opens, with a warning" "$(ptdump stat "$tmp/half" 2>&1)" 'cut'
+done_testing

@@ -1,0 +1,46 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Kernel traces decode, though the kernel rewrites its own code meanwhile.
+# vm:
+# vm-full: --kernel 6.12
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/record.sh"
+
+tracing=$tmp/tracing
+mkdir "$tracing"
+mount -t tracefs none "$tracing" || bail_out "no tracefs"
+at_exit "umount $tracing"
+echo __x64_sys_getpid >"$tracing/set_ftrace_filter" 2>/dev/null ||
+	echo __do_sys_getpid >"$tracing/set_ftrace_filter"
+at_exit "echo nop >$tracing/current_tracer; echo >$tracing/set_ftrace_filter"
+
+# Each change is made from outside, and the traced process runs before, between and after.
+start_server sh -c "while echo; read -r command; do \$command || exit; done"
+ask() {
+	echo "$*" >&3
+	read -r _ <&4
+}
+
+! on_model || ptlog start
+start_recorder --kernel --lossless -p "$server"
+ask "$workloads/subject32"
+echo 1 >/proc/sys/kernel/sched_schedstats
+echo function >"$tracing/current_tracer"
+ask "$workloads/subject32"
+echo nop >"$tracing/current_tracer"
+echo 0 >/proc/sys/kernel/sched_schedstats
+ask "$workloads/run_bpf"
+end_server
+end_recorder
+! on_model || ptlog stop
+
+equals_log "user and kernel mode, across static keys and ftrace" 4
+ptdump top --csv "$trace" >"$tmp/top"
+like "ftrace's calls are there" "$(cat "$tmp/top")" 'function_trace_call'
+like "so is a BPF program" "$(cat "$tmp/top")" 'bpf_prog_.*ptmod_test'
+like "and a module" "$(cat "$tmp/top")" 'ptmod_.*\[?ptmod'
+
+record --kernel-only --filter __task_pid_nr_ns -- "$workloads/subject32"
+is "--kernel-only with a filter on a kernel function" "$(functions) $(total gaps)" \
+	"__task_pid_nr_ns 0"
+done_testing
