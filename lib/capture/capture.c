@@ -293,6 +293,12 @@ int ptmod_capture_kill(struct ptmod_capture *capture, int signal)
 	return syscall(SYS_pidfd_send_signal, capture->command.pidfd, signal, NULL, 0) ? -errno : 0;
 }
 
+void capture_stop_threads(struct ptmod_capture *capture)
+{
+	monitor_stop(capture);
+	rings_stop_readers(capture);
+}
+
 int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	struct writer_totals totals = { 0 };
@@ -300,8 +306,7 @@ int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 
 	if (!capture->finished) {
 		capture->finished = true;
-		monitor_stop(capture);
-		rings_stop_readers(capture);
+		capture_stop_threads(capture);
 		if (file_sink_close(&capture->file, &totals, &problem))
 			monitor_fail(capture, &problem);
 		if (output_close(&capture->output, &problem))

@@ -71,6 +71,8 @@ struct ptmod_capture {
 int capture_open(struct ptmod_capture **capture, const struct ptmod_capture_opts *opts,
 		 const struct sink *tap, struct ptmod_error *err);
 int capture_prepare(struct ptmod_capture *capture, struct ptmod_error *err);
+/* The first half of ptmod_capture_finish(): all trace has reached the sinks, which stay open. */
+void capture_stop_threads(struct ptmod_capture *capture);
 
 /* notes.c */
 __printf(2, 3) void capture_notify(const struct ptmod_capture *capture, const char *format, ...);

@@ -153,7 +153,9 @@ static int take_step(struct ring *ring, struct ptmod_error *err)
 	status = take(ring, NULL, err);
 	__atomic_store_n(&ring->control->record_tail, ring->spans.record_tail, __ATOMIC_RELEASE);
 	__atomic_store_n(&ring->control->data_tail, ring->spans.data_tail, __ATOMIC_RELEASE);
-	return status ? status : view->data_to < head;
+	if (status || view->data_to < head)
+		return status ? status : 1;
+	return sinks_call(ring->spans.sinks, idle, ring->spans.stream, err);
 }
 
 static void *read_ring(void *arg)

@@ -18,6 +18,8 @@ struct sink_ops {
 	int (*bytes)(void *state, uint32_t stream, const uint8_t *bytes, size_t size,
 		     struct ptmod_error *err);
 	int (*end)(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error *err);
+	/* The stream has nothing more for now. */
+	int (*idle)(void *state, uint32_t stream, struct ptmod_error *err);
 	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
 };
 
@@ -31,14 +33,14 @@ struct sinks {
 	size_t len;
 };
 
-/* Calls @op of each sink until one fails, and yields that error or 0. */
-#define sinks_call(list, op, ...)                                                        \
-	({                                                                               \
-		const struct sinks *all_ = (list);                                       \
-		int status_ = 0;                                                         \
-		for (size_t i_ = 0; i_ < all_->len && !status_; i_++)                    \
-			status_ = all_->at[i_].ops->op(all_->at[i_].state, __VA_ARGS__); \
-		status_;                                                                 \
+/* Calls @op of each sink that has it until one fails, and yields that error or 0. */
+#define sinks_call(list, op, ...) \
+	({ \
+		const struct sink *sink_ = (list)->at, *end_ = sink_ + (list)->len; \
+		int status_ = 0; \
+		for (; sink_ < end_ && !status_; sink_++) \
+			status_ = sink_->ops->op ? sink_->ops->op(sink_->state, __VA_ARGS__) : 0; \
+		status_; \
 	})
 
 #endif
