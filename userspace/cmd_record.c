@@ -11,12 +11,14 @@
 #include "cli/cli.h"
 #include "cli/text.h"
 #include "commands.h"
-#include "record/request.h"
+#include "record/live.h"
 
-#define LOOK_EVERY_MS 250
+#define LOOK_EVERY_MS 100
 #define GRACE_MS 1000 /* for a command to act on a signal */
 #define NS_PER_MS 1000000
 
+static const struct record_request *request;
+static struct ptmod_live *live; /* or NULL */
 static struct ptmod_capture *volatile running;
 static volatile sig_atomic_t interrupted;
 
@@ -66,7 +68,7 @@ static void on_notice(void *arg, const char *message)
 	cli_warn("%s", message);
 }
 
-static void announce(const struct record_request *request)
+static void announce(void)
 {
 	int fd = request->ready_fd;
 
@@ -93,18 +95,26 @@ static uint64_t now_ns(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-/* Waits for the end, for @limit_ns if that is not 0, or for a signal. Tells whether it ended. */
-static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, bool or_signal)
+enum patience {
+	WHILE_RECORDING, /* until a signal, with live reports */
+	UNTIL_SIGNAL,
+	REGARDLESS,
+};
+
+/* Waits for the end, or for @limit_ns if that is not 0. Tells whether the end came. */
+static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum patience patience)
 {
 	uint64_t start = now_ns();
 
-	while (!(or_signal && interrupted)) {
+	while (patience == REGARDLESS || !interrupted) {
 		uint64_t spent = now_ns() - start, ms = LOOK_EVERY_MS;
 
 		if (limit_ns && spent >= limit_ns)
 			break;
 		if (limit_ns && (limit_ns - spent) / NS_PER_MS < ms)
 			ms = (limit_ns - spent) / NS_PER_MS + 1;
+		if (live && patience == WHILE_RECORDING)
+			live_tick(live, request, start + spent);
 		if (ptmod_capture_wait(capture, (int)ms))
 			return true;
 	}
@@ -124,9 +134,9 @@ static int await_command(struct ptmod_capture *capture)
 {
 	struct ptmod_capture_status status;
 
-	if (!wait_for(capture, 0, true)) {
+	if (!wait_for(capture, 0, UNTIL_SIGNAL)) {
 		ptmod_capture_kill(capture, SIGTERM);
-		if (!wait_for(capture, 2ULL * GRACE_MS * NS_PER_MS, false)) {
+		if (!wait_for(capture, 2ULL * GRACE_MS * NS_PER_MS, REGARDLESS)) {
 			cli_warn("process %d ignores SIGTERM, and runs on untraced",
 				 status_of(capture).command_pid);
 			return 128 + interrupted;
@@ -138,8 +148,7 @@ static int await_command(struct ptmod_capture *capture)
 	return WEXITSTATUS(status.command_status);
 }
 
-static void tell_of_gaps(const struct record_request *request,
-			 const struct ptmod_capture_status *status)
+static void tell_of_gaps(const struct ptmod_capture_status *status)
 {
 	const char *advice = "'ptdump stat' gives the causes";
 
@@ -151,8 +160,7 @@ static void tell_of_gaps(const struct record_request *request,
 		 status->gaps == 1 ? "" : "s", advice);
 }
 
-static void tell_result(const struct record_request *request,
-			const struct ptmod_capture_status *status)
+static void tell_result(const struct ptmod_capture_status *status)
 {
 	const struct ptmod_capture_opts *opts = &request->capture;
 	bool flight = opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
@@ -172,48 +180,62 @@ static void tell_result(const struct record_request *request,
 			 label_bytes(status->file_bytes).text);
 }
 
-static int record(const struct record_request *request, struct ptmod_capture *capture)
+/* Completes the file and the report. Returns the exit status that they call for. */
+static int finish(struct ptmod_capture *capture)
 {
 	struct ptmod_capture_status status;
 	struct ptmod_error err;
-	int exit_status;
-	bool failed;
+
+	if (live ? ptmod_live_finish(live, &err) : ptmod_capture_finish(capture, &err)) {
+		cli_warn("%s", err.message);
+		return EXIT_FAILED;
+	}
+	status = status_of(capture);
+	if (!request->quiet)
+		tell_result(&status);
+	if (live)
+		return live_report(live, request);
+	if (status.gaps)
+		tell_of_gaps(&status);
+	return request->strict && status.gaps ? EXIT_GAPS : EXIT_DONE;
+}
+
+static int record(struct ptmod_capture *capture)
+{
+	int own_status, command_status;
+	struct ptmod_error err;
 
 	take_signals(capture);
 	cli_check(ptmod_capture_start(capture, &err), &err);
-	announce(request);
-	if (!wait_for(capture, request->duration_ns, true) && interrupted &&
+	announce();
+	if (!wait_for(capture, request->duration_ns, WHILE_RECORDING) && interrupted &&
 	    request->capture.command)
-		wait_for(capture, (uint64_t)GRACE_MS * NS_PER_MS, false);
-	failed = ptmod_capture_finish(capture, &err);
-	status = status_of(capture);
-	if (failed)
-		cli_warn("%s", err.message);
-	else if (!request->quiet)
-		tell_result(request, &status);
-	if (status.gaps)
-		tell_of_gaps(request, &status);
-	exit_status = await_command(capture);
+		wait_for(capture, (uint64_t)GRACE_MS * NS_PER_MS, REGARDLESS);
+	own_status = finish(capture);
+	command_status = await_command(capture);
 	running = NULL;
-	if (failed)
-		return EXIT_FAILED;
-	return !exit_status && request->strict && status.gaps ? EXIT_GAPS : exit_status;
+	return own_status == EXIT_FAILED || !command_status ? own_status : command_status;
 }
 
 int cmd_record(int argc, char **argv)
 {
-	const struct record_request *request = record_parse(argc, argv);
-	struct ptmod_capture_opts opts = request->capture;
-	struct ptmod_capture *capture;
+	struct ptmod_capture_opts opts;
+	struct ptmod_capture *capture = NULL;
 	struct ptmod_error err;
 	int status;
 
+	request = record_parse(argc, argv);
+	opts = request->capture;
 	opts.notify = request->quiet ? NULL : on_notice;
-	status = ptmod_capture_open(&capture, &opts, &err);
+	if (request->live == LIVE_NONE)
+		status = ptmod_capture_open(&capture, &opts, &err);
+	else
+		status = live_open(&live, request, &opts, &err);
 	if (status == -EINVAL)
 		cli_usage_error("%s", err.message);
 	cli_check(status, &err);
-	status = record(request, capture);
+	status = record(live ? ptmod_live_capture(live) : capture);
+	ptmod_live_close(live);
 	ptmod_capture_close(capture);
 	return status;
 }

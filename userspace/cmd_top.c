@@ -37,6 +37,13 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
+const struct cli_option top_live_options[] = {
+	{ "by", 0, "function|line|ip", opt_choice, &profile_opts.by, "what a row of top is" },
+	{ "limit", 'n', "N", opt_int, &limit, "show N rows of top, 0 being all" },
+	{ "csv", 0, NULL, opt_flag, &csv, "print top as CSV" },
+	{ 0 },
+};
+
 static const struct cli_command command = {
 	.name = "top",
 	.operands = "[FILE]",

@@ -5,6 +5,8 @@
 
 #include <ptmod/decode.h>
 
+#include "cli/cli.h"
+
 int cmd_calls(int argc, char **argv);
 int cmd_insn(int argc, char **argv);
 int cmd_stat(int argc, char **argv);
@@ -18,5 +20,8 @@ void stat_report(const struct ptmod_count *counts, size_t nr_counts,
 		 const struct ptmod_totals *totals);
 void top_report(const struct ptmod_count *counts, size_t nr_counts,
 		const struct ptmod_totals *totals);
+
+/* What "record --live top" takes of top's options. */
+extern const struct cli_option top_live_options[];
 
 #endif

@@ -47,7 +47,7 @@ static int fork_command(struct ptmod_capture *capture, struct ptmod_error *err)
 /* This comes before the driver follows anything, so that no traced fork goes unseen. */
 static int open_watch(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	const struct plan *plan = &capture->plan;
+	const struct capture_plan *plan = &capture->plan;
 	struct watch *watch = &capture->watch;
 	int status = watch_open(watch, capture->device.caps.len, capture->device.caps.at[0].tsc_khz,
 				capture_has_kernel(capture), err);
@@ -63,7 +63,7 @@ static int open_watch(struct ptmod_capture *capture, struct ptmod_error *err)
 
 static int configure(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	struct plan *plan = &capture->plan;
+	struct capture_plan *plan = &capture->plan;
 	int status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &plan->config);
 
 	if (status)
@@ -112,7 +112,7 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 		status = file_sink_open(&capture->file, &opts, err);
 	if (!status)
 		capture->sinks.at[capture->sinks.len++] =
-			(struct sink){ &file_sink_ops, &capture->file };
+			(struct capture_sink){ &file_sink_ops, &capture->file };
 	return status;
 }
 
@@ -188,7 +188,7 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 }
 
 int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts *opts,
-		 const struct sink *tap, struct ptmod_error *err)
+		 const struct capture_sink *tap, struct ptmod_error *err)
 {
 	struct ptmod_capture *capture = malloc(sizeof(*capture));
 	int status;

@@ -33,7 +33,7 @@ struct marks {
 
 struct ptmod_capture {
 	struct ptmod_capture_opts opts;
-	struct plan plan;
+	struct capture_plan plan;
 	struct marks marks;
 	struct device device;
 	struct command command;
@@ -69,7 +69,7 @@ struct ptmod_capture {
  * it is not called before capture_prepare().
  */
 int capture_open(struct ptmod_capture **capture, const struct ptmod_capture_opts *opts,
-		 const struct sink *tap, struct ptmod_error *err);
+		 const struct capture_sink *tap, struct ptmod_error *err);
 int capture_prepare(struct ptmod_capture *capture, struct ptmod_error *err);
 /* The first half of ptmod_capture_finish(): all trace has reached the sinks, which stay open. */
 void capture_stop_threads(struct ptmod_capture *capture);

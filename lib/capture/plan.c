@@ -13,7 +13,7 @@
 #define FINE_MTC_NS 200
 #define COARSE_MTC_NS 10000 /* MTCs come even while nothing else does */
 
-static int parse_cpus(struct plan *plan, const char *list, struct ptmod_error *err)
+static int parse_cpus(struct capture_plan *plan, const char *list, struct ptmod_error *err)
 {
 	const char *at = list;
 
@@ -34,7 +34,7 @@ static int parse_cpus(struct plan *plan, const char *list, struct ptmod_error *e
 	return error_set(err, -EINVAL, "'%s' is no list of CPUs; write it as 0,2-3", list);
 }
 
-static int add_tasks(struct plan *plan, const int32_t *ids, size_t count, bool threads,
+static int add_tasks(struct capture_plan *plan, const int32_t *ids, size_t count, bool threads,
 		     struct ptmod_error *err)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -49,7 +49,7 @@ static int add_tasks(struct plan *plan, const int32_t *ids, size_t count, bool t
 	return 0;
 }
 
-static int plan_tasks(struct plan *plan, const struct ptmod_capture_opts *opts,
+static int plan_tasks(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
 		      struct ptmod_error *err)
 {
 	int status = add_tasks(plan, opts->pids, opts->nr_pids, false, err);
@@ -132,7 +132,8 @@ static enum subject choose_subject(const struct ptmod_capture_opts *opts)
 	return opts->command ? SUBJECT_COMMAND : SUBJECT_SELF;
 }
 
-int plan_subject(struct plan *plan, const struct ptmod_capture_opts *opts, struct ptmod_error *err)
+int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		 struct ptmod_error *err)
 {
 	struct ptmod_config *config = &plan->config;
 	const char *problem;
@@ -161,7 +162,7 @@ int plan_subject(struct plan *plan, const struct ptmod_capture_opts *opts, struc
 }
 
 /* What all the chosen CPUs that are online can do. @nr_cpus counts the offline ones too. */
-static struct ptmod_caps common_caps(const struct plan *plan, const struct device *device)
+static struct ptmod_caps common_caps(const struct capture_plan *plan, const struct device *device)
 {
 	struct ptmod_caps common = device->caps.at[0];
 
@@ -184,7 +185,7 @@ static struct ptmod_caps common_caps(const struct plan *plan, const struct devic
 	return common;
 }
 
-static uint32_t choose_options(struct plan *plan, const struct ptmod_capture_opts *opts,
+static uint32_t choose_options(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
 			       const struct ptmod_caps *caps)
 {
 	uint32_t wanted = PTMOD_OPT_PTWRITE, options = opts->features;
@@ -269,7 +270,7 @@ static void choose_sizes(struct ptmod_config *config, const struct ptmod_capture
 				PTMOD_MAX_RECORDS);
 }
 
-int plan_hardware(struct plan *plan, const struct ptmod_capture_opts *opts,
+int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
 		  const struct device *device, struct ptmod_error *err)
 {
 	struct ptmod_caps caps = common_caps(plan, device);

@@ -18,7 +18,7 @@ enum subject {
 	SUBJECT_SELF,
 };
 
-struct plan {
+struct capture_plan {
 	enum subject subject;
 	VEC(int32_t) tasks; /* as the driver is to follow them */
 	bool all_cpus;
@@ -28,13 +28,15 @@ struct plan {
 };
 
 /* Does what needs no driver, so that a mistake is reported on any machine. */
-int plan_subject(struct plan *plan, const struct ptmod_capture_opts *opts, struct ptmod_error *err);
+int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		 struct ptmod_error *err);
 
 /* Fills in the defaults that depend on the CPUs. */
-int plan_hardware(struct plan *plan, const struct ptmod_capture_opts *opts,
+int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
 		  const struct device *device, struct ptmod_error *err);
 
-static inline bool plan_has_cpu(const struct plan *plan, const struct device *device, size_t cpu)
+static inline bool plan_has_cpu(const struct capture_plan *plan, const struct device *device,
+				size_t cpu)
 {
 	return plan->all_cpus ? device->caps.at[cpu].size :
 				CPU_ISSET_S(cpu, sizeof(plan->cpus), plan->cpus);

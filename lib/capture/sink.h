@@ -23,24 +23,24 @@ struct sink_ops {
 	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
 };
 
-struct sink {
+struct capture_sink {
 	const struct sink_ops *ops;
 	void *state;
 };
 
 struct sinks {
-	struct sink at[2];
+	struct capture_sink at[2];
 	size_t len;
 };
 
 /* Calls @op of each sink that has it until one fails, and yields that error or 0. */
-#define sinks_call(list, op, ...) \
-	({ \
-		const struct sink *sink_ = (list)->at, *end_ = sink_ + (list)->len; \
-		int status_ = 0; \
-		for (; sink_ < end_ && !status_; sink_++) \
+#define sinks_call(list, op, ...)                                                                 \
+	({                                                                                        \
+		const struct capture_sink *sink_ = (list)->at, *end_ = sink_ + (list)->len;       \
+		int status_ = 0;                                                                  \
+		for (; sink_ < end_ && !status_; sink_++)                                         \
 			status_ = sink_->ops->op ? sink_->ops->op(sink_->state, __VA_ARGS__) : 0; \
-		status_; \
+		status_;                                                                          \
 	})
 
 #endif

@@ -41,7 +41,8 @@ void feed_fini(struct feed *feed)
 
 int feed_add_lane(struct feed *feed, int32_t cpu)
 {
-	struct lane lane = { cpu, calloc(feed->buffers_per_lane, sizeof(*lane.buffers)) };
+	struct lane lane = { .cpu = cpu,
+			     .buffers = calloc(feed->buffers_per_lane, sizeof(*lane.buffers)) };
 
 	if (!lane.buffers)
 		return -ENOMEM;

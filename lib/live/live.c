@@ -30,7 +30,8 @@ struct ptmod_live {
 	struct live_worker workers[PTMOD_MAX_JOBS];
 	int32_t own_pid; /* whose trace is dropped, or 0: decoding it would only make more */
 
-	pthread_rwlock_t world; /* workers share it; to change @trace or read counts takes it whole */
+	pthread_rwlock_t
+		world; /* workers share it; to change @trace or read counts takes it whole */
 	struct ptmod_trace *trace;
 	struct counts counts;
 
@@ -223,8 +224,8 @@ static int start_workers(struct ptmod_live *live, struct ptmod_error *err)
 		worker->live = live;
 		status = thread_start(&worker->thread, work, worker);
 		if (status)
-			return error_set(err, status, "cannot start worker %u: %s; use fewer", i + 1,
-					 strerror(-status));
+			return error_set(err, status, "cannot start worker %u: %s; use fewer",
+					 i + 1, strerror(-status));
 		worker->running = true;
 	}
 	return 0;
@@ -266,8 +267,8 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 	live->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	status = take_options(live, opts, err);
 	if (!status)
-		status = capture_open(&live->capture, capture, &(struct sink){ &live_sink_ops, live },
-				      err);
+		status = capture_open(&live->capture, capture,
+				      &(struct capture_sink){ &live_sink_ops, live }, err);
 	if (!status && live->capture->opts.nr_vms)
 		status = error_set(err, -EINVAL, "guests are not decoded live; record to a file");
 	if (!status && live->capture->plan.subject == SUBJECT_CPUS)

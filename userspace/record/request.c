@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/input.h"
+#include "commands.h"
 #include "record/request.h"
 
 #define MAX_TASKS 1024
@@ -210,6 +211,24 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
+static const struct cli_option live_options[] = {
+	{ .help = "Decoding while it runs" },
+	{ "live", 0, "top|cover|stat", opt_choice, &request.live,
+	  "print this report at the end, and keep no trace unless -o is given" },
+	{ "report", 0, "FILE", opt_string, &input.output, "write it to FILE, not to stdout" },
+	{ "json", 0, NULL, opt_flag, &input.json, "print it as JSON" },
+	{ "interval", 0, "TIME", opt_time_limit, &request.interval_ns,
+	  "also print the counts so far this often" },
+	{ "buffer-size", 0, "SIZE", opt_size, &request.buffer_size, "of each buffer (1M)" },
+	{ "buffers", 0, "N", opt_positive, &request.buffers, "for each CPU (4)" },
+	{ "workers", 0, "N", opt_positive, &request.workers,
+	  "threads that decode (one for each CPU)" },
+	{ "jobs", 'j', "N", opt_positive, &request.workers, "the same" },
+	{ "stats", 0, NULL, opt_flag, &input.stats,
+	  "tell of buffers filled, time spent waiting for one, and each worker's share" },
+	{ 0 },
+};
+
 static const struct cli_command command = {
 	.name = "record",
 	.operands = "[--] [COMMAND [ARG...]]",
@@ -219,8 +238,10 @@ static const struct cli_command command = {
 	.example = "ptdump record -- gzip -k notes.txt\n"
 		   "ptdump record -p 1234 --duration 200ms\n"
 		   "ptdump record --trigger slow:handle_request:5ms -- ./server\n"
-		   "ptdump record --filter libz.so.1 --lossless -- ./unpack big.zip",
+		   "ptdump record --filter libz.so.1 --lossless -- ./unpack big.zip\n"
+		   "ptdump record --live top -p 1234",
 	.options = options,
+	.more_options = { live_options, top_live_options },
 	.max_operands = -1,
 	.runs_command = true,
 };
@@ -235,6 +256,15 @@ static void check_request(void)
 		cli_usage_error("record needs a command, or one of -p, -t, -a, -C and --vm");
 	if (!flight && (opts->max_snapshots || opts->flags & PTMOD_CAPTURE_NO_HOLD))
 		cli_usage_error("--snapshots and --no-hold need --flight or --trigger");
+	if (request.live == LIVE_NONE &&
+	    (input.output || input.json || input.stats || request.interval_ns ||
+	     request.buffer_size || request.buffers || request.workers))
+		cli_usage_error("the options for decoding need --live top, cover or stat");
+	if (request.live == LIVE_COVER && request.interval_ns)
+		cli_usage_error("--interval is for top and stat");
+	if (request.live != LIVE_NONE && !input.output && opts->output &&
+	    !strcmp(opts->output, "-"))
+		cli_usage_error("the recording takes standard output; give --report FILE");
 	/* The command must not hold it open, or the script would never see its end. */
 	if (request.ready_fd > 2 && fcntl(request.ready_fd, F_SETFD, FD_CLOEXEC))
 		cli_usage_error("--ready-fd: descriptor %d is not open", request.ready_fd);
@@ -257,6 +287,8 @@ const struct record_request *record_parse(int argc, char **argv)
 	opts->stops = stops.at;
 	opts->nr_stops = stops.len;
 	opts->triggers = triggers;
+	if (request.live != LIVE_NONE && !opts->output)
+		opts->flags |= PTMOD_CAPTURE_NO_OUTPUT;
 	check_request();
 	return &request;
 }

@@ -22,7 +22,7 @@ struct record_request {
 	int live; /* enum live_report */
 	uint64_t buffer_size;
 	int buffers, workers;
-	bool stats, json;
+	uint64_t interval_ns; /* between reports, or 0 */
 };
 
 /* --help and wrong usage end the program. */
