@@ -8,12 +8,6 @@
 
 #define KERNEL_NAME "[kernel]"
 
-struct life {
-	int32_t parent; /* the pid that it was forked from, or -1 */
-	struct space *own; /* NULL until it needs one */
-	struct space *space; /* its own, its parent's or NULL */
-};
-
 /* A life, and where it stands among those of its pid. */
 struct life_place {
 	const struct history *births;

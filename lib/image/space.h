@@ -22,6 +22,13 @@ struct space {
 	VEC(struct moment) own_moments; /* for the maps, if no history holds them */
 };
 
+/* What a moment of image.births points to. */
+struct life {
+	int32_t parent; /* the pid that it was forked from, or -1 */
+	struct space *own; /* NULL until it needs one */
+	struct space *space; /* its own, its parent's or NULL */
+};
+
 /* Code that the user gave, and to what it is bound. */
 struct given_code {
 	struct placement *placement;
