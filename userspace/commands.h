@@ -12,6 +12,7 @@ int cmd_insn(int argc, char **argv);
 int cmd_stat(int argc, char **argv);
 int cmd_top(int argc, char **argv);
 int cmd_check(int argc, char **argv);
+int cmd_kvm(int argc, char **argv);
 int cmd_packets(int argc, char **argv);
 int cmd_record(int argc, char **argv);
 

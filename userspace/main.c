@@ -23,6 +23,7 @@ static const struct command {
 
 	{ .summary = "Ask it questions" },
 	{ "top", cmd_top, "show where the instructions and the time went" },
+	{ "kvm", cmd_kvm, "'kvm stat': the exits of KVM guests, by reason or by guest code" },
 
 	{ .summary = "Hand it on" },
 

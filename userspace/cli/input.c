@@ -12,12 +12,12 @@ struct input input = {
 	.decode = { .size = sizeof(input.decode), .progress = progress_show },
 };
 
-static const char *opt_jobs(const char *text, void *to)
+const char *opt_jobs(const char *text, void *to)
 {
 	return opt_u32(text, to) || *(uint32_t *)to > PTMOD_MAX_JOBS ? "a number up to 256" : NULL;
 }
 
-static const char *opt_vcpu(const char *text, void *to)
+const char *opt_vcpu(const char *text, void *to)
 {
 	const char *expected = opt_int(text, to);
 

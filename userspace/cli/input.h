@@ -17,6 +17,9 @@ struct input {
 	bool json, stats, strict;
 };
 
+cli_parser opt_jobs; /* uint32_t */
+cli_parser opt_vcpu; /* int32_t, plus one */
+
 /* Tables for cli_command.more_options. What they are given shows in the one struct input. */
 extern const struct cli_option report_options[]; /* --json, -o */
 extern const struct cli_option decode_options[]; /* -j, --engine, --stats, --strict, filters */

@@ -112,6 +112,11 @@ const struct cli_option source_options[] = {
 	{ 0 },
 };
 
+void source_accept_without_pt(void)
+{
+	trace_opts.without_pt = true;
+}
+
 struct ptmod_trace *source_open(const char *path)
 {
 	struct ptmod_trace *trace;

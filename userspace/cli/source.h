@@ -10,6 +10,9 @@
 cli_parser opt_cpu; /* struct ptmod_cpu, from F/M/S or none */
 cli_parser opt_mtc_freq; /* uint8_t */
 
+/* For a command that also reads perf.data without Intel PT. */
+void source_accept_without_pt(void);
+
 struct ptmod_trace *source_open(const char *path);
 
 #endif

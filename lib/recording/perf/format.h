@@ -14,6 +14,7 @@
 #define PERF_BUILD_ID_SIZE 20
 #define PERF_MISC_BUILD_ID_HAS_SIZE 0x8000
 #define PERF_AUXTRACE_INTEL_PT 1
+#define PERF_READ_LOST (1u << 4) /* PERF_FORMAT_LOST, since Linux 6.0 */
 
 struct perf_section {
 	uint64_t offset, size;

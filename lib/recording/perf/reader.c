@@ -166,6 +166,14 @@ static int refuse(const struct perf_trace *perf, struct ptmod_error *err)
 		name);
 }
 
+void perf_warn_unfinished(const struct perf_trace *perf)
+{
+	trace_warn(
+		perf->trace,
+		"%s is cut off or damaged, or perf did not end well; what precedes that point is used",
+		perf->file.file->name);
+}
+
 static int read_records(struct perf_trace *perf, struct ptmod_error *err)
 {
 	struct perf_file *file = &perf->file;
@@ -178,10 +186,7 @@ static int read_records(struct perf_trace *perf, struct ptmod_error *err)
 		return status;
 	file->unfinished |= status == PERF_WALK_CUT;
 	if (file->unfinished)
-		trace_warn(
-			perf->trace,
-			"%s is cut off or damaged, or perf did not end well; what precedes that point is used",
-			file->file->name);
+		perf_warn_unfinished(perf);
 	return end_snapshot(perf, err);
 }
 

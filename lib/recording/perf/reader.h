@@ -32,6 +32,8 @@ struct perf_trace {
 	uint64_t snapshot, snapshot_tsc; /* the one being read */
 };
 
+void perf_warn_unfinished(const struct perf_trace *perf);
+
 /* Takes in AUXTRACE_INFO, which comes before the trace and the kernel's records. */
 int perf_read_setup(struct perf_trace *perf, const struct perf_record *record,
 		    struct ptmod_error *err);

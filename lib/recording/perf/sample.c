@@ -3,7 +3,6 @@
 #include "recording/perf/file.h"
 
 #define WORD sizeof(uint64_t)
-#define FORMAT_LOST (1u << 4) /* since Linux 6.0 */
 
 #define BEFORE_ID (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR)
 #define AFTER_ID (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)
@@ -87,7 +86,7 @@ static void skip_counts(struct fields *fields, uint64_t format)
 
 	skip(fields, 1,
 	     words(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)));
-	skip(fields, count, WORD + words(format & (PERF_FORMAT_ID | FORMAT_LOST)));
+	skip(fields, count, WORD + words(format & (PERF_FORMAT_ID | PERF_READ_LOST)));
 }
 
 static bool parse_sample(const struct perf_record *record, struct perf_sample *sample)

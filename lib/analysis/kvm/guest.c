@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The flow is decoded in step with the tracepoints. Its time is coarser than theirs, so it may be
+ * some exits ahead: each thread remembers its last few, and the address picks among them.
+ */
+#include "analysis/kvm/guest.h"
+
+#define NR_RECENT 16
+
+struct departure {
+	uint64_t ip;
+	uint32_t mapping;
+};
+
+struct vcpu {
+	uint32_t mapping; /* of its last block in the guest */
+	struct departure recent[NR_RECENT];
+	uint64_t nr_departures;
+};
+
+struct guest {
+	struct ptmod_trace *trace;
+	struct ptmod_flow *flow;
+	const struct ptmod_step *step; /* the first that lies ahead, or NULL */
+	bool ended;
+	VEC(struct vcpu) vcpus;
+	struct map vcpu_index;
+};
+
+int guest_open(struct guest **result, struct ptmod_trace *trace,
+	       const struct ptmod_decode_opts *opts, struct ptmod_error *err)
+{
+	const struct ptmod_trace_info *info = ptmod_trace_info(trace);
+	struct guest *guest;
+
+	if (!info->trace_bytes)
+		return error_set(
+			err, -ENODATA,
+			"%s holds no trace of the guest; record with ptdump record --vm, or try --by guest-ip",
+			info->name);
+	guest = calloc(1, sizeof(*guest));
+	*result = guest;
+	if (!guest)
+		return error_nomem(err);
+	guest->trace = trace;
+	return ptmod_flow_open(&guest->flow, trace, opts, err);
+}
+
+static struct vcpu *find_vcpu(struct guest *guest, int32_t tid)
+{
+	uint64_t *number = map_insert(&guest->vcpu_index, tid, 0);
+
+	if (!number || (!*number && vec_push(&guest->vcpus, (struct vcpu){ 0 })))
+		return NULL;
+	if (!*number)
+		*number = guest->vcpus.len;
+	return &guest->vcpus.at[*number - 1];
+}
+
+static int take_step(struct guest *guest, const struct ptmod_step *step)
+{
+	const struct ptmod_event *event = step->event;
+	struct vcpu *vcpu;
+
+	if (!step->context->guest)
+		return 0;
+	vcpu = find_vcpu(guest, step->context->tid);
+	if (!vcpu)
+		return -ENOMEM;
+	if (!event)
+		vcpu->mapping = step->blocks[step->nr_blocks - 1]->mapping;
+	else if (event->type == PTMOD_EVENT_INTERRUPT || event->type == PTMOD_EVENT_ASYNC_DISABLED)
+		vcpu->recent[vcpu->nr_departures++ % NR_RECENT] =
+			(struct departure){ event->ip, vcpu->mapping };
+	return 0;
+}
+
+static int advance(struct guest *guest, uint64_t tsc, struct ptmod_error *err)
+{
+	while (!guest->ended && (!guest->step || guest->step->tsc <= tsc)) {
+		int status;
+
+		if (guest->step && take_step(guest, guest->step))
+			return error_nomem(err);
+		status = ptmod_flow_next(guest->flow, &guest->step, err);
+		if (status < 0)
+			return status;
+		guest->ended = !status;
+	}
+	return 0;
+}
+
+/* Where a segment has a base, as in real mode, the two addresses differ, and the latest counts. */
+static const struct departure *find_departure(const struct vcpu *vcpu, uint64_t ip)
+{
+	for (uint64_t age = 1; age <= min_u64(vcpu->nr_departures, NR_RECENT); age++) {
+		const struct departure *one =
+			&vcpu->recent[(vcpu->nr_departures - age) % NR_RECENT];
+
+		if (one->ip == ip)
+			return one;
+	}
+	return NULL;
+}
+
+int guest_locate(struct guest *guest, int32_t tid, const struct kvm_event *exit,
+		 struct guest_place *place, struct ptmod_error *err)
+{
+	int status = advance(guest, ptmod_trace_ns_to_tsc(guest->trace, exit->time), err);
+	const struct vcpu *vcpu = find_vcpu(guest, tid);
+	const struct departure *departure;
+
+	if (status || !vcpu)
+		return status ?: error_nomem(err);
+	departure = find_departure(vcpu, exit->ip);
+	place->ip = exit->ip;
+	place->function = ptmod_function_at(
+		guest->trace, departure ? departure->mapping : vcpu->mapping, exit->ip);
+	return 0;
+}
+
+const struct ptmod_totals *guest_totals(struct guest *guest)
+{
+	return ptmod_flow_totals(guest->flow);
+}
+
+void guest_close(struct guest *guest)
+{
+	if (!guest)
+		return;
+	if (guest->flow)
+		ptmod_flow_close(guest->flow);
+	vec_free(&guest->vcpus);
+	map_free(&guest->vcpu_index);
+	free(guest);
+}
