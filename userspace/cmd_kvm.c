@@ -94,7 +94,7 @@ int cmd_kvm(int argc, char **argv)
 	static const struct {
 		const char *name;
 		int (*run)(int argc, char **argv);
-	} forms[] = { { "report", kvm_report } };
+	} forms[] = { { "report", kvm_report }, { "record", kvm_record }, { "live", kvm_live } };
 
 	if (argc > 1 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")))
 		return kvm_report(argc, argv);
