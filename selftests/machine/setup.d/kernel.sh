@@ -58,7 +58,7 @@ make_debian_kernel() {
 	echo "$release" >release
 	ln -s "usr/src/linux-headers-$release" build
 	ln -s "$(find boot usr/lib/modules -type f -name 'vmlinuz*' | head -n 1)" vmlinuz
-	sed -i "s| /usr/src/| $PWD/usr/src/|" build/Makefile
+	sed -i "s|\([ =]\)/usr/src/|\1$PWD/usr/src/|" build/Makefile
 	depmod -b . "$release"
 
 	compiler=$(sed -n 's/^CONFIG_CC_VERSION_TEXT="[^ ]*\(gcc-[0-9]*\) .*/\1/p' build/.config)

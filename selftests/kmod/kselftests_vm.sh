@@ -1,0 +1,20 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# The module's kselftests, on each CPU with all that silicon may do, and on each kernel.
+# vm: --unkind 1
+# vm: --profile broadwell --unkind 1
+# vm: --profile recent --unkind 1
+# vm: --profile hybrid --unkind 1
+# vm: --kargs initcall_blacklist=pt_init --unkind 1
+# vm-full: --profile svm --unkind 2
+# vm-full: --kernel 6.12 --profile recent --unkind 3
+# vm-full: --kernel 7.x --profile hybrid --unkind 4
+# vm-full: --kernel debug --unkind 5
+# timeout: 900
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/kmod/kselftests.sh"
+
+for name in config scope stream ranges flight safety neighbours; do
+	kselftests "$name"
+done
+done_testing

@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Permissions, memory, and callers who do everything wrong. */
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "support/harness.h"
+
+#define LIMIT_PARAMETER "/sys/module/ptmod/parameters/max_memory_mb"
+#define NOBODY 65534
+
+static void keep_capabilities(uint64_t set)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[2] = { { set, set, 0 }, { set >> 32, set >> 32, 0 } };
+
+	must(!syscall(SYS_capset, &header, data));
+}
+
+TEST(unprivileged_user_opens_nothing)
+{
+	const char *const nodes[] = { PTMOD_CONTROL_PATH, "/dev/ptrace0" };
+	struct stat status;
+
+	ASSERT_EQ(0, setresuid(NOBODY, NOBODY, NOBODY));
+	for (size_t i = 0; i < ARRAY_SIZE(nodes); i++) {
+		ASSERT_EQ(0, stat(nodes[i], &status));
+		EXPECT_EQ(S_IFCHR | 0600, status.st_mode);
+		EXPECT_EQ(-1, open(nodes[i], O_RDONLY));
+		EXPECT_EQ(EACCES, errno);
+	}
+}
+
+TEST(owning_the_node_is_not_enough)
+{
+	keep_capabilities(0);
+	EXPECT_EQ(-1, open(PTMOD_CONTROL_PATH, O_RDONLY));
+	EXPECT_EQ(EPERM, errno);
+	EXPECT_EQ(-1, ring_open(0));
+	EXPECT_EQ(EPERM, errno);
+}
+
+TEST(cap_perfmon_is_enough)
+{
+	struct session *session;
+
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+	keep_capabilities(1ULL << CAP_PERFMON);
+	session = session_trace(config_for(0), count_job, 100);
+	EXPECT_TRUE(traced_whole(session, session->config.pid, 100));
+}
+
+TEST(memory_is_capped_by_the_parameter)
+{
+	struct ptmod_config config = config_for(0);
+	int fd = control_open(), error;
+	char old[32];
+
+	snprintf(old, sizeof(old), "%ld", read_number(LIMIT_PARAMETER));
+	ASSERT_EQ(0, write_text(LIMIT_PARAMETER, "1"));
+	error = configure(fd, &config);
+	EXPECT_EQ(MIB, caps_of(0).memory_limit);
+	write_text(LIMIT_PARAMETER, old);
+	EXPECT_EQ(ENOMEM, error);
+	EXPECT_EQ(PTMOD_REASON_MEMORY_LIMIT, config.refusal.reason);
+	EXPECT_EQ(0, caps_of(0).memory_used);
+	EXPECT_EQ(0, configure(fd, &config));
+}
+
+static uint64_t locked_bytes(void)
+{
+	FILE *file = fopen("/proc/self/status", "r");
+	uint64_t kib = 0;
+	char line[256];
+
+	must(file);
+	while (fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, "VmLck:", 6))
+			kib = strtoull(line + 6, NULL, 10);
+	}
+	fclose(file);
+	return kib * KIB;
+}
+
+TEST(memory_is_charged_to_the_caller)
+{
+	struct session *session = session_open(config_for(0));
+	struct ptmod_config config = config_for(0);
+
+	EXPECT_GT(locked_bytes(), nr_online_cpus() * MIB);
+	EXPECT_EQ(caps_of(0).memory_used, locked_bytes());
+	session_close(session);
+	EXPECT_EQ(0, locked_bytes());
+
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ MIB, MIB });
+	keep_capabilities(1ULL << CAP_PERFMON);
+	EXPECT_EQ(ENOMEM, configure(control_open(), &config));
+	EXPECT_EQ(PTMOD_REASON_MEMLOCK, config.refusal.reason);
+	EXPECT_EQ(0, locked_bytes());
+}
+
+static bool is_zero(const void *memory, size_t size)
+{
+	return !*(const char *)memory && !memcmp(memory, (const char *)memory + 1, size - 1);
+}
+
+TEST(pages_are_zeroed)
+{
+	const size_t dirty_size = 8 * MIB;
+	void *dirty = shared_memory(dirty_size);
+	struct session *session;
+
+	session_close(session_trace(config_for(0), count_job, 5000));
+	memset(dirty, 0xff, dirty_size);
+	munmap(dirty, dirty_size);
+	session = session_open(config_for(0));
+	for (const struct ring *ring = session->rings; ring < session->rings + session->nr_rings;
+	     ring++) {
+		EXPECT_TRUE(is_zero(ring->mapped_data, session->config.ring_size));
+		EXPECT_TRUE(is_zero(ring->mapped_records,
+				    session->config.nr_records * sizeof(struct ptmod_record)));
+		EXPECT_TRUE(is_zero(ring->control->reserved0, PAGE - 3 * sizeof(uint64_t)));
+	}
+}
+
+static int map_error(int fd, size_t size, int protection, int flags, off_t offset)
+{
+	return mmap(NULL, size, protection, flags, fd, offset) == MAP_FAILED ? errno : 0;
+}
+
+TEST(data_cannot_be_made_writable)
+{
+	const int both = PROT_READ | PROT_WRITE;
+	struct session *session = session_open(config_for(0));
+	const struct ring *ring = &session->rings[0];
+	size_t records = session->config.nr_records * sizeof(struct ptmod_record);
+	int memory = open("/proc/self/mem", O_RDWR);
+
+	EXPECT_EQ(EACCES, map_error(ring->fd, MIB, both, MAP_SHARED, PTMOD_MMAP_DATA));
+	EXPECT_EQ(EACCES, map_error(ring->fd, records, both, MAP_SHARED, PTMOD_MMAP_RECORDS));
+	EXPECT_EQ(EINVAL, map_error(ring->fd, MIB, both, MAP_PRIVATE, PTMOD_MMAP_DATA));
+	EXPECT_EQ(-1, mprotect((void *)ring->mapped_data, PAGE, both));
+	EXPECT_EQ(-1, mprotect((void *)ring->mapped_records, PAGE, both));
+	EXPECT_EQ(-1, mprotect((void *)ring->mapped_data, PAGE, PROT_READ | PROT_EXEC));
+	EXPECT_EQ(-1, pwrite(memory, "x", 1, (uintptr_t)ring->mapped_data));
+	EXPECT_EQ(-1, write(ring->fd, "x", 1));
+	EXPECT_EQ(0, ring->mapped_data[0]);
+}
+
+TEST(nothing_else_can_be_mapped)
+{
+	int unowned = ring_open(nth_cpu(0));
+	struct session *session = session_open(config_for(0));
+	const struct ring *ring = &session->rings[0];
+
+	EXPECT_EQ(ENXIO, map_error(unowned, PAGE, PROT_READ, MAP_SHARED, PTMOD_MMAP_CONTROL));
+	EXPECT_EQ(ENODEV, map_error(session->fd, PAGE, PROT_READ, MAP_SHARED, 0));
+	EXPECT_EQ(EINVAL, map_error(ring->fd, 2 * PAGE, PROT_READ, MAP_SHARED, PTMOD_MMAP_CONTROL));
+	EXPECT_EQ(EINVAL, map_error(ring->fd, PAGE, PROT_READ, MAP_SHARED, PAGE));
+	EXPECT_EQ(EINVAL, map_error(ring->fd, 3 * MIB, PROT_READ, MAP_SHARED, PTMOD_MMAP_DATA));
+	EXPECT_EQ(EINVAL, map_error(ring->fd, MIB, PROT_READ, MAP_SHARED, PTMOD_MMAP_DATA + PAGE));
+	EXPECT_EQ(MAP_FAILED, mremap(ring->control, PAGE, 2 * PAGE, MREMAP_MAYMOVE));
+}
+
+TEST(nonsense_tails_are_ignored)
+{
+	const uint64_t tails[] = { ~0ULL, 1ULL << 63, 1ULL << 32, MIB };
+	struct ptmod_config config = config_for(0);
+	struct ptmod_ring_control *control;
+	struct session *session;
+	struct tally found;
+
+	pin_to(nth_cpu(0));
+	config.ring_size = 32 * KIB;
+	session = session_start(config);
+	control = session->rings[0].control;
+	for (size_t i = 0; i < ARRAY_SIZE(tails); i++) {
+		control->data_tail = tails[i];
+		control->record_tail = tails[i];
+		poll_one(session->rings[0].fd, 0);
+		count_up(i * 1000, 1000);
+	}
+	session_do(session, PTMOD_IOC_STOP);
+	control->data_tail = 0;
+	control->record_tail = 0;
+	session_drain(session);
+	found = tally(session, getpid());
+	EXPECT_EQ(32 * KIB, control->data_head);
+	EXPECT_EQ(0, found.first);
+	EXPECT_EQ(0, found.wrong);
+}
+
+TEST(driver_believes_nothing_on_the_control_page)
+{
+	static char bytes[MIB];
+	struct session *session;
+	struct ring *ring;
+
+	pin_to(nth_cpu(0));
+	session = session_start(config_for(0));
+	ring = &session->rings[0];
+	fcntl(ring->fd, F_SETFL, O_NONBLOCK);
+	srandom(1);
+	for (int round = 0; round < 20; round++) {
+		for (size_t i = 0; i < sizeof(*ring->control); i++)
+			((char *)ring->control)[i] = random();
+		poll_one(ring->fd, 0);
+		EXPECT_LE(read(ring->fd, bytes, sizeof(bytes)), (ssize_t)MIB);
+		count_up(0, 100);
+		session_do(session, PTMOD_IOC_FLUSH);
+	}
+	session_do(session, PTMOD_IOC_STOP);
+	EXPECT_EQ(session_status(session).bytes, ring->control->data_head);
+}
+
+enum ending { CLOSE_CONTROL, CLOSE_RING, UNMAP, END_FORK, KILL_PROGRAM, NR_ENDINGS };
+
+static void sleep_forever(long unused)
+{
+	(void)unused;
+	pause();
+}
+
+/* The digits of @order in the factorial number system pick a permutation. */
+static void end_in_order(unsigned int order)
+{
+	enum ending left[] = { CLOSE_CONTROL, CLOSE_RING, UNMAP, END_FORK, KILL_PROGRAM };
+	struct child program = child_start(count_forever, 0), forked;
+	struct ptmod_config config = config_for(program.pid);
+	int control = control_open(), ring;
+	void *data;
+
+	config.ring_size = PTMOD_MIN_RING_SIZE;
+	config.mode = order % 3;
+	must(!configure(control, &config) && !request(control, PTMOD_IOC_START, NULL));
+	ring = ring_open(nth_cpu(0));
+	data = mmap(NULL, config.ring_size, PROT_READ, MAP_SHARED, ring, PTMOD_MMAP_DATA);
+	must(data != MAP_FAILED);
+	forked = child_start(sleep_forever, 0);
+	child_go(&program);
+	sleep_ms(5);
+	for (unsigned int n = NR_ENDINGS; n; order /= n--) {
+		enum ending ending = left[order % n];
+
+		left[order % n] = left[n - 1];
+		if (ending == CLOSE_CONTROL || ending == CLOSE_RING)
+			close(ending == CLOSE_RING ? ring : control);
+		else if (ending == UNMAP)
+			must(!munmap(data, config.ring_size));
+		else
+			child_kill(ending == END_FORK ? &forked : &program);
+	}
+}
+
+TEST(endings_in_any_order_leave_nothing)
+{
+	const char *suite = getenv("PTMOD_SUITE");
+	unsigned int step = suite && !strcmp(suite, "test") ? 7 : 1;
+
+	for (unsigned int order = 0; order < 120; order += step) {
+		end_in_order(order);
+		ASSERT_TRUE(all_is_free());
+	}
+}
+
+static void trace_everything(long mode)
+{
+	struct ptmod_config config = config_for(0);
+
+	config.scope = PTMOD_SCOPE_CPU;
+	config.flags |= PTMOD_F_KERNEL;
+	config.mode = mode;
+	session_start(config);
+	count_forever(0);
+}
+
+TEST(killed_owner_leaves_nothing)
+{
+	for (unsigned int i = 0; i < 8; i++) {
+		struct child owner =
+			child_start(trace_everything, i % 2 ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM);
+
+		child_go(&owner);
+		sleep_ms(i * i);
+		child_kill(&owner);
+		ASSERT_TRUE(all_is_free());
+	}
+}
+
+TEST(module_stays_while_it_is_mapped)
+{
+	struct session *session = session_start(config_for(0));
+
+	close(session->fd);
+	for (unsigned int i = 0; i < session->nr_rings; i++)
+		close(session->rings[i].fd);
+	EXPECT_EQ(-1, syscall(SYS_delete_module, "ptmod", O_NONBLOCK));
+	EXPECT_EQ(EWOULDBLOCK, errno);
+	EXPECT_EQ(PTMOD_ABI_VERSION, session->rings[0].control->abi_version);
+}
+
+KMOD_TEST_MAIN
