@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 
 int cmd_calls(int argc, char **argv);
+int cmd_info(int argc, char **argv);
 int cmd_insn(int argc, char **argv);
 int cmd_stat(int argc, char **argv);
 int cmd_top(int argc, char **argv);

@@ -17,6 +17,7 @@ static const struct command {
 	{ "record", cmd_record, "trace a command, a process, a VM or the whole system" },
 
 	{ .summary = "Look at a trace" },
+	{ "info", cmd_info, "tell what a trace holds, and check it for damage" },
 	{ "stat", cmd_stat, "print totals: instructions, branches, time and gaps" },
 	{ "insn", cmd_insn, "list every instruction that ran" },
 	{ "calls", cmd_calls, "list calls and returns, indented, with times" },

@@ -113,7 +113,7 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!status)
 		capture->sinks.at[capture->sinks.len++] =
 			(struct capture_sink){ &file_sink_ops, &capture->file };
-	return status;
+	return status || !capture_has_kernel(capture) ? status : guest_open_sink(capture, err);
 }
 
 static int describe_world(struct ptmod_capture *capture, struct ptmod_error *err)
@@ -307,6 +307,8 @@ int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!capture->finished) {
 		capture->finished = true;
 		capture_stop_threads(capture);
+		if (guest_sink_close(capture->guests, &problem))
+			monitor_fail(capture, &problem);
 		if (file_sink_close(&capture->file, &totals, &problem))
 			monitor_fail(capture, &problem);
 		if (output_close(&capture->output, &problem))

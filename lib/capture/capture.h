@@ -5,6 +5,7 @@
 
 #include "capture/command.h"
 #include "capture/file_sink.h"
+#include "capture/guest/guest_sink.h"
 #include "capture/output.h"
 #include "capture/place.h"
 #include "capture/plan.h"
@@ -39,6 +40,7 @@ struct ptmod_capture {
 	struct command command;
 	struct output output;
 	struct file_sink file;
+	struct guest_sink *guests; /* or NULL */
 	struct sinks sinks;
 	struct watch watch;
 	VEC(struct ring) rings;
@@ -91,7 +93,9 @@ void rings_stop_readers(struct ptmod_capture *capture);
 int rings_save_snapshot(struct ptmod_capture *capture, struct ptmod_error *err);
 void rings_close(struct ptmod_capture *capture);
 
-/* guest.c: passes on a PTMOD_RECORD_VM, and the VM's memory map if that is new. */
+/* guest.c */
+int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err);
+/* Passes on a PTMOD_RECORD_VM, and the VM's memory map if that is new. */
 int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct ptmod_record *record,
 		     struct ptmod_error *err);
 

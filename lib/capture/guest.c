@@ -4,6 +4,19 @@
 
 #define SIDEBAND_TSC_SHIFT 48
 
+int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	int status = guest_sink_open(&capture->guests, capture->file.writer, err);
+
+	if (status)
+		return status;
+	capture->sinks.at[capture->sinks.len++] =
+		(struct capture_sink){ &guest_sink_ops, capture->guests };
+	for (size_t i = 0; i < capture->opts.nr_vms; i++)
+		guest_sink_expect(capture->guests, capture->opts.vms[i]);
+	return 0;
+}
+
 static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *entry, uint64_t tsc,
 		      struct ptmod_error *err)
 {
@@ -20,6 +33,7 @@ static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *
 		.pid = (int32_t)entry->pid,
 		.tid = (int32_t)entry->tid,
 		.tsc = tsc,
+		.slot.vm = entry->vm.vm,
 	};
 	int status = 0;
 
@@ -60,6 +74,19 @@ static uint64_t common_ratio(const struct ptmod_record *record)
 					     record->vm.tsc_ratio >> (shift - SIDEBAND_TSC_SHIFT);
 }
 
+static enum sideband_paging paging_of(uint16_t flags)
+{
+	if (flags & PTMOD_VM_NESTED)
+		return SIDEBAND_PAGING_NESTED;
+	if (!(flags & PTMOD_VM_PAGING))
+		return SIDEBAND_PAGING_NONE;
+	if (flags & PTMOD_VM_LONG)
+		return flags & PTMOD_VM_LA57 ? SIDEBAND_PAGING_5_LEVEL : SIDEBAND_PAGING_4_LEVEL;
+	if (flags & PTMOD_VM_PAE)
+		return SIDEBAND_PAGING_PAE;
+	return flags & PTMOD_VM_PSE ? SIDEBAND_PAGING_32_PSE : SIDEBAND_PAGING_32;
+}
+
 int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct ptmod_record *record,
 		     struct ptmod_error *err)
 {
@@ -69,7 +96,8 @@ int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct pt
 		.pid = (int32_t)record->pid,
 		.tid = (int32_t)record->tid,
 		.tsc = record->tsc,
-		.vcpu = { record->vm.vcpu, record->vm.tsc_offset, common_ratio(record) },
+		.vcpu = { record->vm.vcpu, record->vm.tsc_offset, common_ratio(record),
+			  record->vm.vm, paging_of(record->vm.flags) },
 	};
 	int status = note_memory(capture, record, err);
 

@@ -29,7 +29,7 @@ struct capture_sink {
 };
 
 struct sinks {
-	struct capture_sink at[2];
+	struct capture_sink at[3];
 	size_t len;
 };
 

@@ -33,6 +33,7 @@ void image_destroy(struct image *image)
 	}
 	vec_for_each(object, &image->objects)
 		object_destroy(*object);
+	guest_free(&image->guests);
 	vec_free(&image->spaces);
 	vec_free(&image->objects);
 	vec_free(&image->mappings);
@@ -141,6 +142,10 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 		return named_add_code(image, record, err);
 	case SIDEBAND_TEXT_POKE:
 		return named_add_poke(image, record, err);
+	case SIDEBAND_VM_ENTRY:
+		return guest_add_entry(image, record, err);
+	case SIDEBAND_GUEST_PAGE:
+		return guest_add_page(image, record, err);
 	case SIDEBAND_SWITCH:
 		ret = add_switch(image, record);
 		break;
@@ -191,6 +196,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 		return ret;
 	image->changed = false;
 	image->generation++;
+	guest_commit(image);
 	return process_commit(image, err);
 }
 
@@ -217,6 +223,9 @@ void image_resolve(struct image *image, const struct image_query *query,
 		.valid_until = UINT64_MAX,
 	};
 	process_resolve(image, query, context);
+	if (query->guest)
+		context->spaces[0] = context->spaces[1] = SPACE_EMPTY;
+	guest_resolve(image, query, context);
 	if (!image->given.len)
 		return;
 	pthread_mutex_lock(&image->lock);

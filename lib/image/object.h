@@ -39,7 +39,8 @@ struct object {
 	bool loaded[NR_OBJECT_PARTS];
 	struct pool pool;
 
-	const char *problem;
+	const char *problem; /* why it has no code at all */
+	const char *gap_problem; /* why it may lack some */
 	struct elf_file file;
 	VEC(struct segment) segments;
 	struct elf_file debug; /* a separate debug file, or a text file of names */

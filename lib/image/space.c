@@ -129,6 +129,9 @@ static const uint8_t *find_bytes(const struct lookup *lookup, struct space *spac
 	const struct moment *placed = find_placed(lookup, space, false);
 	const uint8_t *bytes = placed ? bytes_of(lookup, placed) : NULL;
 
+	if (space->guest)
+		return guest_code(lookup->image, space->guest, lookup->ip, lookup->tsc, bytes,
+				  lookup->code);
 	if (!bytes) {
 		placed = find_placed(lookup, space, true);
 		bytes = placed ? bytes_of(lookup, placed) : NULL;

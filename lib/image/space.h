@@ -3,8 +3,7 @@
 #ifndef PTMOD_IMAGE_SPACE_H
 #define PTMOD_IMAGE_SPACE_H
 
-#include "image/layer.h"
-#include "image/object.h"
+#include "image/guest_space.h"
 
 #define IMAGE_MAX_SPACES (1 << 20)
 
@@ -19,6 +18,7 @@ struct space {
 	struct layer pokes; /* patches the maps; the bytes are the new and then the old */
 	struct space *parent; /* shows through as it was at @fork_tsc */
 	uint64_t fork_tsc;
+	const struct guest_half *guest; /* or NULL */
 	VEC(struct moment) own_moments; /* for the maps, if no history holds them */
 };
 
@@ -70,6 +70,7 @@ struct image {
 	struct histories maps, jit, pokes, births, switches;
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
+	struct guests guests;
 	bool changed;
 
 	VEC(struct given_code) given;

@@ -47,7 +47,7 @@ const char *ptmod_mapping_problem(struct ptmod_trace *trace, uint32_t mapping)
 	if (__atomic_load_n(&object->file.blob.damaged, __ATOMIC_RELAXED))
 		return "the recording is damaged or cut off where it holds this code; copy or "
 		       "record it again";
-	return NULL;
+	return object->gap_problem;
 }
 
 /* The object behind @mapping, or NULL; turns *@ip into the object's own address. */

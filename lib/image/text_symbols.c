@@ -5,9 +5,6 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PADDING_PREFIX "__pfx_" /* names the bytes before a kernel function */
 
-/* How far a kernel symbol reaches if nothing follows it sooner. */
-#define MAX_KERNEL_FUNCTION (256 << 10)
-
 static bool is_blank(char c)
 {
 	return c == ' ' || c == '\t' || c == '\r' || !c;
@@ -152,7 +149,7 @@ int symbols_from_kallsyms(struct symbols *symbols, struct object *object)
 	while (kallsyms_next(&text, &entry)) {
 		struct symbol symbol = {
 			.address = entry.address,
-			.limit = entry.address + min_u64(MAX_KERNEL_FUNCTION, ~entry.address),
+			.limit = entry.address + min_u64(KALLSYMS_MAX_FUNCTION, ~entry.address),
 			.rank = entry.type == 'T' ? RANK_GLOBAL : RANK_LOCAL,
 		};
 		struct text name = entry.name;

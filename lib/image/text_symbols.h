@@ -5,6 +5,9 @@
 
 #include <ptmod/base.h>
 
+/* How far a kernel symbol reaches if nothing follows it sooner. */
+#define KALLSYMS_MAX_FUNCTION (256 << 10)
+
 /* Not terminated. */
 struct text {
 	const char *start;

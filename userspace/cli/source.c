@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <ptmod/symbols.h>
+
 #include "cli/input.h"
 #include "cli/source.h"
 
@@ -13,6 +15,11 @@ static struct {
 	struct ptmod_code_opts *at;
 	size_t len;
 } codes;
+
+static struct {
+	struct ptmod_guest_symbols_opts *at;
+	size_t len;
+} guest_names;
 
 /* Takes a last ",KEY=NUMBER" off @text. Doing so from the end lets a path hold commas. */
 static bool take_binding(char *text, const char *key, uint64_t *value)
@@ -92,10 +99,47 @@ const char *opt_mtc_freq(const char *text, void *to)
 	return opt_u8(text, to) || *(uint8_t *)to > 15 ? "a number from 0 to 15" : NULL;
 }
 
+static bool add_guest_names(const char *text, bool elf)
+{
+	struct ptmod_guest_symbols_opts names = { .size = sizeof(names) };
+	char *path = cli_need(strdup(text));
+	uint64_t vm = 0;
+	char *at;
+
+	while (take_binding(path, "vm=", &vm) || take_binding(path, "cr3=", &names.cr3))
+		;
+	at = elf ? strrchr(path, '@') : NULL;
+	if (at && !opt_u64(at + 1, &names.base))
+		*at = '\0';
+	names.vm = (int32_t)vm;
+	*(elf ? &names.elf : &names.kallsyms) = path;
+	guest_names.at = cli_need(reallocarray(guest_names.at, guest_names.len + 1, sizeof(names)));
+	guest_names.at[guest_names.len++] = names;
+	return *path && vm <= INT32_MAX;
+}
+
+static const char *opt_guest_kallsyms(const char *text, void *unused)
+{
+	(void)unused;
+	return add_guest_names(text, false) ? NULL : "FILE[,vm=PID]";
+}
+
+static const char *opt_guest_elf(const char *text, void *unused)
+{
+	(void)unused;
+	return add_guest_names(text, true) ? NULL : "FILE[@0xBASE][,vm=PID][,cr3=0xC]";
+}
+
 const struct cli_option source_options[] = {
 	{ .help = "Code and names" },
 	{ "sysroot", 0, "DIR", opt_string, &trace_opts.sysroot,
 	  "look for binaries and debug files under DIR" },
+	{ "guest-kallsyms", 0, "FILE", opt_guest_kallsyms, NULL,
+	  "a copy of a guest's /proc/kallsyms. Add ,vm=PID to use it for one VM only" },
+	{ "guest-vmlinux", 0, "FILE", opt_guest_elf, NULL,
+	  "a guest's kernel, for names and lines" },
+	{ "guest-elf", 0, "FILE[@0xBASE]", opt_guest_elf, NULL,
+	  "a program or library of a guest; repeatable. Takes ,vm=PID and ,cr3=0xC" },
 	{ .help = "Raw traces" },
 	{ "image", 0, "FILE@0xADDR", opt_image, NULL,
 	  "flat code at ADDR; repeatable. Add ,vmcs=0xV or ,cr3=0xC to bind it to one" },
@@ -125,5 +169,7 @@ struct ptmod_trace *source_open(const char *path)
 	cli_check(ptmod_trace_open(&trace, path, &trace_opts, &err), &err);
 	for (size_t i = 0; i < codes.len; i++)
 		cli_check(ptmod_trace_add_code(trace, &codes.at[i], &err), &err);
+	for (size_t i = 0; i < guest_names.len; i++)
+		cli_check(ptmod_trace_add_guest_symbols(trace, &guest_names.at[i], &err), &err);
 	return trace;
 }

@@ -140,7 +140,7 @@ struct ptmod_guest_symbols_opts {
 	size_t size;
 	const char *kallsyms; /* a copy of the guest's /proc/kallsyms */
 	const char *elf; /* a vmlinux, or a program of the guest's */
-	uint64_t base; /* added to @elf's addresses; with 0, a kernel's shift is worked out */
+	uint64_t base; /* added to @elf's addresses; with 0 it is worked out from the code */
 	uint64_t cr3; /* only in this address space; 0 is all */
 	int32_t vm; /* only in this VMM's guest; 0 is all */
 };

@@ -4,6 +4,7 @@
 
 #include "recording/collect/collect.h"
 #include "recording/collect/parts.h"
+#include "util/thread.h"
 
 #define MAX_JOBS 256 /* each holds a descriptor */
 #define MAX_JIT_PROCESSES 256
@@ -127,7 +128,7 @@ int collector_open(struct collector **opened, struct output *output)
 	collector->started = time(NULL);
 	pthread_mutex_init(&collector->lock, NULL);
 	pthread_cond_init(&collector->changed, NULL);
-	ret = start_quiet_thread(&collector->thread, run_collector, collector, "ptmod-collect");
+	ret = thread_start(&collector->thread, run_collector, collector);
 	if (ret)
 		free(collector);
 	else
@@ -294,18 +295,11 @@ int collector_add_kernel(struct collector *collector, struct ptmod_error *err)
 	return 0;
 }
 
-void collector_begin_span(struct collector *collector, uint32_t stream,
-			  const struct trace_span *span)
+void collector_note_run(struct collector *collector, int32_t pid, uint64_t tsc)
 {
-	(void)stream;
 	pthread_mutex_lock(&collector->lock);
-	wake(collector, span->pid, span->tsc);
+	wake(collector, pid, tsc);
 	pthread_mutex_unlock(&collector->lock);
-}
-
-void collector_trace(struct collector *collector, uint32_t stream, const void *bytes, size_t size)
-{
-	(void)collector, (void)stream, (void)bytes, (void)size;
 }
 
 bool collector_has_jit(struct collector *collector)

@@ -16,9 +16,9 @@ int collector_open(struct collector **collector, struct output *output);
 bool collector_add(struct collector *collector, const struct sideband *record);
 
 int collector_add_kernel(struct collector *collector, struct ptmod_error *err);
-void collector_begin_span(struct collector *collector, uint32_t stream,
-			  const struct trace_span *span);
-void collector_trace(struct collector *collector, uint32_t stream, const void *bytes, size_t size);
+
+/* The process has trace from @tsc on. */
+void collector_note_run(struct collector *collector, int32_t pid, uint64_t tsc);
 
 /* Whether a process has a jitdump file. */
 bool collector_has_jit(struct collector *collector);

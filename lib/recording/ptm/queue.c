@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <poll.h>
-#include <signal.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "recording/ptm/queue.h"
 #include "util/pool.h"
+#include "util/thread.h"
 
 #define MAX_QUEUED (64 << 20)
 #define MAX_QUEUED_FILES 8 /* chunks; stored files must not crowd out the trace */
@@ -31,20 +31,6 @@ struct queue {
 	pthread_t packers[MAX_PACKERS];
 	size_t nr_packers;
 };
-
-int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *arg, const char *name)
-{
-	sigset_t all, old;
-	int ret;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	ret = pthread_create(thread, NULL, run, arg);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	if (!ret)
-		pthread_setname_np(*thread, name);
-	return -ret;
-}
 
 struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset, size_t room)
 {
@@ -189,8 +175,7 @@ int queue_open(struct queue **opened, const struct writer_opts *opts)
 	memcpy(header.magic, PTM_MAGIC, sizeof(header.magic));
 	ret = write_all(queue, &header, sizeof(header));
 	while (!ret && queue->nr_packers < wanted) {
-		ret = start_quiet_thread(&queue->packers[queue->nr_packers], run_packer, queue,
-					 "ptmod-write");
+		ret = thread_start(&queue->packers[queue->nr_packers], run_packer, queue);
 		queue->nr_packers += !ret;
 	}
 	if (!queue->nr_packers) {

@@ -36,7 +36,4 @@ int queue_error(struct queue *queue);
 
 int queue_close(struct queue *queue, uint64_t *file_bytes);
 
-/* Starts a thread that takes no signals. */
-int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *arg, const char *name);
-
 #endif

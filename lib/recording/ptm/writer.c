@@ -102,7 +102,6 @@ int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct 
 	pthread_mutex_lock(&writer->lock);
 	record.count = writer->nr_setups++;
 	output_record(&writer->output, &record);
-	collector_add(writer->collector, &record);
 	pthread_mutex_unlock(&writer->lock);
 	ret = status(writer, err);
 	return ret ? ret : (int)record.count;
@@ -192,7 +191,7 @@ int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_
 		.flags = span->starts_midway ? PTM_SPAN_MIDWAY : 0,
 	};
 
-	collector_begin_span(writer->collector, index, span);
+	collector_note_run(writer->collector, span->pid, span->tsc);
 	pthread_mutex_lock(&stream->lock);
 	end_span(stream, 0);
 	if (stream->spans.len >= MAX_SPANS_IN_CHUNK)
@@ -227,7 +226,6 @@ int writer_trace(struct writer *writer, uint32_t index, const void *bytes, size_
 	struct stream *stream = writer->streams[index];
 	int ret = status(writer, err);
 
-	collector_trace(writer->collector, index, bytes, size);
 	pthread_mutex_lock(&stream->lock);
 	if (!ret && size && !stream->open)
 		ret = error_set(err, -EINVAL, "stream %u has trace outside a span", index);

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Guests' address spaces. A VMCS address says little by itself, as it can serve one VM after
+ * another. The record at the start of a span says which vCPU its VMCS stands for, and the guest's
+ * PIP packets then pick one of that VM's address spaces.
+ */
+#include "image/space.h"
+
+#define PAGE_MASK ((uint64_t)GUEST_PAGE_SIZE - 1)
+#define PAE_TABLE_MASK 0xffffffe0ull
+#define UPPER_HALF (1ull << 63)
+
+#define NO_PAGE                                                                                   \
+	"this guest page could not be read while recording; its process or its VM had ended, or " \
+	"the guest is nested or encrypted"
+
+void image_set_guest_source(struct image *image, guest_page_fn *fetch, void *arg)
+{
+	image->guests.fetch = fetch;
+	image->guests.fetch_arg = arg;
+}
+
+/* Drops the bits of CR3 that are a PCID or cache flags. */
+static struct guest_root root_of(uint64_t vm, uint64_t cr3, uint64_t paging)
+{
+	struct guest_root root = { vm, cr3 & ~PAGE_MASK & ~UPPER_HALF, paging & 0xf };
+
+	if (paging == SIDEBAND_PAGING_NONE)
+		root.cr3 = 0;
+	else if (paging == SIDEBAND_PAGING_PAE)
+		root.cr3 = cr3 & PAE_TABLE_MASK;
+	return root;
+}
+
+static struct guest_half *add_half(struct image *image, struct guest_vm_image *vm,
+				   const struct guest_root *root)
+{
+	struct guest_half *half = pool_alloc(&image->pool, sizeof(*half));
+
+	if (!half || vec_push(&image->guests.halves, half))
+		return NULL;
+	half->root = *root;
+	half->vm = vm;
+	half->space = space_create(image);
+	if (!half->space)
+		return NULL;
+	half->space->guest = half;
+	return half;
+}
+
+static int map_half(struct image *image, struct guest_half *half, struct object *object,
+		    struct ptmod_error *err)
+{
+	struct ptmod_mapping mapping = {
+		.object = &object->public,
+		.first = half->is_upper ? UPPER_HALF : 0,
+		.last = half->is_upper ? UINT64_MAX : UPPER_HALF - 1,
+		.cr3 = half->root.cr3,
+		.pid = half->vm->pid,
+		.vm = half->vm->pid,
+	};
+	int number = mapping_add(image, &mapping, err);
+
+	half->mapping = number < 0 ? 0 : number;
+	return number < 0 ? number : 0;
+}
+
+static struct object *add_object(struct image *image, const char *name, struct ptmod_error *err)
+{
+	struct object *object = object_create(image, PTMOD_OBJECT_GUEST, name, err);
+
+	if (object) {
+		object->loaded[OBJECT_CODE] = true;
+		object->gap_problem = NO_PAGE;
+	}
+	return object;
+}
+
+static int add_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm_image **found,
+		  struct ptmod_error *err)
+{
+	uint64_t *slot = map_insert(&image->guests.vms, id, 0);
+	struct guest_root root = { .vm = id };
+	struct guest_vm_image *vm;
+	struct object *kernel;
+
+	*found = slot ? (struct guest_vm_image *)(uintptr_t)*slot : NULL;
+	if (*found)
+		return 0;
+	if (image->guests.vms.len > GUEST_MAX_VMS)
+		return image_too_many(image, "VMs", GUEST_MAX_VMS, err);
+	vm = slot ? pool_alloc(&image->pool, sizeof(*vm)) : NULL;
+	if (!vm)
+		return error_nomem(err);
+	vm->pid = pid;
+	vm->upper = add_half(image, vm, &root);
+	vm->unknown = add_half(image, vm, &root);
+	if (!vm->upper || !vm->unknown)
+		return error_nomem(err);
+	vm->upper->is_upper = true;
+	vm->object = add_object(image, "[guest]", err);
+	kernel = add_object(image, "[guest kernel]", err);
+	if (!vm->object || !kernel)
+		return -ENOMEM;
+	*slot = (uintptr_t)vm;
+	*found = vm;
+	return map_half(image, vm->upper, kernel, err) ?:
+		       map_half(image, vm->unknown, vm->object, err);
+}
+
+int guest_add_entry(struct image *image, const struct sideband *record, struct ptmod_error *err)
+{
+	struct moment moment = { .tsc = record->tsc, .order = ++image->order };
+	struct guest_vm_image *vm;
+	int ret = add_vm(image, record->vcpu.vm, record->pid, &vm, err);
+
+	if (ret)
+		return ret;
+	/* A vCPU's thread gets a record at each context switch, and nearly all are alike. */
+	moment.pointer = (void *)pool_intern(&image->pool, &record->vcpu, sizeof(record->vcpu));
+	image->changed = true;
+	if (!moment.pointer || histories_add(&image->guests.entries, record->tid, moment))
+		return error_nomem(err);
+	return 0;
+}
+
+static struct guest_half *find_half(struct image *image, struct guest_vm_image *vm,
+				    const struct guest_root *root, bool add)
+{
+	struct map *roots = &image->guests.roots;
+	uint64_t key = root->cr3 | root->paging;
+	uint64_t *slot = add ? map_insert(roots, root->vm, key) : map_find(roots, root->vm, key);
+
+	if (slot && !*slot && add)
+		*slot = (uintptr_t)add_half(image, vm, root);
+	return slot ? (struct guest_half *)(uintptr_t)*slot : NULL;
+}
+
+/* NULL if the record that held the bytes was lost. */
+static int find_content(struct image *image, const struct sideband *record, const uint8_t **bytes,
+			struct ptmod_error *err)
+{
+	struct map *contents = &image->guests.contents;
+	uint64_t *slot = map_find(contents, record->page.content, 0);
+
+	if (!slot && record->nr_bytes == GUEST_PAGE_SIZE) {
+		void *copy;
+
+		if (contents->len == GUEST_MAX_CONTENTS)
+			return image_too_many(image, "guest pages", GUEST_MAX_CONTENTS, err);
+		copy = pool_copy(&image->pool, record->bytes, GUEST_PAGE_SIZE);
+		slot = copy ? map_insert(contents, record->page.content, 0) : NULL;
+		if (!slot)
+			return error_nomem(err);
+		*slot = (uintptr_t)copy;
+	}
+	*bytes = slot ? (const uint8_t *)(uintptr_t)*slot : NULL;
+	return 0;
+}
+
+static int place_page(struct image *image, struct guest_half *half, const struct sideband *record,
+		      const uint8_t *bytes)
+{
+	uint64_t address = record->page.address & ~PAGE_MASK;
+	struct placement *page = placement_create(image, address, GUEST_PAGE_SIZE, 0);
+	struct moment moment = { record->tsc, ++image->order, .pointer = page };
+	struct guests *guests = &image->guests;
+	uint64_t *shared;
+
+	if (!page || histories_add(&guests->pages, (uintptr_t)half, moment))
+		return -ENOMEM;
+	page->bytes = bytes;
+	if (address < UPPER_HALF)
+		return 0;
+	shared = map_insert(&guests->upper_contents, half->root.vm, address);
+	if (!shared)
+		return -ENOMEM;
+	if (*shared == (uintptr_t)bytes)
+		return 0;
+	half->vm->upper_differs |= *shared != 0;
+	*shared = (uintptr_t)bytes;
+	return histories_add(&guests->pages, (uintptr_t)half->vm->upper, moment);
+}
+
+int guest_add_page(struct image *image, const struct sideband *record, struct ptmod_error *err)
+{
+	struct guest_root root = root_of(record->page.vm, record->page.cr3, record->page.paging);
+	const uint8_t *bytes = NULL;
+	struct guest_vm_image *vm;
+	struct guest_half *half;
+	struct object *object;
+	int ret = add_vm(image, root.vm, record->pid, &vm, err);
+
+	if (!ret)
+		ret = find_content(image, record, &bytes, err);
+	if (ret || !bytes)
+		return ret;
+	half = find_half(image, vm, &root, true);
+	if (!half || place_page(image, half, record, bytes))
+		return error_nomem(err);
+	object = record->page.address < UPPER_HALF ?
+			 vm->object :
+			 object_of(image->mappings.at[vm->upper->mapping - 1]->public.object);
+	object->public.stored_bytes += record->nr_bytes;
+	image->changed = true;
+	return half->mapping ? 0 : map_half(image, half, vm->object, err);
+}
+
+void guest_commit(struct image *image)
+{
+	struct guests *guests = &image->guests;
+
+	histories_sort(&guests->entries);
+	histories_sort(&guests->pages);
+	vec_for_each(pages, &guests->pages.all) {
+		const struct guest_half *half = (const struct guest_half *)(uintptr_t)pages->key;
+
+		layer_set(&half->space->maps, pages->moments.at, pages->moments.len);
+	}
+}
+
+void guest_free(struct guests *guests)
+{
+	vec_for_each(half, &guests->halves)
+		vec_free(&(*half)->names);
+	vec_free(&guests->halves);
+	histories_free(&guests->entries);
+	histories_free(&guests->pages);
+	map_free(&guests->vms);
+	map_free(&guests->roots);
+	map_free(&guests->contents);
+	map_free(&guests->upper_contents);
+}
+
+void guest_resolve(struct image *image, const struct image_query *query,
+		   struct image_context *context)
+{
+	const struct history *entries = histories_find(&image->guests.entries, context->tid);
+	const __typeof__((struct sideband){ 0 }.vcpu) * vcpu;
+	const struct guest_half *half;
+	struct guest_vm_image *vm;
+	struct guest_root root;
+
+	if (!entries)
+		return;
+	vcpu = history_at(entries, query->tsc, NULL)->pointer;
+	context->tsc_ratio = vcpu->tsc_ratio;
+	context->tsc_offset = vcpu->tsc_offset;
+	if (!query->guest)
+		return;
+	vm = (struct guest_vm_image *)(uintptr_t)*map_find(&image->guests.vms, vcpu->vm, 0);
+	root = root_of(vcpu->vm, query->cr3, vcpu->paging);
+	pthread_mutex_lock(&image->lock);
+	half = find_half(image, vm, &root, image->guests.fetch);
+	pthread_mutex_unlock(&image->lock);
+	if (!half)
+		half = vm->unknown;
+	context->vm = vm->pid;
+	context->vcpu = (int32_t)vcpu->id;
+	context->spaces[0] = context->spaces[1] = half->space->number;
+	if (!vm->upper_differs && !image->guests.fetch && root.paging != SIDEBAND_PAGING_NESTED)
+		context->spaces[1] = vm->upper->space->number;
+}
+
+const uint8_t *guest_code(struct image *image, const struct guest_half *half, uint64_t ip,
+			  uint64_t tsc, const uint8_t *bytes, struct image_code *code)
+{
+	const struct guests *guests = &image->guests;
+	const uint8_t *page = bytes ? bytes - (ip & PAGE_MASK) : NULL;
+
+	code->first = max_u64(code->first, ip & ~PAGE_MASK);
+	code->last = min_u64(code->last, ip | PAGE_MASK);
+	if (guests->fetch)
+		page = guests->fetch(guests->fetch_arg, &half->root, ip & ~PAGE_MASK, tsc);
+	if (ip >= UPPER_HALF)
+		half = half->vm->upper;
+	code->mapping = guest_names_at(image, half, ip, page, code) ?: half->mapping;
+	return page ? page + (ip & PAGE_MASK) : NULL;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* How guest code is keyed, for the recorder that finds it and the image that holds it. */
+#ifndef PTMOD_IMAGE_GUEST_H
+#define PTMOD_IMAGE_GUEST_H
+
+#include "image/image.h"
+#include "recording/sideband.h"
+
+#define GUEST_PAGE_SIZE 4096
+#define GUEST_MAX_CONTENTS (64 << 10) /* different pages */
+#define GUEST_MAX_PAGES (2 << 20) /* places where they lie */
+
+/* One address space of one VM. */
+struct guest_root {
+	uint64_t vm;
+	uint64_t cr3; /* the address of the top table; 0 without paging */
+	uint64_t paging; /* enum sideband_paging */
+};
+
+/* The page at @address, or NULL. Its bytes must outlive the image. */
+typedef const uint8_t *guest_page_fn(void *arg, const struct guest_root *root, uint64_t address,
+				     uint64_t tsc);
+
+/* Makes the image ask for guest pages, in place of taking them from records. */
+void image_set_guest_source(struct image *image, guest_page_fn *fetch, void *arg);
+
+#endif
