@@ -10,6 +10,8 @@
 int cmd_calls(int argc, char **argv);
 int cmd_info(int argc, char **argv);
 int cmd_insn(int argc, char **argv);
+int cmd_log(int argc, char **argv);
+int cmd_mem(int argc, char **argv);
 int cmd_stat(int argc, char **argv);
 int cmd_top(int argc, char **argv);
 int cmd_check(int argc, char **argv);

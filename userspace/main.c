@@ -21,6 +21,8 @@ static const struct command {
 	{ "stat", cmd_stat, "print totals: instructions, branches, time and gaps" },
 	{ "insn", cmd_insn, "list every instruction that ran" },
 	{ "calls", cmd_calls, "list calls and returns, indented, with times" },
+	{ "log", cmd_log, "list the messages that a program wrote with PTWRITE" },
+	{ "mem", cmd_mem, "list memory references, or report on them" },
 
 	{ .summary = "Ask it questions" },
 	{ "top", cmd_top, "show where the instructions and the time went" },

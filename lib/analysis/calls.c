@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Runs the passes over a trace that a view of its calls needs. */
 #include "analysis/calls.h"
+#include "log/emulated.h"
 
 /* What the tracker's observer needs to find its way back. */
 struct run {
@@ -18,6 +19,23 @@ int calls_error(int status, struct ptmod_error *err)
 	return error_set(err, status, "the analysis was stopped: %s", strerror(-status));
 }
 
+/* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
+static int track_in_parts(struct tracker *tracker, const struct ptmod_step *step)
+{
+	struct ptmod_step part = *step;
+	int status = 0;
+
+	for (size_t i = 1; i < step->nr_blocks && !status; i++) {
+		if (!emulated_is_bit(step->blocks[i - 1]) || emulated_is_bit(step->blocks[i]))
+			continue;
+		part.nr_blocks = step->blocks + i - part.blocks;
+		status = tracker_step(tracker, &part);
+		part.blocks = step->blocks + i;
+	}
+	part.nr_blocks = step->nr_blocks - (part.blocks - step->blocks);
+	return status ?: tracker_step(tracker, &part);
+}
+
 static int run_pass(struct run *run, struct tracker *tracker)
 {
 	const struct ptmod_step *step;
@@ -30,7 +48,7 @@ static int run_pass(struct run *run, struct tracker *tracker)
 		return status;
 	}
 	while (!failed && (status = ptmod_flow_next(flow, &step, run->err)) > 0)
-		failed = tracker_step(tracker, step);
+		failed = (tracker->observer.step ? track_in_parts : tracker_step)(tracker, step);
 	if (!status)
 		failed = tracker_finish(tracker);
 	run->calls->totals = *ptmod_flow_totals(flow);

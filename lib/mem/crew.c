@@ -11,6 +11,7 @@ struct batch {
 	struct ptmod_context context;
 	uint64_t tsc;
 	size_t len;
+	struct ptmod_event gap; /* if @len is 0 */
 };
 
 struct load {
@@ -49,6 +50,7 @@ static int work(const struct worker *worker)
 		references.context = &batch->context;
 		references.tsc = batch->tsc;
 		references.len = batch->len;
+		references.gap = batch->len ? NULL : &batch->gap;
 		status = worker->opts->handle(worker->opts->arg, &references);
 		if (status)
 			return status;
@@ -105,15 +107,21 @@ static int hand_over(struct worker *worker)
 int crew_give(struct crew *crew, const struct ptmod_references *references)
 {
 	struct worker *worker = &crew->workers[references->worker];
-	struct batch batch = { *references->context, references->tsc, references->len };
+	struct batch batch = {
+		.context = *references->context,
+		.tsc = references->tsc,
+		.len = references->len,
+	};
 	struct load *load = &worker->filling;
 
-	if (vec_reserve(&load->references, references->len) || vec_push(&load->batches, batch))
+	if (references->gap)
+		batch.gap = *references->gap;
+	if (vec_reserve(&load->references, references->len + 1) || vec_push(&load->batches, batch))
 		return -ENOMEM;
 	memcpy(load->references.at + load->references.len, references->at,
 	       references->len * sizeof(references->at[0]));
 	load->references.len += references->len;
-	return load->references.len < LOAD_REFERENCES ? 0 : hand_over(worker);
+	return load->references.len + load->batches.len < LOAD_REFERENCES ? 0 : hand_over(worker);
 }
 
 int crew_drain(struct crew *crew)

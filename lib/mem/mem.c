@@ -3,6 +3,10 @@
  * Follows each thread's registers through the flow. Whatever takes a thread away (an interrupt, a
  * signal, a system call) sets them aside until it comes back to that very instruction.
  */
+#include <fnmatch.h>
+
+#include <ptmod/symbols.h>
+
 #include "log/threads.h"
 #include "mem/crew.h"
 #include "mem/registers.h"
@@ -27,11 +31,15 @@ struct runner {
 };
 
 struct ptmod_mem {
+	struct ptmod_trace *trace;
 	struct ptmod_mem_opts opts;
+	struct ptmod_totals flow_totals;
 	struct data_threads threads;
 	struct crew *crew;
 	struct reference_sink sink;
 	struct script_cache scripts;
+	uint32_t mapping; /* the last that was held against opts.object */
+	bool mapping_counts;
 
 	/* The batch that the sink fills. */
 	struct runner *runner;
@@ -40,22 +48,42 @@ struct ptmod_mem {
 	struct ptmod_reference references[BATCH_REFERENCES + MOST_FROM_A_BLOCK];
 };
 
-static int deliver(struct ptmod_mem *mem)
+static size_t keep_range(struct ptmod_reference *all, size_t len, const struct ptmod_range *range)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < len; i++) {
+		if (!all[i].size || range->first - all[i].address < all[i].size ||
+		    (all[i].address >= range->first && all[i].address <= range->last))
+			all[kept++] = all[i];
+	}
+	return kept;
+}
+
+static int hand_over(struct ptmod_mem *mem, size_t len, const struct ptmod_event *gap)
 {
 	struct ptmod_references references = {
 		.context = &mem->context,
 		.tsc = mem->tsc,
 		.at = mem->references,
-		.len = mem->sink.next - mem->references,
+		.len = len,
+		.gap = gap,
 	};
 
-	if (!references.len)
-		return 0;
-	mem->sink.next = mem->references;
 	if (!mem->crew)
 		return mem->opts.handle(mem->opts.arg, &references);
 	references.worker = mem->runner->thread.index % mem->opts.workers;
 	return crew_give(mem->crew, &references);
+}
+
+static int deliver(struct ptmod_mem *mem)
+{
+	size_t len = mem->sink.next - mem->references;
+
+	mem->sink.next = mem->references;
+	if (mem->opts.range.last)
+		len = keep_range(mem->references, len, &mem->opts.range);
+	return len ? hand_over(mem, len, NULL) : 0;
 }
 
 static int deliver_if_full(struct ptmod_mem *mem)
@@ -125,6 +153,18 @@ static int suspend(struct ptmod_mem *mem, struct runner *runner, uint64_t ip)
 	return 0;
 }
 
+static bool counts(struct ptmod_mem *mem, uint32_t number)
+{
+	if (mem->opts.object && number != mem->mapping) {
+		const struct ptmod_mapping *mapping = ptmod_mapping_get(mem->trace, number);
+
+		mem->mapping = number;
+		mem->mapping_counts =
+			mapping && !fnmatch(mem->opts.object, mapping->object->name, 0);
+	}
+	return !mem->opts.object || mem->mapping_counts;
+}
+
 static int take_block(struct ptmod_mem *mem, struct runner *runner, const struct ptmod_block *block)
 {
 	const struct script *script = script_of(&mem->scripts, block);
@@ -133,7 +173,13 @@ static int take_block(struct ptmod_mem *mem, struct runner *runner, const struct
 		return -ENOMEM;
 	if (runner->away)
 		arrive(mem, runner, block->ip);
-	registers_run(&runner->registers, script, block->mapping, &mem->sink);
+	if (counts(mem, block->mapping)) {
+		registers_run(&runner->registers, script, block->mapping, &mem->sink);
+	} else {
+		struct reference_sink discard = { .next = mem->sink.next };
+
+		registers_run(&runner->registers, script, block->mapping, &discard);
+	}
 	if (script->ends_in_syscall) {
 		runner->registers.known &= ~SYSCALL_CHANGES;
 		if (suspend(mem, runner, block->ip + block->nr_bytes))
@@ -151,6 +197,8 @@ static int take_event(struct ptmod_mem *mem, struct runner *runner, const struct
 	case PTMOD_EVENT_PTWRITE:
 		registers_learn(&runner->registers, event, &mem->sink);
 		break;
+	case PTMOD_EVENT_GAP:
+		return deliver(mem) ?: hand_over(mem, 0, event);
 	case PTMOD_EVENT_ASYNC_DISABLED:
 	case PTMOD_EVENT_INTERRUPT:
 		return suspend(mem, runner, event->ip);
@@ -202,6 +250,23 @@ int ptmod_mem_flush(struct ptmod_mem *mem, struct ptmod_error *err)
 	return explain(status ?: mem->crew ? crew_drain(mem->crew) : 0, err);
 }
 
+int ptmod_mem_run(struct ptmod_mem *mem, const struct ptmod_decode_opts *opts,
+		  const struct ptmod_totals **flow_totals, struct ptmod_error *err)
+{
+	const struct ptmod_step *step;
+	struct ptmod_flow *flow;
+	int status = ptmod_flow_open(&flow, mem->trace, opts, err);
+
+	if (status)
+		return status;
+	while (!status && (status = ptmod_flow_next(flow, &step, err)) > 0)
+		status = ptmod_mem_step(mem, step, err);
+	mem->flow_totals = *ptmod_flow_totals(flow);
+	*flow_totals = &mem->flow_totals;
+	ptmod_flow_close(flow);
+	return status ?: ptmod_mem_flush(mem, err);
+}
+
 const struct ptmod_mem_totals *ptmod_mem_totals(const struct ptmod_mem *mem)
 {
 	return &mem->sink.totals;
@@ -223,6 +288,7 @@ int ptmod_mem_open(struct ptmod_mem **result, struct ptmod_trace *trace,
 	mem = calloc(1, sizeof(*mem));
 	if (!mem)
 		return error_nomem(err);
+	mem->trace = trace;
 	mem->opts = ours;
 	mem->sink.next = mem->references;
 	mem->sink.keep_unknown = ours.unknown;

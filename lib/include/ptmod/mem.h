@@ -25,6 +25,7 @@ struct ptmod_references {
 	uint64_t tsc;
 	const struct ptmod_reference *at;
 	size_t len;
+	const struct ptmod_event *gap; /* instead of references: here some are missing */
 	uint32_t worker; /* that calls the handler; below ptmod_mem_opts.workers, or 0 */
 };
 
@@ -39,6 +40,8 @@ struct ptmod_mem_opts {
 	 */
 	uint32_t workers;
 	bool unknown; /* also hand over references whose address is unknown */
+	const char *object; /* only code of objects whose name matches this shell pattern counts */
+	struct ptmod_range range; /* hand over only what touches these addresses; zero is all */
 };
 
 struct ptmod_mem_totals {
@@ -65,5 +68,9 @@ PTMOD_API int ptmod_mem_flush(struct ptmod_mem *mem, struct ptmod_error *err);
 PTMOD_API const struct ptmod_mem_totals *ptmod_mem_totals(const struct ptmod_mem *mem);
 
 PTMOD_API void ptmod_mem_close(struct ptmod_mem *mem);
+
+/* Takes every step of the trace, and flushes. *@flow_totals lasts as long as @mem. */
+PTMOD_API int ptmod_mem_run(struct ptmod_mem *mem, const struct ptmod_decode_opts *opts,
+			    const struct ptmod_totals **flow_totals, struct ptmod_error *err);
 
 #endif

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Printing what came through PTWRITE. */
+#ifndef PTDUMP_REPORT_DATA_H
+#define PTDUMP_REPORT_DATA_H
+
+#include <ptmod/locality.h>
+
+/* references.c: handlers for ptmod_mem_opts. The text's argument says whether to add lines. */
+int print_references(void *lines, const struct ptmod_references *references);
+int write_references(void *unused, const struct ptmod_references *references);
+void write_references_header(void);
+
+/* The function, source line and object of an instruction. */
+void print_site(uint32_t mapping, uint64_t ip);
+void json_site(uint32_t mapping, uint64_t ip);
+
+/* Says on stderr what share is unknown, and why. */
+void summary_of_references(const struct ptmod_mem_totals *totals);
+
+/* locality.c */
+void print_locality(const struct ptmod_locality *locality, enum ptmod_locality_report report);
+
+#endif
