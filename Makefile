@@ -22,7 +22,8 @@ all:
 
 # Each part keeps its rules beside its code.
 include lib/rules.mk userspace/rules.mk
-include $(sort $(wildcard kmod/rules.mk scripts/*.mk selftests/rules.mk selftests/*/rules.mk))
+include $(wildcard kmod/rules.mk) $(sort $(wildcard scripts/*.mk)) selftests/rules.mk
+include $(sort $(wildcard selftests/*/rules.mk))
 
 clean:
 	rm -rf $(B)

@@ -3,15 +3,17 @@
 
 JOBS ?= $(shell nproc)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
-TEST_DIRS := $(addprefix selftests/,lib cli kmod machine fuzz bench)
+TEST_DIRS := $(addprefix selftests/,lib cli data kmod machine fuzz bench)
 TEST_CFLAGS = $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -Iselftests $(CPPFLAGS) $(CFLAGS)
 
 TEST_SRCS := $(wildcard $(TEST_DIRS:=/*_test.c))
 TEST_TOOL_SRCS := $(wildcard $(TEST_DIRS:=/*_tool.c))
 TEST_SUPPORT_SRCS := $(filter-out %_test.c %_tool.c,$(wildcard selftests/lib/*.c))
 TEST_OBJS := $(patsubst %.c,$(B)/%.o,$(TEST_SRCS) $(TEST_TOOL_SRCS) $(TEST_SUPPORT_SRCS))
-CHOSEN_TEST_SRCS := $(if $(T),$(foreach source,$(TEST_SRCS),\
-	$(if $(strip $(foreach word,$(T),$(findstring $(word),$(source)))),$(source))),$(TEST_SRCS))
+
+# Those of the paths that T selects.
+chosen = $(strip $(if $(T),$(foreach path,$(1),\
+	$(if $(strip $(foreach word,$(T),$(findstring $(word),$(path)))),$(path))),$(1)))
 
 WORKLOAD_NAMES := $(basename $(notdir $(wildcard selftests/workloads/*.[cS])))
 WORKLOADS := $(addprefix $(B)/selftests/workloads/,\
@@ -50,7 +52,7 @@ $(B)/selftests/workloads/%: selftests/workloads/%.S
 $(B)/selftests/workloads/%.so: selftests/workloads/%.c
 	$(call build_workload,-shared -fPIC)
 
-test-programs: all $(WORKLOADS) $(patsubst %.c,$(B)/%,$(CHOSEN_TEST_SRCS) $(TEST_TOOL_SRCS))
+test-programs: all $(WORKLOADS) $(patsubst %.c,$(B)/%,$(call chosen,$(TEST_SRCS)) $(TEST_TOOL_SRCS))
 
 test: SUITE :=
 test-full: SUITE := --full

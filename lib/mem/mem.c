@@ -37,6 +37,7 @@ struct ptmod_mem {
 	struct data_threads threads;
 	struct crew *crew;
 	struct reference_sink sink;
+	struct reference_sink discard; /* for code that does not count; it writes past the batch */
 	struct script_cache scripts;
 	uint32_t mapping; /* the last that was held against opts.object */
 	bool mapping_counts;
@@ -153,16 +154,19 @@ static int suspend(struct ptmod_mem *mem, struct runner *runner, uint64_t ip)
 	return 0;
 }
 
-static bool counts(struct ptmod_mem *mem, uint32_t number)
+static struct reference_sink *sink_for(struct ptmod_mem *mem, uint32_t number)
 {
-	if (mem->opts.object && number != mem->mapping) {
+	if (!mem->opts.object)
+		return &mem->sink;
+	if (number != mem->mapping) {
 		const struct ptmod_mapping *mapping = ptmod_mapping_get(mem->trace, number);
 
 		mem->mapping = number;
 		mem->mapping_counts =
 			mapping && !fnmatch(mem->opts.object, mapping->object->name, 0);
 	}
-	return !mem->opts.object || mem->mapping_counts;
+	mem->discard.next = mem->sink.next;
+	return mem->mapping_counts ? &mem->sink : &mem->discard;
 }
 
 static int take_block(struct ptmod_mem *mem, struct runner *runner, const struct ptmod_block *block)
@@ -173,13 +177,7 @@ static int take_block(struct ptmod_mem *mem, struct runner *runner, const struct
 		return -ENOMEM;
 	if (runner->away)
 		arrive(mem, runner, block->ip);
-	if (counts(mem, block->mapping)) {
-		registers_run(&runner->registers, script, block->mapping, &mem->sink);
-	} else {
-		struct reference_sink discard = { .next = mem->sink.next };
-
-		registers_run(&runner->registers, script, block->mapping, &discard);
-	}
+	registers_run(&runner->registers, script, block->mapping, sink_for(mem, block->mapping));
 	if (script->ends_in_syscall) {
 		runner->registers.known &= ~SYSCALL_CHANGES;
 		if (suspend(mem, runner, block->ip + block->nr_bytes))
@@ -195,7 +193,8 @@ static int take_event(struct ptmod_mem *mem, struct runner *runner, const struct
 {
 	switch (event->type) {
 	case PTMOD_EVENT_PTWRITE:
-		registers_learn(&runner->registers, event, &mem->sink);
+		registers_learn(&runner->registers, event,
+				sink_for(mem, runner->registers.mapping));
 		break;
 	case PTMOD_EVENT_GAP:
 		return deliver(mem) ?: hand_over(mem, 0, event);

@@ -101,6 +101,7 @@ void registers_run(struct registers *registers, const struct script *script, uin
 		   struct reference_sink *sink)
 {
 	registers->learning = 0;
+	registers->mapping = mapping;
 	if (unlikely(registers->scan.len) && registers->scan.next_ip != script->ip)
 		give_up_scan(&registers->scan, sink);
 	for (const struct mem_op *op = script->ops; op < script->ops + script->nr_ops; op++) {
@@ -143,6 +144,10 @@ void registers_learn(struct registers *registers, const struct ptmod_event *ptwr
 	registers->values[__builtin_ctz(bit)] = ptwrite->value;
 	registers->known |= bit;
 	sink->totals.registers++;
+	/* It was read from %fs:0, which is where it points. */
+	if (bit == MEM_BIT(MEM_FS))
+		put(sink, (struct ptmod_reference){ ptwrite->ip, ptwrite->value, 8,
+						    registers->mapping, 0 });
 	if (likely(!scan->len) || bit != MEM_BIT(MEM_RCX) || ptwrite->ip != scan->next_ip)
 		return;
 	for (unsigned int i = 0; i < scan->len; i++)

@@ -20,6 +20,7 @@ struct registers {
 	uint64_t values[MEM_NR_REGISTERS];
 	uint32_t known;
 	uint32_t learning; /* the bit of the register that the last block gave to PTWRITE */
+	uint32_t mapping; /* of that block */
 	bool down; /* the direction flag */
 	struct scan scan;
 };

@@ -174,10 +174,12 @@ void summary_of_references(const struct ptmod_mem_totals *totals)
 		cli_warn(
 			"%s of the unknown are by instructions that are left out, such as gathers and XSAVE",
 			label_count(totals->unsupported).text);
+	if (totals->unknown == totals->unsupported)
+		return;
 	if (!totals->registers)
 		cli_warn(
 			"the trace holds no registers, so only static addresses are known: build with ptmod-cc, and record on a CPU with PTWRITE");
-	else if (totals->unknown > totals->unsupported)
+	else
 		cli_warn(
 			"addresses are unknown in code that was not built with ptmod-cc, and after gaps");
 }
