@@ -19,3 +19,13 @@ $(B)/ptlog: $(wildcard selftests/machine/ptlog/*) selftests/machine/protocol.h
 	$(Q)$(CC) $(BASE_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^)
 
 test-programs: $(B)/ptlog
+
+BARE_OBJS := $(patsubst %.c,$(B)/%.o,$(wildcard selftests/machine/bare/*.c))
+
+$(BARE_OBJS): $(B)/%.o: %.c $(wildcard selftests/machine/bare/*.h) selftests/machine/plugin/hardware.h
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(BASE_CFLAGS) -O2 -g -c -o $@ $<
+
+$(B)/selftests/machine/libipt_tool: $(BARE_OBJS)
+$(B)/selftests/machine/rules_tool: $(B)/selftests/machine/bare/hardware.o

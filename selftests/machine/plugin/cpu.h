@@ -234,6 +234,11 @@ struct cpu {
 extern struct cpu cpus[MAX_CPUS];
 extern unsigned int cpu_count;
 
+static inline bool single_entry(const struct cpu *cpu)
+{
+	return !(cpu->can->outputs & CAN_MANY_ENTRIES);
+}
+
 static inline bool tracing(const struct cpu *cpu)
 {
 	return cpu->msr.ctl & CTL_TRACE_EN;

@@ -80,6 +80,9 @@ enum range_use {
 #define TOPA_SIZE BITS(9, 6)
 #define TOPA_ADDRESS BITS(PHYSICAL_BITS - 1, 12)
 
+/* A CPU with one entry to a table interrupts this long before the region is full. */
+#define EARLY_PMI_BYTES 480
+
 #define GLOBAL_STATUS_TOPA BIT(55)
 
 /* Opcodes as they lie in memory, read as little-endian numbers. */

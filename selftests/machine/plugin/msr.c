@@ -118,12 +118,10 @@ static const char *write_fault(struct cpu *cpu, uint32_t msr, uint64_t value)
 	}
 }
 
+/* This is no violation: KVM probes for registers so, and the kernel warns of unguarded reads. */
 bool msr_read_faults(struct cpu *cpu, uint32_t msr)
 {
-	if (!msr_is_pt(msr) || find_register(cpu, msr))
-		return false;
-	violation(cpu, "no-such-msr", "RDMSR %#x", msr);
-	return true;
+	return msr_is_pt(msr) && !find_register(cpu, msr);
 }
 
 bool msr_write_faults(struct cpu *cpu, uint32_t msr, uint64_t value)

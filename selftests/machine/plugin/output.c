@@ -7,8 +7,6 @@
 #define MASK_LOW_ONES 0x7f
 #define INDEX_LIMIT BIT(25)
 #define ENTRY_RESERVED (~(TOPA_END | TOPA_INT | TOPA_STOP | TOPA_SIZE | TOPA_ADDRESS))
-/* A CPU with one entry to a table interrupts this long before the region is full. */
-#define EARLY_PMI_BYTES 256
 #define HELD_BYTES 256
 #define LONGEST_ERROR_DELAY 4096
 
@@ -17,11 +15,6 @@ struct held_run {
 	uint64_t address;
 	uint64_t size;
 } __attribute__((packed));
-
-static bool single_entry(const struct cpu *cpu)
-{
-	return !(cpu->can->outputs & CAN_MANY_ENTRIES);
-}
 
 /* Silicon reports an operational error when it pleases, and loses what it holds. */
 static void fail(struct cpu *cpu, const char *rule, uint64_t value)

@@ -68,6 +68,9 @@ void pmi_raise(struct cpu *cpu)
 	}
 	if (pmu->pmi_blocks && !pmu->repeated)
 		return;
+	/* With one entry nothing follows the region, so a longer skid would lose trace. */
+	if (single_entry(cpu) && !switches[SW_LOST_PMI])
+		skid %= EARLY_PMI_BYTES / 4;
 	pmu->repeated = false;
 	pmu->pmi_blocks = 1 + skid * SKID_BLOCKS_PER_BYTE;
 	pmu->pmi_bytes = cpu->counts[COUNT_BYTES] + skid;

@@ -101,11 +101,18 @@ static void send_psb(struct cpu *cpu, uint64_t ip, bool with_ip)
 	packet_put(cpu, PKT_PSBEND, 0, 0);
 }
 
+/* Under erratum BDM70 it has a FUP although packets were off. Silicon sends the next IP whole. */
+static void send_psb_before_enable(struct cpu *cpu, uint64_t ip)
+{
+	send_psb(cpu, ip, cpu->trace.packet_en && switches[SW_BDM70]);
+	cpu->packets.last_ip_lost = true;
+}
+
 /* The oldest CPUs, which cannot set the PSB period, send a PSB+ before every TIP.PGE. */
 static void send_enable(struct cpu *cpu, uint64_t ip)
 {
 	if (!(cpu->can->features & CAN_PSB_CYC) && cpu->trace.reported_mode != MODE_UNKNOWN)
-		send_psb(cpu, ip, switches[SW_BDM70]);
+		send_psb_before_enable(cpu, ip);
 	report_mode(cpu);
 	packet_ip(cpu, PKT_TIP_PGE, ip);
 }
@@ -135,7 +142,7 @@ void trace_start(struct cpu *cpu, uint64_t wrmsr_ip, uint64_t next_ip)
 	timing_start(cpu);
 	stop = update_enables(cpu, next_ip);
 	if (!cpu->packets.since_psb || (preserve && status & STATUS_PEND_PSB))
-		send_psb(cpu, wrmsr_ip, trace->packet_en && switches[SW_BDM70]);
+		send_psb_before_enable(cpu, wrmsr_ip);
 	else
 		timing_report(cpu);
 	if (trace->packet_en) {
