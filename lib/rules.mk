@@ -11,6 +11,8 @@ $(B)/lib/%.o: lib/%.c
 	$(Q)$(CC) $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -fPIC -fvisibility=hidden \
 		$(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+$(B)/lib/export/html.o: $(wildcard lib/export/viewer/*)
+
 $(B)/libptmod.so.$(SOVERSION): $(LIB_OBJS) lib/libptmod.map
 	$(call say,LD,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined \

@@ -21,24 +21,21 @@ static const struct cli_command command = {
 	.max_operands = 1,
 };
 
-static int take_call(void *any, const struct ptmod_call *call)
+static int take_call(void *unused, const struct ptmod_call *call)
 {
 	static bool headed;
 
+	(void)unused;
 	if (!headed)
 		print_calls_header();
 	headed = true;
-	*(bool *)any |= call->type == PTMOD_CALL_ENTER;
 	print_call(call, lines);
 	return 0;
 }
 
 int cmd_calls(int argc, char **argv)
 {
-	bool any = false;
-	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
-						 .arg = &any,
-						 .call = take_call };
+	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers), .call = take_call };
 	struct ptmod_calls *calls;
 	struct ptmod_error err;
 	int status;
@@ -49,10 +46,7 @@ int cmd_calls(int argc, char **argv)
 	cli_check(ptmod_calls_run(calls, &call_view, &handlers, &err), &err);
 	print_calls_end();
 	status = input_finish(ptmod_calls_totals(calls));
-	if (!any && call_view.min_ns)
-		cli_warn("no such call took as long as --min-time");
-	else if (!any && call_view.function)
-		fail_without_function(call_view.function);
+	check_view(calls);
 	ptmod_calls_close(calls);
 	return status;
 }

@@ -9,6 +9,10 @@
 
 int cmd_calls(int argc, char **argv);
 int cmd_info(int argc, char **argv);
+int cmd_cover(int argc, char **argv);
+int cmd_crash(int argc, char **argv);
+int cmd_export(int argc, char **argv);
+int cmd_latency(int argc, char **argv);
 int cmd_insn(int argc, char **argv);
 int cmd_log(int argc, char **argv);
 int cmd_mem(int argc, char **argv);
@@ -20,6 +24,8 @@ int cmd_packets(int argc, char **argv);
 int cmd_record(int argc, char **argv);
 
 /* Their printing, for counts that were made elsewhere. The names come from input.trace. */
+void cover_report(const struct ptmod_count *counts, size_t nr_counts,
+		  const struct ptmod_totals *totals);
 void stat_report(const struct ptmod_count *counts, size_t nr_counts,
 		 const struct ptmod_totals *totals);
 void top_report(const struct ptmod_count *counts, size_t nr_counts,

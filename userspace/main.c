@@ -27,8 +27,12 @@ static const struct command {
 	{ .summary = "Ask it questions" },
 	{ "top", cmd_top, "show where the instructions and the time went" },
 	{ "kvm", cmd_kvm, "'kvm stat': the exits of KVM guests, by reason or by guest code" },
+	{ "latency", cmd_latency, "time every call of a function, and explain the slowest" },
+	{ "crash", cmd_crash, "show the stack, calls and instructions before a crash" },
+	{ "cover", cmd_cover, "write line, function and branch coverage" },
 
 	{ .summary = "Hand it on" },
+	{ "export", cmd_export, "write a timeline, a flame graph, perf.data or raw trace" },
 
 	{ .summary = "Packets" },
 	{ "packets", cmd_packets, "list the packets as Intel's ptdump does; the word is optional" },

@@ -131,12 +131,15 @@ int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *vie
 		status = sized_import(&run.handlers, sizeof(run.handlers), handlers, err);
 	if (status)
 		return status;
+	run.view.matcher =
+		(struct matcher){ .trace = calls->trace, .name = run.view.opts.function };
 	run.view.min_ticks = min_u64(
 		((unsigned __int128)run.view.opts.min_ns * hz + 999999999) / 1000000000, INT64_MAX);
 	if (run.view.min_ticks)
 		status = run_view(&run, false);
 	if (!status)
 		status = run_view(&run, true);
+	calls->reported = run.view.reported;
 	view_free(&run.view);
 	return status;
 }
@@ -165,6 +168,11 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 const struct ptmod_totals *ptmod_calls_totals(const struct ptmod_calls *calls)
 {
 	return &calls->totals;
+}
+
+uint64_t ptmod_calls_reported(const struct ptmod_calls *calls)
+{
+	return calls->reported;
 }
 
 void ptmod_calls_close(struct ptmod_calls *calls)

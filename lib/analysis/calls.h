@@ -11,6 +11,7 @@ struct ptmod_calls {
 	struct routines *routines;
 	struct tracker tracker; /* of the last run */
 	struct ptmod_totals totals;
+	uint64_t reported;
 	struct hindsight hindsight;
 	bool has_hindsight;
 	/* If set, one more handler for a run without inlined functions. */

@@ -62,6 +62,7 @@ struct frame *stack_push(struct tracker *tracker, struct lane *lane, const struc
 	frame = &stack->frames.at[stack->frames.len++];
 	*frame = (struct frame){
 		.public = { .routine = &routine->public,
+			    .id = ++tracker->nr_frames,
 			    .start_tsc = tracker->tsc,
 			    .site = lane->branch.ip,
 			    .site_mapping = lane->branch.mapping,

@@ -212,8 +212,6 @@ static void cut(struct tracker *tracker, struct lane *lane)
 
 static void lose(struct tracker *tracker, struct lane *lane)
 {
-	if (lane->state == LANE_RUNNING)
-		lane->last_tsc = tracker->tsc;
 	cut(tracker, lane);
 	set_state(tracker, lane, LANE_LOST);
 }

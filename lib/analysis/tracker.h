@@ -133,7 +133,7 @@ struct tracker {
 	struct map lane_index;
 	VEC(struct lane *) by_stream; /* the lane that last ran on each */
 	VEC(struct stack) parked; /* the oldest first */
-	uint64_t moment, tsc;
+	uint64_t moment, tsc, nr_frames;
 	int error; /* the first; the tracker stays consistent, but tells the observer no more */
 };
 

@@ -1,50 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <fnmatch.h>
-
 #include "analysis/view.h"
 
 #define MAX_INLINES 32
-#define MAX_ALIASES 64
-
-bool routine_matches(struct ptmod_trace *trace, const struct ptmod_routine *routine,
-		     const char *name)
-{
-	const struct ptmod_function *function = routine->function, *found[MAX_ALIASES];
-	size_t length = strlen(name), count;
-
-	if (!strcmp(name, routine->name) || !fnmatch(name, routine->name, 0))
-		return true;
-	if (!function)
-		return false;
-	if (!strcmp(name, function->symbol))
-		return true;
-	/* The compiler's specialised copies are the same function to its author. */
-	if (!strncmp(name, routine->name, length) &&
-	    (!strncmp(routine->name + length, ".constprop.", 11) ||
-	     !strncmp(routine->name + length, ".isra.", 6) ||
-	     !strncmp(routine->name + length, ".llvm.", 6) ||
-	     !strncmp(routine->name + length, ".lto_priv.", 10)))
-		return true;
-	count = min_u64(ptmod_function_find(trace, name, found, MAX_ALIASES), MAX_ALIASES);
-	while (count--) {
-		if (found[count] == function)
-			return true;
-	}
-	return false;
-}
-
-/* 1 or 0, or -ENOMEM. */
-static int is_wanted(struct view *view, const struct ptmod_routine *routine)
-{
-	while (view->matches.len <= routine->index) {
-		if (vec_push(&view->matches, 0))
-			return -ENOMEM;
-	}
-	if (!view->matches.at[routine->index])
-		view->matches.at[routine->index] =
-			1 + routine_matches(view->routines->trace, routine, view->opts.function);
-	return view->matches.at[routine->index] - 1;
-}
 
 static struct view_lane *lane_of(struct view *view, const struct ptmod_lane *lane)
 {
@@ -90,7 +47,7 @@ static int enter(struct view *view, struct view_lane *lane, struct ptmod_call *c
 	};
 
 	if (!shown.wanted) {
-		int wanted = is_wanted(view, call->frame->routine);
+		int wanted = matcher_test(&view->matcher, call->frame->routine);
 
 		if (wanted < 0)
 			return wanted;
@@ -100,6 +57,7 @@ static int enter(struct view *view, struct view_lane *lane, struct ptmod_call *c
 			 (!view->opts.max_depth || shown.depth < view->opts.max_depth);
 	call->depth = shown.depth;
 	shown.depth += shown.reported;
+	view->reported += shown.reported;
 	if (vec_push(&lane->stack, shown))
 		return -ENOMEM;
 	return shown.reported ? view->call(view->arg, call) : 0;
@@ -221,6 +179,7 @@ static int enter_inlined(struct view *view, struct view_lane *lane, struct ptmod
 	while (view->chains.at[chain - 1].outer != top_of(lane)->chain)
 		chain = view->chains.at[chain - 1].outer;
 	frame->routine = &view->chains.at[chain - 1].routine->public;
+	frame->id = ~view->serial;
 	frame->start_tsc = call->tsc;
 	frame->kind = PTMOD_FRAME_INLINE;
 	call->frame = frame;
@@ -264,7 +223,7 @@ void view_rewind(struct view *view)
 void view_free(struct view *view)
 {
 	view_rewind(view);
-	vec_free(&view->matches);
+	vec_free(&view->matcher.known);
 	vec_free(&view->long_enough);
 	vec_free(&view->chains);
 	map_free(&view->chain_at);

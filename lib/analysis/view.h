@@ -3,6 +3,7 @@
 #ifndef PTMOD_ANALYSIS_VIEW_H
 #define PTMOD_ANALYSIS_VIEW_H
 
+#include "analysis/matcher.h"
 #include "analysis/tracker.h"
 
 struct shown {
@@ -33,8 +34,8 @@ struct view {
 	void *arg;
 
 	VEC(struct view_lane) lanes;
-	VEC(uint8_t) matches; /* for each routine: 0 not known yet, 1 no, 2 yes */
-	uint64_t serial;
+	struct matcher matcher;
+	uint64_t serial, reported;
 
 	/* A first pass, without @call, sets a bit for each frame that lasts long enough. */
 	uint64_t min_ticks;
@@ -52,9 +53,5 @@ int view_instruction(void *view, const struct lane *lane, uint32_t mapping, uint
 /* Gets ready for another pass. */
 void view_rewind(struct view *view);
 void view_free(struct view *view);
-
-/* Whether @routine is called @name: by its name, symbol or an alias, or by a shell pattern. */
-bool routine_matches(struct ptmod_trace *trace, const struct ptmod_routine *routine,
-		     const char *name);
 
 #endif

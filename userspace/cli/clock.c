@@ -119,7 +119,7 @@ static uint64_t last_tsc(void)
 	return last;
 }
 
-static uint64_t origin_ns(void)
+uint64_t clock_origin_ns(void)
 {
 	static uint64_t origin;
 	static bool known;
@@ -138,9 +138,9 @@ static uint64_t tsc_at(uint64_t ns)
 	uint64_t zero = ptmod_trace_tsc_to_ns(input.trace, 1);
 
 	/* On perf's clock, the TSC's zero may lie before or after 0. */
-	if (zero <= INT64_MAX && ns + origin_ns() <= zero)
+	if (zero <= INT64_MAX && ns + clock_origin_ns() <= zero)
 		return 1;
-	return ptmod_trace_ns_to_tsc(input.trace, ns + origin_ns());
+	return ptmod_trace_ns_to_tsc(input.trace, ns + clock_origin_ns());
 }
 
 void clock_apply_window(void)
@@ -177,7 +177,7 @@ uint64_t clock_ns(uint64_t tsc)
 {
 	uint64_t ns = tsc ? ptmod_trace_tsc_to_ns(input.trace, tsc) : 0;
 
-	return tsc && ns > origin_ns() ? ns - origin_ns() : 0;
+	return tsc && ns > clock_origin_ns() ? ns - clock_origin_ns() : 0;
 }
 
 char *put_time(char *to, uint64_t tsc)

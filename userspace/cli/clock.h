@@ -17,6 +17,9 @@ void clock_apply_window(void);
 
 bool clock_in_ticks(void);
 
+/* What on perf's clock is shown as 0. */
+uint64_t clock_origin_ns(void);
+
 /* A moment. */
 uint64_t clock_ns(uint64_t tsc);
 char *put_time(char *to, uint64_t tsc);

@@ -91,11 +91,23 @@ void input_open(const char *path)
 	input_redirect_output(input.path);
 }
 
+static bool is_filtered(void)
+{
+	const struct ptmod_decode_opts *opts = &input.decode;
+
+	return opts->from_tsc || opts->to_tsc || opts->pid || opts->tid || opts->vm ||
+	       opts->vcpu_plus_one || opts->cr3 || opts->side;
+}
+
 int input_finish(const struct ptmod_totals *totals)
 {
 	out_flush();
 	progress_clear();
+	summary_of_warnings();
 	summary_of_gaps(totals);
+	if (!totals->instructions && !totals->gaps && is_filtered())
+		cli_warn(
+			"nothing that ran matches the filters; 'ptdump info' lists the threads and the time");
 	if (input.stats)
 		summary_of_work(totals);
 	return input.strict && totals->gaps ? EXIT_GAPS : EXIT_DONE;

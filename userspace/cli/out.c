@@ -185,6 +185,20 @@ int out_fd(void)
 	return out.fd;
 }
 
+int out_binary_fd(void)
+{
+	if (isatty(out.fd))
+		cli_usage_error("this format is not for a terminal; name a file with -o");
+	return out_fd();
+}
+
+void out_check(int status, const struct ptmod_error *err)
+{
+	if (status == -EPIPE)
+		fail_to_write(EPIPE);
+	cli_check(status, err);
+}
+
 bool out_reached_terminal(void)
 {
 	return out.terminal;

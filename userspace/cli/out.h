@@ -23,6 +23,12 @@ void out_redirect(const char *path);
 /* Flushes, and gives the descriptor to a writer that has its own buffer. */
 int out_fd(void);
 
+/* The same for output that is not text, which a terminal is spared. */
+int out_binary_fd(void);
+
+/* cli_check() for such a writer: a closed pipe ends the program quietly. */
+void out_check(int status, const struct ptmod_error *err);
+
 void out_flush(void);
 
 /* Flushes and reports any error. main() does this after the command. */

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include <ptmod/symbols.h>
+
 #include "cli/input.h"
 #include "cli/summary.h"
 #include "cli/text.h"
@@ -26,11 +28,16 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 
 static void describe_cause(FILE *text, unsigned int cause, const struct ptmod_gap_total *total)
 {
+	const char *fix = NULL;
+
+	if (cause == PTMOD_GAP_NO_CODE && input.trace)
+		fix = ptmod_mapping_problem(input.trace, total->first_mapping);
+	fix = fix ?: advice[cause];
 	fprintf(text, " %s %s", label_count(total->count).text, ptmod_gap_name(cause));
 	if (total->first_ip)
 		fprintf(text, ", first at 0x%" PRIx64, total->first_ip);
-	if (advice[cause])
-		fprintf(text, ": %s", advice[cause]);
+	if (fix)
+		fprintf(text, ": %s", fix);
 	fputc('.', text);
 }
 
@@ -55,6 +62,15 @@ void summary_of_gaps(const struct ptmod_totals *totals)
 	fclose(text);
 	cli_warn("%s", (char *)cli_need(paragraph));
 	free(paragraph);
+}
+
+void summary_of_warnings(void)
+{
+	static size_t told;
+	const char *warning;
+
+	for (; input.trace && (warning = ptmod_trace_warning(input.trace, told)); told++)
+		cli_warn("%s", warning);
 }
 
 static double started;

@@ -8,6 +8,9 @@
 /* One paragraph on what is missing and what to do about it, or nothing. */
 void summary_of_gaps(const struct ptmod_totals *totals);
 
+/* Those of the trace's warnings that have not been told yet. */
+void summary_of_warnings(void);
+
 /* For --stats. */
 void summary_start_clock(void);
 void summary_of_work(const struct ptmod_totals *totals);

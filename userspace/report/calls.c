@@ -66,6 +66,21 @@ void fail_without_function(const char *name)
 		name);
 }
 
+void check_view(const struct ptmod_calls *calls)
+{
+	if (ptmod_calls_reported(calls))
+		return;
+	if (call_view.min_ns)
+		cli_warn("no such call took as long as --min-time");
+	else if (call_view.function)
+		fail_without_function(call_view.function);
+}
+
+const char *frame_kind_name(const struct ptmod_frame *frame)
+{
+	return kind_names[frame->kind];
+}
+
 static bool site_source(const struct ptmod_frame *frame, struct ptmod_source *source)
 {
 	return frame->site &&

@@ -47,9 +47,13 @@ extern const struct cli_option view_options[];
 /* Exits with advice if no function is called @name. */
 __noreturn void fail_without_function(const char *name);
 
+/* Says why, if call_view left nothing of a run. */
+void check_view(const struct ptmod_calls *calls);
+
 void print_calls_header(void);
 void print_call(const struct ptmod_call *call, bool lines);
 void print_calls_end(void);
+const char *frame_kind_name(const struct ptmod_frame *frame);
 void json_frame(const struct ptmod_frame *frame, bool lines);
 
 #endif

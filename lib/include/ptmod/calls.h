@@ -50,6 +50,7 @@ enum ptmod_frame_kind {
 
 struct ptmod_frame {
 	const struct ptmod_routine *routine;
+	uint64_t id; /* no other frame has it; the same in each run with the same view */
 	uint64_t start_tsc;
 	uint64_t site; /* an address in the instruction that called or was interrupted, or 0 */
 	uint32_t site_mapping;
@@ -112,6 +113,9 @@ PTMOD_API int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view
 
 /* Of the last run. */
 PTMOD_API const struct ptmod_totals *ptmod_calls_totals(const struct ptmod_calls *calls);
+
+/* How many frames it reported. */
+PTMOD_API uint64_t ptmod_calls_reported(const struct ptmod_calls *calls);
 
 PTMOD_API void ptmod_calls_close(struct ptmod_calls *calls);
 

@@ -6,7 +6,7 @@
 #include <ptmod/calls.h>
 
 /* More calls and marks than this are refused for a page: a browser would not cope. */
-#define PTMOD_HTML_MAX_CALLS 20000000
+#define PTMOD_HTML_MAX_CALLS 10000000
 
 enum ptmod_timeline_format {
 	PTMOD_TIMELINE_PERFETTO,
@@ -45,6 +45,7 @@ struct ptmod_timeline_opts {
 	uint32_t format; /* enum ptmod_timeline_format */
 	uint32_t weight; /* enum ptmod_weight */
 	const struct ptmod_view_opts *view;
+	uint64_t origin_ns; /* what on perf's clock is shown as 0 */
 	/* Sees every step, and may add marks. Returns 0, or a negative errno that ends the export. */
 	int (*annotate)(void *arg, struct ptmod_timeline *timeline, const struct ptmod_lane *lane,
 			const struct ptmod_step *step);

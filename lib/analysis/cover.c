@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <unistd.h>
+
+#include <ptmod/cover.h>
+
+#include "analysis/disassemble.h"
+#include "analysis/hits.h"
+#include "util/map.h"
+
+enum file_state {
+	FILE_UNWANTED = 1,
+	FILE_ABSENT,
+	FILE_PRESENT,
+};
+
+struct item {
+	struct ptmod_cover_item public;
+	uint64_t copy; /* the function that holds it, or for a branch its own address */
+	uint32_t object;
+	bool statement;
+};
+
+struct ptmod_cover {
+	struct ptmod_cover_summary summary;
+	struct ptmod_cover_opts opts;
+	VEC(struct item) items;
+	struct map files; /* from a path's pointer to its state */
+	bool any_present;
+};
+
+/* One object's part of the work. */
+struct walk {
+	struct ptmod_cover *cover;
+	const struct object_hits *hits;
+	const struct ptmod_object *object;
+	const struct ptmod_function *function; /* the last that starts before the line's end */
+	size_t next_function;
+	ZydisDecoder decoder;
+};
+
+static int note_files(struct ptmod_cover *cover, const struct ptmod_object *object)
+{
+	const struct ptmod_line *lines;
+	size_t count = ptmod_object_lines(object, &lines);
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t *state = map_insert(&cover->files, (uintptr_t)lines[i].file, 0);
+
+		if (!state)
+			return -ENOMEM;
+		if (*state)
+			continue;
+		*state = FILE_UNWANTED;
+		if (!lines[i].file || !path_matches(lines[i].file, cover->opts.source))
+			continue;
+		*state = access(lines[i].file, R_OK) ? FILE_ABSENT : FILE_PRESENT;
+		cover->any_present |= *state == FILE_PRESENT;
+		cover->summary.absent_files += *state == FILE_ABSENT;
+	}
+	return 0;
+}
+
+static bool is_kept(const struct ptmod_cover *cover, const struct ptmod_line *line)
+{
+	uint64_t state = *map_find(&cover->files, (uintptr_t)line->file, 0);
+
+	return line->line &&
+	       (state == FILE_PRESENT || (state == FILE_ABSENT && !cover->summary.absent_files));
+}
+
+static struct item item_at(const struct walk *walk, const struct ptmod_line *line, uint32_t type,
+			   uint64_t address)
+{
+	size_t index = hits_find(walk->hits, address);
+	struct item item = { .public = { .file = line->file, .line = line->line, .type = type },
+			     .copy = address,
+			     .object = walk->object->index,
+			     .statement = line->statement };
+
+	if (index < walk->hits->counts.len && walk->hits->counts.at[index].ip == address) {
+		item.public.count = walk->hits->counts.at[index].count;
+		item.public.taken = walk->hits->counts.at[index].taken;
+	}
+	return item;
+}
+
+/* Branches that never ran are in no count, so the code itself is read. */
+static int add_branches(struct walk *walk, const struct ptmod_line *line)
+{
+	ZydisDecodedInstruction insn;
+	struct ptmod_bytes code;
+
+	if (ptmod_object_bytes(walk->object, line->address, &code))
+		return 0;
+	for (size_t at = 0; at < min_u64(line->size, code.size); at += insn.length) {
+		if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(
+			    &walk->decoder, NULL, code.bytes + at, code.size - at, &insn)))
+			break;
+		if (insn.meta.category == ZYDIS_CATEGORY_COND_BR &&
+		    insn.mnemonic != ZYDIS_MNEMONIC_XBEGIN &&
+		    vec_push(&walk->cover->items,
+			     item_at(walk, line, PTMOD_COVER_BRANCH, line->address + at)))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_functions(struct walk *walk, const struct ptmod_line *line)
+{
+	const struct ptmod_function *function;
+
+	while ((function = ptmod_object_function(walk->object, walk->next_function)) &&
+	       function->address < line->address + line->size) {
+		struct item item = item_at(walk, line, PTMOD_COVER_FUNCTION, function->address);
+
+		walk->next_function++;
+		walk->function = function;
+		item.public.symbol = function->symbol;
+		item.public.taken = 0;
+		if (function->address >= line->address && !function->flags &&
+		    vec_push(&walk->cover->items, item))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_line(struct walk *walk, const struct ptmod_line *line)
+{
+	struct item item = item_at(walk, line, PTMOD_COVER_LINE, line->address);
+	const struct object_hits *hits = walk->hits;
+
+	for (size_t i = hits_find(hits, line->address);
+	     i < hits->counts.len && hits->counts.at[i].ip - line->address < line->size; i++)
+		item.public.count = max_u64(item.public.count, hits->counts.at[i].count);
+	item.public.taken = 0;
+	item.copy = walk->function ? walk->function->address : 0;
+	return vec_push(&walk->cover->items, item);
+}
+
+static int add_object(struct ptmod_cover *cover, const struct object_hits *hits)
+{
+	struct walk walk = { .cover = cover, .hits = hits, .object = hits->mapping->object };
+	const struct ptmod_line *lines;
+	size_t count = ptmod_object_lines(walk.object, &lines);
+
+	disassembler_init(&walk.decoder, hits->counts.at[0].mode);
+	for (size_t i = 0; i < count; i++) {
+		if (is_kept(cover, &lines[i]) &&
+		    (add_functions(&walk, &lines[i]) || add_branches(&walk, &lines[i]) ||
+		     add_line(&walk, &lines[i])))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int compare_u64(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+/* Zero for items that are to be one. */
+static int compare_places(const struct ptmod_cover_item *a, const struct ptmod_cover_item *b)
+{
+	int order = a->file == b->file ? 0 : strcmp(a->file, b->file);
+
+	order = order ?: compare_u64(a->type, b->type) ?: compare_u64(a->line, b->line);
+	return order || !a->symbol ? order : strcmp(a->symbol, b->symbol);
+}
+
+static int compare_items(const void *left, const void *right)
+{
+	const struct item *a = left, *b = right;
+
+	return compare_places(&a->public, &b->public)	       ?:
+		       compare_u64(a->object, b->object)       ?:
+		       compare_u64(a->copy, b->copy)	       ?:
+		       compare_u64(b->statement, a->statement) ?:
+		       compare_u64(b->public.count, a->public.count);
+}
+
+/*
+ * Of each copy of a line, the first item counts: the hottest that starts a statement. An optimiser
+ * moves other instructions of a line to where they run even if the line does not.
+ */
+static void merge_items(struct ptmod_cover *cover)
+{
+	struct item *kept = NULL;
+
+	vec_sort(&cover->items, compare_items);
+	vec_for_each(item, &cover->items) {
+		if (kept && item->public.type != PTMOD_COVER_BRANCH &&
+		    !compare_places(&kept->public, &item->public)) {
+			if (kept->object != item->object || kept->copy != item->copy)
+				kept->public.count += item->public.count;
+			kept->object = item->object;
+			kept->copy = item->copy;
+			continue;
+		}
+		if (kept && !strcmp(kept->public.file, item->public.file))
+			item->public.file = kept->public.file;
+		else
+			cover->summary.files++;
+		kept = kept ? kept + 1 : cover->items.at;
+		*kept = *item;
+	}
+	cover->items.len = kept ? kept + 1 - cover->items.at : 0;
+}
+
+static void summarise(struct ptmod_cover *cover)
+{
+	vec_for_each(item, &cover->items) {
+		const struct ptmod_cover_item *it = &item->public;
+
+		cover->summary.found[it->type] += 1 + (it->type == PTMOD_COVER_BRANCH);
+		cover->summary.hit[it->type] += (it->count > it->taken) + (it->taken > 0);
+	}
+}
+
+static int fill(struct ptmod_cover *cover, const struct hits *hits)
+{
+	vec_for_each(object, &hits->objects) {
+		if (object->mapping && note_files(cover, object->mapping->object))
+			return -ENOMEM;
+	}
+	if (!cover->any_present || cover->opts.absent_sources)
+		cover->summary.absent_files = 0;
+	vec_for_each(object, &hits->objects) {
+		if (object->mapping && add_object(cover, object))
+			return -ENOMEM;
+	}
+	merge_items(cover);
+	summarise(cover);
+	return 0;
+}
+
+int ptmod_cover_from_counts(struct ptmod_cover **result, struct ptmod_trace *trace,
+			    const struct ptmod_count *counts, size_t nr_counts,
+			    const struct ptmod_cover_opts *opts, struct ptmod_error *err)
+{
+	struct ptmod_cover *cover = calloc(1, sizeof(*cover));
+	struct hits hits = { 0 };
+	int status;
+
+	if (!cover)
+		return error_nomem(err);
+	status = sized_import(&cover->opts, sizeof(cover->opts), opts, err);
+	if (!status && (hits_gather(&hits, trace, counts, nr_counts, cover->opts.object) ||
+			fill(cover, &hits)))
+		status = error_nomem(err);
+	hits_free(&hits);
+	if (status) {
+		ptmod_cover_free(cover);
+		return status;
+	}
+	*result = cover;
+	return 0;
+}
+
+const struct ptmod_cover_item *ptmod_cover_item(const struct ptmod_cover *cover, size_t index)
+{
+	return index < cover->items.len ? &cover->items.at[index].public : NULL;
+}
+
+const struct ptmod_cover_summary *ptmod_cover_summary(const struct ptmod_cover *cover)
+{
+	return &cover->summary;
+}
+
+void ptmod_cover_free(struct ptmod_cover *cover)
+{
+	if (!cover)
+		return;
+	vec_free(&cover->items);
+	map_free(&cover->files);
+	free(cover);
+}

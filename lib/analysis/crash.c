@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Keeps the end of the first lane in rings, and if another ran later, that one's in a new pass. */
+#include <ptmod/crash.h>
+
+#include "analysis/calls.h"
+
+#define MAX_INSN_SIZE 15
+
+struct kept_call {
+	struct ptmod_call call;
+	struct ptmod_frame frame;
+	struct ptmod_event gap;
+};
+
+struct kept_insn {
+	uint64_t ip, target, tsc;
+	uint32_t mapping;
+	uint8_t mode, length;
+	uint8_t code[MAX_INSN_SIZE];
+};
+
+struct crash {
+	struct ptmod_crash public;
+	struct ptmod_crash_opts opts;
+	struct ptmod_context context;
+	uint32_t lane, last_lane; /* the one that is kept, and the one that ran last */
+
+	VEC(struct ptmod_frame) stack;
+	bool cut; /* the stack is kept, in case this is the end */
+	struct kept_call *calls;
+	struct kept_insn *insns, last;
+	uint64_t all_calls, all_insns;
+
+	struct ptmod_block fault, block;
+	const struct ptmod_block *blocks;
+	struct ptmod_step step;
+	uint8_t fault_length;
+};
+
+static bool is_left_out(const struct crash *crash, uint64_t ip)
+{
+	return crash->opts.user_only && ip >> 63;
+}
+
+static int keep_stack(struct crash *crash, const struct ptmod_call *call)
+{
+	if (call->type == PTMOD_CALL_LEAVE) {
+		crash->stack.len -= !!crash->stack.len;
+		return 0;
+	}
+	if (crash->cut)
+		crash->stack.len = 0;
+	crash->cut = false;
+	return vec_push(&crash->stack, *call->frame);
+}
+
+static int keep_call(void *arg, const struct ptmod_call *call)
+{
+	struct crash *crash = arg;
+	struct kept_call *kept;
+
+	if (call->lane->index != crash->lane || call->type == PTMOD_CALL_ON_CPU ||
+	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
+		return 0;
+	if (call->frame && (call->frame->flags & PTMOD_CALL_CUT)) {
+		crash->cut = true;
+		return 0;
+	}
+	kept = &crash->calls[crash->all_calls++ % (crash->opts.nr_calls + 1)];
+	kept->call = *call;
+	if (call->gap) {
+		kept->gap = *call->gap;
+		kept->call.gap = &kept->gap;
+		return 0;
+	}
+	kept->frame = *call->frame;
+	kept->call.frame = &kept->frame;
+	return keep_stack(crash, call);
+}
+
+static void keep_block(struct crash *crash, const struct ptmod_block *block, uint64_t tsc)
+{
+	size_t offset = 0;
+
+	for (size_t i = 0; i < block->nr_insns; offset += block->lengths[i++]) {
+		struct kept_insn *kept =
+			&crash->insns[crash->all_insns++ % (crash->opts.nr_instructions + 1)];
+
+		*kept = (struct kept_insn){ .ip = block->ip + offset,
+					    .target = i + 1 == block->nr_insns ? block->target : 0,
+					    .tsc = tsc,
+					    .mapping = block->mapping,
+					    .mode = block->mode,
+					    .length = min_u64(block->lengths[i], MAX_INSN_SIZE) };
+		memcpy(kept->code, block->code + offset, kept->length);
+		crash->last = *kept;
+	}
+}
+
+static void keep_event(struct crash *crash, const struct ptmod_step *step)
+{
+	const struct ptmod_event *event = step->event;
+
+	if ((event->type != PTMOD_EVENT_ASYNC_DISABLED && event->type != PTMOD_EVENT_INTERRUPT) ||
+	    is_left_out(crash, event->ip))
+		return;
+	crash->public.interrupted = true;
+	crash->public.ip = event->ip;
+	crash->public.tsc = step->tsc;
+}
+
+static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step)
+{
+	struct crash *crash = arg;
+	size_t first = step->nr_blocks, wanted = crash->opts.nr_instructions + 1;
+
+	while (first && wanted)
+		wanted -= !is_left_out(crash, step->blocks[--first]->ip);
+	if (wanted <= crash->opts.nr_instructions)
+		crash->last_lane = lane->index;
+	if (lane->index != crash->lane)
+		return 0;
+	if (step->event)
+		keep_event(crash, step);
+	for (size_t i = first; i < step->nr_blocks; i++) {
+		if (is_left_out(crash, step->blocks[i]->ip))
+			continue;
+		keep_block(crash, step->blocks[i], step->tsc);
+		crash->context = *step->context;
+		crash->public.interrupted = false;
+		crash->public.tsc = step->tsc;
+	}
+	return 0;
+}
+
+/* An event names no mapping: try that of the last instruction, and then the process's others. */
+static uint32_t find_mapping(struct ptmod_trace *trace, const struct crash *crash)
+{
+	const struct ptmod_mapping *mapping = ptmod_mapping_get(trace, crash->last.mapping);
+	uint64_t ip = crash->public.ip;
+	uint32_t found = 0;
+
+	if (mapping && ip >= mapping->first && ip <= mapping->last)
+		return crash->last.mapping;
+	for (uint32_t i = 1; (mapping = ptmod_mapping_get(trace, i)); i++) {
+		if (ip >= mapping->first && ip <= mapping->last &&
+		    mapping->pid == crash->context.pid)
+			found = i;
+	}
+	return found;
+}
+
+static void locate(struct ptmod_trace *trace, struct crash *crash)
+{
+	struct ptmod_crash *public = &crash->public;
+	const struct ptmod_mapping *mapping;
+	struct ptmod_bytes bytes;
+
+	public->context = &crash->context;
+	public->nr_frames = crash->stack.len;
+	public->nr_calls = min_u64(crash->all_calls, crash->opts.nr_calls);
+	public->nr_instructions = min_u64(crash->all_insns, crash->opts.nr_instructions);
+	if (!public->interrupted)
+	public->ip = crash->last.ip;
+	public->mapping = find_mapping(trace, crash);
+	mapping = ptmod_mapping_get(trace, public->mapping);
+	if (!public->interrupted || !mapping ||
+	    ptmod_object_bytes(mapping->object, public->ip - mapping->bias, &bytes) || !bytes.size)
+		return;
+	crash->fault_length = min_u64(bytes.size, MAX_INSN_SIZE);
+	crash->fault = (struct ptmod_block){ .ip = public->ip,
+					     .code = bytes.bytes,
+					     .lengths = &crash->fault_length,
+					     .mapping = public->mapping,
+					     .nr_bytes = crash->fault_length,
+					     .nr_insns = 1,
+					     .mode = crash->last.mode };
+	public->fault = &crash->fault;
+}
+
+static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
+{
+	struct ptmod_calls_handlers handlers = {
+		.size = sizeof(handlers), .arg = crash, .call = keep_call, .step = keep_step
+	};
+	int status;
+
+	if (max_u64(crash->opts.nr_calls, crash->opts.nr_instructions) > PTMOD_CRASH_MAX_HISTORY)
+		return error_set(err, -EINVAL, "ask for at most %d calls and instructions",
+				 PTMOD_CRASH_MAX_HISTORY);
+	crash->calls = calloc(crash->opts.nr_calls + 1, sizeof(*crash->calls));
+	crash->insns = calloc(crash->opts.nr_instructions + 1, sizeof(*crash->insns));
+	if (!crash->calls || !crash->insns)
+		return error_nomem(err);
+	status = ptmod_calls_run(calls, NULL, &handlers, err);
+	if (!status && crash->last_lane != crash->lane) {
+		crash->lane = crash->last_lane;
+		crash->all_calls = 0;
+		crash->all_insns = 0;
+		crash->stack.len = 0;
+		status = ptmod_calls_run(calls, NULL, &handlers, err);
+	}
+	if (status)
+		return status;
+	if (!crash->all_insns)
+		return error_set(
+			err, -ENODATA,
+			"no instruction of that thread was decoded; 'ptdump info' lists the threads, and 'ptdump stat' the gaps");
+	locate(calls->trace, crash);
+	return 0;
+}
+
+int ptmod_crash_find(struct ptmod_crash **result, struct ptmod_calls *calls,
+		     const struct ptmod_crash_opts *opts, struct ptmod_error *err)
+{
+	struct crash *crash = calloc(1, sizeof(*crash));
+	int status;
+
+	if (!crash)
+		return error_nomem(err);
+	status = sized_import(&crash->opts, sizeof(crash->opts), opts, err);
+	if (!status)
+		status = find(crash, calls, err);
+	if (status) {
+		ptmod_crash_free(&crash->public);
+		return status;
+	}
+	*result = &crash->public;
+	return 0;
+}
+
+const struct ptmod_frame *ptmod_crash_frame(const struct ptmod_crash *public, size_t index)
+{
+	const struct crash *crash = (const struct crash *)public;
+
+	return index < public->nr_frames ? &crash->stack.at[public->nr_frames - 1 - index] : NULL;
+}
+
+const struct ptmod_call *ptmod_crash_call(const struct ptmod_crash *public, size_t index)
+{
+	const struct crash *crash = (const struct crash *)public;
+
+	if (index >= public->nr_calls)
+		return NULL;
+	index += crash->all_calls - public->nr_calls;
+	return &crash->calls[index % (crash->opts.nr_calls + 1)].call;
+}
+
+const struct ptmod_step *ptmod_crash_instruction(struct ptmod_crash *public, size_t index)
+{
+	struct crash *crash = (struct crash *)public;
+	const struct kept_insn *kept;
+
+	if (index >= public->nr_instructions)
+		return NULL;
+	index += crash->all_insns - public->nr_instructions;
+	kept = &crash->insns[index % (crash->opts.nr_instructions + 1)];
+	crash->block = (struct ptmod_block){ .ip = kept->ip,
+					     .target = kept->target,
+					     .code = kept->code,
+					     .lengths = &kept->length,
+					     .mapping = kept->mapping,
+					     .nr_bytes = kept->length,
+					     .nr_insns = 1,
+					     .mode = kept->mode };
+	crash->blocks = &crash->block;
+	crash->step = (struct ptmod_step){ &crash->context, kept->tsc, &crash->blocks, 1, NULL };
+	return &crash->step;
+}
+
+void ptmod_crash_free(struct ptmod_crash *public)
+{
+	struct crash *crash = (struct crash *)public;
+
+	if (!crash)
+		return;
+	vec_free(&crash->stack);
+	free(crash->calls);
+	free(crash->insns);
+	free(crash);
+}

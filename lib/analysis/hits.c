@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <fnmatch.h>
+
+#include "analysis/hits.h"
+
+bool path_matches(const char *path, const char *pattern)
+{
+	const char *slash = strrchr(path, '/');
+
+	return !pattern || !fnmatch(pattern, path, 0) || (slash && !fnmatch(pattern, slash + 1, 0));
+}
+
+static int by_address(const void *left, const void *right)
+{
+	const struct ptmod_count *a = left, *b = right;
+
+	return (a->ip > b->ip) - (a->ip < b->ip);
+}
+
+static void merge(struct object_hits *hits)
+{
+	size_t kept = 0;
+
+	vec_sort(&hits->counts, by_address);
+	vec_for_each(count, &hits->counts) {
+		if (kept && hits->counts.at[kept - 1].ip == count->ip) {
+			hits->counts.at[kept - 1].count += count->count;
+			hits->counts.at[kept - 1].taken += count->taken;
+		} else {
+			hits->counts.at[kept++] = *count;
+		}
+	}
+	hits->counts.len = kept;
+}
+
+int hits_gather(struct hits *hits, struct ptmod_trace *trace, const struct ptmod_count *counts,
+		size_t nr_counts, const char *pattern)
+{
+	const struct ptmod_mapping *mapping = NULL;
+
+	for (size_t i = 0; i < nr_counts; i++) {
+		struct ptmod_count count = counts[i];
+		struct object_hits *object;
+
+		if (!i || count.mapping != counts[i - 1].mapping) {
+			mapping = ptmod_mapping_get(trace, count.mapping);
+			if (mapping && !path_matches(mapping->object->path, pattern))
+				mapping = NULL;
+		}
+		if (!mapping)
+			continue;
+		while (hits->objects.len <= mapping->object->index) {
+			if (vec_push(&hits->objects, (struct object_hits){ 0 }))
+				return -ENOMEM;
+		}
+		object = &hits->objects.at[mapping->object->index];
+		object->mapping = object->mapping ?: mapping;
+		count.ip -= mapping->bias;
+		if (vec_push(&object->counts, count))
+			return -ENOMEM;
+	}
+	vec_for_each(object, &hits->objects)
+		merge(object);
+	return 0;
+}
+
+size_t hits_find(const struct object_hits *hits, uint64_t address)
+{
+	size_t low = 0, high = hits->counts.len;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (hits->counts.at[middle].ip < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+void hits_free(struct hits *hits)
+{
+	vec_for_each(object, &hits->objects)
+		vec_free(&object->counts);
+	vec_free(&hits->objects);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Execution counts by object and address, whichever processes they ran in. */
+#ifndef PTMOD_ANALYSIS_HITS_H
+#define PTMOD_ANALYSIS_HITS_H
+
+#include <ptmod/decode.h>
+#include <ptmod/symbols.h>
+
+#include "util/vec.h"
+
+struct object_hits {
+	const struct ptmod_mapping *mapping; /* one of the object's; NULL if it did not run */
+	VEC(struct ptmod_count) counts; /* @ip is the object's own address; in that order */
+};
+
+struct hits {
+	VEC(struct object_hits) objects;
+};
+
+/* Takes the objects that match @pattern, or all if that is NULL. Returns 0 or -ENOMEM. */
+int hits_gather(struct hits *hits, struct ptmod_trace *trace, const struct ptmod_count *counts,
+		size_t nr_counts, const char *pattern);
+void hits_free(struct hits *hits);
+
+/* The index of the first count at or after @address. */
+size_t hits_find(const struct object_hits *hits, uint64_t address);
+
+/* Whether @path or its last part matches @pattern, which may be NULL. */
+bool path_matches(const char *path, const char *pattern);
+
+#endif

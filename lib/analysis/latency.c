@@ -1,0 +1,378 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* One pass times every call. A second takes the slowest and the median one apart. */
+#include <ptmod/latency.h>
+
+#include "analysis/calls.h"
+#include "analysis/tree.h"
+
+#define MEDIAN 500000
+/* A path is a cause if it explains one part in this many of the extra time. */
+#define NOTABLE 20
+/* Deeper paths count as their ancestor. */
+#define MAX_PATH 64
+
+static const char off_cpu[] = "[off CPU]", untraced[] = "[kernel or untraced]";
+static const char other_side[] = "[guest or host]", other_stack[] = "[other stack]";
+
+/* One call under the glass. */
+struct specimen {
+	struct ptmod_slow_call public;
+	struct ptmod_context context;
+	uint64_t id;
+	VEC(struct ptmod_cause) causes;
+
+	struct tree tree;
+	const struct ptmod_lane *lane; /* while it runs */
+	struct ptmod_lane before; /* the lane's counts at @tsc */
+	uint64_t tsc;
+	uint32_t node, too_deep;
+};
+
+struct ptmod_latency {
+	struct ptmod_latency_summary summary;
+	struct ptmod_latency_opts opts;
+	struct matcher matcher;
+	VEC(struct ptmod_duration) durations;
+	VEC(uint64_t) last_ids; /* of each duration, in the order first seen */
+	struct map by_ticks; /* to that place, plus one */
+	size_t nr_slowest;
+	/* The slowest first, and then the median. */
+	struct specimen specimens[PTMOD_LATENCY_MAX_SLOWEST + 1];
+};
+
+static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
+{
+	struct specimen *slowest = latency->specimens;
+	size_t place = latency->nr_slowest;
+
+	while (place && slowest[place - 1].public.ticks < call->ticks)
+		place--;
+	if (place >= latency->opts.nr_slowest)
+		return;
+	latency->nr_slowest = min_u64(latency->nr_slowest + 1, latency->opts.nr_slowest);
+	memmove(&slowest[place + 1], &slowest[place],
+		(latency->nr_slowest - 1 - place) * sizeof(*slowest));
+	slowest[place] = (struct specimen){
+		.public = { NULL, latency->summary.calls, call->frame->start_tsc, call->ticks },
+		.context = *call->lane->context,
+		.id = call->frame->id,
+	};
+}
+
+static int time_call(void *arg, const struct ptmod_call *call)
+{
+	struct ptmod_latency *latency = arg;
+	uint64_t *slot;
+	int matches;
+
+	if (call->type != PTMOD_CALL_LEAVE || (call->frame->flags & PTMOD_CALL_SUSPENDED))
+		return 0;
+	matches = matcher_test(&latency->matcher, call->frame->routine);
+	if (matches <= 0)
+		return matches;
+	if (call->frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_CUT)) {
+		latency->summary.partial++;
+		return 0;
+	}
+	slot = map_insert(&latency->by_ticks, call->ticks, 0);
+	if (slot && !*slot && !vec_push(&latency->last_ids, 0) &&
+	    !vec_push(&latency->durations, (struct ptmod_duration){ call->ticks, 0 }))
+		*slot = latency->durations.len;
+	if (!slot || !*slot)
+		return -ENOMEM;
+	latency->durations.at[*slot - 1].calls++;
+	/* The last is more typical than the first, which warms caches and binds symbols. */
+	latency->last_ids.at[*slot - 1] = call->frame->id;
+	latency->summary.calls++;
+	latency->summary.total_ticks += call->ticks;
+	rank(latency, call);
+	return latency->opts.each ? latency->opts.each(latency->opts.each_arg, call) : 0;
+}
+
+/* Moves up to @ticks of *@left to the current node's child @name. */
+static int spend_on(struct specimen *specimen, const char *name, uint64_t ticks, uint64_t *left)
+{
+	int node;
+
+	ticks = min_u64(ticks, *left);
+	node = ticks ? tree_child(&specimen->tree, specimen->node, name) : 0;
+	if (node <= 0)
+		return node == -ENOMEM ? node : 0;
+	specimen->tree.nodes.at[node].ticks += ticks;
+	*left -= ticks;
+	return 0;
+}
+
+static int spend(struct specimen *specimen, uint64_t tsc)
+{
+	const struct ptmod_lane *now = specimen->lane, *before = &specimen->before;
+	uint64_t left = tsc - min_u64(tsc, specimen->tsc);
+	struct tree_node *node;
+
+	if (spend_on(specimen, off_cpu, now->off_cpu_ticks - before->off_cpu_ticks, &left) ||
+	    spend_on(specimen, untraced, now->untraced_ticks - before->untraced_ticks, &left) ||
+	    spend_on(specimen, other_side, now->other_side_ticks - before->other_side_ticks, &left))
+		return -ENOMEM;
+	node = &specimen->tree.nodes.at[specimen->node];
+	node->ticks += left;
+	node->instructions += now->instructions - before->instructions;
+	specimen->before = *now;
+	specimen->tsc = tsc;
+	return 0;
+}
+
+static int start_specimen(struct specimen *specimen, const struct ptmod_call *call)
+{
+	uint64_t away = call->tsc - specimen->tsc;
+	bool resumed = specimen->tree.nodes.len;
+
+	specimen->lane = call->lane;
+	specimen->before = *call->lane;
+	specimen->tsc = call->tsc;
+	if (resumed)
+		return spend_on(specimen, other_stack, away, &away);
+	if (tree_init(&specimen->tree, call->frame->routine->name))
+		return -ENOMEM;
+	specimen->tree.nodes.at[0].calls = 1;
+	return 0;
+}
+
+static int follow(struct specimen *specimen, const struct ptmod_call *call)
+{
+	int node = -E2BIG;
+
+	if (spend(specimen, call_tsc(call)))
+		return -ENOMEM;
+	if (call->type == PTMOD_CALL_LEAVE) {
+		if (specimen->too_deep)
+			specimen->too_deep--;
+		else if (specimen->node)
+			specimen->node = specimen->tree.nodes.at[specimen->node].parent;
+		else
+			specimen->lane = NULL;
+		return 0;
+	}
+	if (!specimen->too_deep && specimen->tree.nodes.at[specimen->node].depth < MAX_PATH &&
+	    specimen->tree.nodes.len < TREE_MAX_NODES / PTMOD_LATENCY_MAX_SLOWEST)
+		node = tree_child(&specimen->tree, specimen->node, call->frame->routine->name);
+	if (node < 0) {
+		specimen->too_deep++;
+		return node == -E2BIG ? 0 : node;
+	}
+	specimen->node = node;
+	specimen->tree.nodes.at[node].calls += !(call->frame->flags & PTMOD_CALL_RESUMED);
+	return 0;
+}
+
+static int dissect_call(void *arg, const struct ptmod_call *call)
+{
+	struct ptmod_latency *latency = arg;
+	int status = 0;
+
+	for (size_t i = 0; call->frame && i <= latency->nr_slowest && !status; i++) {
+		struct specimen *specimen = &latency->specimens[i];
+
+		if (specimen->lane == call->lane)
+			status = follow(specimen, call);
+		else if (specimen->id == call->frame->id && call->type == PTMOD_CALL_ENTER)
+			status = start_specimen(specimen, call);
+	}
+	return status;
+}
+
+/* A node of a slow call's tree, and the same path in the median's. */
+struct pair {
+	uint32_t slow;
+	int64_t median; /* -1 if that never went there */
+	struct ptmod_cause cause;
+};
+
+static struct pair make_pair(const struct tree *slow, uint32_t node, const struct tree *median,
+			     int64_t twin)
+{
+	const struct tree_node *a = &slow->nodes.at[node];
+	const struct tree_node *b = twin < 0 ? &(struct tree_node){ 0 } : &median->nodes.at[twin];
+
+	return (struct pair){ node,
+			      twin,
+			      { .name = a->name,
+				.depth = a->depth,
+				.slow = { a->ticks, a->calls, a->instructions },
+				.median = { b->ticks, b->calls, b->instructions } } };
+}
+
+static uint64_t extra_of(const struct pair *pair)
+{
+	return pair->cause.slow.ticks - min_u64(pair->cause.slow.ticks, pair->cause.median.ticks);
+}
+
+static int by_extra(const void *left, const void *right)
+{
+	const struct pair *a = left, *b = right;
+
+	if (extra_of(a) != extra_of(b))
+		return extra_of(a) < extra_of(b) ? -1 : 1;
+	return a->slow > b->slow ? -1 : 1;
+}
+
+static int explain(struct specimen *specimen, struct tree *median)
+{
+	struct pair root = make_pair(&specimen->tree, 0, median, 0);
+	const struct tree_node *nodes = specimen->tree.nodes.at;
+	VEC(struct pair) to_do = { 0 };
+	int status;
+
+	root.cause.main = true;
+	for (status = vec_push(&to_do, root); !status && to_do.len;) {
+		struct pair pair = to_do.at[--to_do.len];
+		size_t first = to_do.len;
+
+		status = vec_push(&specimen->causes, pair.cause);
+		for (uint32_t i = nodes[pair.slow].first_child; i && !status; i = nodes[i].next) {
+			uint32_t twin =
+				pair.median < 0 ? 0 : tree_find(median, pair.median, nodes[i].name);
+			struct pair child =
+				make_pair(&specimen->tree, i, median, twin ?: (int64_t)-1);
+
+			if (extra_of(&child) > extra_of(&root) / NOTABLE)
+				status = vec_push(&to_do, child);
+		}
+		if (to_do.len == first)
+			continue;
+		qsort(to_do.at + first, to_do.len - first, sizeof(pair), by_extra);
+		to_do.at[to_do.len - 1].cause.main =
+			pair.cause.main && extra_of(&to_do.at[to_do.len - 1]) > extra_of(&pair) / 2;
+	}
+	vec_free(&to_do);
+	return status;
+}
+
+static int by_ticks(const void *left, const void *right)
+{
+	const struct ptmod_duration *a = left, *b = right;
+
+	return (a->ticks > b->ticks) - (a->ticks < b->ticks);
+}
+
+static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *calls,
+			   const struct ptmod_view_opts *view, struct ptmod_error *err)
+{
+	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
+						 .arg = latency,
+						 .call = dissect_call };
+	uint64_t ticks = ptmod_latency_quantile(latency, MEDIAN);
+	struct specimen *median;
+	int status;
+
+	while (latency->nr_slowest &&
+	       latency->specimens[latency->nr_slowest - 1].public.ticks <= ticks)
+		latency->nr_slowest--;
+	if (!latency->nr_slowest)
+		return 0;
+	median = &latency->specimens[latency->nr_slowest];
+	median->id = latency->last_ids.at[*map_find(&latency->by_ticks, ticks, 0) - 1];
+	status = ptmod_calls_run(calls, view, &handlers, err);
+	for (size_t i = latency->nr_slowest + 1; !status && i--;) {
+		struct specimen *specimen = &latency->specimens[i];
+
+		if (!specimen->tree.nodes.len)
+			return error_set(
+				err, -ESTALE,
+				"the trace or its code changed while being read; try again");
+		tree_sum(&specimen->tree);
+		specimen->public.context = &specimen->context;
+		if (specimen != median && explain(specimen, &median->tree))
+			status = error_nomem(err);
+	}
+	return status;
+}
+
+static int measure(struct ptmod_latency *latency, struct ptmod_calls *calls,
+		   struct ptmod_error *err)
+{
+	struct ptmod_view_opts view = { .size = sizeof(view),
+					.function = latency->opts.function,
+					.inlines = latency->opts.inlines };
+	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
+						 .arg = latency,
+						 .call = time_call };
+	int status;
+
+	if (!view.function || latency->opts.nr_slowest > PTMOD_LATENCY_MAX_SLOWEST)
+		return error_set(err, -EINVAL, "name a function, and at most %d calls to explain",
+				 PTMOD_LATENCY_MAX_SLOWEST);
+	latency->matcher = (struct matcher){ .trace = calls->trace, .name = view.function };
+	status = ptmod_calls_run(calls, &view, &handlers, err);
+	if (status)
+		return status;
+	vec_sort(&latency->durations, by_ticks);
+	latency->summary.durations = latency->durations.at;
+	latency->summary.nr_durations = latency->durations.len;
+	return explain_slowest(latency, calls, &view, err);
+}
+
+int ptmod_latency_measure(struct ptmod_latency **result, struct ptmod_calls *calls,
+			  const struct ptmod_latency_opts *opts, struct ptmod_error *err)
+{
+	struct ptmod_latency *latency = calloc(1, sizeof(*latency));
+	int status;
+
+	if (!latency)
+		return error_nomem(err);
+	status = sized_import(&latency->opts, sizeof(latency->opts), opts, err);
+	if (!status)
+		status = measure(latency, calls, err);
+	if (status) {
+		ptmod_latency_free(latency);
+		return status;
+	}
+	*result = latency;
+	return 0;
+}
+
+const struct ptmod_latency_summary *ptmod_latency_summary(const struct ptmod_latency *latency)
+{
+	return &latency->summary;
+}
+
+uint64_t ptmod_latency_quantile(const struct ptmod_latency *latency, uint32_t per_million)
+{
+	unsigned __int128 wanted = (unsigned __int128)latency->summary.calls * per_million;
+	uint64_t seen = 0, ticks = 0;
+
+	vec_for_each(duration, &latency->durations) {
+		ticks = duration->ticks;
+		seen += duration->calls;
+		if ((unsigned __int128)seen * 1000000 >= wanted)
+			break;
+	}
+	return ticks;
+}
+
+const struct ptmod_slow_call *ptmod_latency_slow_call(const struct ptmod_latency *latency,
+						      size_t index)
+{
+	return index < latency->nr_slowest ? &latency->specimens[index].public : NULL;
+}
+
+const struct ptmod_cause *ptmod_slow_call_cause(const struct ptmod_slow_call *call, size_t index)
+{
+	const struct specimen *specimen = (const struct specimen *)call;
+
+	return index < specimen->causes.len ? &specimen->causes.at[index] : NULL;
+}
+
+void ptmod_latency_free(struct ptmod_latency *latency)
+{
+	if (!latency)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(latency->specimens); i++) {
+		vec_free(&latency->specimens[i].tree.nodes);
+		vec_free(&latency->specimens[i].causes);
+	}
+	vec_free(&latency->matcher.known);
+	vec_free(&latency->durations);
+	vec_free(&latency->last_ids);
+	map_free(&latency->by_ticks);
+	free(latency);
+}

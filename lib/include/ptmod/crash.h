@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The end of a thread: its stack, and its last calls and instructions. */
+#ifndef PTMOD_CRASH_H
+#define PTMOD_CRASH_H
+
+#include <ptmod/calls.h>
+
+#define PTMOD_CRASH_MAX_HISTORY 100000
+
+struct ptmod_crash_opts {
+	size_t size;
+	uint32_t nr_calls, nr_instructions; /* how many to keep; a call and its return are two */
+	bool user_only; /* leave out the kernel, which goes on for long after a program's fault */
+};
+
+struct ptmod_crash {
+	const struct ptmod_context *context;
+	uint64_t tsc;
+	/* The instruction that faulted or was next, if @interrupted; else the last that ran. */
+	uint64_t ip;
+	uint32_t mapping; /* 0 if no code is known there */
+	bool interrupted;
+	const struct ptmod_block *fault; /* the bytes at @ip if @interrupted, or NULL */
+	size_t nr_frames, nr_calls, nr_instructions;
+};
+
+/*
+ * Runs @calls, which must outlive the result, and takes the lane that ran last: choose a thread
+ * in the options of @calls. Fails with -ENODATA if none did.
+ */
+PTMOD_API int ptmod_crash_find(struct ptmod_crash **crash, struct ptmod_calls *calls,
+			       const struct ptmod_crash_opts *opts, struct ptmod_error *err);
+
+/* Each returns NULL past the last. Frames count from the innermost, the others from the oldest. */
+PTMOD_API const struct ptmod_frame *ptmod_crash_frame(const struct ptmod_crash *crash,
+						      size_t index);
+PTMOD_API const struct ptmod_call *ptmod_crash_call(const struct ptmod_crash *crash, size_t index);
+
+/* A step of one block of one instruction, which lasts until the next call. */
+PTMOD_API const struct ptmod_step *ptmod_crash_instruction(struct ptmod_crash *crash, size_t index);
+
+PTMOD_API void ptmod_crash_free(struct ptmod_crash *crash);
+
+#endif
