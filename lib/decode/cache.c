@@ -155,6 +155,7 @@ const struct image_code *cache_range(struct cache *cache, uint32_t index, uint64
 	}
 	memmove(range + 1, range, (VIEW_RANGES - 1) * sizeof(*range));
 	image_code(cache->image, view->space, ip, cache->tsc, range);
+	cache->narrowings += range->valid_from > view->from || range->valid_until < view->until;
 	view->from = max_u64(view->from, range->valid_from);
 	view->until = min_u64(view->until, range->valid_until);
 	return range;

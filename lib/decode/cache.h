@@ -69,6 +69,7 @@ struct node_slot {
 struct cache {
 	struct image *image;
 	uint64_t tsc; /* at which code is read; the caller keeps it inside the views it uses */
+	uint32_t narrowings; /* changes when the time of a view does */
 	bool failed;
 
 	struct arena nodes;

@@ -5,6 +5,9 @@
 #include "decode/tally.h"
 #include "util/thread.h"
 
+/* A worker with less would not fill its lanes, nor earn back its cold cache. */
+#define BYTES_PER_WORKER (RELAY_LANES * PIECE_SIZE)
+
 struct counter_worker {
 	struct ptmod_counter *counter;
 	struct tally *tally; /* made when it first has work */
@@ -79,54 +82,51 @@ static bool next_piece(struct ptmod_counter *counter, struct piece *piece)
 	return false;
 }
 
-static int count_piece(struct counter_worker *worker, const struct piece *piece, uint64_t *bytes)
+static bool give_piece(void *arg, struct piece *piece, uint64_t bytes_done)
 {
+	struct counter_worker *worker = arg;
 	struct ptmod_counter *counter = worker->counter;
-	int ret;
+	const struct ptmod_decode_opts *opts = &counter->opts;
+	bool more;
 
-	if (!worker->tally) {
-		struct tally *tally = malloc(sizeof(*tally));
+	pthread_mutex_lock(&counter->lock);
+	counter->bytes_done += bytes_done;
+	bytes_done = counter->bytes_done;
+	more = !counter->failed && next_piece(counter, piece);
+	pthread_mutex_unlock(&counter->lock);
 
-		if (!tally || tally_init(tally, counter->trace->image, &counter->opts)) {
-			free(tally);
-			return error_nomem(&worker->err);
-		}
-		worker->tally = tally;
+	if (worker == counter->workers && opts->progress)
+		opts->progress(opts->progress_arg, bytes_done, counter->bytes_total);
+	return more;
+}
+
+static int make_tally(struct counter_worker *worker)
+{
+	struct tally *tally = malloc(sizeof(*tally));
+
+	if (!tally || tally_init(tally, worker->counter->trace->image, &worker->counter->opts)) {
+		free(tally);
+		return error_nomem(&worker->err);
 	}
-	*bytes = worker->tally->totals.trace_bytes;
-	ret = tally_add(worker->tally, piece, &worker->err);
-	*bytes = worker->tally->totals.trace_bytes - *bytes;
-	return ret;
+	worker->tally = tally;
+	return 0;
 }
 
 static void *count_pieces(void *arg)
 {
 	struct counter_worker *worker = arg;
-	struct ptmod_counter *counter = worker->counter;
-	const struct ptmod_decode_opts *opts = &counter->opts;
-	uint64_t bytes = 0;
 
-	for (worker->ret = 0;;) {
-		struct piece piece;
-		uint64_t done;
-		bool more;
-
-		pthread_mutex_lock(&counter->lock);
-		counter->bytes_done += bytes;
-		counter->failed |= worker->ret != 0;
-		done = counter->bytes_done;
-		more = !counter->failed && next_piece(counter, &piece);
-		pthread_mutex_unlock(&counter->lock);
-
-		if (worker == counter->workers && opts->progress)
-			opts->progress(opts->progress_arg, done, counter->bytes_total);
-		if (!more)
-			break;
-		worker->ret = count_piece(worker, &piece, &bytes);
-	}
-	/* This would otherwise be left to one thread. */
-	if (worker->tally && !worker->ret)
+	worker->ret = worker->tally ? 0 : make_tally(worker);
+	if (!worker->ret)
+		worker->ret = tally_add_all(worker->tally, give_piece, worker, &worker->err);
+	if (!worker->ret) {
+		/* This would otherwise be left to one thread. */
 		tally_settle(worker->tally);
+		return NULL;
+	}
+	pthread_mutex_lock(&worker->counter->lock);
+	worker->counter->failed = true;
+	pthread_mutex_unlock(&worker->counter->lock);
 	return NULL;
 }
 
@@ -170,7 +170,7 @@ int ptmod_counter_run(struct ptmod_counter *counter, struct ptmod_error *err)
 	counter->bytes_done = 0;
 	counter->failed = false;
 	return run_workers(counter,
-			   min_u64(counter->opts.jobs, counter->bytes_total / PIECE_SIZE + 1),
+			   min_u64(counter->opts.jobs, counter->bytes_total / BYTES_PER_WORKER + 1),
 			   count_pieces, err);
 }
 

@@ -18,6 +18,7 @@ void job_start(struct job *job, const struct piece *piece, const struct ptmod_de
 	job->span = 0;
 	job->phase = JOB_AT_SPAN;
 	job->walker.track = (struct track){ .sink.opts = opts, .mode = 64 };
+	job->walker.wants_sprint = false;
 	job->walker.stack.top = 0;
 	job->walker.stack.floor = 0;
 }

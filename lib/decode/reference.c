@@ -388,7 +388,7 @@ bool reference_decode(struct walker *walker)
 	} else {
 		take_back(&ref, track_cache(&walker->track));
 		*walker = start;
-		track_choose_views(&walker->track);
+		track_regain_cache(&walker->track);
 	}
 	if (!done && chunk) {
 		chunk->blocks.len = before.blocks.len;

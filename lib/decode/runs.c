@@ -3,25 +3,34 @@
 
 #define FIRST_RUNS 2048u
 
-/* A collision costs a mispredicted branch, so the table stays sparse while that is cheap. */
+/* A full bucket costs a mispredicted branch, so the table stays sparse while that is cheap. */
 #define SPARSE_UP_TO_RUNS (1u << 17)
+
+/* In a list of nodes, the bits below a node's number. */
+#define STEP_TAKEN 1u
+#define STEP_LAST 2u
 
 struct walk {
 	struct run run;
-	unsigned int nr_nodes, lead;
-	node_id nodes[RUN_MAX_NODES];
-	uint8_t taken[RUN_MAX_NODES];
+	uint64_t target; /* of a TIP */
+	unsigned int nr_steps, lead;
+	uint32_t steps[RUN_MAX_NODES];
 };
 
-int runs_init(struct runs *runs, struct cache *cache, struct block_store *store)
+static size_t table_len(const struct arena *table)
 {
-	*runs = (struct runs){ .cache = cache, .store = store, .mask = FIRST_RUNS - 1 };
-	return arena_grow(&runs->table, FIRST_RUNS * sizeof(struct run));
+	return table->size / sizeof(struct run);
+}
+
+static unsigned int shift_for(const struct arena *table)
+{
+	return __builtin_clz(table_len(table) / RUNS_PER_BUCKET) + 1;
 }
 
 void runs_fini(struct runs *runs)
 {
 	arena_free(&runs->table);
+	arena_free(&runs->counts);
 	arena_free(&runs->paths);
 }
 
@@ -32,21 +41,16 @@ static bool take_bit(struct walk *walk)
 
 	walk->run.rest = (walk->run.rest & (oldest - 1)) | oldest;
 	if (!walk->lead)
-		walk->lead = walk->nr_nodes;
+		walk->lead = walk->nr_steps;
 	return bit;
 }
 
-static void push_return(struct cache *cache, struct run *run, node_id call)
+/* This and the pass_*() calls return whether the run goes on. */
+static bool get_stuck(struct walk *walk)
 {
-	run->pushes[run->nr_pushes++] = cache_next(cache, call, OUTCOME_NOT_TAKEN);
-	if (run->nr_pushes > run->peak)
-		run->peak = run->nr_pushes;
-}
-
-/* Each of the pass_*() calls returns false where the run ends, having set how. */
-static bool end_run(struct run *run, enum run_end end)
-{
-	run->end = end;
+	walk->run.growth = RUN_STUCK;
+	walk->nr_steps = 1;
+	walk->steps[0] = 0;
 	return false;
 }
 
@@ -56,26 +60,35 @@ static bool pass_cond(struct cache *cache, struct walk *walk)
 	bool taken;
 
 	if (run->rest == NO_BITS)
-		return end_run(run, RUN_STUCK);
+		return get_stuck(walk);
 	taken = take_bit(walk);
-	walk->taken[walk->nr_nodes - 1] = taken;
+	walk->steps[walk->nr_steps - 1] |= taken * STEP_TAKEN;
 	run->next = cache_next(cache, run->next, taken);
-	return run->rest != NO_BITS || end_run(run, RUN_AT_NODE);
+	return run->rest != NO_BITS;
 }
 
-static bool pass_return(struct walk *walk)
+static bool pass_tip(struct cache *cache, struct walk *walk)
+{
+	const struct node *node = cache_node(cache, walk->run.next);
+
+	/* The other half of the addresses has another view, which is not in the key. */
+	if ((node->ip ^ walk->target) >> 63)
+		return get_stuck(walk);
+	walk->run.next = cache_find(cache, node->view, walk->target);
+	return false;
+}
+
+static bool pass_return(struct cache *cache, struct walk *walk)
 {
 	struct run *run = &walk->run;
-	bool compressed = run->rest != NO_BITS;
 
-	if (compressed && !take_bit(walk))
-		return end_run(run, RUN_STUCK);
-	if (!run->nr_pushes)
-		return end_run(run, RUN_AT_RETURN);
-	run->next = run->pushes[--run->nr_pushes];
-	if (!compressed)
-		return end_run(run, RUN_AT_INDIRECT);
-	return run->rest != NO_BITS || end_run(run, RUN_AT_NODE);
+	run->growth--;
+	if (run->rest == NO_BITS)
+		return pass_tip(cache, walk);
+	if (!take_bit(walk))
+		return get_stuck(walk);
+	run->next = run->growth < 0 ? 0 : run->tail.pushes[run->growth];
+	return run->next && run->rest != NO_BITS;
 }
 
 static inline bool pass_node(struct cache *cache, struct walk *walk)
@@ -86,127 +99,181 @@ static inline bool pass_node(struct cache *cache, struct walk *walk)
 	bool pushes = kind == INSN_CALL || kind == INSN_INDIRECT_CALL;
 
 	/* A run that has used no bit must not end early: it could lead back to itself. */
-	if (unlikely(insn_is_missing(kind) || walk->nr_nodes == RUN_MAX_NODES ||
-		     (pushes && run->nr_pushes == RUN_MAX_PUSHES)))
-		return end_run(run, walk->lead ? RUN_AT_NODE : RUN_STUCK);
-	walk->taken[walk->nr_nodes] = false;
-	walk->nodes[walk->nr_nodes++] = id;
+	if (unlikely(insn_is_missing(kind) || walk->nr_steps == RUN_MAX_NODES ||
+		     (pushes && run->growth == RUN_MAX_PUSHES)))
+		return walk->lead ? false : get_stuck(walk);
+	walk->steps[walk->nr_steps++] = id;
 
 	if (kind == INSN_COND)
 		return pass_cond(cache, walk);
 	if (kind == INSN_RETURN)
-		return pass_return(walk);
+		return pass_return(cache, walk);
 	if (pushes)
-		push_return(cache, run, id);
-	if (insn_needs_trace(kind))
-		return end_run(run, RUN_AT_INDIRECT);
-	run->next = cache_next(cache, id, insn_is_direct(kind));
-	return true;
-}
-
-static void walk_run(struct cache *cache, uint32_t key, struct walk *walk)
-{
-	uint32_t bits = key & ((1u << NODE_ID_SHIFT) - 1);
-
-	walk->run = (struct run){ .key = key, .next = key - bits, .rest = bits };
-	walk->nr_nodes = 0;
-	walk->lead = 0;
-	while (pass_node(cache, walk))
-		;
-	if (walk->run.end == RUN_STUCK)
-		walk->nr_nodes = 0;
-	if (!walk->lead)
-		walk->lead = walk->nr_nodes;
-}
-
-static void credit_nodes(struct cache *cache, const struct walk *walk, int64_t count)
-{
-	for (unsigned int i = 0; i < walk->nr_nodes; i++) {
-		struct node *node = cache_node(cache, walk->nodes[i]);
-
-		node->count += count;
-		node->taken += count * walk->taken[i];
+		run->tail.pushes[run->growth++] = cache_next(cache, id, OUTCOME_NOT_TAKEN);
+	if (!insn_needs_trace(kind)) {
+		run->next = cache_next(cache, id, insn_is_direct(kind));
+		return true;
 	}
+	if (run->rest == NO_BITS)
+		return pass_tip(cache, walk);
+	run->growth += RUN_DEFERS;
+	return false;
 }
 
-static int add_path(struct runs *runs, struct walk *walk)
+static int add_blocks(struct runs *runs, struct walk *walk)
 {
-	size_t size = sizeof(struct run_path) + walk->nr_nodes * sizeof(void *);
+	size_t size = sizeof(struct run_path) + walk->nr_steps * sizeof(void *);
 	struct run_path *path;
 
 	if (runs->paths_used > UINT32_MAX ||
-	    arena_grow(&runs->paths, runs->paths_used + size + PATH_STRIDE * sizeof(void *)))
+	    arena_reserve(&runs->paths, runs->paths_used + size + PATH_STRIDE * sizeof(void *)))
 		return -ENOMEM;
 	path = (struct run_path *)((char *)runs->paths.at + runs->paths_used);
-	walk->run.path = runs->paths_used;
+	walk->run.tail.index = runs->paths_used;
 	runs->paths_used += size;
 
-	path->nr_blocks = walk->nr_nodes;
-	path->lead = walk->lead;
-	for (unsigned int i = 0; i < walk->nr_nodes; i++) {
-		struct node *node = cache_node(runs->cache, walk->nodes[i]);
+	path->nr_blocks = walk->nr_steps;
+	path->lead = walk->lead ?: walk->nr_steps;
+	for (unsigned int i = 0; i < walk->nr_steps; i++) {
+		struct node *node = cache_node(runs->cache, walk->steps[i]);
 
 		path->nr_insns += node->nr_insns;
-		path->blocks[i] = block_of(runs->store, node, walk->taken[i]);
+		path->blocks[i] = block_of(runs->store, node, walk->steps[i] & STEP_TAKEN);
 		if (!path->blocks[i])
 			return -ENOMEM;
 	}
 	return 0;
 }
 
+static int add_nodes(struct runs *runs, struct walk *walk)
+{
+	size_t size = walk->nr_steps * sizeof(walk->steps[0]);
+
+	if (arena_reserve(&runs->paths, runs->paths_used + size) ||
+	    arena_reserve(&runs->counts, (runs->nr_runs + 1ul) * sizeof(uint32_t)))
+		return -ENOMEM;
+	walk->steps[walk->nr_steps - 1] |= STEP_LAST;
+	memcpy((char *)runs->paths.at + runs->paths_used, walk->steps, size);
+	runs->paths_used += size;
+	walk->run.tail.index = runs->nr_runs;
+	return 0;
+}
+
+/* The run with this key, or the empty slot where the search for it ends. */
+static struct run *probe(const struct arena *table, size_t home, uint32_t key, uint64_t tag)
+{
+	for (size_t i = home;; i++) {
+		struct run *run = (struct run *)table->at + (i & (table_len(table) - 1));
+
+		if (!run->key || !run_differs(run, key, tag))
+			return run;
+	}
+}
+
 static int grow_table(struct runs *runs)
 {
 	const struct run *old = runs->table.at;
-	size_t nr_old = runs->mask + 1ul;
 	struct arena table = { 0 };
-	uint32_t mask;
 
-	if (arena_grow(&table, 2 * nr_old * sizeof(*old)))
+	if (arena_grow(&table, 2 * runs->table.size))
 		return -ENOMEM;
-	mask = table.size / sizeof(*old) - 1;
-	for (size_t i = 0; i < nr_old; i++) {
+	runs->shift = shift_for(&table);
+	for (size_t i = 0; i < table_len(&runs->table); i++) {
+		uint64_t tag = run_tag(&old[i]);
+
 		if (old[i].key)
-			*run_probe(table.at, mask, old[i].key) = old[i];
+			*probe(&table, run_home(runs->shift, old[i].key, tag), old[i].key, tag) = old[i];
 	}
 	arena_free(&runs->table);
 	runs->table = table;
-	runs->mask = mask;
 	return 0;
 }
 
 static bool is_crowded(const struct runs *runs)
 {
-	return runs->nr_runs > runs->mask / (runs->mask < SPARSE_UP_TO_RUNS ? 4 : 2);
+	size_t len = table_len(&runs->table);
+
+	return runs->nr_runs > len / (len <= SPARSE_UP_TO_RUNS ? 4 : 2);
 }
 
-void runs_add(struct runs *runs, uint32_t key)
+/* All slots from @bucket to @slot are in use, so the runs that this moves on can still be found. */
+static struct run *put_in_front(struct run *bucket, struct run *slot, struct run run)
 {
+	if (slot != bucket && slot != bucket + 1)
+		*slot = bucket[1];
+	if (slot != bucket)
+		bucket[1] = bucket[0];
+	bucket[0] = run;
+	return bucket;
+}
+
+struct run *runs_find(struct runs *runs, uint32_t key, uint64_t tag)
+{
+	size_t home = run_home(runs->shift, key, tag);
+	struct run *run = probe(&runs->table, home, key, tag);
+
+	return run->key ? put_in_front((struct run *)runs->table.at + home, run, *run) : NULL;
+}
+
+static struct run *store_run(struct runs *runs, struct walk *walk)
+{
+	uint64_t tag = run_tag(&walk->run);
+	uint32_t key = walk->run.key;
+	size_t home;
+
+	if (runs->cache->failed || (is_crowded(runs) && grow_table(runs)) ||
+	    (runs->store ? add_blocks(runs, walk) : add_nodes(runs, walk))) {
+		runs->cache->failed = true;
+		return NULL;
+	}
+	runs->nr_runs++;
+	home = run_home(runs->shift, key, tag);
+	return put_in_front((struct run *)runs->table.at + home, probe(&runs->table, home, key, tag),
+			    walk->run);
+}
+
+struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
+{
+	uint32_t bits = key & ((1u << NODE_ID_SHIFT) - 1);
 	struct walk walk;
 
-	walk_run(runs->cache, key, &walk);
-	if ((is_crowded(runs) && grow_table(runs)) || (runs->store && add_path(runs, &walk))) {
-		runs->cache->failed = true;
-		return;
-	}
-	if (!runs->store && walk.nr_nodes) {
-		/* Many runs happen once. Paying for that now spares a second walk, when cold. */
-		credit_nodes(runs->cache, &walk, 1);
-		walk.run.count = -1;
-	}
-	*run_probe(runs->table.at, runs->mask, key) = walk.run;
-	runs->nr_runs++;
+	walk.run = (struct run){
+		.key = key, .tag_low = tag, .tag_high = tag >> 32, .rest = bits, .next = key - bits
+	};
+	walk.target = tag_to_ip(tag);
+	walk.nr_steps = 0;
+	walk.lead = 0;
+	while (pass_node(runs->cache, &walk))
+		;
+	return store_run(runs, &walk);
+}
+
+int runs_init(struct runs *runs, struct cache *cache, struct block_store *store)
+{
+	struct walk idle = { .run = { .key = IDLE_RUN_KEY, .rest = IDLE_RUN_KEY }, .nr_steps = 1 };
+
+	*runs = (struct runs){ .cache = cache, .store = store };
+	if (arena_grow(&runs->table, FIRST_RUNS * sizeof(struct run)))
+		return -ENOMEM;
+	runs->shift = shift_for(&runs->table);
+	return store || store_run(runs, &idle) ? 0 : -ENOMEM;
 }
 
 void runs_settle(struct runs *runs)
 {
-	struct run *table = runs->table.at;
-	struct walk walk;
+	const uint32_t *steps = runs->paths.at;
+	uint32_t *counts = runs->counts.at;
+	size_t run = 0;
 
-	for (size_t i = 0; i <= runs->mask; i++) {
-		if (!table[i].count)
-			continue;
-		walk_run(runs->cache, table[i].key, &walk);
-		credit_nodes(runs->cache, &walk, table[i].count);
-		table[i].count = 0;
+	/* One loop without a branch, since the lengths of runs cannot be predicted. */
+	for (size_t i = 0; i < runs->paths_used / sizeof(*steps); i++) {
+		struct node *node = cache_node(runs->cache, steps[i]);
+		uint64_t count = counts[run];
+
+		node->count += count;
+		node->taken += count * (steps[i] & STEP_TAKEN);
+		run += !!(steps[i] & STEP_LAST);
 	}
+	if (run)
+		memset(counts, 0, run * sizeof(*counts));
 }

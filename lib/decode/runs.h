@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * A run is all that follows from a node and the TNT bits in hand. It is worked out once, and after
- * that a packet costs one look-up. A run ends with the last bit, at an indirect branch, or at a
- * return whose call lies outside it.
+ * A run is all that follows from a node and one packet: a TNT, or a TIP. It is worked out once,
+ * and after that the packet costs one look-up. A run ends with the packet's last bit or address,
+ * or earlier at a return whose call lies outside it; the bits left then make the next key.
  *
- * Bits are held as in a packet: the oldest highest, under a stop bit. So NO_BITS is 1, and a run
- * with that key leads to the branch that a TIP belongs to.
+ * Bits are held as in a packet: the oldest highest, under a stop bit.
  */
 #ifndef PTMOD_DECODE_RUNS_H
 #define PTMOD_DECODE_RUNS_H
@@ -14,28 +13,50 @@
 
 #define NO_BITS 1u
 #define RUN_MAX_NODES 32
-#define RUN_MAX_PUSHES 4
+#define RUN_MAX_PUSHES 3
 
-enum run_end {
-	RUN_AT_NODE, /* @next */
-	RUN_AT_RETURN, /* pops an address that was pushed before the run */
-	RUN_AT_INDIRECT,
-	RUN_STUCK, /* code and bits do not fit, or too much lies between two bits */
+/* A TIP's address is held as a tag, its low 48 bits. Only those that repeat bit 47 have one. */
+#define TAG_BITS 48
+#define TAG_MASK ((1ull << TAG_BITS) - 1)
+
+static inline uint64_t tag_to_ip(uint64_t tag)
+{
+	return (int64_t)(tag << (64 - TAG_BITS)) >> (64 - TAG_BITS);
+}
+
+static inline bool ip_has_tag(uint64_t ip)
+{
+	return tag_to_ip(ip) == ip;
+}
+
+/* Values of run.growth that no stack can take, so that one check finds these runs too. */
+enum {
+	RUN_DEFERS = 100, /* plus its growth: it meets an indirect branch with bits left */
+	RUN_STUCK = 127, /* code and packet do not fit, or too much lies before the packet's place */
 };
 
+struct run_tail {
+	node_id pushes[RUN_MAX_PUSHES]; /* those that it pops again stay, after the others */
+	uint32_t index; /* into runs.counts; for a flow, the offset of its struct run_path */
+};
+
+/* A race loads each half of this whole. */
 struct run {
-	uint32_t key; /* node | bits */
-	node_id next;
-	union {
-		int32_t count; /* not yet added to its nodes */
-		uint32_t path; /* of a flow: the offset of its struct run_path */
-	};
-	uint8_t end; /* enum run_end */
+	uint32_t key; /* node | bits; a TIP has NO_BITS */
+	uint32_t tag_low; /* the tag is 0 for a TNT */
+	uint16_t tag_high;
 	uint8_t rest; /* the bits that it leaves */
-	uint8_t nr_pushes;
-	uint8_t peak; /* how far above its start the return stack gets */
-	node_id pushes[RUN_MAX_PUSHES];
+	int8_t growth; /* of the return stack */
+	node_id next; /* 0 after a compressed return */
+	struct run_tail tail;
 };
+
+/* The first run in every table leads from node 0 to itself, for the idle lanes of a race. */
+#define IDLE_RUN_KEY 2u
+#define IDLE_RUN_INDEX 0
+
+/* A look-up tries this many runs, which share a cache line, without a branch. */
+#define RUNS_PER_BUCKET 2
 
 /* A flow copies blocks this many at a time, and so reads and writes past the last. */
 #define PATH_STRIDE 4
@@ -51,12 +72,14 @@ struct runs {
 	struct cache *cache;
 	struct block_store *store; /* NULL where runs are counted */
 	struct arena table;
-	uint32_t mask, nr_runs;
-	struct arena paths;
+	unsigned int shift; /* makes a hash the number of a bucket */
+	uint32_t nr_runs;
+	struct arena counts; /* 32 bits for each run, not yet added to its nodes */
+	struct arena paths; /* each run's blocks; or, where runs are counted, its nodes */
 	size_t paths_used;
 };
 
-/* Counts are 32 bits wide: runs_settle() is due before this much trace has been counted. */
+/* Lest a count overflow, runs_settle() is due when this much trace has been counted. */
 #define RUNS_MAX_UNSETTLED_BYTES ((uint64_t)128 << 20)
 
 int runs_init(struct runs *runs, struct cache *cache, struct block_store *store);
@@ -64,26 +87,39 @@ void runs_fini(struct runs *runs);
 
 static inline size_t runs_bytes(const struct runs *runs)
 {
-	return runs->table.size + runs->paths_used;
+	return runs->table.size + runs->nr_runs * sizeof(uint32_t) + runs->paths_used;
 }
 
-static inline uint32_t run_hash(uint32_t key)
+/* Of 32-bit numbers, or of vectors of them. */
+#define RUN_HASH(key, tag_low, tag_high) (((key) + ((tag_low) << 5) + (tag_high)) * 0x9e3779b1u)
+
+/* The index of the first run in a key's bucket. */
+static inline size_t run_home(unsigned int shift, uint32_t key, uint64_t tag)
 {
-	return key * 0x9e3779b97f4a7c15ull >> 36;
+	return (size_t)(RUN_HASH(key, (uint32_t)tag, (uint32_t)(tag >> 32)) >> shift) * RUNS_PER_BUCKET;
 }
 
-/* The run with @key, or the empty slot where it belongs. */
-static inline struct run *run_probe(struct run *table, uint32_t mask, uint32_t key)
+/* The run in a bucket that is likelier to have @key. */
+static inline struct run *run_choose(struct run *bucket, uint32_t key)
 {
-	uint32_t index = run_hash(key);
-
-	while (unlikely(table[index & mask].key != key) && table[index & mask].key)
-		index++;
-	return &table[index & mask];
+	return bucket + (bucket->key != key);
 }
 
-/* Works out a run that is not in the table, which may move. Sets cache->failed without memory. */
-void runs_add(struct runs *runs, uint32_t key);
+static inline uint64_t run_tag(const struct run *run)
+{
+	return load_le((const char *)run + offsetof(struct run, tag_low), 8) & TAG_MASK;
+}
+
+static inline bool run_differs(const struct run *run, uint32_t key, uint64_t tag)
+{
+	return (run->key ^ key) | (run_tag(run) ^ tag);
+}
+
+/* Finds a run wherever it lies, and moves it to the front of its bucket. NULL if it is new. */
+struct run *runs_find(struct runs *runs, uint32_t key, uint64_t tag);
+
+/* Works out a new run. The table may move. Without memory, it is NULL and the cache has failed. */
+struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag);
 
 /* Moves the counts of all runs to their nodes. */
 void runs_settle(struct runs *runs);

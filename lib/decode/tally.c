@@ -11,7 +11,8 @@ int tally_init(struct tally *tally, struct image *image, const struct ptmod_deco
 void tally_fini(struct tally *tally)
 {
 	counts_free(&tally->counts);
-	job_fini(&tally->job);
+	for (unsigned int i = 0; i < RELAY_LANES; i++)
+		job_fini(&tally->jobs[i]);
 	worker_fini(&tally->worker);
 }
 
@@ -49,26 +50,133 @@ int tally_take_counts(struct tally *tally, struct counts *counts)
 	return tally_harvest(tally) ?: counts_merge(counts, &tally->counts);
 }
 
+/* Makes the cache fit for more work. No walker may be attached to it. */
+static int make_room(struct tally *tally, struct ptmod_error *err)
+{
+	if (worker_is_spent(&tally->worker) && (tally_harvest(tally) || worker_flush(&tally->worker)))
+		return error_nomem(err);
+	return 0;
+}
+
+static void start_job(struct tally *tally, struct job *job, const struct piece *piece)
+{
+	job_start(job, piece, tally->opts);
+	tally->totals.pieces++;
+}
+
+static void add_subtotals(struct tally *tally, const struct subtotals *subtotals)
+{
+	totals_add(&tally->totals, subtotals, 0);
+	tally->unsettled_bytes += subtotals->trace_bytes + 1;
+	if (tally->unsettled_bytes > RUNS_MAX_UNSETTLED_BYTES) {
+		tally_settle(tally);
+		tally->unsettled_bytes = 1; /* other lanes may be under way */
+	}
+}
+
+static int finish_job(struct tally *tally, struct job *job, struct ptmod_error *err)
+{
+	int ret = 0;
+
+	job->walker.in_relay = false;
+	while (!ret && !job_is_done(job)) {
+		struct subtotals subtotals = { 0 };
+
+		ret = make_room(tally, err) ?: job_run(job, &tally->worker, NULL, &subtotals, err);
+		add_subtotals(tally, &subtotals);
+	}
+	return ret;
+}
+
 int tally_add(struct tally *tally, const struct piece *piece, struct ptmod_error *err)
 {
-	job_start(&tally->job, piece, tally->opts);
-	tally->totals.pieces++;
-	do {
-		struct subtotals subtotals;
-		int ret;
+	start_job(tally, tally->jobs, piece);
+	return finish_job(tally, tally->jobs, err);
+}
 
-		if (worker_is_spent(&tally->worker) &&
-		    (tally_harvest(tally) || worker_flush(&tally->worker)))
-			return error_nomem(err);
-		if (tally->unsettled_bytes > RUNS_MAX_UNSETTLED_BYTES)
-			tally_settle(tally);
-		ret = job_run(&tally->job, &tally->worker, NULL, &subtotals, err);
-		tally->unsettled_bytes += subtotals.trace_bytes + 1;
-		totals_add(&tally->totals, &subtotals, 0);
-		if (ret)
-			return ret;
-	} while (!job_is_done(&tally->job));
-	return 0;
+struct feeder {
+	struct tally *tally;
+	tally_source *source;
+	void *arg;
+	bool drained;
+	uint64_t bytes_told;
+	bool attached[RELAY_LANES];
+	int ret;
+	struct ptmod_error *err;
+};
+
+static void detach_lane(struct feeder *feeder, unsigned int index)
+{
+	struct subtotals subtotals;
+
+	if (!feeder->attached[index])
+		return;
+	feeder->attached[index] = false;
+	walker_detach(&feeder->tally->jobs[index].walker, &subtotals);
+	add_subtotals(feeder->tally, &subtotals);
+}
+
+static bool take_piece(struct feeder *feeder, struct job *job)
+{
+	uint64_t done = feeder->tally->totals.trace_bytes - feeder->bytes_told;
+	struct piece piece;
+
+	feeder->bytes_told += done;
+	feeder->drained = feeder->drained || !feeder->source(feeder->arg, &piece, done);
+	if (!feeder->drained)
+		start_job(feeder->tally, job, &piece);
+	return !feeder->drained;
+}
+
+static struct walker *feed_relay(void *arg, unsigned int index)
+{
+	struct feeder *feeder = arg;
+	struct worker *worker = &feeder->tally->worker;
+	struct job *job = &feeder->tally->jobs[index];
+
+	if (feeder->attached[index])
+		track_regain_cache(&job->walker.track);
+	while (!feeder->ret && !worker->cache.failed && !worker_is_full(worker)) {
+		if (job_is_done(job)) {
+			detach_lane(feeder, index);
+			if (!take_piece(feeder, job))
+				break;
+		}
+		if (!feeder->attached[index])
+			walker_attach(&job->walker, worker, NULL);
+		feeder->attached[index] = true;
+		job->walker.in_relay = true;
+		feeder->ret = job_advance(job, feeder->err);
+		if (job->walker.wants_sprint)
+			return &job->walker;
+	}
+	return NULL;
+}
+
+int tally_add_all(struct tally *tally, tally_source *source, void *arg, struct ptmod_error *err)
+{
+	struct feeder feeder = { .tally = tally, .source = source, .arg = arg, .err = err,
+.bytes_told = tally->totals.trace_bytes };
+
+	for (unsigned int i = 0; i < RELAY_LANES; i++)
+		job_start(&tally->jobs[i], &(struct piece){ 0 }, tally->opts);
+
+	while (!race_is_possible() && !feeder.ret && take_piece(&feeder, tally->jobs))
+		feeder.ret = finish_job(tally, tally->jobs, err);
+
+	/* The relay pauses whenever the cache is full. */
+	while (!feeder.ret && !feeder.drained) {
+		feeder.ret = make_room(tally, err);
+		if (!feeder.ret)
+			relay_run(&tally->worker, feed_relay, &feeder);
+		for (unsigned int i = 0; i < RELAY_LANES; i++)
+			detach_lane(&feeder, i);
+		if (!feeder.ret && tally->worker.cache.failed)
+			feeder.ret = error_nomem(err);
+	}
+	for (unsigned int i = 0; !feeder.ret && i < RELAY_LANES; i++)
+		feeder.ret = finish_job(tally, &tally->jobs[i], err);
+	return feeder.ret;
 }
 
 void tally_totals(struct tally *tally, struct ptmod_totals *totals, unsigned int worker)

@@ -5,12 +5,13 @@
 
 #include "decode/counts.h"
 #include "decode/job.h"
+#include "decode/relay.h"
 
 /* A tally must not move. */
 struct tally {
 	const struct ptmod_decode_opts *opts;
 	struct worker worker;
-	struct job job;
+	struct job jobs[RELAY_LANES];
 	struct counts counts; /* those that have left the cache */
 	struct ptmod_totals totals; /* but for the instructions */
 	uint64_t unsettled_bytes;
@@ -27,6 +28,12 @@ void tally_fini(struct tally *tally);
  * starts, and set .to to that PSB.
  */
 int tally_add(struct tally *tally, const struct piece *piece, struct ptmod_error *err);
+
+/* Returns false when there are no more. @bytes_done have been counted since the last call. */
+typedef bool tally_source(void *arg, struct piece *piece, uint64_t bytes_done);
+
+/* Counts all pieces of @source. It has several at a time in hand, which is much faster. */
+int tally_add_all(struct tally *tally, tally_source *source, void *arg, struct ptmod_error *err);
 
 /* Adds this tally's totals, as those of @worker. */
 void tally_totals(struct tally *tally, struct ptmod_totals *totals, unsigned int worker);

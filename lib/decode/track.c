@@ -7,7 +7,7 @@
 /* The last time that a view can hold at: its end lies outside it. */
 #define LATEST_TSC (UINT64_MAX - 1)
 
-void track_choose_views(struct track *track)
+static void choose_views(struct track *track)
 {
 	struct cache *cache = track_cache(track);
 	uint32_t low, high;
@@ -48,13 +48,27 @@ static void resolve(struct track *track)
 								.speculative = track->speculative });
 	if (switched)
 		report_switch(track, PTMOD_EVENT_SWITCH_IN);
-	track_choose_views(track);
+	choose_views(track);
+}
+
+static bool view_holds(const struct cache *cache, uint32_t index)
+{
+	return cache->tsc >= cache->views.at[index].from && cache->tsc < cache->views.at[index].until;
+}
+
+void track_regain_cache(struct track *track)
+{
+	struct cache *cache = track_cache(track);
+
+	cache->tsc = track->sink.tsc;
+	if (!view_holds(cache, track->views[0]) || !view_holds(cache, track->views[1]))
+		choose_views(track);
 }
 
 void track_attach(struct track *track, struct worker *worker, struct chunk *chunk)
 {
 	sink_attach(&track->sink, worker, chunk);
-	track_choose_views(track);
+	choose_views(track);
 }
 
 void track_start(struct track *track, uint32_t stream, int32_t cpu, const struct trace_span *span)

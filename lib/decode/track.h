@@ -31,7 +31,7 @@ struct track {
 void track_attach(struct track *track, struct worker *worker, struct chunk *chunk);
 
 /* Due when the cache has been used at another time than the track's. */
-void track_choose_views(struct track *track);
+void track_regain_cache(struct track *track);
 
 /* Forgets all that the trace has said so far. */
 void track_start(struct track *track, uint32_t stream, int32_t cpu, const struct trace_span *span);

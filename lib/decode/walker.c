@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Following the code node by node, to the place of each item. */
-#include "decode/walker.h"
+#include "decode/sprint.h"
 
 /* How far erratum BDM64's work-around looks for the place of an abort. */
 #define BDM64_MAX_NODES 256
@@ -48,7 +48,7 @@ static void refresh_nodes(struct walker *walker)
 		stack->epoch = walker->track.epoch;
 		walker->node = 0;
 	}
-	if (unlikely(stack->top >= RETURN_STACK_ROOM - RUN_MAX_PUSHES)) {
+	if (unlikely(stack->floor > RETURN_STACK_MAX_FLOOR)) {
 		stack->top -= stack->floor;
 		memmove(stack->nodes, stack->nodes + stack->floor, stack->top * sizeof(node_id));
 		stack->floor = 0;
@@ -344,10 +344,14 @@ void walker_walk(struct walker *walker)
 		if (walker->state != WALKER_RUNNING) {
 			walker_idle(walker);
 		} else {
-			if (can_sprint(walker)) {
+			if (can_sprint(walker) && !walker->wants_sprint) {
 				refresh_nodes(walker);
+				walker->wants_sprint = walker->in_relay && !walker->track.sink.muted;
+				if (walker->wants_sprint)
+					return;
 				sprint(walker);
 			}
+			walker->wants_sprint = false;
 			step(walker);
 		}
 		if (walker->single_step || walker_must_pause(walker))

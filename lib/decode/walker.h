@@ -3,8 +3,8 @@
  * The fast engine. The walker follows a segment one node at a time and knows every packet and
  * erratum; wherever the packets are plain branches, it lets sprint() take whole runs instead.
  *
- * It is made of three files: walker.c finds the place of each item in the code, effects.c does
- * what an item means once its place is reached, and sprint.c is the hot loop.
+ * walker.c finds the place of each item in the code, and effects.c does what an item means once
+ * its place is reached.
  */
 #ifndef PTMOD_DECODE_WALKER_H
 #define PTMOD_DECODE_WALKER_H
@@ -13,13 +13,14 @@
 
 /* The CPU compresses a return only to one of this many newest calls. */
 #define RETURN_STACK_DEPTH 64
-#define RETURN_STACK_ROOM 256
+#define RETURN_STACK_MAX_FLOOR 128
 
-/* The entries in use are [floor, top). They move down when the top nears the end. */
+/* The entries in use are [floor, top). They move down when the floor gets too high. */
 struct return_stack {
 	int top, floor;
 	uint32_t epoch; /* of the views that its nodes belong to */
-	node_id nodes[RETURN_STACK_ROOM + RUN_MAX_PUSHES];
+	node_id below; /* a relay reads under an empty stack, and ignores what it gets */
+	node_id nodes[RETURN_STACK_MAX_FLOOR + RETURN_STACK_DEPTH + 2 * (RUN_MAX_PUSHES + 1)];
 };
 
 /* Brent's cycle search, for code that loops for ever without needing a packet. */
@@ -59,6 +60,8 @@ struct walker {
 	struct items items;
 	const struct ptmod_cpu *cpu;
 	bool single_step; /* return after every node or event */
+	bool in_relay; /* return instead of sprinting, with @wants_sprint set */
+	bool wants_sprint;
 
 	uint8_t state; /* enum walker_state */
 	uint64_t ip;
@@ -129,8 +132,5 @@ void walker_lose_code(struct walker *walker, uint32_t mapping);
 
 /* Deals with the next item in any state but WALKER_RUNNING. */
 void walker_idle(struct walker *walker);
-
-/* Takes runs for as long as it can. It needs a node, and neither bits nor an item in hand. */
-void sprint(struct walker *walker);
 
 #endif

@@ -61,8 +61,9 @@ int worker_init(struct worker *worker, struct image *image, uint64_t ceiling, bo
 	struct block_store *store = for_flow ? block_store_new() : NULL;
 
 	*worker = (struct worker){ .ceiling = ceiling, .generation = image_generation(image) };
-	if (runs_init(&worker->runs, &worker->cache, store) || (for_flow && !store) ||
-	    cache_init(&worker->cache, image)) {
+	worker->runs.store = store;
+	if ((for_flow && !store) || cache_init(&worker->cache, image) ||
+	    runs_init(&worker->runs, &worker->cache, store)) {
 		worker_fini(worker);
 		return -ENOMEM;
 	}

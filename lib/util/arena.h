@@ -16,6 +16,11 @@ struct arena {
 /* Grows to at least @size bytes. The contents stay, but may move. Returns 0 or -ENOMEM. */
 int arena_grow(struct arena *arena, size_t size);
 
+static inline int arena_reserve(struct arena *arena, size_t size)
+{
+	return likely(size <= arena->size) ? 0 : arena_grow(arena, size);
+}
+
 void arena_free(struct arena *arena);
 
 #endif

@@ -12,6 +12,7 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define fallthrough __attribute__((__fallthrough__))
+#define always_inline inline __attribute__((__always_inline__))
 #define noinline __attribute__((__noinline__))
 #define __printf(string, first) __attribute__((__format__(printf, string, first)))
 
