@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/cache.h"
 
-#define FIRST_SLOTS 4096u
+#define FIRST_SLOTS 8192u
+#define STRETCH_SHIFT 8
 #define MAX_NODES (1u << (32 - NODE_ID_SHIFT))
 
 /* Time mostly moves on, so a view that is not among the newest is seldom wanted again. */
@@ -13,16 +14,17 @@ static node_id fail(struct cache *cache)
 	return 0;
 }
 
-static node_id add_node(struct cache *cache, const struct node *node)
+static inline node_id add_node(struct cache *cache, const struct node *node)
 {
-	size_t size = (cache->nr_nodes + 1ul) * sizeof(*node);
+	size_t nr_nodes = cache->nr_nodes + 1ul;
 	node_id id = cache->nr_nodes << NODE_ID_SHIFT;
 
-	if (unlikely(size > cache->nodes.size) &&
-	    (cache->nr_nodes == MAX_NODES || arena_grow(&cache->nodes, size)))
+	if (nr_nodes > MAX_NODES || arena_reserve(&cache->nodes, nr_nodes * sizeof(*node)) ||
+	    arena_reserve(&cache->links, nr_nodes * sizeof(struct links)))
 		return fail(cache);
 	cache->nr_nodes++;
 	*cache_node(cache, id) = *node;
+	cache_links(cache, id)->to[0] = node->kind;
 	return id;
 }
 
@@ -58,12 +60,13 @@ void cache_fini(struct cache *cache)
 	map_free(&cache->newest_views);
 	vec_free(&cache->views);
 	arena_free(&cache->slots);
+	arena_free(&cache->links);
 	arena_free(&cache->nodes);
 }
 
 size_t cache_bytes(const struct cache *cache)
 {
-	return cache->nr_nodes * sizeof(struct node) + cache->slots.size +
+	return cache->nr_nodes * (sizeof(struct node) + sizeof(struct links)) + cache->slots.size +
 	       cache->views.cap * sizeof(struct view) +
 	       (cache->fragments.cap + cache->newest_views.cap) * sizeof(struct map_slot) +
 	       cache->stitched.len * INSN_READ_AHEAD;
@@ -88,14 +91,22 @@ uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
 	return *newest;
 }
 
-static struct node_slot *probe(struct node_slot *slots, uint32_t mask, uint32_t view, uint64_t ip)
+/*
+ * Places in one stretch of code get slots close together, as they are looked up close together.
+ * The lowest bits of the address come last: they seldom tell two nodes apart.
+ */
+static uint32_t hash_place(uint32_t view, uint64_t ip)
 {
-	for (uint32_t i = cache_hash(view, ip);; i++) {
-		struct node_slot *slot = &slots[i & mask];
+	uint32_t stretch = ((ip >> STRETCH_SHIFT) + ((uint64_t)view << 20)) * 0x9e3779b97f4a7c15ull >> 32;
 
-		if (!slot->node || (slot->ip == ip && slot->view == view))
-			return slot;
-	}
+	return stretch + (ip % (1u << STRETCH_SHIFT) >> 2) + (ip << 30);
+}
+
+static struct node_slot *free_slot(struct node_slot *slots, uint32_t mask, uint32_t hash)
+{
+	while (slots[hash & mask].node)
+		hash++;
+	return &slots[hash & mask];
 }
 
 static int grow_slots(struct cache *cache)
@@ -105,12 +116,12 @@ static int grow_slots(struct cache *cache)
 	struct arena slots = { 0 };
 	uint32_t mask;
 
-	if (arena_grow(&slots, 4 * nr_old * sizeof(*old)))
+	if (arena_grow(&slots, 2 * nr_old * sizeof(*old)))
 		return -ENOMEM;
 	mask = slots.size / sizeof(*old) - 1;
 	for (size_t i = 0; i < nr_old; i++) {
 		if (old[i].node)
-			*probe(slots.at, mask, old[i].view, old[i].ip) = old[i];
+			*free_slot(slots.at, mask, old[i].hash) = old[i];
 	}
 	arena_free(&cache->slots);
 	cache->slots = slots;
@@ -120,19 +131,22 @@ static int grow_slots(struct cache *cache)
 
 node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip)
 {
-	struct node_slot *slot = probe(cache->slots.at, cache->slot_mask, view, ip);
-	node_id id;
+	uint32_t hash = hash_place(view, ip);
+	struct node_slot *slot;
 
-	if (slot->node)
-		return slot->node;
-	if (unlikely(cache->nr_nodes > cache->slot_mask / 2)) {
-		if (grow_slots(cache))
-			return fail(cache);
-		slot = probe(cache->slots.at, cache->slot_mask, view, ip);
+	if (unlikely(cache->nr_nodes > cache->slot_mask / 2) && grow_slots(cache))
+		return fail(cache);
+	for (uint32_t i = hash;; i++) {
+		slot = (struct node_slot *)cache->slots.at + (i & cache->slot_mask);
+		if (!slot->node)
+			break;
+		if (slot->hash == hash && cache_node(cache, slot->node)->ip == ip &&
+		    cache_node(cache, slot->node)->view == view)
+			return slot->node;
 	}
-	id = add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
-	*slot = (struct node_slot){ .ip = ip, .view = view, .node = id };
-	return id;
+	slot->hash = hash;
+	slot->node = add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
+	return slot->node;
 }
 
 node_id cache_link(struct cache *cache, node_id id, enum outcome outcome)
@@ -140,7 +154,7 @@ node_id cache_link(struct cache *cache, node_id id, enum outcome outcome)
 	const struct node *node = cache_node(cache, id);
 	node_id next = cache_find(cache, node->view, outcome ? node_target(node) : node_end(node));
 
-	cache_node(cache, id)->next[outcome] = next;
+	cache_links(cache, id)->to[outcome] |= next;
 	return next;
 }
 
@@ -219,9 +233,8 @@ static noinline struct insn decode_near_end(const uint8_t *code, size_t size, un
 	return insn;
 }
 
-void cache_decode(struct cache *cache, node_id id)
+static inline void decode_node(struct cache *cache, struct node *node)
 {
-	struct node *node = cache_node(cache, id);
 	const struct image_code *range = cache_range(cache, node->view, node->ip);
 	uint64_t size = min_u64(range->last - node->ip, UINT32_MAX) + 1;
 	struct node made = *node;
@@ -250,6 +263,12 @@ void cache_decode(struct cache *cache, node_id id)
 	*node = made;
 	if (unlikely(!made.nr_insns))
 		decode_across(cache, node);
+}
+
+void cache_decode(struct cache *cache, node_id id)
+{
+	decode_node(cache, cache_node(cache, id));
+	cache_links(cache, id)->to[0] = cache_node(cache, id)->kind;
 }
 
 node_id cache_fragment(struct cache *cache, const struct node *shape)

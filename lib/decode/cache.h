@@ -25,7 +25,7 @@ typedef uint32_t node_id;
 #define NODE_MAX_INSNS 16
 #define NODE_LENGTH_BITS 4
 
-/* How a node was left. The first two are also TNT bits, and index node.next. */
+/* How a node was left. The first two are also TNT bits, and index links.to. */
 enum outcome {
 	OUTCOME_NOT_TAKEN,
 	OUTCOME_TAKEN,
@@ -42,13 +42,22 @@ struct node {
 		};
 		const struct ptmod_block *blocks; /* by outcome; made when a flow first asks */
 	};
-	node_id next[2]; /* the nodes behind it and at its target; 0 until asked for */
 	int32_t displacement;
 	uint32_t view, mapping;
 	uint8_t nr_insns, nr_bytes;
 	uint8_t kind; /* of the last instruction */
 	uint8_t mode;
 };
+
+/*
+ * The nodes behind a node and at its target; 0 until asked for. The low bits of the first repeat
+ * its kind. So a walk reads nothing else, and that stays in the CPU's cache.
+ */
+struct links {
+	node_id to[2];
+};
+
+#define NODE_ID_SPARE ((1u << NODE_ID_SHIFT) - 1)
 
 #define VIEW_RANGES 4
 
@@ -61,8 +70,7 @@ struct view {
 };
 
 struct node_slot {
-	uint64_t ip;
-	uint32_t view;
+	uint32_t hash;
 	node_id node;
 };
 
@@ -72,7 +80,7 @@ struct cache {
 	uint32_t narrowings; /* changes when the time of a view does */
 	bool failed;
 
-	struct arena nodes;
+	struct arena nodes, links;
 	uint32_t nr_nodes;
 	struct arena slots; /* nodes by view and address */
 	uint32_t slot_mask;
@@ -95,9 +103,9 @@ static inline struct node *cache_node(const struct cache *cache, node_id id)
 	return (struct node *)cache->nodes.at + (id >> NODE_ID_SHIFT);
 }
 
-static inline uint32_t cache_hash(uint32_t view, uint64_t ip)
+static inline struct links *cache_links(const struct cache *cache, node_id id)
 {
-	return (ip + ((uint64_t)view << 20)) * 0x9e3779b97f4a7c15ull >> 36;
+	return (struct links *)cache->links.at + (id >> NODE_ID_SHIFT);
 }
 
 /* The node at @ip, perhaps new and not yet decoded. Like all below, it may move the nodes. */
@@ -106,23 +114,29 @@ node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip);
 void cache_decode(struct cache *cache, node_id id);
 node_id cache_link(struct cache *cache, node_id id, enum outcome outcome);
 
+static inline enum insn_kind cache_kind(struct cache *cache, node_id id)
+{
+	if (unlikely((cache_links(cache, id)->to[0] & NODE_ID_SPARE) == INSN_UNDECODED))
+		cache_decode(cache, id);
+	return cache_links(cache, id)->to[0] & NODE_ID_SPARE;
+}
+
 static inline struct node *cache_decoded(struct cache *cache, node_id id)
 {
-	if (unlikely(cache_node(cache, id)->kind == INSN_UNDECODED))
-		cache_decode(cache, id);
+	cache_kind(cache, id);
 	return cache_node(cache, id);
 }
 
 /* The node behind @id, or at its direct target. */
 static inline node_id cache_next(struct cache *cache, node_id id, enum outcome outcome)
 {
-	node_id next = cache_node(cache, id)->next[outcome];
+	node_id next = cache_links(cache, id)->to[outcome] & ~NODE_ID_SPARE;
 
 	return likely(next) ? next : cache_link(cache, id, outcome);
 }
 
 /*
- * A node that stands for just the instructions in @shape, which gives all but the links and the
+ * A node that stands for just the instructions in @shape, which gives all but the
  * counts. Flow that stops between two branches is counted on these; nothing leads to them.
  */
 node_id cache_fragment(struct cache *cache, const struct node *shape);

@@ -64,7 +64,7 @@ static uint64_t probe(const struct plan *plan, const struct trace_span *span, ui
 	uint64_t start = index * PIECE_SIZE, tsc = 0;
 	struct trace_buffer buffer = { 0 };
 
-	for (uint64_t size = SHORT_PROBE_SIZE; !tsc && size <= PIECE_SIZE; size *= 4) {
+	for (uint64_t size = SHORT_PROBE_SIZE; !tsc && size <= PIECE_SIZE; size *= 2) {
 		uint64_t part = min_u64(size, span->size - start);
 		const uint8_t *bytes;
 

@@ -10,7 +10,7 @@
 
 #include "recording/trace.h"
 
-#define PIECE_SIZE ((uint64_t)128 << 10)
+#define PIECE_SIZE ((uint64_t)64 << 10)
 
 /* The segments of some spans whose PSBs lie in [@from, @to). */
 struct piece {

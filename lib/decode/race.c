@@ -54,6 +54,13 @@ static always_inline avx2 lanes shift_left(lanes value, unsigned int bits)
 	return (lanes)((unsigned_lanes)value << bits);
 }
 
+static always_inline avx2 lanes spread_low_byte(lanes value)
+{
+	const lanes from = { 0, 0x04040404, 0x08080808, 0x0c0c0c0c, 0, 0x04040404, 0x08080808, 0x0c0c0c0c };
+
+	return (lanes)_mm256_shuffle_epi8((__m256i)value, (__m256i)from);
+}
+
 /* Scalar loads of what was just stored as a vector are cheaper than taking the vector apart. */
 static always_inline void through_memory(void)
 {
@@ -97,7 +104,7 @@ static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
 	high = choose(whole, shift_right(shift_left(back, 8), 16), high);
 	LANES(squad->last_low) = low;
 	LANES(squad->last_high) = high;
-	low &= tip;
+	low = (low & tip) | ((front == spread_low_byte(front)) & tnt & TAG_REPEATED);
 	high &= tip;
 
 	/* A lane with no routine packet gets a key without bits, which no run has. */
@@ -171,6 +178,7 @@ static always_inline avx2 unsigned int take(struct squad *squad, const char *tab
 	lanes next = choose(is_second, second.next, first.next);
 	lanes depth = LANES(squad->depth) + (word >> 24);
 	lanes fits = (is_aimed_at(squad, &first) | is_second) & (depth < SAFE_STACK_DEPTH + 1) & ~depth;
+	lanes repeated = shift_left(word, 8) >> 31;
 	lanes popped =
 		(lanes)_mm256_blend_epi32(load_four_returns(squad, 0), load_four_returns(squad, 4), 0xf0);
 
@@ -180,9 +188,9 @@ static always_inline avx2 unsigned int take(struct squad *squad, const char *tab
 	/* Only the sign of @fits counts. */
 	next |= popped & (next == 0);
 	LANES(squad->node) = choose(fits, next, LANES(squad->node));
-	LANES(squad->bits) = choose(fits, shift_right(word, 16) & 0xff, LANES(squad->bits));
+	LANES(squad->bits) = choose(fits, shift_right(word, 16) & NODE_ID_SPARE, LANES(squad->bits));
 	LANES(squad->depth) = choose(fits, depth, LANES(squad->depth));
-	LANES(squad->at) += LANES(squad->size) & (fits >> 31);
+	LANES(squad->at) += (LANES(squad->size) + (repeated & (TNT_REPEATS - 1))) & (fits >> 31);
 	return _mm256_movemask_ps((__m256)fits) ^ ((1 << SQUAD_LANES) - 1);
 }
 
@@ -212,7 +220,7 @@ avx2 unsigned int race_run(struct race *race, const struct runs *runs)
 	do {
 		struct squad *last = &race->squads[turn];
 
-		turn = turn + 1 < NR_SQUADS ? turn + 1 : 0;
+		turn = turn + 1 < race->nr_squads ? turn + 1 : 0;
 		if (unlikely(race->nr_rounds == RACE_MAX_ROUNDS))
 			race_count(race, runs);
 		/* No stage needs the one just before it, so the CPU can overlap them. */

@@ -115,7 +115,7 @@ static void take_back(struct reference *ref, struct cache *cache)
 		struct node *node = cache_node(cache, *entry);
 
 		node->count--;
-		node->taken -= (*entry & ((1u << NODE_ID_SHIFT) - 1)) == OUTCOME_TAKEN;
+		node->taken -= (*entry & NODE_ID_SPARE) == OUTCOME_TAKEN;
 	}
 }
 

@@ -8,6 +8,7 @@
 struct relay {
 	struct race race;
 	struct sprinter sprinters[RELAY_LANES]; /* with no walker in an idle lane */
+	unsigned int feeds[RELAY_LANES]; /* what each lane is called by the feed */
 	unsigned int nr_busy;
 	node_id idle_stack[1 + RUN_MAX_PUSHES + 1];
 	struct worker *worker;
@@ -64,7 +65,7 @@ static void start_lane(struct relay *relay, unsigned int index)
 {
 	struct walker *walker;
 
-	while ((walker = relay->feed(relay->arg, index))) {
+	while ((walker = relay->feed(relay->arg, relay->feeds[index]))) {
 		if (sprinter_start(&relay->sprinters[index], walker)) {
 			put_in_race(relay, index, &relay->sprinters[index]);
 			relay->nr_busy++;
@@ -104,7 +105,37 @@ static void start_all(struct relay *relay)
 		for (unsigned int i = 0; i < RELAY_LANES && views_hold(relay); i++)
 			start_lane(relay, i);
 	} while (!views_hold(relay));
+	relay->race.nr_squads = NR_SQUADS;
 	aim_all(relay);
+}
+
+/* Moves the busy lanes of the last squad into idle ones, so that it need not run. */
+static void disband_last_squad(struct relay *relay)
+{
+	unsigned int first = --relay->race.nr_squads * SQUAD_LANES, to = 0;
+
+	for (unsigned int from = first; from < first + SQUAD_LANES; from++) {
+		unsigned int feed = relay->feeds[from];
+
+		if (!relay->sprinters[from].walker)
+			continue;
+		while (relay->sprinters[to].walker)
+			to++;
+		relay->sprinters[to] = *take_from_race(relay, from);
+		put_in_race(relay, to, &relay->sprinters[to]);
+		let_idle(relay, from);
+		relay->feeds[from] = relay->feeds[to];
+		relay->feeds[to] = feed;
+	}
+	relay->race.turn = 0;
+	aim_all(relay);
+}
+
+static bool has_spare_squad(const struct relay *relay)
+{
+	unsigned int fewer = relay->race.nr_squads - 1;
+
+	return fewer >= 2 && relay->nr_busy <= fewer * SQUAD_LANES;
 }
 
 static void attend(struct relay *relay, unsigned int index)
@@ -127,6 +158,8 @@ void relay_run(struct worker *worker, relay_feed *feed, void *arg)
 	struct relay relay = { .worker = worker, .feed = feed, .arg = arg };
 	struct runs *runs = &worker->runs;
 
+	for (unsigned int i = 0; i < RELAY_LANES; i++)
+		relay.feeds[i] = i;
 	start_all(&relay);
 	while (relay.nr_busy >= MIN_BUSY_LANES) {
 		unsigned int stopped = race_run(&relay.race, runs);
@@ -136,6 +169,8 @@ void relay_run(struct worker *worker, relay_feed *feed, void *arg)
 			attend(&relay, relay.race.turn * SQUAD_LANES + __builtin_ctz(stopped));
 		if (unlikely(!views_hold(&relay)))
 			start_all(&relay);
+		else if (unlikely(has_spare_squad(&relay)))
+			disband_last_squad(&relay);
 		else if (unlikely(shift != runs->shift))
 			aim_all(&relay);
 	}

@@ -4,7 +4,7 @@
 #define FIRST_RUNS 2048u
 
 /* A full bucket costs a mispredicted branch, so the table stays sparse while that is cheap. */
-#define SPARSE_UP_TO_RUNS (1u << 17)
+#define SPARSE_UP_TO_RUNS (1u << 16)
 
 /* In a list of nodes, the bits below a node's number. */
 #define STEP_TAKEN 1u
@@ -95,7 +95,7 @@ static inline bool pass_node(struct cache *cache, struct walk *walk)
 {
 	struct run *run = &walk->run;
 	node_id id = run->next;
-	enum insn_kind kind = cache_decoded(cache, id)->kind;
+	enum insn_kind kind = cache_kind(cache, id);
 	bool pushes = kind == INSN_CALL || kind == INSN_INDIRECT_CALL;
 
 	/* A run that has used no bit must not end early: it could lead back to itself. */
@@ -193,7 +193,9 @@ static bool is_crowded(const struct runs *runs)
 {
 	size_t len = table_len(&runs->table);
 
-	return runs->nr_runs > len / (len <= SPARSE_UP_TO_RUNS ? 4 : 2);
+	if (len <= SPARSE_UP_TO_RUNS)
+		return runs->nr_runs > len / 4;
+	return runs->nr_runs > len / 4 * 3;
 }
 
 /* All slots from @bucket to @slot are in use, so the runs that this moves on can still be found. */
@@ -232,19 +234,49 @@ static struct run *store_run(struct runs *runs, struct walk *walk)
 			    walk->run);
 }
 
+static void start_walk(struct walk *walk, uint32_t key, uint64_t tag)
+{
+	walk->run = (struct run){ .key = key,
+				  .tag_low = tag,
+				  .tag_high = tag >> 32,
+				  .rest = key & NODE_ID_SPARE,
+				  .next = key & ~NODE_ID_SPARE };
+	walk->target = tag_to_ip(tag);
+	walk->nr_steps = 0;
+	walk->lead = 0;
+}
+
+static void walk_packet(struct cache *cache, struct walk *walk)
+{
+	while (pass_node(cache, walk))
+		;
+}
+
+static bool walk_repeats(struct cache *cache, struct walk *walk)
+{
+	struct run *run = &walk->run;
+
+	for (int i = 0; i < TNT_REPEATS; i++) {
+		run->rest = run->key & NODE_ID_SPARE;
+		walk_packet(cache, walk);
+		if (run->rest != NO_BITS || run->growth < 0 || run->growth >= RUN_DEFERS)
+			return false;
+	}
+	run->rest |= REST_REPEATED;
+	return true;
+}
+
 struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
 {
-	uint32_t bits = key & ((1u << NODE_ID_SHIFT) - 1);
 	struct walk walk;
 
-	walk.run = (struct run){
-		.key = key, .tag_low = tag, .tag_high = tag >> 32, .rest = bits, .next = key - bits
-	};
-	walk.target = tag_to_ip(tag);
-	walk.nr_steps = 0;
-	walk.lead = 0;
-	while (pass_node(runs->cache, &walk))
-		;
+	if (unlikely(tag == TAG_REPEATED && (key & NODE_ID_SPARE) != NO_BITS)) {
+		start_walk(&walk, key, tag);
+		if (walk_repeats(runs->cache, &walk))
+			return store_run(runs, &walk);
+	}
+	start_walk(&walk, key, tag);
+	walk_packet(runs->cache, &walk);
 	return store_run(runs, &walk);
 }
 

@@ -12,7 +12,7 @@
 #include "decode/blocks.h"
 
 #define NO_BITS 1u
-#define RUN_MAX_NODES 32
+#define RUN_MAX_NODES 64
 #define RUN_MAX_PUSHES 3
 
 /* A TIP's address is held as a tag, its low 48 bits. Only those that repeat bit 47 have one. */
@@ -29,6 +29,14 @@ static inline bool ip_has_tag(uint64_t ip)
 	return tag_to_ip(ip) == ip;
 }
 
+/*
+ * A tight loop sends one TNT over and over. A TNT that comes this many times in a row has this tag,
+ * and its run takes them all if it can.
+ */
+#define TNT_REPEATS 4
+#define TAG_REPEATED 1u
+#define REST_REPEATED 0x80u /* in run.rest: it does */
+
 /* Values of run.growth that no stack can take, so that one check finds these runs too. */
 enum {
 	RUN_DEFERS = 100, /* plus its growth: it meets an indirect branch with bits left */
@@ -43,7 +51,7 @@ struct run_tail {
 /* A race loads each half of this whole. */
 struct run {
 	uint32_t key; /* node | bits; a TIP has NO_BITS */
-	uint32_t tag_low; /* the tag is 0 for a TNT */
+	uint32_t tag_low; /* a TNT has 0 or TAG_REPEATED */
 	uint16_t tag_high;
 	uint8_t rest; /* the bits that it leaves */
 	int8_t growth; /* of the return stack */

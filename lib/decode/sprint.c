@@ -113,6 +113,14 @@ static always_inline void take_run(struct sprinter *s, const struct runs *runs,
 	memcpy(s->floor + s->depth, &run->tail, sizeof(run->tail));
 }
 
+/* @after is past its packet, and the stack is as it leaves it. */
+static always_inline void leave_run(struct sprinter *s, const struct run *run, const uint8_t *after)
+{
+	s->node = run->next ?: s->floor[s->depth];
+	s->bits = run->rest & ~REST_REPEATED;
+	s->at = after + (run->rest & REST_REPEATED ? TNT_REPEATS - 1 : 0);
+}
+
 /* Drops the calls that @run pushes off the stack, and keeps room above it. */
 static void drop_oldest_calls(struct sprinter *s, const struct run *run)
 {
@@ -150,9 +158,7 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	take_run(s, &track->sink.worker->runs, run, kind);
 	s->depth += run->growth - defers * RUN_DEFERS;
 	s->depth += s->depth < 0;
-	s->node = run->next ?: s->floor[s->depth];
-	s->bits = run->rest;
-	s->at = after + tip_size;
+	leave_run(s, run, after + tip_size);
 	if (defers) {
 		s->last_tag = tag;
 		s->node = cache_find(track_cache(track), track_view(track, tag_to_ip(tag)), tag_to_ip(tag));
@@ -177,6 +183,7 @@ static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
 			return false;
 		if (likely(packet_is_tnt_8(*after))) {
 			bits = *after >> 1;
+			tag = load_le(after, TNT_REPEATS) == *after * 0x01010101u ? TAG_REPEATED : 0;
 		} else {
 			size = read_tip(s, after, &tag);
 			if (!size)
@@ -199,9 +206,7 @@ static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
 
 	take_run(s, runs, run, kind);
 	s->depth += run->growth;
-	s->node = run->next ?: s->floor[s->depth];
-	s->bits = run->rest;
-	s->at = after;
+	leave_run(s, run, after);
 	return true;
 }
 
