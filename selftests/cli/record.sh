@@ -8,7 +8,7 @@ subject=$workloads/subject
 # record ARG...: records into $trace, and ends the test if that fails. Sets $status.
 record() {
 	rm -f "$trace"
-	run ptdump record --no-compress -o "$trace" "$@"
+	run ptdump record --no-compress --ring-size 1M -o "$trace" "$@"
 	[ -s "$trace" ] || { diag_file "$tmp/err"; bail_out "no recording from: $*"; }
 }
 
@@ -28,11 +28,6 @@ total() {
 		sed -n "s/.*\"$total_key\": *\([0-9][0-9]*\).*/\1/p" | head -n 1
 }
 
-# address FUNCTION FILE: its address in the file, in hex.
-address() {
-	nm "$2" | awk -v name="$1" '$3 == name { print $1 }'
-}
-
 # calls_of FUNCTION [OPTION...]: how often the trace enters it.
 calls_of() {
 	calls_name=$1
@@ -49,7 +44,7 @@ was_called() {
 
 # functions: the names of all that ran, sorted, on one line.
 functions() {
-	ptdump top --csv "$trace" | awk -F, '
+	ptdump top --self --csv "$trace" | awk -F, '
 		NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i; next }
 		{ print $column["function"] }' | sort -u | paste -s -d ' '
 }
@@ -81,8 +76,8 @@ equals_log() {
 start_recorder() {
 	rm -f "$trace" "$tmp/ready"
 	mkfifo "$tmp/ready"
-	ptdump record --no-compress -o "$trace" --ready-fd 9 "$@" 9>"$tmp/ready" 2>"$tmp/err" \
-		3>&- 4<&- &
+	ptdump record --no-compress --ring-size 1M -o "$trace" --ready-fd 9 "$@" \
+		9>"$tmp/ready" 2>"$tmp/err" 3>&- 4<&- &
 	recorder=$!
 	read -r _ <"$tmp/ready" || { diag_file "$tmp/err"; bail_out "the recorder did not start"; }
 }

@@ -39,12 +39,12 @@ like "a trigger that never fires is reported" "$(cat "$tmp/err")" 'no trigger fi
 
 record --ring-size 16K --trigger enter:marked -- "$subject" calls 3
 is "each entry of a function is a trigger" "$(snapshots)" "enter marked,enter marked,enter marked"
-is "and nothing after the last is kept" "$(calls_of marked) $(calls_of finale) $(total gaps)" "2 0 0"
+is "and nothing after the last is kept" "$(calls_of churn) $(calls_of finale) $(total gaps)" "3 0 0"
 
 record --trigger enter:marked --snapshots 2 -- "$subject" calls 5
 is "--snapshots ends the recording, not the command" "$status $(calls_of churn)" "0 2"
 
-record --trigger slow:request:300ms -- "$subject" requests 20
+record --trigger slow:request:1s -- "$subject" requests 20
 like "one slow call in 40 is a trigger" "$(snapshots)" '^slow request \([0-9.]+ ms\)$'
 is "the snapshot ends with that call" "$(calls_of request)" 21
 

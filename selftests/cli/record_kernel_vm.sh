@@ -15,14 +15,14 @@ echo __x64_sys_getpid >"$tracing/set_ftrace_filter" 2>/dev/null ||
 at_exit "echo nop >$tracing/current_tracer; echo >$tracing/set_ftrace_filter"
 
 # Each change is made from outside, and the traced process runs before, between and after.
-start_server sh -c "while echo; read -r command; do \$command || exit; done"
+start_server taskset 1 sh -c "while echo; read -r command; do \$command || exit; done"
 ask() {
 	echo "$*" >&3
 	read -r _ <&4
 }
 
 ! on_model || ptlog start
-start_recorder --kernel --lossless -p "$server"
+start_recorder --kernel --lossless --ring-size 8M -p "$server"
 ask "$workloads/subject32"
 echo 1 >/proc/sys/kernel/sched_schedstats
 echo function >"$tracing/current_tracer"
@@ -34,7 +34,14 @@ end_server
 end_recorder
 ! on_model || ptlog stop
 
-equals_log "user and kernel mode, across static keys and ftrace" 4
+# The model and the driver see a context switch at different instructions, so one CPU is compared.
+if on_model; then
+	ptlog ips >"$tmp/log"
+	ptdump insn --ips "$trace" >"$tmp/got"
+	check "user and kernel mode equal the log, across static keys and ftrace" \
+		cmp "$tmp/got" "$tmp/log"
+fi
+is "there is no gap" "$(total gaps)" 0
 ptdump top --csv "$trace" >"$tmp/top"
 like "ftrace's calls are there" "$(cat "$tmp/top")" 'function_trace_call'
 like "so is a BPF program" "$(cat "$tmp/top")" 'bpf_prog_.*ptmod_test'

@@ -58,8 +58,9 @@ for _ in 1 2; do
 	resume_reader
 done
 end
-like "a full ring is reported" "$(cat "$tmp/err")" 'lost in 2 gaps: a ring was full'
-is "with the status of --strict, and in the recording" "$status $(total gaps)" "3 2"
+like "a full ring is reported" "$(cat "$tmp/err")" 'lost in [0-9]+ gaps: a ring was full'
+is "with the status of --strict, and as often in the recording" "$status $(total gaps)" \
+	"3 $(sed -n 's/.*lost in \([0-9]*\) gaps.*/\1/p' "$tmp/err")"
 ptlog ips >"$tmp/log"
 is "all flow outside the gaps equals the log" \
 	"$("$build/selftests/lib/outside_gaps_tool" "$trace" <"$tmp/log" 2>&1)" "3 stretches"

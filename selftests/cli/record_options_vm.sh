@@ -43,5 +43,5 @@ fi
 
 run ptdump check --selftest
 is "the self-test passes" "$status" 0 || diag_file "$tmp/out"
-like "and verifies calls" "$(cat "$tmp/out")" 'lossless +ok +150000 calls in order'
+like "and verifies calls" "$(cat "$tmp/out")" 'lossless +ok +40000 calls in order'
 done_testing

@@ -25,7 +25,7 @@ ask_server
 end_recorder INT
 is "-t, with a filter in the deleted file" "$(calls_of marked) $(functions)" "1 marked"
 
-start_recorder -C 0
+start_recorder -C 0 --ring-size 16M
 ask_server
 end_recorder INT
 is "-C sees what runs on the CPU" "$(calls_of marked) $(total gaps --tid "$worker")" "1 0"
@@ -39,7 +39,7 @@ end_server
 end_recorder
 is "-p ends with the process" "$status" 0
 
-record -a -- "$subject" threads 100
+record -a --ring-size 16M -- "$subject" threads 100
 is "-a decodes new processes" "$(calls_of churn) $(total gaps)" "30 0"
 
 record --no-children -- sh -c "$subject calls 1; :"

@@ -7,14 +7,14 @@
 cd "$tmp" || exit 1
 echo precious >trace.ptm
 : >plain
-printf '#!/bin/sh\n' >script
-chmod +x script
+printf '#!/bin/sh\n' >local-script
+chmod +x local-script
 
 fails "nothing to record" 2 'needs a command, or one of -p' ptdump record
 fails "command not found" 1 'no-such-program: command not found; check .* PATH' \
 	ptdump record -- no-such-program
 is "in one line" "$(wc -l <"$tmp/err")" 1
-fails "a command that is here, but not in PATH" 1 'write \./script' ptdump record script
+fails "a command that is here, but not in PATH" 1 'write \./local-script' ptdump record local-script
 fails "a command that is not executable" 1 'cannot run \./plain: Permission denied' \
 	ptdump record ./plain
 fails "output in a missing folder" 1 'cannot write none/x: No such file.*-o' \

@@ -129,7 +129,7 @@ static void request(int slow)
 {
 	churn(50);
 	if (slow)
-		usleep(400000);
+		usleep(1100000);
 }
 
 static void requests(long slow_one)

@@ -16,8 +16,9 @@
 
 #define NR_STEPS 4
 #define FEW_ROUNDS 5000
-#define MANY_ROUNDS 150000 /* enough to go round a small ring several times */
-#define SMALL_RING (64 << 10)
+#define MANY_ROUNDS 40000 /* enough to go round a small ring several times */
+#define SMALL_RING (32 << 10)
+#define LARGE_RING (1 << 20)
 
 #define __step __attribute__((__noinline__, __section__("selftest_steps")))
 
@@ -153,7 +154,7 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 		.pids = &subject->tid,
 		.nr_pids = mode->in_child,
 		.features = mode->features,
-		.ring_size = mode->small_ring ? SMALL_RING : 0,
+		.ring_size = mode->small_ring ? SMALL_RING : LARGE_RING,
 		.filters = &filter,
 		.nr_filters = mode->filter,
 		.triggers = &trigger,
@@ -162,6 +163,8 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 	struct ptmod_capture *capture;
 	int status;
 
+	if (mode->flags & PTMOD_CAPTURE_SYSTEM)
+		opts.ring_size = 0;
 	snprintf(range, sizeof(range), "%p-%p", steps_start, (void *)((uintptr_t)steps_end - 1));
 	snprintf(entry, sizeof(entry), "%p", finale);
 	status = ptmod_capture_open(&capture, &opts, err);

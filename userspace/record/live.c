@@ -51,6 +51,8 @@ static void print(void *arg, const struct ptmod_live_result *result)
 		out_str(CLEAR_SCREEN);
 	if (printing->request->live == LIVE_TOP)
 		top_report(result->counts, result->nr_counts, result->totals);
+	else if (printing->request->live == LIVE_COVER)
+		cover_report(result->counts, result->nr_counts, result->totals);
 	else
 		stat_report(result->counts, result->nr_counts, result->totals);
 	out_flush();

@@ -1,0 +1,45 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# "record --live" counts exactly what a recording of the same run holds.
+# vm:
+# vm-full: --profile recent --unkind 7
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/record.sh"
+
+# like_recording NAME ARG...
+like_recording() {
+	name=$1
+	shift
+	record --live top --by ip --csv --report "$tmp/live" --stats --lossless "$@"
+	ptdump top --by ip --csv "$trace" >"$tmp/later"
+	same "$name" "$tmp/live" "$tmp/later"
+}
+
+like_recording "threads and a library, through two small buffers" --buffer-size 8K --buffers 2 \
+	--psb-period 0 --workers 3 -- \
+	sh -c "$subject threads 2000; $subject plugin 3 $workloads/libsubject.so; $subject signals 3"
+like "--stats tells of the buffers" "$(cat "$tmp/err")" '^buffers: +[1-9][0-9]+ filled; readers waited'
+like "and of each worker's share" "$(cat "$tmp/err")" '^workers: +3, with shares of( [0-9]+%){3}$'
+
+like_recording "one buffer that is smaller than the PSB period" --buffer-size 4K --buffers 1 \
+	--psb-period 4 -- "$subject" churn 30000
+like_recording "a 32-bit program" -- "$workloads/subject32"
+
+cd "$tmp" || exit 1
+rm "$trace"
+run ptdump record --ring-size 1M --live cover -- "$subject" calls 3
+line=$(grep -n 'marked();' "$top/selftests/workloads/subject.c" | head -n 1 | cut -d: -f1)
+like "cover" "$(sed -n '/^SF:.*subject.c/,/end_of_record/p' out)" "^DA:$line,3\$"
+check "and without -o, no trace is kept" test ! -e trace.ptm
+
+start_server "$subject" serve 1000
+start_recorder --live stat --json --interval 200ms -p "$server" >"$tmp/reports"
+ask_server
+check "counts appear while the program runs" await grep -q '"instructions": *[1-9]' "$tmp/reports"
+ask_server
+end_recorder INT
+end_server
+is "Ctrl-C drains everything" \
+	"$(sed -n 's/.*"instructions": *\([0-9]*\).*/\1/p' "$tmp/reports" | tail -n 1)" \
+	"$(total instructions)"
+done_testing
