@@ -128,7 +128,11 @@ static void jump(struct tracker *tracker, struct lane *lane, const struct arriva
 	}
 	if (frame_routine(top) == place->routine)
 		return;
-	if (indirect && top->resolver) {
+	if (indirect && place_is_start(place) && (place->routine->traits & TRAIT_ROOT)) {
+		/* The dynamic linker hands over to the program. */
+		stack_pop_to(tracker, lane, 0, 0);
+		stack_begin(tracker, lane, place, false);
+	} else if (indirect && top->resolver) {
 		replace_top(tracker, lane, at);
 	} else if (indirect && (top->traits & TRAIT_SWITCHES)) {
 		nonlocal_switch(tracker, lane, place);

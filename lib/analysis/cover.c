@@ -25,7 +25,6 @@ struct ptmod_cover {
 	struct ptmod_cover_opts opts;
 	VEC(struct item) items;
 	struct map files; /* from a path's pointer to its state */
-	bool any_present;
 };
 
 /* One object's part of the work. */
@@ -38,8 +37,16 @@ struct walk {
 	ZydisDecoder decoder;
 };
 
+/* A library's debug file names the compiler's headers, which are here without its own sources. */
+static bool is_system_header(const char *path)
+{
+	return !strncmp(path, "/usr/include/", 13) || !strncmp(path, "/usr/lib/", 9);
+}
+
+/* Returns whether any of the object's own sources is here, or -ENOMEM. */
 static int note_files(struct ptmod_cover *cover, const struct ptmod_object *object)
 {
+	bool any_present = false;
 	const struct ptmod_line *lines;
 	size_t count = ptmod_object_lines(object, &lines);
 
@@ -54,10 +61,10 @@ static int note_files(struct ptmod_cover *cover, const struct ptmod_object *obje
 		if (!lines[i].file || !path_matches(lines[i].file, cover->opts.source))
 			continue;
 		*state = access(lines[i].file, R_OK) ? FILE_ABSENT : FILE_PRESENT;
-		cover->any_present |= *state == FILE_PRESENT;
+		any_present |= *state == FILE_PRESENT && !is_system_header(lines[i].file);
 		cover->summary.absent_files += *state == FILE_ABSENT;
 	}
-	return 0;
+	return any_present;
 }
 
 static bool is_kept(const struct ptmod_cover *cover, const struct ptmod_line *line)
@@ -216,16 +223,23 @@ static void summarise(struct ptmod_cover *cover)
 	}
 }
 
-static int fill(struct ptmod_cover *cover, const struct hits *hits)
+static int fill(struct ptmod_cover *cover, struct hits *hits)
 {
+	bool keep_all = true;
+
 	vec_for_each(object, &hits->objects) {
-		if (object->mapping && note_files(cover, object->mapping->object))
-			return -ENOMEM;
+		int present = object->mapping ? note_files(cover, object->mapping->object) : 0;
+
+		if (present < 0)
+			return present;
+		object->chosen = present;
+		keep_all &= !present;
 	}
-	if (!cover->any_present || cover->opts.absent_sources)
+	keep_all |= cover->opts.absent_sources;
+	if (keep_all)
 		cover->summary.absent_files = 0;
 	vec_for_each(object, &hits->objects) {
-		if (object->mapping && add_object(cover, object))
+		if (object->mapping && (keep_all || object->chosen) && add_object(cover, object))
 			return -ENOMEM;
 	}
 	merge_items(cover);

@@ -11,6 +11,7 @@
 struct object_hits {
 	const struct ptmod_mapping *mapping; /* one of the object's; NULL if it did not run */
 	VEC(struct ptmod_count) counts; /* @ip is the object's own address; in that order */
+	bool chosen; /* for the user of the hits */
 };
 
 struct hits {
