@@ -172,6 +172,8 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 	int status = has_output(capture) ? open_file(capture, err) : 0;
 
 	if (!status)
+		status = exits_open(capture, err);
+	if (!status)
 		status = describe_world(capture, err);
 	if (!status)
 		status = control(capture, PTMOD_IOC_START, "start tracing", err);
@@ -307,6 +309,8 @@ int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!capture->finished) {
 		capture->finished = true;
 		capture_stop_threads(capture);
+		if (exits_close(capture, &problem))
+			monitor_fail(capture, &problem);
 		if (guest_sink_close(capture->guests, &problem))
 			monitor_fail(capture, &problem);
 		if (file_sink_close(&capture->file, &totals, &problem))

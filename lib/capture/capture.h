@@ -6,6 +6,7 @@
 #include "capture/command.h"
 #include "capture/file_sink.h"
 #include "capture/guest/guest_sink.h"
+#include "capture/kvm_events.h"
 #include "capture/output.h"
 #include "capture/place.h"
 #include "capture/plan.h"
@@ -32,6 +33,12 @@ struct marks {
 	bool at_end; /* take a snapshot when the recording ends */
 };
 
+struct exits {
+	struct kvm_events *events; /* NULL if none are collected */
+	struct kvm_store store;
+	VEC(int32_t) pids;
+};
+
 struct ptmod_capture {
 	struct ptmod_capture_opts opts;
 	struct capture_plan plan;
@@ -43,6 +50,7 @@ struct ptmod_capture {
 	struct guest_sink *guests; /* or NULL */
 	struct sinks sinks;
 	struct watch watch;
+	struct exits exits;
 	VEC(struct ring) rings;
 	uint64_t file_bytes;
 	bool begun, finished;
@@ -98,6 +106,10 @@ int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err);
 /* Passes on a PTMOD_RECORD_VM, and the VM's memory map if that is new. */
 int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct ptmod_record *record,
 		     struct ptmod_error *err);
+
+/* exits.c: without KVM, these do nothing. */
+int exits_open(struct ptmod_capture *capture, struct ptmod_error *err);
+int exits_close(struct ptmod_capture *capture, struct ptmod_error *err);
 
 /* freeze.c: saves what a trigger froze. Returns 1 if the recording is to end with that. */
 int freeze_handle(struct ptmod_capture *capture, struct ptmod_error *err);

@@ -257,7 +257,7 @@ int kvm_events_open(struct kvm_events **result, const struct kvm_events_opts *op
 
 int kvm_events_fd(const struct kvm_events *events)
 {
-	return events->epoll_fd;
+	return events ? events->epoll_fd : -1;
 }
 
 static bool is_wanted(const struct kvm_events_opts *opts, int32_t pid)

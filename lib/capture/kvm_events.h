@@ -24,7 +24,7 @@ struct kvm_events;
 int kvm_events_open(struct kvm_events **events, const struct kvm_events_opts *opts,
 		    struct ptmod_error *err);
 
-/* Readable when a ring is filling up. */
+/* Readable when a ring is filling up. NULL gives -1. */
 int kvm_events_fd(const struct kvm_events *events);
 
 /* Gives the sink one round. */

@@ -14,6 +14,7 @@ enum {
 	SLOT_COMMAND,
 	SLOT_CONTROL,
 	SLOT_HOTPLUG,
+	SLOT_EXITS,
 	SLOT_EVENTS
 };
 
@@ -171,6 +172,7 @@ static void wait_for_news(struct monitor *monitor)
 					     POLLIN, 0 };
 	fds[SLOT_CONTROL] = (struct pollfd){ capture->device.fd, POLLPRI, 0 };
 	fds[SLOT_HOTPLUG] = (struct pollfd){ capture->watch.hotplug_fd, POLLIN, 0 };
+	fds[SLOT_EXITS] = (struct pollfd){ kvm_events_fd(capture->exits.events), POLLIN, 0 };
 	vec_for_each(ring, &capture->watch.events.rings)
 		fds[count++] = (struct pollfd){ ring->fd, POLLIN, 0 };
 	poll(fds, capture->halted ? SLOT_CONTROL : count, TICK_MS);
@@ -187,6 +189,8 @@ static void serve_trace(struct monitor *monitor, bool tick)
 	    (tick && was_suspended(monitor)))
 		check(monitor, watch_renew(&capture->watch, &monitor->err));
 	check(monitor, watch_drain(&capture->watch, &monitor->err));
+	if (capture->exits.events && (tick || fds[SLOT_EXITS].revents))
+		check(monitor, kvm_events_drain(capture->exits.events, &monitor->err));
 	if (fds[SLOT_CONTROL].revents & POLLPRI) {
 		if (check(monitor, freeze_handle(capture, &monitor->err)))
 			halt(monitor, false);
