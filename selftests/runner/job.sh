@@ -8,6 +8,7 @@ KERNEL_TROUBLE='WARNING:|BUG:|Oops|general protection fault|Kernel panic|uncheck
 time_limit() {
 	limit=$(header "$1" timeout)
 	case $1 in
+	*.md) limit=900 ;;
 	*_full.sh | *_bench.sh) limit=${limit:-1200} ;;
 	*) limit=${limit:-300} ;;
 	esac
@@ -18,6 +19,7 @@ time_limit() {
 run_test() {
 	case $2 in
 	*.c) program=$PTMOD_BUILD/${2%.c} shell= ;;
+	*.md) program=$2 shell=selftests/docs/run-page ;;
 	*) program=$2 shell=sh ;;
 	esac
 	mkdir -p "$logs/${1%/*}"

@@ -14,6 +14,12 @@ find_tests() {
 	bench) kinds='_bench\.sh' ;;
 	esac
 	find selftests -type f | grep -E "($kinds)\$" | LC_ALL=C sort
+	[ "$1" = bench ] || find_pages
+}
+
+# The pages of the manual that show commands.
+find_pages() {
+	grep -lsE '^ *```(sh|console)$' README.md Documentation/*.md || :
 }
 
 # select_paths WORD...: filters standard input.
@@ -23,6 +29,9 @@ select_paths() {
 
 # places SUITE FILE: a line for each run of the test, "host" or "vm OPTIONS".
 places() {
+	case $2 in
+	*.md) echo host && return ;;
+	esac
 	found=$(
 		header "$2" vm | sed 's/^/vm /'
 		case $2 in
@@ -54,7 +63,9 @@ write_jobs() {
 			job = sprintf("host-%03d", NR)
 		else if (!(job = boot[place]))
 			job = boot[place] = sprintf("boot-%02d", place == "vm" ? 0 : ++boots)
-		name = substr($1, length("selftests/") + 1)
+		name = $1
+		if (!sub(/^selftests\//, "", name) && name !~ /\//)
+			name = "top/" name
 		if (runs[name]++)
 			name = name "." runs[name]
 		print name, $0 >>(folder "/" job)
