@@ -21,7 +21,7 @@ struct kvm_events_totals {
 struct kvm_events;
 
 /* Gives the sink the formats, and starts. -ENODEV means that kvm.ko is not loaded. */
-int kvm_events_open(struct kvm_events **events, const struct kvm_events_opts *opts,
+int kvm_events_open(struct kvm_events **result, const struct kvm_events_opts *opts,
 		    struct ptmod_error *err);
 
 /* Readable when a ring is filling up. NULL gives -1. */

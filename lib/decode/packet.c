@@ -136,7 +136,7 @@ static int parse_extended(const uint8_t *at, size_t room, struct ptmod_packet *p
 
 static int parse_ip(const uint8_t *at, size_t room, uint8_t type, struct ptmod_packet *packet)
 {
-	static const int8_t sizes[8] = { 0, 2, 4, 6, 6, -1, 8, -1 };
+	static const int sizes[8] = { 0, 2, 4, 6, 6, -1, 8, -1 };
 	int size = sizes[*at >> 5];
 
 	packet->type = type;

@@ -335,34 +335,34 @@ int ptmod_packets_next(struct ptmod_packets *packets, const struct ptmod_packet_
 	return status;
 }
 
-int ptmod_packets_open(struct ptmod_packets **result, const struct ptmod_packet_opts *given,
+int ptmod_packets_open(struct ptmod_packets **packets, const struct ptmod_packet_opts *opts,
 		       struct ptmod_error *err)
 {
-	struct ptmod_packets *packets;
-	struct ptmod_packet_opts opts;
-	int status = sized_import(&opts, sizeof(opts), given, err);
+	struct ptmod_packets *reader;
+	struct ptmod_packet_opts options;
+	int status = sized_import(&options, sizeof(options), opts, err);
 
 	if (status)
 		return status;
-	if (!opts.trace == !opts.read)
+	if (!options.trace == !options.read)
 		return error_set(err, -EINVAL, "packets need one source; set either trace or read");
-	if (opts.trace && opts.stream >= opts.trace->streams.len)
+	if (options.trace && options.stream >= options.trace->streams.len)
 		return error_set(err, -ENOENT, "there is no stream %u; the trace has %zu",
-				 opts.stream, opts.trace->streams.len);
-	packets = calloc(1, sizeof(*packets));
-	if (!packets)
+				 options.stream, options.trace->streams.len);
+	reader = calloc(1, sizeof(*reader));
+	if (!reader)
 		return error_nomem(err);
-	packets->opts = opts;
-	packets->opts.to = opts.to ?: UINT64_MAX;
-	if (opts.cpu)
-		packets->overrides = *opts.cpu;
-	packets->item.pid = -1;
-	packets->item.tid = -1;
-	if (opts.read) {
-		configure(packets, &packets->overrides);
-		start_at(packets, 0, opts.no_sync ? IN_SYNC : SEEKING_PSB);
+	reader->opts = options;
+	reader->opts.to = options.to ?: UINT64_MAX;
+	if (options.cpu)
+		reader->overrides = *options.cpu;
+	reader->item.pid = -1;
+	reader->item.tid = -1;
+	if (options.read) {
+		configure(reader, &reader->overrides);
+		start_at(reader, 0, options.no_sync ? IN_SYNC : SEEKING_PSB);
 	}
-	*result = packets;
+	*packets = reader;
 	return 0;
 }
 

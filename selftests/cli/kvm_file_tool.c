@@ -48,24 +48,12 @@ static const struct tracepoint arm64[MAX_POINTS + 1] = {
 	{ "kvm_trap_exit", { { "vcpu_id", 4 } }, "\"VCPU %u\", REC->vcpu_id" },
 };
 
-static void put_number(FILE *to, uint64_t value, size_t size)
-{
-	fwrite(&value, size, 1, to);
-}
-
-static void put_section(FILE *to, const char *name, const char *text)
-{
-	if (name)
-		fwrite(name, strlen(name) + 1, 1, to);
-	put_number(to, strlen(text), sizeof(uint64_t));
-	fputs(text, to);
-}
-
-static void put_format(FILE *to, const struct tracepoint *point, size_t id)
+static char *make_format(const struct tracepoint *point, size_t id)
 {
 	unsigned int offset = COMMON_SIZE;
-	char text[2048] = "";
-	FILE *format = fmemopen(text, sizeof(text), "w");
+	size_t size;
+	char *text;
+	FILE *format = open_memstream(&text, &size);
 
 	fprintf(format, "name: %s\nID: %zu\nformat:\n", point->name, id);
 	fputs("\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n"
@@ -79,34 +67,19 @@ static void put_format(FILE *to, const struct tracepoint *point, size_t id)
 	}
 	fprintf(format, "\nprint fmt: %s\n", point->print);
 	fclose(format);
-	put_section(to, NULL, text);
+	return text;
 }
 
 static void add_tracing_data(struct perf_builder *builder, const struct tracepoint *points,
 			     size_t count)
 {
-	static const char start[] = "\027\010Dtracing0.6\0\0\010\0\020\0";
-	size_t size;
-	char *bytes;
-	FILE *to = open_memstream(&bytes, &size);
+	char *formats[MAX_POINTS];
 
-	fwrite(start, sizeof(start), 1, to);
-	put_section(to, "header_page",
-		    "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
-		    "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
-		    "\tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n");
-	put_section(to, "header_event", "");
-	put_number(to, 0, sizeof(uint32_t)); /* ftrace's own events */
-	put_number(to, 1, sizeof(uint32_t));
-	fwrite("kvm", sizeof("kvm"), 1, to);
-	put_number(to, count, sizeof(uint32_t));
 	for (size_t i = 0; i < count; i++)
-		put_format(to, &points[i], FIRST_ID + i);
-	put_number(to, 0, sizeof(uint64_t)); /* kallsyms and printk formats */
-	put_number(to, 0, sizeof(uint64_t)); /* command lines */
-	fclose(to);
-	builder_feature(builder, PERF_FEATURE_TRACING_DATA, bytes, size);
-	free(bytes);
+		formats[i] = make_format(&points[i], FIRST_ID + i);
+	builder_tracing_data(builder, "kvm", (const char *const *)formats, count);
+	for (size_t i = 0; i < count; i++)
+		free(formats[i]);
 }
 
 static void add_sample(struct perf_builder *builder, const struct tracepoint *points, char *line)
@@ -176,7 +149,8 @@ int main(int argc, char **argv)
 	add_tracing_data(&builder, points, count);
 	builder_text_feature(&builder, PERF_FEATURE_ARCH, arm ? "aarch64" : "x86_64");
 	builder_text_feature(&builder, PERF_FEATURE_CPUID,
-			     strcmp(argv[1], "svm") ? "GenuineIntel,6,85,4" : "AuthenticAMD,23,1,2");
+			     strcmp(argv[1], "svm") ? "GenuineIntel,6,85,4" :
+						      "AuthenticAMD,23,1,2");
 	builder_begin(&builder, argv[2], events, count);
 	while (fgets(line, sizeof(line), stdin))
 		add_line(&builder, points, line);

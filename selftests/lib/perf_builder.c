@@ -9,6 +9,7 @@
 
 #define ATTR_SIZE PERF_ATTR_SIZE_VER5
 #define MAX_BODY 4096
+#define MAX_COMPRESSED 60000
 /* So small that the records inside are split. */
 #define COMPRESSED_PART 24
 
@@ -57,6 +58,46 @@ void builder_text_feature(struct perf_builder *builder, enum perf_feature featur
 
 	snprintf(string.text, sizeof(string.text), "%s", text);
 	builder_feature(builder, feature, &string, sizeof(string));
+}
+
+static void put_number(FILE *to, uint64_t value, size_t size)
+{
+	fwrite(&value, size, 1, to);
+}
+
+static void put_section(FILE *to, const char *name, const char *text)
+{
+	if (name)
+		fwrite(name, strlen(name) + 1, 1, to);
+	put_number(to, strlen(text), sizeof(uint64_t));
+	fputs(text, to);
+}
+
+void builder_tracing_data(struct perf_builder *builder, const char *system,
+			  const char *const *formats, size_t nr_formats)
+{
+	static const char start[] = "\027\010Dtracing0.6\0\0\010\0\020\0";
+	size_t size;
+	char *bytes;
+	FILE *to = open_memstream(&bytes, &size);
+
+	fwrite(start, sizeof(start), 1, to);
+	put_section(to, "header_page",
+		    "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+		    "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
+		    "\tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n");
+	put_section(to, "header_event", "");
+	put_number(to, 0, sizeof(uint32_t)); /* ftrace's own events */
+	put_number(to, 1, sizeof(uint32_t));
+	fwrite(system, strlen(system) + 1, 1, to);
+	put_number(to, nr_formats, sizeof(uint32_t));
+	for (size_t i = 0; i < nr_formats; i++)
+		put_section(to, NULL, formats[i]);
+	put_number(to, 0, sizeof(uint64_t)); /* kallsyms and printk formats */
+	put_number(to, 0, sizeof(uint64_t)); /* command lines */
+	fclose(to);
+	builder_feature(builder, PERF_FEATURE_TRACING_DATA, bytes, size);
+	free(bytes);
 }
 
 static void put_attr(struct perf_builder *builder, struct perf_event_attr attr)
@@ -122,33 +163,49 @@ void builder_begin(struct perf_builder *builder, const char *path,
 	for (uint64_t id = 1; id <= nr_events; id++)
 		put(builder, &id, sizeof(id));
 	for (size_t i = 0; i < nr_events; i++) {
-		struct perf_section ids = { sizeof(*header) + i * sizeof(uint64_t), sizeof(uint64_t) };
+		struct perf_section ids = { sizeof(*header) + i * sizeof(uint64_t),
+					    sizeof(uint64_t) };
 
 		put_attr(builder, events[i]);
 		put(builder, &ids, sizeof(ids));
 	}
 }
 
-static void put_compressed(struct perf_builder *builder, const uint8_t *bytes, size_t size)
+static void compress(struct perf_builder *builder, const void *bytes, size_t size,
+		     ZSTD_EndDirective end)
 {
-	uint8_t packed[2 * COMPRESSED_PART + 64];
+	static uint8_t packed[MAX_COMPRESSED];
+	ZSTD_inBuffer in = { bytes, size, 0 };
+	size_t left;
 
-	for (size_t done = 0; done < size; done += COMPRESSED_PART) {
-		ZSTD_inBuffer in = { bytes + done,
-				     size - done < COMPRESSED_PART ? size - done : COMPRESSED_PART, 0 };
+	do {
 		ZSTD_outBuffer out = { packed, sizeof(packed), 0 };
 
-		if (ZSTD_compressStream2(builder->zstd, &out, &in, ZSTD_e_flush))
+		left = ZSTD_compressStream2(builder->zstd, &out, &in, end);
+		if (ZSTD_isError(left))
 			errx(1, "cannot compress");
-		if (builder->compression == PERF_TOOL_COMPRESSED) {
+		if (out.pos && builder->compression == PERF_TOOL_COMPRESSED) {
 			put_header(builder, PERF_TOOL_COMPRESSED, out.pos);
 			put(builder, packed, out.pos);
-		} else {
-			put_header(builder, PERF_TOOL_COMPRESSED2, sizeof(out.pos) + aligned(out.pos));
+		} else if (out.pos) {
+			put_header(builder, PERF_TOOL_COMPRESSED2,
+				   sizeof(out.pos) + aligned(out.pos));
 			put(builder, &out.pos, sizeof(out.pos));
 			put_padded(builder, packed, out.pos);
 		}
+	} while (in.pos < size || (end == ZSTD_e_flush && left));
+}
+
+static void put_compressed(struct perf_builder *builder, const uint8_t *bytes, size_t size)
+{
+	if (builder->in_bulk) {
+		compress(builder, bytes, size, ZSTD_e_continue);
+		return;
 	}
+	for (size_t done = 0; done < size; done += COMPRESSED_PART)
+		compress(builder, bytes + done,
+			 size - done < COMPRESSED_PART ? size - done : COMPRESSED_PART,
+			 ZSTD_e_flush);
 }
 
 void builder_record(struct perf_builder *builder, uint32_t type, uint16_t misc, const void *body,
@@ -216,6 +273,8 @@ static void end_seekable(struct perf_builder *builder)
 
 void builder_end(struct perf_builder *builder)
 {
+	if (builder->in_bulk)
+		compress(builder, "", 0, ZSTD_e_flush);
 	if (!builder->piped)
 		end_seekable(builder);
 	if (fclose(builder->file))

@@ -17,10 +17,11 @@ struct builder_origin {
 	int32_t cpu, reserved;
 };
 
-/* Zero it, and set the first two if wanted. Any failure ends the program. */
+/* Zero it, and set the first three if wanted. Any failure ends the program. */
 struct perf_builder {
 	bool piped;
 	uint32_t compression; /* the type of record that holds the kernel's, or 0 */
+	bool in_bulk; /* compress as tightly as perf does, not in small parts */
 
 	FILE *file;
 	struct perf_header header;
@@ -36,6 +37,8 @@ void builder_feature(struct perf_builder *builder, enum perf_feature feature, co
 		     size_t size);
 void builder_text_feature(struct perf_builder *builder, enum perf_feature feature,
 			  const char *text);
+void builder_tracing_data(struct perf_builder *builder, const char *system,
+			  const char *const *formats, size_t nr_formats);
 
 /* The events get the ids 1, 2 and so on. */
 void builder_begin(struct perf_builder *builder, const char *path,

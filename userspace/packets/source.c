@@ -154,6 +154,11 @@ void packet_source_open(struct packet_source *source, const char *operand, bool 
 		open_piped_trace(source);
 }
 
+static bool is_readable(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0);
+}
+
 static size_t read_up_to(struct packet_source *source, void *to, size_t size, uint64_t limit)
 {
 	if (size > limit - source->position)
@@ -164,8 +169,7 @@ static size_t read_up_to(struct packet_source *source, void *to, size_t size, ui
 		memcpy(to, source->head + source->position, size);
 	} else if (size) {
 		/* Show what there is before waiting for more. */
-		if (!source->seekable &&
-		    !poll(&(struct pollfd){ .fd = source->fd, .events = POLLIN }, 1, 0))
+		if (!source->seekable && !is_readable(source->fd))
 			out_flush();
 		size = read_some(source, to, size);
 	}

@@ -67,6 +67,8 @@ int kvm_formats_add(struct kvm_formats *formats, const char *text)
 			return -ENOMEM;
 		find_fields(formats, point);
 		formats->arm |= point == KVM_TRAP_ENTER;
+		if (point == KVM_EXIT || point == KVM_TRAP_ENTER)
+			return kvm_names_add(formats, format->text);
 	}
 	return 0;
 }
@@ -75,6 +77,7 @@ void kvm_formats_free(struct kvm_formats *formats)
 {
 	for (enum kvm_point point = 0; point < NR_KVM_POINTS; point++)
 		free(formats->of[point].text);
+	map_free(&formats->symbols);
 }
 
 enum kvm_point kvm_point_of(const struct kvm_formats *formats, uint64_t id)

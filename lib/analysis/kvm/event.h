@@ -52,6 +52,7 @@ struct kvm_format {
 /* A zeroed one is empty. */
 struct kvm_formats {
 	struct kvm_format of[NR_KVM_POINTS];
+	struct map symbols; /* by space and code: the name in a format's text */
 	bool arm;
 };
 
@@ -67,6 +68,9 @@ enum kvm_point kvm_point_of(const struct kvm_formats *formats, uint64_t id);
 /* Fills all but the thread. Returns false if the record is too short. */
 bool kvm_event_parse(const struct kvm_formats *formats, enum kvm_point point,
 		     const struct kvm_sample *sample, struct kvm_event *event);
+
+/* Notes the names that a format's text gives to codes. Returns 0 or -ENOMEM. */
+int kvm_names_add(struct kvm_formats *formats, const char *text);
 
 /* Stores at most KVM_NAME_MAX bytes with the NUL. */
 void kvm_code_name(const struct kvm_formats *formats, enum kvm_space space, uint64_t code,

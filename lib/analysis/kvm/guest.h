@@ -22,7 +22,7 @@ static inline uint64_t guest_place_key(const struct guest_place *place)
 
 struct guest;
 
-int guest_open(struct guest **guest, struct ptmod_trace *trace,
+int guest_open(struct guest **result, struct ptmod_trace *trace,
 	       const struct ptmod_decode_opts *opts, struct ptmod_error *err);
 
 /* Exits must come in order of time. */

@@ -67,17 +67,35 @@ static const struct {
 	[KVM_ARM_CLASS] = { "esr_ec", 0, arm_classes },
 };
 
+int kvm_names_add(struct kvm_formats *formats, const char *text)
+{
+	for (size_t space = KVM_VMX_REASON; space < ARRAY_SIZE(spaces); space++) {
+		const char *row = tracepoint_table(text, spaces[space].field, spaces[space].table);
+		const char *name;
+		uint32_t code;
+
+		while ((name = tracepoint_next_symbol(&row, &code))) {
+			uint64_t *slot = map_insert(&formats->symbols, space, code);
+
+			if (!slot)
+				return -ENOMEM;
+			if (!*slot)
+				*slot = (uintptr_t)name;
+		}
+	}
+	return 0;
+}
+
 static bool find_symbol(const struct kvm_formats *formats, enum kvm_space space, uint32_t code,
 			char *name)
 {
-	static const enum kvm_point points[] = { KVM_EXIT, KVM_TRAP_ENTER };
+	const uint64_t *slot = map_find(&formats->symbols, space, code);
 
-	for (size_t i = 0; i < ARRAY_SIZE(points); i++) {
-		const char *format = formats->of[points[i]].text;
-
-		if (format && tracepoint_symbol(format, spaces[space].field, spaces[space].table,
-						code, name, SYMBOL_MAX))
-			return true;
+	if (slot) {
+		snprintf(name, SYMBOL_MAX, "%.*s", (int)SYMBOL_MAX - 1,
+			 (const char *)(uintptr_t)*slot);
+		name[strcspn(name, "\"")] = '\0';
+		return true;
 	}
 	for (const struct name *known = spaces[space].known; known->text; known++) {
 		if (known->code == code)

@@ -204,27 +204,27 @@ int ptmod_kvm_stat_read(struct ptmod_kvm_stat *stat, struct ptmod_trace *trace,
 }
 
 int ptmod_kvm_stat_report(struct ptmod_kvm_stat *stat, enum ptmod_kvm_order order,
-			  const struct ptmod_kvm_report **result, struct ptmod_error *err)
+			  const struct ptmod_kvm_report **report, struct ptmod_error *err)
 {
 	struct table *table = stat->opts.grouping ? &stat->groups : &stat->reasons;
-	struct ptmod_kvm_report *report = &stat->report;
+	struct ptmod_kvm_report *sum = &stat->report;
 
 	if (table_sort(table, order))
 		return error_nomem(err);
-	*report = (struct ptmod_kvm_report){
+	*sum = (struct ptmod_kvm_report){
 		.rows = table->sorted.at,
 		.nr_rows = table->sorted.len,
-		.lost = report->lost,
+		.lost = sum->lost,
 		.arch = stat->formats.arm ? "arm64" : "x86",
 		.decoded = stat->guest ? guest_totals(stat->guest) : NULL,
 	};
 	vec_for_each(row, &table->sorted) {
-		report->samples += (*row)->samples;
-		report->total_ns += (*row)->total_ns;
+		sum->samples += (*row)->samples;
+		sum->total_ns += (*row)->total_ns;
 	}
 	vec_for_each(thread, &stat->threads)
-		report->unfinished += kvm_stat_is_unfinished(stat, thread);
-	*result = report;
+		sum->unfinished += kvm_stat_is_unfinished(stat, thread);
+	*report = sum;
 	return 0;
 }
 
@@ -235,26 +235,26 @@ void ptmod_kvm_stat_reset(struct ptmod_kvm_stat *stat)
 	stat->report.lost = 0;
 }
 
-int ptmod_kvm_stat_open(struct ptmod_kvm_stat **result, const struct ptmod_kvm_opts *given,
+int ptmod_kvm_stat_open(struct ptmod_kvm_stat **stat, const struct ptmod_kvm_opts *opts,
 			struct ptmod_error *err)
 {
-	struct ptmod_kvm_stat *stat;
-	struct ptmod_kvm_opts opts;
-	int status = sized_import(&opts, sizeof(opts), given, err);
+	struct ptmod_kvm_stat *opened;
+	struct ptmod_kvm_opts options;
+	int status = sized_import(&options, sizeof(options), opts, err);
 
 	if (status)
 		return status;
-	if (opts.event > PTMOD_KVM_TRAP || opts.grouping > PTMOD_KVM_BY_VCPU)
+	if (options.event > PTMOD_KVM_TRAP || options.grouping > PTMOD_KVM_BY_VCPU)
 		return error_set(err, -EINVAL,
 				 "libptmod %s knows no such event or grouping; upgrade the library",
 				 PTMOD_VERSION);
-	stat = calloc(1, sizeof(*stat));
-	if (!stat)
+	opened = calloc(1, sizeof(*opened));
+	if (!opened)
 		return error_nomem(err);
-	stat->opts = opts;
-	stat->order.take = kvm_stat_pair;
-	stat->order.arg = stat;
-	*result = stat;
+	opened->opts = options;
+	opened->order.take = kvm_stat_pair;
+	opened->order.arg = opened;
+	*stat = opened;
 	return 0;
 }
 

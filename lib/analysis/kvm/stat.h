@@ -41,8 +41,8 @@ struct kvm_sink kvm_stat_sink(struct ptmod_kvm_stat *stat);
 /* Fails unless the formats have what the chosen event needs. */
 int kvm_stat_check(struct ptmod_kvm_stat *stat, struct ptmod_error *err);
 
-/* Takes the next event in order of time; @stat is a struct ptmod_kvm_stat. */
-int kvm_stat_pair(void *stat, const struct kvm_event *event, struct ptmod_error *err);
+/* Takes the next event in order of time; @arg is a struct ptmod_kvm_stat. */
+int kvm_stat_pair(void *arg, const struct kvm_event *event, struct ptmod_error *err);
 
 /* Whether the thread has begun an event that would be counted. */
 bool kvm_stat_is_unfinished(const struct ptmod_kvm_stat *stat, const struct kvm_thread *thread);

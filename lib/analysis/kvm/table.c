@@ -22,7 +22,7 @@ struct table_row *table_add(struct table *table, uint64_t key1, uint64_t key2, c
 		free(row);
 		return NULL;
 	}
-	row->public.name = memcpy(row->name, text, strlen(text));
+	row->public.name = memcpy(row->name, text, strlen(text) + 1);
 	*index = table->rows.len;
 	table->rows.at[table->rows.len++] = row;
 	return row;

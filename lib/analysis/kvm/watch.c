@@ -117,33 +117,33 @@ static int begin(struct ptmod_kvm_watch *watch, struct ptmod_error *err)
 	return status;
 }
 
-int ptmod_kvm_watch_open(struct ptmod_kvm_watch **result, const struct ptmod_kvm_watch_opts *given,
+int ptmod_kvm_watch_open(struct ptmod_kvm_watch **watch, const struct ptmod_kvm_watch_opts *opts,
 			 struct ptmod_error *err)
 {
-	struct ptmod_kvm_watch_opts opts;
-	struct ptmod_kvm_watch *watch;
-	int status = sized_import(&opts, sizeof(opts), given, err);
+	struct ptmod_kvm_watch_opts options;
+	struct ptmod_kvm_watch *opened;
+	int status = sized_import(&options, sizeof(options), opts, err);
 
 	if (status)
 		return status;
-	if (!opts.path == !opts.stat)
+	if (!options.path == !options.stat)
 		return error_set(err, -EINVAL,
 				 "events need one place to go; set either path or stat");
-	if (opts.stat && opts.stat->opts.grouping == PTMOD_KVM_BY_FUNCTION)
+	if (options.stat && options.stat->opts.grouping == PTMOD_KVM_BY_FUNCTION)
 		return error_set(
 			err, -EINVAL,
 			"a guest's functions are known only from its trace; use ptdump record --vm, or try --by guest-ip");
-	watch = calloc(1, sizeof(*watch));
-	if (!watch)
+	opened = calloc(1, sizeof(*opened));
+	if (!opened)
 		return error_nomem(err);
-	watch->opts = opts;
-	watch->command = (struct command){ .control_fd = -1, .pidfd = -1, .channel = -1 };
-	watch->output.fd = -1;
-	status = begin(watch, err);
+	opened->opts = options;
+	opened->command = (struct command){ .control_fd = -1, .pidfd = -1, .channel = -1 };
+	opened->output.fd = -1;
+	status = begin(opened, err);
 	if (status)
-		ptmod_kvm_watch_close(watch);
+		ptmod_kvm_watch_close(opened);
 	else
-		*result = watch;
+		*watch = opened;
 	return status;
 }
 

@@ -151,6 +151,7 @@ static void write_header(struct perf_export *perf, uint64_t data_size)
 		.sample_period = 1,
 		.sample_type = perf_export_sample_type(perf),
 		.sample_id_all = 1,
+		.context_switch = perf->timed,
 		.exclude_kernel = !perf->kernel_text.first,
 		.exclude_hv = 1,
 	};

@@ -143,14 +143,17 @@ static int join_snapshots(struct spans *spans, struct aux_queue *queue, struct p
 	for (size_t i = 0; !status && i < queue->buffers.len; i++) {
 		struct aux_buffer *buffer = &queue->buffers.at[i];
 		uint64_t size_before = i ? buffer[-1].size : 0;
+		bool cut = queue->cut && i + 1 == queue->buffers.len;
 
-		if (i && aux_join_snapshots(spans->aux->file, buffer - 1, buffer))
+		if (i && aux_join_snapshots(spans->aux->file, buffer - 1, buffer, cut))
 			spans->open.size -= size_before - buffer[-1].size;
 		else
 			status = close_span(spans, 0, err);
 		place(spans, buffer);
 		extend_span(spans, buffer, 0, buffer->size);
 	}
+	if (!status && queue->cut)
+		status = break_span(spans, 0, TRACE_LOSS_FILE, 0, err);
 	return status ?: close_span(spans, 0, err);
 }
 

@@ -60,8 +60,11 @@ void aux_free(struct aux *aux);
 /* Finds the first PSB of @range that starts at or after @from. Both are file offsets. */
 bool aux_find_psb(const struct trace_file *file, struct perf_section range, uint64_t *from);
 
-/* If snapshot @next begins with the end of @previous, trims both so that they join. */
+/*
+ * If snapshot @next begins with the end of @previous, trims both so that they join. One that the
+ * file's end has @cut may have nothing new.
+ */
 bool aux_join_snapshots(const struct trace_file *file, struct aux_buffer *previous,
-			struct aux_buffer *next);
+			struct aux_buffer *next, bool cut);
 
 #endif

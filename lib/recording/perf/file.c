@@ -79,6 +79,7 @@ static int add_event(struct perf_file *perf, uint64_t offset, struct perf_sectio
 		.sample_type = attr.sample_type,
 		.read_format = attr.read_format,
 		.sample_id_all = attr.sample_id_all,
+		.context_switch = attr.context_switch,
 	};
 	return vec_push(&perf->events, event) ? error_nomem(err) : add_ids(perf, ids, err);
 }

@@ -61,18 +61,22 @@ static uint64_t unpadded_size(const struct trace_file *file, const struct aux_bu
 }
 
 bool aux_join_snapshots(const struct trace_file *file, struct aux_buffer *previous,
-			struct aux_buffer *next)
+			struct aux_buffer *next, bool cut)
 {
 	uint64_t next_psb = next->file_offset, next_end = next->file_offset + next->size;
 	/* What was trimmed off the front still counts: three snapshots can share it. */
 	struct perf_section old = { previous->file_offset - previous->trimmed,
 				    previous->trimmed + unpadded_size(file, previous) };
 
-	if (!aux_find_psb(file, (struct perf_section){ next_psb, next->size }, &next_psb))
-		return false;
+	if (!aux_find_psb(file, (struct perf_section){ next_psb, next->size }, &next_psb)) {
+		next->size = cut ? 0 : next->size;
+		return cut;
+	}
 	for (uint64_t psb = old.offset; aux_find_psb(file, old, &psb); psb += PSB_SIZE) {
 		uint64_t shared = old.offset + old.size - psb;
 
+		if (cut)
+			shared = min_u64(shared, next_end - next_psb);
 		if (shared > next_end - next_psb || !same_ends(file, psb, next_psb, shared))
 			continue;
 		previous->size = old.size - previous->trimmed;

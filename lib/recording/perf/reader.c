@@ -115,8 +115,19 @@ static int add_kcore(struct perf_trace *perf, struct ptmod_error *err)
 	return access(path, F_OK) ? 0 : trace_add_kcore(perf->trace, path, err);
 }
 
+static bool has_switches(const struct perf_trace *perf)
+{
+	vec_for_each(event, &perf->file.events) {
+		if (event->context_switch)
+			return true;
+	}
+	return perf->info.switches != PERF_SWITCHES_NONE;
+}
+
 static void assign_owners(struct perf_trace *perf)
 {
+	bool blind = !has_switches(perf);
+
 	vec_for_each(queue, &perf->aux.queues) {
 		const uint64_t *pid = map_find(&perf->pid_of_tid, queue->tid, 0);
 
@@ -126,6 +137,11 @@ static void assign_owners(struct perf_trace *perf)
 		} else if (perf->timed) {
 			queue->owner_pid = -1;
 			queue->owner_tid = TRACE_TID_BY_TIME;
+			if (queue->shared && blind)
+				trace_warn(
+					perf->trace,
+					"%s does not say when threads took turns on a CPU, so their flow is mixed up; record without --no-switch-events",
+					perf->file.file->name);
 		} else if (queue->shared || (queue->owner_tid < 0 && queue->buffers.len)) {
 			queue->owner_pid = -1;
 			queue->owner_tid = -1;

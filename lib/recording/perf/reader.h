@@ -42,6 +42,8 @@ void perf_place_filters(struct perf_trace *perf, const struct sideband *map);
 /* Turns one of the kernel's records into sideband. */
 int perf_read_sideband(struct perf_trace *perf, struct perf_record *record,
 		       struct ptmod_error *err);
-int perf_read_build_id(void *perf, struct perf_record *record, struct ptmod_error *err);
+
+/* A perf_visitor; @arg is the struct perf_trace. */
+int perf_read_build_id(void *arg, struct perf_record *record, struct ptmod_error *err);
 
 #endif

@@ -53,7 +53,10 @@ static int add_filter(struct perf_trace *perf, const char *text)
 	if (vec_reserve(&perf->filters, 1))
 		return -ENOMEM;
 	filter.path = strdup(at + 1);
-	return filter.path ? vec_push(&perf->filters, filter) : -ENOMEM;
+	if (!filter.path)
+		return -ENOMEM;
+	perf->filters.at[perf->filters.len++] = filter;
+	return 0;
 }
 
 static int read_filters(struct perf_trace *perf, const struct perf_record *record,

@@ -76,8 +76,7 @@ static const char *scan_sum(const char *at, uint32_t *sum)
 	}
 }
 
-/* The table's first row, or NULL. */
-static const char *find_table(const char *format, const char *field, unsigned int table)
+const char *tracepoint_table(const char *format, const char *field, unsigned int table)
 {
 	for (const char *at = format; (at = strstr(at, SYMBOLIC));) {
 		const char *rest;
@@ -90,28 +89,20 @@ static const char *find_table(const char *format, const char *field, unsigned in
 	return NULL;
 }
 
-bool tracepoint_symbol(const char *format, const char *field, unsigned int table, uint32_t value,
-		       char *name, size_t size)
+const char *tracepoint_next_symbol(const char **row, uint32_t *value)
 {
-	const char *row = find_table(format, field, table);
-
-	while (row && *row == '{') {
-		const char *end = strchr(row, '}'), *text;
-		uint32_t number;
+	while (*row && **row == '{') {
+		const char *end = strchr(*row, '}'), *text;
 
 		if (!end)
 			break;
-		text = scan_sum(row + 1, &number);
+		text = scan_sum(*row + 1, value);
 		text = text ? after_prefix(text + strspn(text, " "), "\"") : NULL;
-		if (text && number == value) {
-			size_t length = min_u64(strcspn(text, "\""), size - 1);
-
-			*(char *)mempcpy(name, text, length) = '\0';
-			return length;
-		}
-		row = end + 1 + strspn(end + 1, ", ");
+		*row = end + 1 + strspn(end + 1, ", ");
+		if (text && *text != '"')
+			return text;
 	}
-	return false;
+	return NULL;
 }
 
 /* Once a read has failed, all that follow give zeros. */

@@ -23,12 +23,11 @@ bool tracepoint_is(const char *format, const char *name);
 bool tracepoint_id(const char *format, uint64_t *id);
 struct tracepoint_field tracepoint_field(const char *format, const char *name);
 
-/*
- * Copies what the tracepoint prints for @value, going by the table of names that is number
- * @table among those for @field. Returns false if it has no name for it.
- */
-bool tracepoint_symbol(const char *format, const char *field, unsigned int table, uint32_t value,
-		       char *name, size_t size);
+/* The first row of the table of names that is number @table among those for @field, or NULL. */
+const char *tracepoint_table(const char *format, const char *field, unsigned int table);
+
+/* Steps past a row, and returns its name, which ends at a quote. NULL is the table's end. */
+const char *tracepoint_next_symbol(const char **row, uint32_t *value);
 
 /* A field that is absent, or beyond a short record, is 0. */
 static inline uint64_t tracepoint_read(struct tracepoint_field field, const uint8_t *raw,
