@@ -56,7 +56,13 @@ TEST(defaults_are_written_back)
 }
 
 #define USER PTMOD_F_USER
-#define BAD(error, reason, ...) { error, PTMOD_REASON_##reason, { __VA_ARGS__ } }
+#define BAD(error, reason, ...)               \
+	{                                     \
+		error, PTMOD_REASON_##reason, \
+		{                             \
+			__VA_ARGS__           \
+		}                             \
+	}
 
 static const struct {
 	int error;
@@ -101,9 +107,9 @@ TEST(bad_fields_are_refused_and_cost_nothing)
 		config = bad_configs[i].config;
 		config.size = sizeof(config);
 		EXPECT_EQ(bad_configs[i].error, configure(fd, &config))
-			TH_LOG("case %zu", i);
+		TH_LOG("case %zu", i);
 		EXPECT_EQ(bad_configs[i].reason, config.refusal.reason)
-			TH_LOG("case %zu", i);
+		TH_LOG("case %zu", i);
 	}
 	EXPECT_EQ(0, caps_of(nth_cpu(0)).memory_used);
 	config = config_for(0);

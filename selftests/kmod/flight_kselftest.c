@@ -147,7 +147,8 @@ TEST(trigger_on_exit_in_cpu_scope)
 	config.scope = PTMOD_SCOPE_CPU;
 	config.mode = PTMOD_MODE_FLIGHT;
 	session = session_start(config);
-	ASSERT_EQ(0, session_set_trigger(session, (struct ptmod_trigger){ .kind = PTMOD_TRIGGER_EXIT }));
+	ASSERT_EQ(0, session_set_trigger(session,
+					 (struct ptmod_trigger){ .kind = PTMOD_TRIGGER_EXIT }));
 	child_go(&other);
 	child_wait(&other);
 	EXPECT_EQ(0, poll_one(session->fd, 0));
@@ -241,7 +242,8 @@ TEST(trigger_in_a_later_thread_and_library)
 {
 	struct ptmod_place library = library_create();
 	struct child child = child_start(enter_library_in_thread, library.fd);
-	struct session *session = run_to_trigger(&child, trigger_at(PTMOD_TRIGGER_ENTER, library), 0);
+	struct session *session =
+		run_to_trigger(&child, trigger_at(PTMOD_TRIGGER_ENTER, library), 0);
 	struct ptmod_status status = session_status(session);
 
 	EXPECT_NE(child.pid, status.trigger_tid);

@@ -49,7 +49,8 @@ TEST(ptmod_is_refused_while_perf_traces)
 
 static void use_every_msr(void)
 {
-	struct ptmod_ip_range range = { place_in_program(digit_stubs), PAGE, PTMOD_RANGE_FILTER, 0 };
+	struct ptmod_ip_range range = { place_in_program(digit_stubs), PAGE, PTMOD_RANGE_FILTER,
+					0 };
 	struct session *session = session_start(config_for(0));
 
 	must(!common_caps().nr_ranges || !session_set_range(session, range));
@@ -124,7 +125,8 @@ TEST(perfs_samples_keep_coming)
 	EXPECT_TRUE(traced_whole(session, child.pid, count));
 	ASSERT_EQ(sizeof(instructions), read(fd, &instructions, sizeof(instructions)));
 	EXPECT_GT(instructions, 10 * period);
-	EXPECT_GE(ring.page->data_head / sizeof(struct perf_event_header), instructions / period / 2);
+	EXPECT_GE(ring.page->data_head / sizeof(struct perf_event_header),
+		  instructions / period / 2);
 }
 
 TEST(unknown_agent_is_left_alone)
@@ -150,7 +152,7 @@ TEST(unknown_agent_is_left_alone)
 }
 
 #define NEED_VMX_CONFLICT() \
-	NEED(common_caps().flags & PTMOD_CPU_NO_TRACE_IN_VMX, "the CPU can trace under VMX")
+	NEED(common_caps().flags &PTMOD_CPU_NO_TRACE_IN_VMX, "the CPU can trace under VMX")
 
 TEST(vmx_gives_a_refusal)
 {

@@ -224,7 +224,8 @@ TEST(filter_follows_exec_under_aslr)
 	ASSERT_EQ(0, session_set_range(session, filter_at(place_in_program(digit_stubs))));
 	session_finish(session, &child);
 	EXPECT_TRUE(traced_only(
-		session, (const char *)(uintptr_t)last_record(session, PTMOD_RECORD_RANGE)->range.first));
+		session,
+		(const char *)(uintptr_t)last_record(session, PTMOD_RECORD_RANGE)->range.first));
 }
 
 static void count_mark_and_count(long unused)
@@ -257,7 +258,8 @@ TEST(trace_stop_freezes_until_resume)
 	status = session_status(session);
 	EXPECT_EQ(PTMOD_TRIGGER_TRACE_STOP, status.trigger_kind);
 	EXPECT_EQ(child.pid, status.trigger_tid);
-	EXPECT_EQ(PTMOD_TRIGGER_TRACE_STOP, last_record(session, PTMOD_RECORD_TRIGGER)->trigger.kind);
+	EXPECT_EQ(PTMOD_TRIGGER_TRACE_STOP,
+		  last_record(session, PTMOD_RECORD_TRIGGER)->trigger.kind);
 	EXPECT_EQ(1, tally(session, child.pid).packets[ppt_stop]);
 	EXPECT_TRUE(traced_whole(session, child.pid, COUNT));
 

@@ -214,7 +214,14 @@ TEST(driver_believes_nothing_on_the_control_page)
 	EXPECT_EQ(session_status(session).bytes, ring->control->data_head);
 }
 
-enum ending { CLOSE_CONTROL, CLOSE_RING, UNMAP, END_FORK, KILL_PROGRAM, NR_ENDINGS };
+enum ending {
+	CLOSE_CONTROL,
+	CLOSE_RING,
+	UNMAP,
+	END_FORK,
+	KILL_PROGRAM,
+	NR_ENDINGS
+};
 
 static void sleep_forever(long unused)
 {
@@ -278,8 +285,8 @@ static void trace_everything(long mode)
 TEST(killed_owner_leaves_nothing)
 {
 	for (unsigned int i = 0; i < 8; i++) {
-		struct child owner =
-			child_start(trace_everything, i % 2 ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM);
+		struct child owner = child_start(trace_everything,
+						 i % 2 ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM);
 
 		child_go(&owner);
 		sleep_ms(i * i);

@@ -10,18 +10,18 @@
 #undef TEST_TIMEOUT_DEFAULT
 #define TEST_TIMEOUT_DEFAULT 180
 
-#define NEED(condition, why)              \
-	do {                              \
-		if (!(condition))         \
+#define NEED(condition, why)               \
+	do {                               \
+		if (!(condition))          \
 			SKIP(return, why); \
 	} while (0)
 
-#define KMOD_TEST_MAIN                                                            \
-	int main(int argc, char **argv)                                           \
-	{                                                                         \
-		if (access(PTMOD_CONTROL_PATH, R_OK | W_OK))                      \
+#define KMOD_TEST_MAIN                                                             \
+	int main(int argc, char **argv)                                            \
+	{                                                                          \
+		if (access(PTMOD_CONTROL_PATH, R_OK | W_OK))                       \
 			ksft_exit_skip("needs root, and ptmod.ko to be loaded\n"); \
-		return test_harness_run(argc, argv);                              \
+		return test_harness_run(argc, argv);                               \
 	}
 
 #endif

@@ -91,10 +91,10 @@ uint64_t now_ms(void);
 void sleep_ms(unsigned int ms);
 
 /* Waits for a condition that another task or CPU brings about. */
-#define await(condition)                                        \
+#define await(condition)                                         \
 	for (uint64_t end = now_ms() + WAIT_MS; !(condition);) { \
-		must(now_ms() < end);                           \
-		sleep_ms(2);                                    \
+		must(now_ms() < end);                            \
+		sleep_ms(2);                                     \
 	}
 
 /* session.c */

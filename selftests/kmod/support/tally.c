@@ -35,8 +35,8 @@ static void note_break(struct reader *reader)
 static void note_number(struct reader *reader)
 {
 	struct tally *tally = &reader->tally;
-	bool in_order = reader->broken ? reader->number > tally->last :
-					 reader->number == tally->last + 1;
+	bool in_order =
+		reader->broken ? reader->number > tally->last : reader->number == tally->last + 1;
 
 	if (reader->digits != DIGITS || (tally->numbers && !in_order))
 		tally->wrong++;
@@ -88,7 +88,8 @@ static void note_ip(struct reader *reader, const struct pt_packet *packet)
 {
 	bool in_stubs;
 
-	if (!update_ip(reader, &packet->payload.ip) || packet->type == ppt_tip_pgd || reader->in_psb)
+	if (!update_ip(reader, &packet->payload.ip) || packet->type == ppt_tip_pgd ||
+	    reader->in_psb)
 		return;
 	in_stubs = reader->ip - reader->stubs < PAGE;
 	if (packet->type != ppt_fup) {
@@ -169,9 +170,8 @@ static void read_span(struct reader *reader, const struct piece *piece)
 	reader->tally.spans++;
 	if (piece->begin->offset < ring->origin) {
 		/* The flight recorder has overwritten its start, and all that this CPU had before. */
-		uint64_t left = piece->end->offset > ring->origin ?
-					piece->end->offset - ring->origin :
-					0;
+		uint64_t left =
+			piece->end->offset > ring->origin ? piece->end->offset - ring->origin : 0;
 
 		note_break(reader);
 		end = ring->bytes + left;
