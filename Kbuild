@@ -15,6 +15,7 @@ ptmod-features := \
 	$(call ptmod-have-in,U64_CLONE_FLAGS,u64 clone_flags,include/trace/events/task.h) \
 	$(call ptmod-have-in,SYSCORE_DATA,struct syscore {,include/linux/syscore_ops.h) \
 	$(call ptmod-have-in,VM_FLAGS_MOD,vm_flags_mod,include/linux/mm.h) \
+	$(call ptmod-have-in,CPUID_API,cpuid_count,arch/x86/include/asm/cpuid/api.h) \
 	$(call ptmod-have-in,WRMSRQ,wrmsrq_safe,arch/x86/include/asm/msr.h) \
 	$(call ptmod-have,TASK_WORK_ADD,\<task_work_add\>,$(objtree)/Module.symvers)
 ccflags-y += $(ptmod-features)

@@ -71,6 +71,11 @@ int __init ptmod_caps_check_machine(void)
 	return 0;
 }
 
+bool __init ptmod_caps_multi_topa(void)
+{
+	return cpuid_ecx(CPUID_PT) & PT_ECX_MULTI_TOPA;
+}
+
 bool ptmod_vmx_is_on(void)
 {
 	return native_read_cr4() & X86_CR4_VMXE;

@@ -7,9 +7,12 @@
 
 #include "ptmod.h"
 
-static void freeze_this_cpu(void *trace)
+static void freeze_this_cpu(void *data)
 {
+	struct ptmod_trace *trace = data;
+
 	ptmod_trace_update_here(trace, PTMOD_CAUSE_FREEZE);
+	atomic_dec_return_release(&trace->freeze_calls);
 }
 
 static void freeze_other_cpus(struct irq_work *work)
@@ -17,8 +20,11 @@ static void freeze_other_cpus(struct irq_work *work)
 	struct ptmod_trace *trace = container_of(work, struct ptmod_trace, freeze_work);
 	unsigned int cpu;
 
-	for_each_cpu(cpu, trace->cpus)
-		smp_call_function_single_async(cpu, &trace->rings[cpu]->freeze_call);
+	for_each_cpu(cpu, trace->cpus) {
+		atomic_inc(&trace->freeze_calls);
+		if (smp_call_function_single_async(cpu, &trace->rings[cpu]->freeze_call))
+			atomic_dec(&trace->freeze_calls);
+	}
 	wake_up_interruptible(&trace->pollers);
 }
 
@@ -29,6 +35,13 @@ void ptmod_freeze_init(struct ptmod_trace *trace)
 	init_irq_work(&trace->freeze_work, freeze_other_cpus);
 	for_each_cpu(cpu, trace->cpus)
 		INIT_CSD(&trace->rings[cpu]->freeze_call, freeze_this_cpu, trace);
+}
+
+/* Wait until no CPU has a call from the latest trigger before it. */
+void ptmod_freeze_sync(struct ptmod_trace *trace)
+{
+	irq_work_sync(&trace->freeze_work);
+	atomic_cond_read_acquire(&trace->freeze_calls, !VAL);
 }
 
 static void incident_note(struct ptmod_incident *incident, struct ptmod_trace *trace, u64 value)
@@ -88,7 +101,7 @@ void ptmod_freeze_resume(struct ptmod_trace *trace)
 	if (!(freeze_read(trace) & PTMOD_FROZEN))
 		return;
 	ptmod_freeze_settle(trace);
-	irq_work_sync(&trace->freeze_work);
+	ptmod_freeze_sync(trace);
 	atomic_add(PTMOD_FREEZE_MASK + 1 - PTMOD_FROZEN, &trace->freezes);
 	ptmod_trace_update(trace, PTMOD_CAUSE_FREEZE);
 	wake_up_all(&trace->held_tasks);

@@ -6,6 +6,7 @@
  * may therefore come and go at any time.
  */
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/tracepoint.h>
 #include <linux/uaccess.h>
@@ -17,6 +18,11 @@
 
 #define VMX_TSC_SHIFT 48
 #define SVM_TSC_SHIFT 32
+#define LINGER_CHECK_PERIOD (HZ / 4)
+
+static unsigned int vm_linger_ms = 5000;
+module_param(vm_linger_ms, uint, 0644);
+MODULE_PARM_DESC(vm_linger_ms, "how long a traced VMM's memory outlives it (default: 5000)");
 
 struct vm_map {
 	u64 generation;
@@ -29,10 +35,15 @@ struct vm {
 	u64 cookie;
 	u32 pid;
 	struct vm_map *map;
+	/* The reader copies guest code some time after it ran, so the VMM's memory is kept. */
+	struct mm_struct *mm;
+	const struct signal_struct *vmm; /* NULL once it has left mm */
+	unsigned long keep_until; /* from then on */
 };
 
 struct ptmod_vms {
-	raw_spinlock_t lock; /* for all of this */
+	struct delayed_work linger_work;
+	raw_spinlock_t lock; /* for the rest */
 	u32 count;
 	struct vm vms[PTMOD_MAX_VMS];
 };
@@ -89,16 +100,20 @@ static struct vm *vm_find_or_add(struct ptmod_trace *trace, const struct kvm *kv
 	}
 	if (vms->count == PTMOD_MAX_VMS)
 		return NULL;
-	vm = &vms->vms[vms->count++];
+	vm = &vms->vms[vms->count];
+	WRITE_ONCE(vms->count, vms->count + 1);
+	vm->vmm = current->signal;
+	vm->mm = current->mm;
+	mmget(vm->mm);
 	vm->kvm = kvm;
 	vm->cookie = cookie;
 	ptmod_task_ids(trace, current, &vm->pid, &tid);
 	return vm;
 }
 
-/* Return: the VM's id, with its memory map brought up to date. */
-static u32 vm_note(struct ptmod_trace *trace, const struct kvm *kvm, u64 cookie,
-		   struct kvm_memslots *slots)
+/* Find the VM's id, and bring its memory map up to date. Return: whether that has changed. */
+static bool vm_note(struct ptmod_trace *trace, const struct kvm *kvm, struct kvm_memslots *slots,
+		    struct ptmod_vcpu *entered)
 {
 	struct ptmod_vms *vms = trace->vms;
 	struct vm_map *map = NULL;
@@ -106,7 +121,7 @@ static u32 vm_note(struct ptmod_trace *trace, const struct kvm *kvm, u64 cookie,
 	bool stale;
 
 	raw_spin_lock(&vms->lock);
-	vm = vm_find_or_add(trace, kvm, cookie);
+	vm = vm_find_or_add(trace, kvm, entered->vm_cookie);
 	stale = vm && (!vm->map || vm->map->generation != slots->generation);
 	raw_spin_unlock(&vms->lock);
 
@@ -118,7 +133,51 @@ static u32 vm_note(struct ptmod_trace *trace, const struct kvm *kvm, u64 cookie,
 		raw_spin_unlock(&vms->lock);
 		kfree(map);
 	}
-	return vm ? vm - vms->vms + 1 : 0;
+	entered->record.vm = vm ? vm - vms->vms + 1 : 0;
+	return stale;
+}
+
+static void vms_release_lingering(struct work_struct *work)
+{
+	struct ptmod_vms *vms = container_of(work, struct ptmod_vms, linger_work.work);
+
+	for (struct vm *vm = vms->vms; vm < vms->vms + READ_ONCE(vms->count); vm++) {
+		struct mm_struct *mm = NULL;
+		bool lingers;
+
+		raw_spin_lock_irq(&vms->lock);
+		lingers = vm->mm && !vm->vmm;
+		if (lingers && time_after_eq(jiffies, vm->keep_until))
+			swap(mm, vm->mm);
+		raw_spin_unlock_irq(&vms->lock);
+		if (mm)
+			mmput(mm);
+		else if (lingers)
+			queue_delayed_work(ptmod_workqueue, &vms->linger_work, LINGER_CHECK_PERIOD);
+	}
+}
+
+/* The calling process has left its memory, by exit or by exec. */
+void ptmod_kvm_process_left(struct ptmod_trace *trace)
+{
+	/* Pairs with the release in ptmod_kvm_attach(). */
+	struct ptmod_vms *vms = smp_load_acquire(&trace->vms);
+	unsigned long flags;
+	bool found = false;
+
+	if (!vms || !READ_ONCE(vms->count))
+		return;
+	raw_spin_lock_irqsave(&vms->lock, flags);
+	for (struct vm *vm = vms->vms; vm < vms->vms + vms->count; vm++) {
+		if (vm->vmm == current->signal) {
+			vm->vmm = NULL;
+			vm->keep_until = jiffies + msecs_to_jiffies(READ_ONCE(vm_linger_ms));
+			found = true;
+		}
+	}
+	raw_spin_unlock_irqrestore(&vms->lock, flags);
+	if (found)
+		mod_delayed_work(ptmod_workqueue, &vms->linger_work, 0);
 }
 
 /* KVM intercepts changes to these bits, so its copies of the registers have them right. */
@@ -158,8 +217,12 @@ static void vcpu_enter(struct ptmod_ring *ring, struct kvm_vcpu *vcpu)
 
 	vcpu_describe(vcpu, slots, &entered);
 	if (memcmp(&entered, &ring->vcpu, sizeof(entered))) {
-		entered.record.vm = vm_note(ring->trace, kvm, entered.vm_cookie, slots);
+		bool is_news = vm_note(ring->trace, kvm, slots, &entered);
+
 		ptmod_span_enter_vm(ring, &entered);
+		/* The reader has to open the VMM's memory while there is a VMM. */
+		if (is_news)
+			ptmod_span_flush(ring, PTMOD_CAUSE_VM);
 	}
 	srcu_read_unlock(&kvm->srcu, srcu);
 }
@@ -228,14 +291,18 @@ void ptmod_kvm_exit(void)
 
 int ptmod_kvm_attach(struct ptmod_trace *trace)
 {
+	struct ptmod_vms *vms;
 	int err;
 
 	if (!(trace->config.flags & PTMOD_F_GUESTS))
 		return 0;
-	trace->vms = kvzalloc(sizeof(*trace->vms), GFP_KERNEL_ACCOUNT);
-	if (!trace->vms)
+	vms = kvzalloc(sizeof(*vms), GFP_KERNEL_ACCOUNT);
+	if (!vms)
 		return -ENOMEM;
-	raw_spin_lock_init(&trace->vms->lock);
+	raw_spin_lock_init(&vms->lock);
+	INIT_DELAYED_WORK(&vms->linger_work, vms_release_lingering);
+	/* The probes of exit and exec are attached already. */
+	smp_store_release(&trace->vms, vms);
 	mutex_lock(&probe_lock);
 	probe_users++;
 	err = probe_update(entry_tracepoint);
@@ -254,11 +321,17 @@ void ptmod_kvm_detach(struct ptmod_trace *trace)
 
 void ptmod_kvm_free(struct ptmod_trace *trace)
 {
-	if (!trace->vms)
+	struct ptmod_vms *vms = trace->vms;
+
+	if (!vms)
 		return;
-	for (u32 i = 0; i < trace->vms->count; i++)
-		kfree(trace->vms->vms[i].map);
-	kvfree(trace->vms);
+	cancel_delayed_work_sync(&vms->linger_work);
+	for (struct vm *vm = vms->vms; vm < vms->vms + vms->count; vm++) {
+		if (vm->mm)
+			mmput(vm->mm);
+		kfree(vm->map);
+	}
+	kvfree(vms);
 }
 
 static int vm_read(struct ptmod_vms *vms, struct ptmod_vm *request, struct ptmod_vm_slot *slots)
@@ -316,6 +389,10 @@ int ptmod_kvm_attach(struct ptmod_trace *trace)
 }
 
 void ptmod_kvm_detach(struct ptmod_trace *trace)
+{
+}
+
+void ptmod_kvm_process_left(struct ptmod_trace *trace)
 {
 }
 

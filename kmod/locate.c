@@ -24,13 +24,12 @@ static void locate_in_file(struct mm_struct *mm, const struct ptmod_code *code, 
 {
 	const struct inode *inode = d_real_inode(code->file.dentry);
 	u64 code_last = code->start + code->length - 1, found_bias = 0;
-	VMA_ITERATOR(vmas, mm, 0);
 	struct vm_area_struct *vma;
+	VMA_ITERATOR(vmas, mm, 0);
 
 	*first = 0;
 	*last = 0;
-	for_each_vma(vmas, vma)
-	{
+	for_each_vma(vmas, vma) {
 		u64 offset = (u64)vma->vm_pgoff << PAGE_SHIFT, bias = vma->vm_start - offset;
 		u64 vma_last = vma->vm_end - 1 - bias;
 

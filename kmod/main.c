@@ -106,6 +106,7 @@ static int __init ptmod_init(void)
 	if (err)
 		return err;
 	ptmod_pages_init();
+	ptmod_rings_init();
 	ptmod_workqueue = alloc_workqueue("ptmod", WQ_UNBOUND, 0);
 	if (!ptmod_workqueue)
 		return -ENOMEM;

@@ -33,6 +33,19 @@ void ptmod_pmi_acknowledge(void)
 	apic->write(APIC_LVTPC, APIC_DM_NMI);
 }
 
+/*
+ * A single-entry CPU has a few hundred bytes left at its PMI. If the kernel is traced, the other
+ * handlers could use them up, so move to the next region before they run.
+ */
+static int pmi_handle_early(unsigned int type, struct pt_regs *regs)
+{
+	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
+
+	if (ring && ring->topa.single && ring->ctl & RTIT_CTL_OS)
+		ptmod_span_interrupt(ring);
+	return NMI_DONE;
+}
+
 static int pmi_handle(unsigned int type, struct pt_regs *regs)
 {
 	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
@@ -63,16 +76,19 @@ int __init ptmod_pmi_init(void)
 {
 	int err = register_nmi_handler(NMI_LOCAL, pmi_handle, 0, "ptmod");
 
+	if (!err)
+		err = register_nmi_handler(NMI_UNKNOWN, pmi_handle_straggler, 0, "ptmod");
+	if (!err && !ptmod_caps_multi_topa())
+		err = register_nmi_handler(NMI_LOCAL, pmi_handle_early, NMI_FLAG_FIRST,
+					   "ptmod-early");
 	if (err)
-		return err;
-	err = register_nmi_handler(NMI_UNKNOWN, pmi_handle_straggler, 0, "ptmod");
-	if (err)
-		unregister_nmi_handler(NMI_LOCAL, "ptmod");
+		ptmod_pmi_exit();
 	return err;
 }
 
 void ptmod_pmi_exit(void)
 {
+	unregister_nmi_handler(NMI_LOCAL, "ptmod-early");
 	unregister_nmi_handler(NMI_LOCAL, "ptmod");
 	unregister_nmi_handler(NMI_UNKNOWN, "ptmod");
 }

@@ -16,6 +16,8 @@
 static int power_suspend(SYSCORE_ARGUMENT)
 {
 	ptmod_cpu_suspend(PTMOD_CAUSE_SUSPEND);
+	/* The APIC forgets its interrupts, and work left queued would block all that follows it. */
+	irq_work_run();
 	return 0;
 }
 
@@ -46,12 +48,16 @@ static int power_reboot(struct notifier_block *block, unsigned long action, void
 
 /*
  * The other CPUs are halted and out of reach, and their STOP entries keep them inside their
- * rings. This one may have been anywhere, even in span.c, so touch nothing but TraceEn.
+ * rings. This one may have been anywhere, even in span.c, so only clear TraceEn and keep it so.
  */
 static int power_panic(struct notifier_block *block, unsigned long action, void *unused)
 {
-	if (raw_cpu_xchg(ptmod_cpu_ring, NULL))
+	struct ptmod_ring *ring = raw_cpu_xchg(ptmod_cpu_ring, NULL);
+
+	if (ring) {
+		WRITE_ONCE(ring->blocked, PTMOD_CAUSE_SHUTDOWN);
 		wrmsrq(MSR_IA32_RTIT_CTL, ptmod_rdmsr(MSR_IA32_RTIT_CTL) & ~RTIT_CTL_TRACEEN);
+	}
 	return NOTIFY_DONE;
 }
 

@@ -32,6 +32,7 @@ static void probe_new_task(void *trace, struct task_struct *child, unsigned long
 static void probe_exec(void *trace, struct task_struct *task, pid_t old_pid,
 		       struct linux_binprm *binprm)
 {
+	ptmod_kvm_process_left(trace);
 	ptmod_tasks_exec(trace);
 }
 
@@ -41,6 +42,8 @@ static void probe_exit(void *trace, struct task_struct *task, bool group_dead)
 static void probe_exit(void *trace, struct task_struct *task)
 #endif
 {
+	if (!atomic_read(&task->signal->live))
+		ptmod_kvm_process_left(trace);
 	ptmod_freeze_on_exit(trace);
 	ptmod_tasks_exit(trace);
 }
@@ -106,6 +109,11 @@ int __init ptmod_probes_init(void)
 	check_trace_callback_type_task_newtask(probe_new_task);
 	check_trace_callback_type_sys_exit(probe_syscall_exit);
 
+	/* The probes allocate memory and wake tasks, with preemption off. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT)) {
+		pr_err("this driver does not support PREEMPT_RT kernels\n");
+		return -EOPNOTSUPP;
+	}
 	for_each_kernel_tracepoint(probes_match, NULL);
 	for (unsigned int i = 0; i < NR_PROBES; i++) {
 		if (!probes[i].tracepoint) {

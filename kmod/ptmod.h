@@ -116,6 +116,7 @@ struct ptmod_trace {
 	atomic_t freezes;
 	struct ptmod_incident trigger; /* written while PTMOD_FREEZING */
 	struct irq_work freeze_work;
+	atomic_t freeze_calls; /* those on their way to other CPUs */
 	struct delayed_work flush_work;
 	wait_queue_head_t pollers; /* of the control file */
 	wait_queue_head_t held_tasks;
@@ -194,6 +195,7 @@ extern struct workqueue_struct *ptmod_workqueue;
 
 /* caps.c */
 int ptmod_caps_check_machine(void);
+bool ptmod_caps_multi_topa(void);
 void ptmod_caps_read(struct ptmod_caps *caps);
 int ptmod_caps_allow(const struct ptmod_caps *caps, const struct ptmod_config *config,
 		     struct ptmod_refusal *refusal);
@@ -284,6 +286,7 @@ bool ptmod_locate_is_stale(const struct ptmod_task *task, struct pt_regs *regs, 
 
 /* freeze.c */
 void ptmod_freeze_init(struct ptmod_trace *trace);
+void ptmod_freeze_sync(struct ptmod_trace *trace);
 bool ptmod_freeze_claim(struct ptmod_trace *trace, u32 kind, u32 index, u64 value);
 void ptmod_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value);
 void ptmod_freeze_settle(struct ptmod_trace *trace);
@@ -303,6 +306,7 @@ int ptmod_kvm_init(void);
 void ptmod_kvm_exit(void);
 int ptmod_kvm_attach(struct ptmod_trace *trace);
 void ptmod_kvm_detach(struct ptmod_trace *trace);
+void ptmod_kvm_process_left(struct ptmod_trace *trace);
 void ptmod_kvm_free(struct ptmod_trace *trace);
 int ptmod_kvm_get_vm(struct ptmod_trace *trace, struct ptmod_vm *request);
 

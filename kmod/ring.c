@@ -1,7 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Makes and frees rings, accepts their tails, and decides when to wake their readers. */
 #include <linux/slab.h>
 
 #include "ptmod.h"
+
+/* Not the ring's own: epoll asks a file for its queue once, perhaps before it has a ring. */
+static DEFINE_PER_CPU(wait_queue_head_t, readers);
+
+wait_queue_head_t *ptmod_ring_readers(unsigned int cpu)
+{
+	return per_cpu_ptr(&readers, cpu);
+}
+
+void __init ptmod_rings_init(void)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu)
+		init_waitqueue_head(ptmod_ring_readers(cpu));
+}
 
 /* An NMI, or a probe under the scheduler's locks, leaves this to an interrupt. */
 static void ring_wake(struct irq_work *work)
@@ -16,7 +33,7 @@ static void ring_wake(struct irq_work *work)
 			ptmod_work_request(ring->task, PTMOD_CHORE_HOLD);
 	}
 	local_irq_restore(flags);
-	wake_up_interruptible(&ring->readers);
+	wake_up_interruptible(ptmod_ring_readers(ring->cpu));
 }
 
 static int ring_alloc(struct ptmod_ring *ring, bool single, struct ptmod_refusal *refusal)
@@ -60,7 +77,6 @@ struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptm
 	ring->trace = trace;
 	ring->cpu = caps->cpu;
 	ring->blocked = PTMOD_CAUSE_HOTPLUG;
-	init_waitqueue_head(&ring->readers);
 	init_irq_work(&ring->wake_work, ring_wake);
 
 	err = ring_alloc(ring, !(caps->flags & PTMOD_CPU_MULTI_TOPA), refusal);

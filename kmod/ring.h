@@ -26,9 +26,9 @@ struct ptmod_filter {
 
 /* The vCPU that VM entries go into. */
 struct ptmod_vcpu {
+	typeof_member(struct ptmod_record, vm) record;
 	const void *identity; /* NULL for none */
 	u64 vm_cookie;
-	typeof_member(struct ptmod_record, vm) record;
 };
 
 struct ptmod_ring {
@@ -74,7 +74,6 @@ struct ptmod_ring {
 	unsigned int cpu;
 	struct kref kref;
 	atomic_t has_reader;
-	wait_queue_head_t readers;
 	struct irq_work wake_work;
 	call_single_data_t freeze_call;
 	struct perf_event *breakpoints[PTMOD_MAX_TRIGGERS]; /* under the owners' lock */
@@ -82,6 +81,8 @@ struct ptmod_ring {
 	struct ptmod_pages record_pages;
 };
 
+void ptmod_rings_init(void);
+wait_queue_head_t *ptmod_ring_readers(unsigned int cpu);
 struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptmod_caps *caps,
 				     struct ptmod_refusal *refusal);
 void ptmod_ring_put(struct ptmod_ring *ring);

@@ -105,13 +105,14 @@ static void ring_release_room(struct ptmod_ring *ring)
 
 static __poll_t reader_poll(struct file *file, poll_table *wait)
 {
-	struct ptmod_ring *ring = reader_ring(file->private_data);
+	struct reader *reader = file->private_data;
+	struct ptmod_ring *ring = reader_ring(reader);
 	__poll_t events = 0;
 
+	poll_wait(file, ptmod_ring_readers(reader->cpu), wait);
 	/* It takes a read() to start a trace. */
 	if (!ring)
 		return EPOLLIN | EPOLLRDNORM;
-	poll_wait(file, &ring->readers, wait);
 	ring_release_room(ring);
 	if (ring_has_ended(ring))
 		events |= EPOLLHUP;
@@ -162,7 +163,7 @@ static ssize_t ring_read_stream(struct ptmod_ring *ring, char __user *buffer, si
 		if (!may_wait)
 			return -EAGAIN;
 		if (signal_pending(current) ||
-		    wait_event_interruptible(ring->readers,
+		    wait_event_interruptible(*ptmod_ring_readers(ring->cpu),
 					     ring_wants_draining(ring) || ring_has_ended(ring)))
 			return -ERESTARTSYS;
 		cond_resched();
@@ -172,6 +173,7 @@ static ssize_t ring_read_stream(struct ptmod_ring *ring, char __user *buffer, si
 static ssize_t reader_read(struct file *file, char __user *buffer, size_t room, loff_t *position)
 {
 	struct reader *reader = file->private_data;
+	bool may_wait = !(file->f_flags & O_NONBLOCK);
 	ssize_t result = 0;
 
 	if (!room)
@@ -185,8 +187,7 @@ static ssize_t reader_read(struct file *file, char __user *buffer, size_t room, 
 	if (!result && ptmod_ring_overwrites(reader->ring))
 		result = ring_read_frozen(reader->ring, buffer, room);
 	else if (!result)
-		result =
-			ring_read_stream(reader->ring, buffer, room, !(file->f_flags & O_NONBLOCK));
+		result = ring_read_stream(reader->ring, buffer, room, may_wait);
 	mutex_unlock(&reader->lock);
 	return result;
 }

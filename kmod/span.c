@@ -415,6 +415,8 @@ void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
 			ring->pid = PTMOD_PID_UNKNOWN;
 			ring->tid = PTMOD_PID_UNKNOWN;
 		}
+		/* The reader must learn of it in the midst of another gap too. */
+		ring->in_gap = false;
 		span_lose(ring, cause);
 	} else if (ring->open) {
 		span_end(ring, cause);

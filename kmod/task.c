@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The table of the tasks that a trace follows. */
+#include <linux/cred.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task.h>
@@ -110,6 +111,19 @@ static int tasks_add_process(struct ptmod_trace *trace, struct task_struct *memb
 	return result;
 }
 
+/* CAP_PERFMON is a right to watch. Making a task wait is as strong as SIGSTOP. Under RCU. */
+static bool tasks_may_hold(const struct ptmod_trace *trace, struct task_struct *target)
+{
+	const struct cred *own = current_cred(), *other = __task_cred(target);
+
+	if (trace->config.mode != PTMOD_MODE_LOSSLESS &&
+	    !(trace->config.flags & PTMOD_F_HOLD_FROZEN))
+		return true;
+	return uid_eq(own->euid, other->uid) || uid_eq(own->euid, other->suid) ||
+	       uid_eq(own->uid, other->uid) || uid_eq(own->uid, other->suid) ||
+	       ns_capable(other->user_ns, CAP_KILL);
+}
+
 int ptmod_tasks_attach(struct ptmod_trace *trace, struct pid *pid)
 {
 	struct task_struct *target;
@@ -119,6 +133,8 @@ int ptmod_tasks_attach(struct ptmod_trace *trace, struct pid *pid)
 	target = pid_task(pid, PIDTYPE_PID);
 	if (!target)
 		err = -ESRCH;
+	else if (!tasks_may_hold(trace, target))
+		err = -EPERM;
 	else if (trace->config.scope == PTMOD_SCOPE_PROCESS)
 		err = tasks_add_process(trace, target);
 	else
@@ -237,8 +253,7 @@ void ptmod_tasks_collect(struct ptmod_trace *trace, struct mm_struct *mm, struct
 	raw_spin_unlock_irq(&trace->tasks_lock);
 
 	rcu_read_lock();
-	hash_for_each_rcu(trace->tasks, bucket, task, node)
-	{
+	hash_for_each_rcu(trace->tasks, bucket, task, node) {
 		if ((!mm || READ_ONCE(task->task->mm) == mm) && refcount_inc_not_zero(&task->refs))
 			list_add(&task->batch, batch);
 	}

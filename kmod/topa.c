@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Builds the ToPA tables, places their marks, and follows the position of the output. */
 #include <linux/log2.h>
 #include <linux/sizes.h>
 #include <asm/io.h>
@@ -142,13 +143,17 @@ void ptmod_topa_seek(struct ptmod_topa *topa)
 	topa->moved = false;
 }
 
-/* Fill the rest of the region with PAD packets. */
+/* Move head to @end, over PAD packets. */
 static void topa_skip_to(struct ptmod_topa *topa, u64 end)
 {
 	size_t size = topa->data.count * PAGE_SIZE;
 
-	memset(topa->data.address + (topa->head & (size - 1)), 0, end - topa->head);
-	topa->head = end;
+	while (topa->head < end) {
+		u64 length = min(end, topa_region_end(topa)) - topa->head;
+
+		memset(topa->data.address + (topa->head & (size - 1)), 0, length);
+		topa->head += length;
+	}
 	topa->moved = true;
 }
 
@@ -162,6 +167,11 @@ enum ptmod_topa_outcome ptmod_topa_advance(struct ptmod_topa *topa, u64 position
 		topa->moved = true;
 		return PTMOD_TOPA_ERROR;
 	}
+	/* Any byte since the last pause may be missing, with an older lap's in its place. */
+	if (status & RTIT_STATUS_ERROR) {
+		topa_skip_to(topa, position);
+		return PTMOD_TOPA_ERROR;
+	}
 	/* After a STOP entry, the offset is the size of the region, or one less. */
 	if (position == stop || (stopped && position == stop - 1)) {
 		topa->head = stop;
@@ -171,7 +181,5 @@ enum ptmod_topa_outcome ptmod_topa_advance(struct ptmod_topa *topa, u64 position
 	topa->head = position;
 	if (topa->single && position >= topa->interrupt)
 		topa_skip_to(topa, stop);
-	if (status & RTIT_STATUS_ERROR)
-		return PTMOD_TOPA_ERROR;
 	return stopped ? PTMOD_TOPA_TRACE_STOP : PTMOD_TOPA_PMI;
 }

@@ -112,10 +112,8 @@ void ptmod_trace_wake_all(struct ptmod_trace *trace)
 {
 	unsigned int cpu;
 
-	for_each_cpu(cpu, trace->cpus) {
-		if (trace->rings[cpu])
-			wake_up_interruptible(&trace->rings[cpu]->readers);
-	}
+	for_each_cpu(cpu, trace->cpus)
+		wake_up_interruptible(ptmod_ring_readers(cpu));
 	wake_up_interruptible(&trace->pollers);
 }
 
@@ -234,6 +232,8 @@ static int trace_follow_target(struct ptmod_trace *trace, struct ptmod_refusal *
 	else if (ptmod_follows_tasks(trace))
 		err = ptmod_tasks_attach(trace, pid);
 	put_pid(pid);
+	if (err == -EPERM)
+		return ptmod_refuse(refusal, err, PTMOD_REASON_MAY_NOT_HOLD, -1, 0);
 	return err == -ESRCH ? ptmod_refuse(refusal, err, PTMOD_REASON_NO_TASK, -1, 0) : err;
 }
 
@@ -249,10 +249,12 @@ static int trace_set_up(struct ptmod_trace *trace, struct ptmod_refusal *refusal
 	}
 	ptmod_freeze_init(trace);
 	/* The probes come first: a ring or the table must never miss a switch or an exit. */
-	return ptmod_probes_attach(trace)		   ?:
-		       ptmod_kvm_attach(trace)		   ?:
-		       trace_follow_target(trace, refusal) ?:
-							     ptmod_cpus_claim(trace, refusal);
+	err = ptmod_probes_attach(trace);
+	if (!err)
+		err = ptmod_kvm_attach(trace);
+	if (!err)
+		err = trace_follow_target(trace, refusal);
+	return err ?: ptmod_cpus_claim(trace, refusal);
 }
 
 /* Return: a stopped trace or an ERR_PTR(). @config gets its defaults, or the refusal. */
@@ -284,9 +286,7 @@ static void trace_detach(struct ptmod_trace *trace)
 	/* Wait too for all others who saw the trace open with interrupts off. */
 	cond_synchronize_rcu(grace_period);
 
-	irq_work_sync(&trace->freeze_work);
-	/* Its calls to other CPUs are over by the time that the call after this one arrives. */
-	ptmod_trace_update(trace, PTMOD_CAUSE_REQUEST);
+	ptmod_freeze_sync(trace);
 	ptmod_cpus_release(trace);
 }
 

@@ -102,6 +102,7 @@ enum ptmod_reason {
 	PTMOD_REASON_NO_TASK, /* ESRCH */
 	PTMOD_REASON_LOCKDOWN, /* EPERM: kernel lockdown forbids tracing the kernel */
 	PTMOD_REASON_BREAKPOINT, /* any: no debug register is free, or the address is forbidden */
+	PTMOD_REASON_MAY_NOT_HOLD, /* EPERM: making a task wait takes the right to signal it */
 };
 
 /* Out: written whether or not the request succeeds. */

@@ -188,6 +188,8 @@ static const char *const other_reasons[] = {
 	[PTMOD_REASON_MEMLOCK] =
 		"the rings would exceed the limit on locked memory; lower --ring-size, or raise 'ulimit -l'",
 	[PTMOD_REASON_NO_TASK] = "the process to trace has ended",
+	[PTMOD_REASON_MAY_NOT_HOLD] =
+		"making another user's process wait needs CAP_KILL; record as root",
 	[PTMOD_REASON_LOCKDOWN] =
 		"kernel lockdown forbids tracing the kernel; trace user mode, or boot with lockdown=integrity",
 	[PTMOD_REASON_BREAKPOINT] =
