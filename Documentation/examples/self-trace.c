@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Traces itself on CPU 0, and writes the packets to standard output. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <err.h>
 #include <fcntl.h>
 #include <sched.h>

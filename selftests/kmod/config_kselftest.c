@@ -389,4 +389,4 @@ TEST(cr3_filter)
 	EXPECT_GT(numbers, 0);
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

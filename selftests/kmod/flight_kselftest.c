@@ -388,4 +388,4 @@ TEST(debug_registers_are_shared_fairly)
 	EXPECT_GE(take_debug_register(), 0);
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

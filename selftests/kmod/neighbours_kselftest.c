@@ -257,4 +257,4 @@ TEST(trigger_survives_hotplug)
 	EXPECT_EQ(1, session_status(session).nr_triggers);
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

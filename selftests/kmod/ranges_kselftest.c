@@ -319,4 +319,4 @@ TEST(bad_ranges_leave_the_old_ones)
 	EXPECT_TRUE(traced_only(session, digit_stubs));
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

@@ -41,5 +41,6 @@ test-programs: $(KMOD_PROGRAMS) $(addprefix $(B)/selftests/kmod/,self-trace comp
 endif
 
 $(B)/lint/selftests/kmod/%: TIDY_FLAGS += -isystem $(KSELFTEST_DIR)
+$(KSELFTEST_SRCS:%=$(B)/lint/%.tidy): $(KSELFTEST_DIR)/kselftest_harness.h
 
 -include $(KMOD_SUPPORT_OBJS:.o=.d) $(KMOD_PROGRAMS:=.d)

@@ -307,4 +307,4 @@ TEST(module_stays_while_it_is_mapped)
 	EXPECT_EQ(PTMOD_ABI_VERSION, session->rings[0].control->abi_version);
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

@@ -491,4 +491,4 @@ TEST(crash_is_reported_without_a_trigger)
 	EXPECT_EQ(0, status.nr_triggers);
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

@@ -453,4 +453,4 @@ TEST(ring_outlives_its_trace)
 	EXPECT_TRUE(traced_whole(session, getpid(), 500));
 }
 
-KMOD_TEST_MAIN
+TEST_HARNESS_MAIN

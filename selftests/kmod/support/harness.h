@@ -8,20 +8,19 @@
 
 /* The emulated CPU is slow, and slower under a kernel with KASAN. */
 #undef TEST_TIMEOUT_DEFAULT
-#define TEST_TIMEOUT_DEFAULT 180
+#define TEST_TIMEOUT_DEFAULT 300
 
-#define NEED(condition, why)               \
-	do {                               \
-		if (!(condition))          \
-			SKIP(return, why); \
+/* Each case has a process of its own. */
+#define NEED(condition, why)                         \
+	do {                                         \
+		if (!(condition))                    \
+			SKIP(_exit(KSFT_SKIP), why); \
 	} while (0)
 
-#define KMOD_TEST_MAIN                                                             \
-	int main(int argc, char **argv)                                            \
-	{                                                                          \
-		if (access(PTMOD_CONTROL_PATH, R_OK | W_OK))                       \
-			ksft_exit_skip("needs root, and ptmod.ko to be loaded\n"); \
-		return test_harness_run(argc, argv);                               \
-	}
+__attribute__((constructor)) static void need_the_driver(void)
+{
+	if (access(PTMOD_CONTROL_PATH, R_OK | W_OK))
+		ksft_exit_skip("needs root, and ptmod.ko to be loaded\n");
+}
 
 #endif

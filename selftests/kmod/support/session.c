@@ -84,8 +84,11 @@ static size_t records_size(const struct ptmod_config *config)
 static void session_add_ring(struct session *session, unsigned int cpu)
 {
 	const struct ptmod_config *config = &session->config;
-	struct ring *ring = &session->rings[session->nr_rings++];
+	struct ring *ring;
 
+	session->rings = realloc(session->rings, (session->nr_rings + 1) * sizeof(*ring));
+	must(session->rings);
+	ring = memset(&session->rings[session->nr_rings++], 0, sizeof(*ring));
 	ring->cpu = cpu;
 	ring->fd = ring_open(cpu);
 	must(ring->fd >= 0);
@@ -104,14 +107,13 @@ struct session *session_open(struct ptmod_config config)
 	session->fd = control_open();
 	session->config = config;
 	must(!configure(session->fd, &session->config));
-	session->rings = calloc(nr_online_cpus(), sizeof(struct ring));
-	must(session->rings);
 	for (unsigned int i = 0; i < nr_online_cpus(); i++) {
 		unsigned int cpu = nth_cpu(i);
 
 		if (!cpus || (cpu / 8 < config.cpus_size && cpus[cpu / 8] >> cpu % 8 & 1))
 			session_add_ring(session, cpu);
 	}
+	must(session->rings);
 	return session;
 }
 
