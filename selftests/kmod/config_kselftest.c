@@ -355,6 +355,27 @@ TEST(ptwrite)
 	EXPECT_EQ(0, found.packets[ppt_ptw]);
 	found = tally_with_options(PTMOD_OPT_PTWRITE, count_and_ptwrite);
 	EXPECT_EQ(PTWRITE_VALUE, found.last_ptwrite);
+	EXPECT_EQ(0, found.ptwrite_fups);
+	found = tally_with_options(PTMOD_OPT_PTWRITE | PTMOD_OPT_PTWRITE_FUP, count_and_ptwrite);
+	EXPECT_EQ(1, found.ptwrite_fups);
+}
+
+TEST(power_events)
+{
+	struct ptmod_config config = config_for(0);
+
+	NEED(common_caps().options & PTMOD_OPT_POWER, "the CPU has no power events");
+	config.scope = PTMOD_SCOPE_CPU;
+	for (int on = 0; on < 2; on++) {
+		struct session *session;
+
+		config.options = on ? PTMOD_OPT_POWER : 0;
+		session = session_start(config);
+		sleep_ms(100);
+		session_stop(session);
+		EXPECT_EQ(on, tally(session, ANY).packets[ppt_pwre] > 0);
+		session_close(session);
+	}
 }
 
 TEST(cr3_filter)

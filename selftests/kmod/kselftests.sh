@@ -3,25 +3,26 @@
 # For tests that run the module's kselftests. Source it after tap.sh.
 
 programs=$build/selftests/kmod
-module=${PTMOD_KO:-$top/ptmod.ko}
-export programs module
+PTMOD_KO=${PTMOD_KO:-$top/ptmod.ko}
+export programs PTMOD_KO
 
-# kselftests NAME [ARGUMENT...]: run one program, and count each of its cases as a check.
-kselftests() {
-	suite=$1
-	shift
-	run "$programs/${suite}_kselftest" "$@"
-	grep -Ev '^(# +(RUN|OK) |# Starting|# PASSED|# Totals|TAP version|1\.\.)' "$tmp/out" >"$tmp/cases"
+# count_cases TITLE: count each case of the program that was last run as a check.
+count_cases() {
+	grep -Ev '^(# +(RUN|OK) |# +SKIP|# Starting|# PASSED|# Totals|TAP version|1\.\.)' "$tmp/out" \
+		>"$tmp/cases"
 	while IFS= read -r line; do
 		case $line in
-		"ok "*) pass "$suite: ${line#ok * }" ;;
-		"not ok "*) fail "$suite: ${line#not ok * }" ;;
+		"ok "*) pass "$1: ${line#ok * }" ;;
+		"not ok "*) fail "$1: ${line#not ok * }" ;;
 		*) diag "$line" ;;
 		esac
 	done <"$tmp/cases"
-	diag_file "$tmp/err"
-	[ "$status" = 0 ] || grep -q '^not ok' "$tmp/cases" || fail "$suite: exit status $status"
+	[ ! -s "$tmp/err" ] || diag_file "$tmp/err"
+	[ "$status" = 0 ] || grep -q '^not ok' "$tmp/cases" || fail "$1: exit status $status"
 }
 
-# Some cases read the MSRs, and skip without this.
-modprobe -q msr
+# kselftests NAME: run one program.
+kselftests() {
+	run "$programs/${1}_kselftest"
+	count_cases "$1"
+}

@@ -5,7 +5,7 @@
 # vm: --profile broadwell --unkind 1
 # vm: --profile recent --unkind 1
 # vm: --profile hybrid --unkind 1
-# vm: --kargs initcall_blacklist=pt_init --unkind 1
+# vm: --kargs initcall_blacklist=pt_init --kargs numa=fake=2 --kargs init_on_alloc=0 --unkind 1
 # vm-full: --profile svm --unkind 2
 # vm-full: --kernel 6.12 --profile recent --unkind 3
 # vm-full: --kernel 7.x --profile hybrid --unkind 4
@@ -13,6 +13,9 @@
 # timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/kmod/kselftests.sh"
+
+# Some cases read the MSRs, and skip without this.
+modprobe -q msr
 
 for name in config scope stream ranges flight safety neighbours; do
 	kselftests "$name"

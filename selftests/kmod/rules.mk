@@ -2,9 +2,9 @@
 # The module's kselftests. They use the kernel ABI and libipt, and nothing of libptmod.
 
 KSELFTEST_SRCS := $(wildcard selftests/kmod/*_kselftest.c)
-KMOD_PROGRAM_SRCS := $(KSELFTEST_SRCS) selftests/kmod/stress.c selftests/kmod/overhead.c
+KMOD_PROGRAM_SRCS := $(KSELFTEST_SRCS) $(patsubst %,selftests/kmod/%.c,overhead reload shutdown stress)
 KMOD_SUPPORT_OBJS := $(patsubst %,$(B)/%.o,$(basename $(wildcard selftests/kmod/support/*.[cS])))
-KMOD_PROGRAMS := $(patsubst %.c,$(B)/%,$(wildcard $(KMOD_PROGRAM_SRCS)))
+KMOD_PROGRAMS := $(patsubst %.c,$(B)/%,$(KMOD_PROGRAM_SRCS))
 KSELFTEST_DIR := $(B)/selftests/kmod/include
 KSELFTEST_CFLAGS = $(BASE_CFLAGS) -I. -isystem $(KSELFTEST_DIR) -O1 -g
 
@@ -25,11 +25,6 @@ $(KMOD_PROGRAMS): $(B)/%: %.c $(KMOD_SUPPORT_OBJS) $(KSELFTEST_DIR)/kselftest_ha
 	$(call say,CC,$<)
 	$(Q)$(CC) $(KSELFTEST_CFLAGS) -MMD -MP -MF $@.d -fPIE -pie -o $@ $< $(KMOD_SUPPORT_OBJS) -lipt
 
-$(B)/selftests/kmod/self-trace: Documentation/examples/self-trace.c uapi/ptmod.h
-	$(call say,CC,$<)
-	@mkdir -p $(@D)
-	$(Q)$(CC) $(WARNINGS) -I. -O1 -static -o $@ $<
-
 $(B)/selftests/kmod/compat: selftests/kmod/compat.c uapi/ptmod.h
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
@@ -37,7 +32,7 @@ $(B)/selftests/kmod/compat: selftests/kmod/compat.c uapi/ptmod.h
 		-ffreestanding -nostdlib -fno-pie -fno-stack-protector -o $@ $<
 
 ifneq ($(if $(T),$(foreach word,$(T),$(findstring $(word),$(wildcard selftests/kmod/*.sh))),all),)
-test-programs: $(KMOD_PROGRAMS) $(addprefix $(B)/selftests/kmod/,self-trace compat)
+test-programs: $(KMOD_PROGRAMS) $(B)/selftests/kmod/compat
 endif
 
 $(B)/lint/selftests/kmod/%: TIDY_FLAGS += -isystem $(KSELFTEST_DIR)

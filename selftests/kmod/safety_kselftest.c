@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Permissions, memory, and callers who do everything wrong. */
 #include <linux/capability.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -8,6 +10,7 @@
 #include "support/harness.h"
 
 #define LIMIT_PARAMETER "/sys/module/ptmod/parameters/max_memory_mb"
+#define CGROUP "/sys/fs/cgroup/ptmod-test"
 #define NOBODY 65534
 
 static void keep_capabilities(uint64_t set)
@@ -49,6 +52,39 @@ TEST(cap_perfmon_is_enough)
 	keep_capabilities(1ULL << CAP_PERFMON);
 	session = session_trace(config_for(0), count_job, 100);
 	EXPECT_TRUE(traced_whole(session, session->config.pid, 100));
+}
+
+static void become_nobody(long unused)
+{
+	(void)unused;
+	must(!setresuid(NOBODY, NOBODY, NOBODY));
+	raise(SIGSTOP);
+}
+
+TEST(making_a_task_wait_takes_the_right_to_signal_it)
+{
+	struct child other = child_start(become_nobody, 0);
+	struct ptmod_add_task add = { .size = sizeof(add), .pid = other.pid };
+	struct ptmod_config config = config_for(other.pid);
+	int fd = control_open();
+
+	child_go(&other);
+	await(process_state(other.pid) == 'T');
+	keep_capabilities(1ULL << CAP_PERFMON | 1ULL << CAP_IPC_LOCK);
+	config.flags |= PTMOD_F_HOLD_FROZEN;
+	EXPECT_EQ(EPERM, configure(fd, &config));
+	config = config_for(other.pid);
+	config.mode = PTMOD_MODE_LOSSLESS;
+	EXPECT_EQ(EPERM, configure(fd, &config));
+	EXPECT_EQ(PTMOD_REASON_MAY_NOT_HOLD, config.refusal.reason);
+	config.pid = 0;
+	EXPECT_EQ(0, configure(fd, &config));
+	EXPECT_EQ(EPERM, request(fd, PTMOD_IOC_ADD_TASK, &add));
+	close(fd);
+	session_close(session_open(config_for(other.pid)));
+	/* Within a session, anybody may send this one. */
+	kill(other.pid, SIGCONT);
+	EXPECT_EQ(0, child_wait(&other));
 }
 
 TEST(memory_is_capped_by_the_parameter)
@@ -98,6 +134,55 @@ TEST(memory_is_charged_to_the_caller)
 	EXPECT_EQ(ENOMEM, configure(control_open(), &config));
 	EXPECT_EQ(PTMOD_REASON_MEMLOCK, config.refusal.reason);
 	EXPECT_EQ(0, locked_bytes());
+}
+
+static void configure_in_small_cgroup(long unused)
+{
+	struct ptmod_config config = config_for(0);
+	int fd = control_open();
+
+	(void)unused;
+	must(!write_text(CGROUP "/memory.max", "8M") && !write_text(CGROUP "/cgroup.procs", "0"));
+	config.ring_size = 16 * MIB;
+	must(configure(fd, &config) == ENOMEM && config.refusal.reason == PTMOD_REASON_NONE);
+	must(!write_text(CGROUP "/memory.max", "max"));
+	config.ring_size = MIB;
+	must(!configure(fd, &config));
+	must(read_number(CGROUP "/memory.current") >= (long)caps_of(0).memory_used);
+}
+
+TEST(memory_is_charged_to_the_callers_cgroup)
+{
+	struct child child;
+
+	NEED(may_disrupt() && !write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"),
+	     "needs the memory controller");
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	child = child_start(configure_in_small_cgroup, 0);
+	child_go(&child);
+	EXPECT_EQ(0, child_wait(&child));
+	await(!rmdir(CGROUP));
+	EXPECT_TRUE(all_is_free());
+}
+
+TEST(ring_is_on_its_cpus_node)
+{
+	unsigned int cpu, node;
+	struct session *session;
+	unsigned long elsewhere;
+
+	pin_to(nth_cpu(0));
+	ASSERT_EQ(0, getcpu(&cpu, &node));
+	elsewhere = node ? 1 : 2;
+	NEED(!syscall(SYS_set_mempolicy, MPOL_PREFERRED, &elsewhere, 64), "there is one node");
+	session = session_open(config_for(0));
+	for (size_t offset = 0; offset < MIB; offset += 16 * PAGE) {
+		int found = -1;
+
+		syscall(SYS_get_mempolicy, &found, NULL, 0, session->rings[0].mapped_data + offset,
+			MPOL_F_NODE | MPOL_F_ADDR);
+		ASSERT_EQ((int)node, found);
+	}
 }
 
 static bool is_zero(const void *memory, size_t size)
@@ -230,12 +315,12 @@ static void sleep_forever(long unused)
 }
 
 /* The digits of @order in the factorial number system pick a permutation. */
-static void end_in_order(unsigned int order)
+static void end_in_order(unsigned int order, bool unload)
 {
 	enum ending left[] = { CLOSE_CONTROL, CLOSE_RING, UNMAP, END_FORK, KILL_PROGRAM };
 	struct child program = child_start(count_forever, 0), forked;
 	struct ptmod_config config = config_for(program.pid);
-	int control = control_open(), ring;
+	int control = control_open(), ring, users = NR_ENDINGS - 1;
 	void *data;
 
 	config.ring_size = PTMOD_MIN_RING_SIZE;
@@ -257,6 +342,16 @@ static void end_in_order(unsigned int order)
 			must(!munmap(data, config.ring_size));
 		else
 			child_kill(ending == END_FORK ? &forked : &program);
+
+		users -= ending != KILL_PROGRAM;
+		if (users) {
+			must(driver_unload() == EWOULDBLOCK);
+		} else if (unload) {
+			must(all_is_free());
+			await(!driver_unload());
+			driver_load();
+			unload = false;
+		}
 	}
 }
 
@@ -266,7 +361,7 @@ TEST(endings_in_any_order_leave_nothing)
 	unsigned int step = suite && !strcmp(suite, "test") ? 7 : 1;
 
 	for (unsigned int order = 0; order < 120; order += step) {
-		end_in_order(order);
+		end_in_order(order, driver_file() && order % 9 == 0);
 		ASSERT_TRUE(all_is_free());
 	}
 }
@@ -302,8 +397,7 @@ TEST(module_stays_while_it_is_mapped)
 	close(session->fd);
 	for (unsigned int i = 0; i < session->nr_rings; i++)
 		close(session->rings[i].fd);
-	EXPECT_EQ(-1, syscall(SYS_delete_module, "ptmod", O_NONBLOCK));
-	EXPECT_EQ(EWOULDBLOCK, errno);
+	EXPECT_EQ(EWOULDBLOCK, driver_unload());
 	EXPECT_EQ(PTMOD_ABI_VERSION, session->rings[0].control->abi_version);
 }
 

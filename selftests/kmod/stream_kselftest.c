@@ -2,6 +2,7 @@
 /* The ring protocol, stream mode and its gaps, and lossless mode. */
 #include <pthread.h>
 #include <sched.h>
+#include <sys/epoll.h>
 
 #include "support/harness.h"
 
@@ -439,6 +440,20 @@ TEST(read_alone_traces_the_cpu)
 	EXPECT_TRUE(caps_of(nth_cpu(0)).flags & PTMOD_CPU_BUSY);
 	close(fd);
 	EXPECT_FALSE(caps_of(nth_cpu(0)).flags & PTMOD_CPU_BUSY);
+}
+
+TEST(epoll_may_begin_before_the_first_read)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	int fd = ring_open(nth_cpu(0)), epoll = epoll_create1(0);
+	char byte;
+
+	pin_to(nth_cpu(0));
+	ASSERT_EQ(0, epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
+	ASSERT_EQ(1, epoll_wait(epoll, &event, 1, 0));
+	fcntl(fd, F_SETFL, O_NONBLOCK);
+	EXPECT_TRUE(read(fd, &byte, 1) == 1 || errno == EAGAIN);
+	EXPECT_EQ(1, epoll_wait(epoll, &event, 1, WAIT_MS));
 }
 
 TEST(ring_outlives_its_trace)

@@ -72,6 +72,12 @@ bool read_msr(unsigned int cpu, uint32_t number, uint64_t *value);
 bool write_msr(unsigned int cpu, uint32_t number, uint64_t value);
 bool all_is_free(void);
 
+/* module.c */
+
+const char *driver_file(void);
+int driver_unload(void);
+void driver_load(void);
+
 /* process.c */
 
 /* A child that waits for child_go() before it runs its job. */
@@ -170,6 +176,7 @@ struct tally {
 	uint64_t mode32;
 	uint64_t packets[PACKET_TYPES];
 	uint64_t last_ptwrite;
+	uint64_t ptwrite_fups;
 	uint64_t last_cr3;
 };
 

@@ -134,6 +134,7 @@ static void note_packet(struct reader *reader, const struct pt_packet *packet)
 		break;
 	case ppt_ptw:
 		tally->last_ptwrite = packet->payload.ptw.payload;
+		tally->ptwrite_fups += packet->payload.ptw.ip;
 		break;
 	case ppt_pip:
 		tally->last_cr3 = packet->payload.pip.cr3;

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * overhead none|ptmod|perf switches|bytes AMOUNT: runs a workload under a driver, with a reader
+ * that only moves its tails. Prints the model's counts for it: kernel instructions, MSR accesses,
+ * context switches and bytes of trace. It needs a machine with one CPU and iomem=relaxed.
+ */
+#include <err.h>
+#include <sched.h>
+
+#include "selftests/machine/protocol.h"
+#include "support/perf.h"
+
+#define RING PTMOD_DEFAULT_RING_SIZE
+#define APIC_BASE 0xfee00000
+#define APIC_TIMER (0x320 / 4)
+#define APIC_TIMER_COUNT (0x380 / 4)
+#define APIC_MASKED 0x10000
+
+struct driver {
+	const char *name;
+	int (*start)(pid_t pid); /* returns the file to poll */
+	void (*drain)(void);
+};
+
+static struct session *session;
+static struct perf_ring perf;
+
+static int start_none(pid_t pid)
+{
+	(void)pid;
+	return -1;
+}
+
+static void drain_none(void)
+{
+}
+
+static int start_ptmod(pid_t pid)
+{
+	struct ptmod_config config = config_for(pid);
+
+	config.flags |= PTMOD_F_CHILDREN;
+	config.ring_size = RING;
+	session = session_start(config);
+	return session->rings[0].fd;
+}
+
+static void drain_ptmod(void)
+{
+	struct ptmod_ring_control *control = session->rings[0].control;
+
+	must(!control->gaps);
+	control->data_tail = control->data_head;
+	control->record_tail = control->record_head;
+}
+
+/* One inherited event on the CPU, with the kernel's default watermark and no sideband at all. */
+static int start_perf(pid_t pid)
+{
+	struct perf_event_attr attr = perf_pt_attr();
+
+	attr.inherit = 1;
+	attr.disabled = 0;
+	perf = perf_map(perf_open(&attr, pid, nth_cpu(0)), RING);
+	return perf.fd;
+}
+
+static void drain_perf(void)
+{
+	perf.page->aux_tail = perf.page->aux_head;
+	perf.page->data_tail = perf.page->data_head;
+}
+
+static const struct driver drivers[] = {
+	{ "none", start_none, drain_none },
+	{ "ptmod", start_ptmod, drain_ptmod },
+	{ "perf", start_perf, drain_perf },
+};
+
+/* Ticks follow the host's clock, and would swamp the counts. */
+static void mask_timer(bool masked)
+{
+	int fd = open("/dev/mem", O_RDWR | O_SYNC);
+	volatile uint32_t *apic =
+		mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, APIC_BASE);
+
+	must(apic != MAP_FAILED);
+	apic[APIC_TIMER] = (apic[APIC_TIMER] & ~APIC_MASKED) | (masked ? APIC_MASKED : 0);
+	if (!masked)
+		apic[APIC_TIMER_COUNT] = 1;
+}
+
+static void run_in_real_time(int priority)
+{
+	must(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ priority }));
+}
+
+static void ask_model(const char *question, char *answer)
+{
+	memset(answer, 0, HOST_CONTROL_SIZE);
+	snprintf(answer, HOST_CONTROL_SIZE, "%s", question);
+	must(!host_call(HOST_CONTROL, answer, HOST_CONTROL_SIZE));
+}
+
+static long growth(const char *before, const char *after, const char *counter)
+{
+	before = strstr(before, counter);
+	after = strstr(after, counter);
+	must(before && after);
+	return strtol(after + strlen(counter), NULL, 10) -
+	       strtol(before + strlen(counter), NULL, 10);
+}
+
+static void measure(void (*workload)(long), long amount)
+{
+	char before[HOST_CONTROL_SIZE], after[HOST_CONTROL_SIZE];
+
+	workload(100);
+	ask_model("count on", before);
+	workload(amount);
+	ask_model("count off", after);
+	printf("%ld %ld %ld %ld\n", growth(before, after, "kernel_instructions"),
+	       growth(before, after, "\nmsr_reads") + growth(before, after, "\nmsr_writes"),
+	       growth(before, after, "context_switches"), growth(before, after, "trace_bytes"));
+	fflush(stdout);
+}
+
+static void yield(long times)
+{
+	while (times--)
+		sched_yield();
+}
+
+static void measure_switches(long amount)
+{
+	measure(yield, amount / 2);
+}
+
+static void measure_bytes(long amount)
+{
+	measure(count_job, amount / BYTES_PER_NUMBER);
+}
+
+static const struct driver *find_driver(const char *name)
+{
+	for (size_t i = 0; i < sizeof(drivers) / sizeof(drivers[0]); i++) {
+		if (!strcmp(name, drivers[i].name))
+			return &drivers[i];
+	}
+	errx(2, "there is no driver '%s'", name);
+}
+
+int main(int argc, char **argv)
+{
+	struct pollfd waiters[2] = { { .events = POLLIN }, { .events = POLLIN } };
+	struct child workload, partner;
+	const struct driver *driver;
+	bool switches;
+	int alive[2];
+
+	if (argc != 4 || !on_model() || nr_online_cpus() != 1)
+		errx(2, "usage, on one CPU of the model: overhead DRIVER switches|bytes AMOUNT");
+	driver = find_driver(argv[1]);
+	switches = !strcmp(argv[2], "switches");
+	must(!write_text("/proc/sys/kernel/sched_rt_runtime_us", "-1"));
+	run_in_real_time(1);
+	/* The partner is not traced, so each switch starts the hardware or stops it. */
+	partner = child_start(yield, INT64_MAX);
+	must(!pipe(alive));
+	workload = child_start(switches ? measure_switches : measure_bytes, atol(argv[3]));
+	close(alive[1]);
+	waiters[0].fd = alive[0];
+	waiters[1].fd = driver->start(workload.pid);
+	run_in_real_time(2);
+
+	mask_timer(true);
+	if (switches)
+		child_go(&partner);
+	child_go(&workload);
+	while (poll(waiters, 2, -1) > 0 && !waiters[0].revents && !(waiters[1].revents & POLLHUP))
+		driver->drain();
+	mask_timer(false);
+	child_kill(&partner);
+	return child_wait(&workload) != 0;
+}
