@@ -97,7 +97,8 @@ uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
  */
 static uint32_t hash_place(uint32_t view, uint64_t ip)
 {
-	uint32_t stretch = ((ip >> STRETCH_SHIFT) + ((uint64_t)view << 20)) * 0x9e3779b97f4a7c15ull >> 32;
+	uint32_t stretch =
+		((ip >> STRETCH_SHIFT) + ((uint64_t)view << 20)) * 0x9e3779b97f4a7c15ull >> 32;
 
 	return stretch + (ip % (1u << STRETCH_SHIFT) >> 2) + (ip << 30);
 }
@@ -145,7 +146,8 @@ node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip)
 			return slot->node;
 	}
 	slot->hash = hash;
-	slot->node = add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
+	slot->node =
+		add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
 	return slot->node;
 }
 

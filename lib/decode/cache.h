@@ -147,8 +147,8 @@ node_id cache_cut(struct cache *cache, node_id id, unsigned int nr_insns);
 /* Copies up to @size bytes of code, and returns how many there are. */
 size_t cache_read(struct cache *cache, uint32_t view, uint64_t ip, uint8_t *to, size_t size);
 
-/* The range of code that holds @ip. Valid until the next call. */
-const struct image_code *cache_range(struct cache *cache, uint32_t view, uint64_t ip);
+/* The range of code that holds @ip in view @index. Valid until the next call. */
+const struct image_code *cache_range(struct cache *cache, uint32_t index, uint64_t ip);
 
 static inline uint64_t node_end(const struct node *node)
 {

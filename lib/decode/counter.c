@@ -145,7 +145,8 @@ static int run_workers(struct ptmod_counter *counter, uint32_t nr_workers, void 
 	struct counter_worker *workers = counter->workers;
 	uint32_t started = 1;
 
-	while (started < nr_workers && !thread_start(&workers[started].thread, work, &workers[started]))
+	while (started < nr_workers &&
+	       !thread_start(&workers[started].thread, work, &workers[started]))
 		started++;
 	work(&workers[0]);
 	for (uint32_t i = 1; i < nr_workers; i++) {

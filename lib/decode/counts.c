@@ -185,9 +185,12 @@ int counts_merge(struct counts *counts, struct counts *more)
 		return -ENOMEM;
 
 	while (a < counts->len || b < more->len) {
-		const struct ptmod_count *left = counts_at(counts) + a, *right = counts_at(more) + b;
+		const struct ptmod_count *left = counts_at(counts) + a,
+					 *right = counts_at(more) + b;
 		struct ptmod_count *to = counts_at(&merged) + merged.len++;
-		int order = a == counts->len ? 1 : b == more->len ? -1 : compare_counts(left, right);
+		int order = a == counts->len ? 1 :
+			    b == more->len   ? -1 :
+					       compare_counts(left, right);
 
 		*to = order <= 0 ? *left : *right;
 		if (!order)

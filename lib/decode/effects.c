@@ -166,8 +166,8 @@ static void fire_disable(struct walker *walker, const struct item *item)
 	} else {
 		/* Errata APL11 and SKD010 leave a TIP.PGD with nothing before it. */
 		if (walker->state != WALKER_OVERFLOWED)
-			report(walker,
-			       (struct ptmod_event){ .type = PTMOD_EVENT_DISABLED, .ip = item->to });
+			report(walker, (struct ptmod_event){ .type = PTMOD_EVENT_DISABLED,
+							     .ip = item->to });
 		walker->disabled_at = walker->state == WALKER_RUNNING ? walker->ip : 0;
 	}
 	track_change(&walker->track, item, item->to);
@@ -180,9 +180,8 @@ static void fire_note(struct walker *walker, const struct item *item)
 	if (item->event == PTMOD_EVENT_CBR)
 		take_bus_ratio(walker, item->value);
 	else if (item->event != PTMOD_EVENT_MODE)
-		report(walker, (struct ptmod_event){ .type = item->event,
-						     .ip = item->ip,
-						     .value = item->value });
+		report(walker, (struct ptmod_event){
+				       .type = item->event, .ip = item->ip, .value = item->value });
 }
 
 static void fire_psb(struct walker *walker, const struct item *item)

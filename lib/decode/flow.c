@@ -53,7 +53,7 @@ void ptmod_flow_close(struct ptmod_flow *flow)
 	if (!flow)
 		return;
 	supply_close(flow->supply);
-	for (size_t i = 0; i < flow->nr_sources; i++) {
+	for (size_t i = 0; flow->heap && i < flow->nr_sources; i++) {
 		if (flow->heap[i].chunk)
 			chunk_fini(flow->heap[i].chunk);
 		free(flow->heap[i].chunk);

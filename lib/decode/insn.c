@@ -7,18 +7,12 @@
 enum ptmod_class insn_class(enum insn_kind kind)
 {
 	static const uint8_t classes[INSN_UNDECODED + 1] = {
-		[INSN_PTWRITE] = PTMOD_CLASS_PTWRITE,
-		[INSN_JUMP] = PTMOD_CLASS_JUMP,
-		[INSN_CALL_NEXT] = PTMOD_CLASS_CALL,
-		[INSN_CALL] = PTMOD_CLASS_CALL,
-		[INSN_COND] = PTMOD_CLASS_COND,
-		[INSN_RETURN] = PTMOD_CLASS_RETURN,
-		[INSN_INDIRECT_JUMP] = PTMOD_CLASS_JUMP,
-		[INSN_INDIRECT_CALL] = PTMOD_CLASS_CALL,
-		[INSN_FAR_CALL] = PTMOD_CLASS_FAR_CALL,
-		[INSN_FAR_RETURN] = PTMOD_CLASS_FAR_RETURN,
-		[INSN_FAR_JUMP] = PTMOD_CLASS_FAR_JUMP,
-		[INSN_VM_ENTRY] = PTMOD_CLASS_FAR_JUMP,
+		[INSN_PTWRITE] = PTMOD_CLASS_PTWRITE,	 [INSN_JUMP] = PTMOD_CLASS_JUMP,
+		[INSN_CALL_NEXT] = PTMOD_CLASS_CALL,	 [INSN_CALL] = PTMOD_CLASS_CALL,
+		[INSN_COND] = PTMOD_CLASS_COND,		 [INSN_RETURN] = PTMOD_CLASS_RETURN,
+		[INSN_INDIRECT_JUMP] = PTMOD_CLASS_JUMP, [INSN_INDIRECT_CALL] = PTMOD_CLASS_CALL,
+		[INSN_FAR_CALL] = PTMOD_CLASS_FAR_CALL,	 [INSN_FAR_RETURN] = PTMOD_CLASS_FAR_RETURN,
+		[INSN_FAR_JUMP] = PTMOD_CLASS_FAR_JUMP,	 [INSN_VM_ENTRY] = PTMOD_CLASS_FAR_JUMP,
 	};
 
 	return classes[kind];
@@ -70,6 +64,10 @@ static enum insn_kind kind_of(const ZydisDecodedInstruction *insn)
 		    insn->raw.modrm.reg == 3)
 			return INSN_MOV_CR3;
 		return INSN_PLAIN;
+	case ZYDIS_MNEMONIC_JKZD:
+	case ZYDIS_MNEMONIC_JKNZD:
+		/* Only Knights Corner has these, and it has no PT. */
+		return INSN_INVALID;
 	case ZYDIS_MNEMONIC_XBEGIN:
 	case ZYDIS_MNEMONIC_XEND:
 		/* Zydis calls these conditional branches, but they have no TNT bit. */
@@ -91,8 +89,8 @@ struct insn insn_decode_full(const uint8_t *code, unsigned int mode)
 		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
 	else
 		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
-	if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code, INSN_MAX_LENGTH,
-						      &decoded)))
+	if (ZYAN_FAILED(
+		    ZydisDecoderDecodeInstruction(&decoder, NULL, code, INSN_MAX_LENGTH, &decoded)))
 		return insn;
 
 	insn.length = decoded.length;

@@ -16,9 +16,11 @@
 #define KIND(kind) (INSN_##kind << KIND_SHIFT)
 
 #define MAP_0F 0x100
-#define ARITHMETIC(base) [(base)...(base) + 3] = MODRM, [(base) + 4] = 1, [(base) + 5] = IMM_Z
 
 /* clang-format off */
+#define ARITHMETIC(base) \
+	[(base) ... (base) + 3] = MODRM, [(base) + 4] = 1, [(base) + 5] = IMM_Z
+
 static const uint16_t opcodes[0x200] = {
 	ARITHMETIC(0x00), ARITHMETIC(0x08), ARITHMETIC(0x10), ARITHMETIC(0x18),
 	ARITHMETIC(0x20), ARITHMETIC(0x28), ARITHMETIC(0x30), ARITHMETIC(0x38),
@@ -136,8 +138,8 @@ static inline struct insn finish(const uint8_t *code, const uint8_t *at, unsigne
 
 	at += modrm_size(at) & -(form / MODRM & 1);
 	immediate += 4 * (((form & IMM_V) == IMM_V) & !!(prefixes & REX_W));
-	immediate -= 2 * (((form & IMM_Z) == IMM_Z) &
-			  ((prefixes & (OPERAND_16 | REX_W)) == OPERAND_16));
+	immediate -=
+		2 * (((form & IMM_Z) == IMM_Z) & ((prefixes & (OPERAND_16 | REX_W)) == OPERAND_16));
 
 	word = (int32_t)load_le(at, sizeof(word));
 	insn.displacement = immediate == 1 ? (int8_t)word : word;

@@ -186,7 +186,8 @@ void items_enter(struct items *items, const struct segment *segment, struct item
 	items->context.item_size = 0;
 	timing_psb(&items->timing);
 
-	items->segment.end = segment->begin + min_u64(segment->end - segment->begin, HEADER_MAX_SIZE);
+	items->segment.end =
+		segment->begin + min_u64(segment->end - segment->begin, HEADER_MAX_SIZE);
 	header->type = read_header(items, header);
 	/* Erratum BDM70. Nothing else explains these packets, so the CPU need not be known. */
 	if (header->has_ip && next_flow_packet(items) == PTMOD_PACKET_TIP_PGE)
@@ -215,7 +216,9 @@ void items_next_header(const struct items *items, struct item *item)
 		if (item->type == ITEM_PSB)
 			return;
 	}
-	*item = (struct item){ .type = ITEM_END, .offset = next.offset, .stamp = items_stamp(items) };
+	*item = (struct item){ .type = ITEM_END,
+			       .offset = next.offset,
+			       .stamp = items_stamp(items) };
 }
 
 static void fail(struct items *items, int error, struct item *item)
@@ -401,8 +404,8 @@ static bool read_item(struct items *items, const struct ptmod_packet *packet, st
 	case PTMOD_PACKET_TNT_64:
 		item->type = ITEM_TNT;
 		item->value = packet->value | 1ull << packet->code;
-		item->full = packet->code ==
-			     (packet->type == PTMOD_PACKET_TNT_8 ? TNT_8_MAX_BITS : TNT_64_MAX_BITS);
+		item->full = packet->code == (packet->type == PTMOD_PACKET_TNT_8 ? TNT_8_MAX_BITS :
+										   TNT_64_MAX_BITS);
 		items->after_overflow = false;
 		return packet->code;
 	case PTMOD_PACKET_TIP:

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/job.h"
+#include "decode/primer.h"
 #include "decode/reference.h"
 
 static struct sink *sink_of(struct job *job)
@@ -93,6 +94,16 @@ static void next_span(struct job *job)
 	job->phase = JOB_AT_SPAN;
 }
 
+/* Counts have no times, and a stepper starts afresh at a PSB as libipt does. */
+static bool needs_primer(struct job *job)
+{
+	const struct sink *sink = sink_of(job);
+
+	return job->next_psb < min_u64(job->piece.to, job->window.end) &&
+	       !job->walker.track.exact_time &&
+	       (sink->chunk || sink->opts->from_tsc || sink->opts->to_tsc != UINT64_MAX);
+}
+
 static int enter_span(struct job *job, struct ptmod_error *err)
 {
 	const struct piece *piece = &job->piece;
@@ -100,6 +111,7 @@ static int enter_span(struct job *job, struct ptmod_error *err)
 	bool wanted = span->size && span_is_wanted(span, sink_of(job)->opts);
 	bool at_start = piece->from <= span->offset;
 	bool lost = at_start && span->loss;
+	int ret;
 
 	if (wanted || lost)
 		track_start(&job->walker.track, piece->stream, piece->cpu, span);
@@ -115,7 +127,10 @@ static int enter_span(struct job *job, struct ptmod_error *err)
 	sink_of(job)->subtotals.trace_bytes += piece_share(piece, span);
 	job->switch_in_due = at_start;
 	job->next_psb = max_u64(piece->from, span->offset);
-	return find_psb(job, at_start, cause_of_loss(span->loss), span->starts_midway, err);
+	ret = find_psb(job, at_start, cause_of_loss(span->loss), span->starts_midway, err);
+	if (ret || at_start || !needs_primer(job))
+		return ret;
+	return prime_clock(&job->walker.items, &job->window, job->next_psb, err);
 }
 
 static void leave_span(struct job *job)
@@ -166,10 +181,11 @@ int job_advance(struct job *job, struct ptmod_error *err)
 		return enter_span(job, err);
 	if (job->phase == JOB_IN_SEGMENT && job->walker.state == WALKER_DONE)
 		return leave_segment(job, err);
+	if (job->phase == JOB_AT_PSB &&
+	    job->next_psb < min_u64(job->piece.to, job->window.span_end))
+		return enter_segment(job, err);
 	if (job->phase == JOB_IN_SEGMENT)
 		walker_walk(&job->walker);
-	else if (job->next_psb < min_u64(job->piece.to, job->window.span_end))
-		return enter_segment(job, err);
 	else
 		leave_span(job);
 	return 0;

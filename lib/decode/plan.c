@@ -52,7 +52,8 @@ static uint64_t first_time(const uint8_t *bytes, size_t size, uint64_t span_tsc)
 		if (header.type == ITEM_PSB && header.stamp.base && !header.stamp.guest) {
 			uint64_t ahead = (header.stamp.base - span_tsc) & TSC_PACKET_MASK;
 
-			return span_tsc && ahead > TSC_PACKET_MASK / 2 ? span_tsc : span_tsc + ahead;
+			return span_tsc && ahead > TSC_PACKET_MASK / 2 ? span_tsc :
+									 span_tsc + ahead;
 		}
 	}
 	return 0;

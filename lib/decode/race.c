@@ -56,7 +56,8 @@ static always_inline avx2 lanes shift_left(lanes value, unsigned int bits)
 
 static always_inline avx2 lanes spread_low_byte(lanes value)
 {
-	const lanes from = { 0, 0x04040404, 0x08080808, 0x0c0c0c0c, 0, 0x04040404, 0x08080808, 0x0c0c0c0c };
+	const lanes from = { 0, 0x04040404, 0x08080808, 0x0c0c0c0c,
+			     0, 0x04040404, 0x08080808, 0x0c0c0c0c };
 
 	return (lanes)_mm256_shuffle_epi8((__m256i)value, (__m256i)from);
 }
@@ -75,9 +76,10 @@ static always_inline avx2 __m256i load_packet(const struct squad *squad, int lan
 /* Eight bytes from each of the lanes @first, +1, +4 and +5. The CPU's gathers are slower. */
 static always_inline avx2 __m256 load_packets(const struct squad *squad, int first)
 {
-	__m256i low = _mm256_blend_epi32(load_packet(squad, first), load_packet(squad, first + 1), 0xcc);
-	__m256i high =
-		_mm256_blend_epi32(load_packet(squad, first + 4), load_packet(squad, first + 5), 0xcc);
+	__m256i low =
+		_mm256_blend_epi32(load_packet(squad, first), load_packet(squad, first + 1), 0xcc);
+	__m256i high = _mm256_blend_epi32(load_packet(squad, first + 4),
+					  load_packet(squad, first + 5), 0xcc);
 
 	return (__m256)_mm256_blend_epi32(low, high, 0xf0);
 }
@@ -100,7 +102,8 @@ static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
 	lanes low = LANES(squad->last_low), high = LANES(squad->last_high);
 	lanes bits = LANES(squad->bits), key;
 
-	low ^= (low ^ (shift_right(front, 8) | shift_left(back, 24))) & (wide | shift_right(narrow, 16));
+	low ^= (low ^ (shift_right(front, 8) | shift_left(back, 24))) &
+	       (wide | shift_right(narrow, 16));
 	high = choose(whole, shift_right(shift_left(back, 8), 16), high);
 	LANES(squad->last_low) = low;
 	LANES(squad->last_high) = high;
@@ -108,14 +111,16 @@ static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
 	high &= tip;
 
 	/* A lane with no routine packet gets a key without bits, which no run has. */
-	key = LANES(squad->node) | (bits & ((bits != NO_BITS) | tip)) | (shift_right(opcode, 1) & tnt);
+	key = LANES(squad->node) | (bits & ((bits != NO_BITS) | tip)) |
+	      (shift_right(opcode, 1) & tnt);
 	LANES(squad->key) = key;
 	LANES(squad->low) = low;
 	LANES(squad->high) = high;
 	LANES(squad->size) = (shift_right(opcode, 4) & tip) - reads;
-	LANES(squad->bucket) = (lanes)(RUN_HASH((unsigned_lanes)key, (unsigned_lanes)low,
-						(unsigned_lanes)high) >> shift) *
-			       (int)(RUNS_PER_BUCKET * sizeof(struct run));
+	LANES(squad->bucket) =
+		(lanes)(RUN_HASH((unsigned_lanes)key, (unsigned_lanes)low, (unsigned_lanes)high) >>
+			shift) *
+		(int)(RUNS_PER_BUCKET * sizeof(struct run));
 }
 
 static always_inline void fetch_buckets(const struct squad *squad, const char *table)
@@ -133,7 +138,8 @@ static always_inline void fetch_trace(const struct squad *squad, unsigned int la
 
 static always_inline avx2 __m256i load_two_heads(const char *runs, const uint32_t *offsets)
 {
-	return _mm256_loadu2_m128i((const void *)(runs + offsets[4]), (const void *)(runs + offsets[0]));
+	return _mm256_loadu2_m128i((const void *)(runs + offsets[4]),
+				   (const void *)(runs + offsets[0]));
 }
 
 static always_inline avx2 struct heads load_heads(const char *runs, const uint32_t *offsets)
@@ -164,7 +170,8 @@ static always_inline avx2 __m256i load_four_returns(const struct squad *squad, i
 {
 	return _mm256_blend_epi32(
 		_mm256_blend_epi32(load_return(squad, first), load_return(squad, first + 1), 0xaa),
-		_mm256_blend_epi32(load_return(squad, first + 2), load_return(squad, first + 3), 0xaa),
+		_mm256_blend_epi32(load_return(squad, first + 2), load_return(squad, first + 3),
+				   0xaa),
 		0xcc);
 }
 
@@ -177,10 +184,11 @@ static always_inline avx2 unsigned int take(struct squad *squad, const char *tab
 	lanes word = choose(is_second, second.rest_of_word, first.rest_of_word);
 	lanes next = choose(is_second, second.next, first.next);
 	lanes depth = LANES(squad->depth) + (word >> 24);
-	lanes fits = (is_aimed_at(squad, &first) | is_second) & (depth < SAFE_STACK_DEPTH + 1) & ~depth;
+	lanes fits =
+		(is_aimed_at(squad, &first) | is_second) & (depth < SAFE_STACK_DEPTH + 1) & ~depth;
 	lanes repeated = shift_left(word, 8) >> 31;
-	lanes popped =
-		(lanes)_mm256_blend_epi32(load_four_returns(squad, 0), load_four_returns(squad, 4), 0xf0);
+	lanes popped = (lanes)_mm256_blend_epi32(load_four_returns(squad, 0),
+						 load_four_returns(squad, 4), 0xf0);
 
 	LANES(squad->bucket) += is_second & (int)sizeof(struct run);
 	LANES(squad->old_depth) = LANES(squad->depth);
@@ -188,7 +196,8 @@ static always_inline avx2 unsigned int take(struct squad *squad, const char *tab
 	/* Only the sign of @fits counts. */
 	next |= popped & (next == 0);
 	LANES(squad->node) = choose(fits, next, LANES(squad->node));
-	LANES(squad->bits) = choose(fits, shift_right(word, 16) & NODE_ID_SPARE, LANES(squad->bits));
+	LANES(squad->bits) =
+		choose(fits, shift_right(word, 16) & NODE_ID_SPARE, LANES(squad->bits));
 	LANES(squad->depth) = choose(fits, depth, LANES(squad->depth));
 	LANES(squad->at) += (LANES(squad->size) + (repeated & (TNT_REPEATS - 1))) & (fits >> 31);
 	return _mm256_movemask_ps((__m256)fits) ^ ((1 << SQUAD_LANES) - 1);

@@ -176,7 +176,8 @@ static bool end_with_branch(struct reference *ref)
 	struct walker *walker = ref->walker;
 	enum insn_kind kind = ref->block.kind;
 	const struct item *item = due_item(walker);
-	bool uses_bit = (kind == INSN_COND || kind == INSN_RETURN) && (!item || item->type == ITEM_TNT);
+	bool uses_bit =
+		(kind == INSN_COND || kind == INSN_RETURN) && (!item || item->type == ITEM_TNT);
 	bool disables = item && item->type == ITEM_DISABLE;
 	bool taken = uses_bit && walker_oldest_bit(item ? item->value : walker->bits);
 
@@ -225,8 +226,8 @@ static bool add_insn(struct reference *ref, const struct pt_insn *from_libipt)
 	memcpy(bytes, from_libipt->raw, from_libipt->size);
 	insn = insn_decode(bytes, ref->block.mode);
 	if (insn.kind == INSN_INVALID ||
-	    (insn.kind > INSN_PTWRITE) != (from_libipt->iclass != ptic_other &&
-					   from_libipt->iclass != ptic_ptwrite))
+	    (insn.kind > INSN_PTWRITE) !=
+		    (from_libipt->iclass != ptic_other && from_libipt->iclass != ptic_ptwrite))
 		return false;
 	insn.length = from_libipt->size;
 	node_append(&ref->block, insn);
@@ -341,12 +342,12 @@ static bool follow(struct reference *ref)
 
 		/* Its time can change the code that libipt is about to read. */
 		due_item(walker);
+		if ((status & (pts_event_pending | pts_eos)) == pts_eos)
+			return reach_end(ref);
 		if (status & pts_event_pending) {
 			status = pt_insn_event(ref->decoder, &event, sizeof(event));
 			if (status < 0 || !add_event(ref, &event))
 				return false;
-		} else if (status & pts_eos) {
-			return reach_end(ref);
 		} else {
 			status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
 			if (status < 0 || !add_insn(ref, &insn))

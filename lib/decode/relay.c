@@ -55,9 +55,10 @@ static void let_idle(struct relay *relay, unsigned int index)
 {
 	static const uint8_t no_packet[8];
 
-	relay->sprinters[index] = (struct sprinter){
-		.at = no_packet, .end = no_packet, .bits = IDLE_RUN_KEY, .floor = relay->idle_stack + 1
-	};
+	relay->sprinters[index] = (struct sprinter){ .at = no_packet,
+						     .end = no_packet,
+						     .bits = IDLE_RUN_KEY,
+						     .floor = relay->idle_stack + 1 };
 	put_in_race(relay, index, &relay->sprinters[index]);
 }
 

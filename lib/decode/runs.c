@@ -182,7 +182,8 @@ static int grow_table(struct runs *runs)
 		uint64_t tag = run_tag(&old[i]);
 
 		if (old[i].key)
-			*probe(&table, run_home(runs->shift, old[i].key, tag), old[i].key, tag) = old[i];
+			*probe(&table, run_home(runs->shift, old[i].key, tag), old[i].key, tag) =
+				old[i];
 	}
 	arena_free(&runs->table);
 	runs->table = table;
@@ -230,8 +231,8 @@ static struct run *store_run(struct runs *runs, struct walk *walk)
 	}
 	runs->nr_runs++;
 	home = run_home(runs->shift, key, tag);
-	return put_in_front((struct run *)runs->table.at + home, probe(&runs->table, home, key, tag),
-			    walk->run);
+	return put_in_front((struct run *)runs->table.at + home,
+			    probe(&runs->table, home, key, tag), walk->run);
 }
 
 static void start_walk(struct walk *walk, uint32_t key, uint64_t tag)

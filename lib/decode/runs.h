@@ -40,7 +40,8 @@ static inline bool ip_has_tag(uint64_t ip)
 /* Values of run.growth that no stack can take, so that one check finds these runs too. */
 enum {
 	RUN_DEFERS = 100, /* plus its growth: it meets an indirect branch with bits left */
-	RUN_STUCK = 127, /* code and packet do not fit, or too much lies before the packet's place */
+	RUN_STUCK =
+		127, /* code and packet do not fit, or too much lies before the packet's place */
 };
 
 struct run_tail {
@@ -104,7 +105,8 @@ static inline size_t runs_bytes(const struct runs *runs)
 /* The index of the first run in a key's bucket. */
 static inline size_t run_home(unsigned int shift, uint32_t key, uint64_t tag)
 {
-	return (size_t)(RUN_HASH(key, (uint32_t)tag, (uint32_t)(tag >> 32)) >> shift) * RUNS_PER_BUCKET;
+	return (size_t)(RUN_HASH(key, (uint32_t)tag, (uint32_t)(tag >> 32)) >> shift) *
+	       RUNS_PER_BUCKET;
 }
 
 /* The run in a bucket that is likelier to have @key. */

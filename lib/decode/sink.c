@@ -74,7 +74,8 @@ static bool is_wanted(const struct ptmod_decode_opts *opts, const struct ptmod_c
 	if (opts->side != PTMOD_SIDE_BOTH && context->guest != (opts->side == PTMOD_SIDE_GUEST))
 		return false;
 	return (!opts->pid || opts->pid == context->pid) &&
-	       (!opts->tid || opts->tid == context->tid) && (!opts->vm || opts->vm == context->vm) &&
+	       (!opts->tid || opts->tid == context->tid) &&
+	       (!opts->vm || opts->vm == context->vm) &&
 	       (!opts->vcpu_plus_one || opts->vcpu_plus_one - 1 == context->vcpu) &&
 	       (!opts->cr3 || is_same_space(opts->cr3, context->cr3));
 }
@@ -145,12 +146,13 @@ void sink_gap(struct sink *sink, const struct ptmod_event *event)
 	sink_close_gap(sink);
 	end_step(sink);
 	/* Any other gap can hide a switch to the thread that is wanted. */
-	sink->gap = (struct open_gap){ .open = true,
-				       .wanted = sink->wanted || event->gap.cause != PTMOD_GAP_NO_CODE,
-				       .tsc = sink->tsc,
-				       .since = sink->tsc,
-				       .context = sink->context,
-				       .event = *event };
+	sink->gap =
+		(struct open_gap){ .open = true,
+				   .wanted = sink->wanted || event->gap.cause != PTMOD_GAP_NO_CODE,
+				   .tsc = sink->tsc,
+				   .since = sink->tsc,
+				   .context = sink->context,
+				   .event = *event };
 }
 
 void sink_close_gap(struct sink *sink)

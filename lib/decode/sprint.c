@@ -88,7 +88,8 @@ static noinline void split_step(struct sprinter *s, size_t blocks_after)
 static always_inline void copy_path(struct sprinter *s, const struct runs *runs,
 				    const struct run *run)
 {
-	const struct run_path *path = (const void *)((const char *)runs->paths.at + run->tail.index);
+	const struct run_path *path =
+		(const void *)((const char *)runs->paths.at + run->tail.index);
 	struct sink *sink = &s->walker->track.sink;
 	const struct ptmod_block **to = sink->chunk->blocks.at + sink->chunk->blocks.len;
 	unsigned int done = 0;
@@ -161,7 +162,8 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	leave_run(s, run, after + tip_size);
 	if (defers) {
 		s->last_tag = tag;
-		s->node = cache_find(track_cache(track), track_view(track, tag_to_ip(tag)), tag_to_ip(tag));
+		s->node = cache_find(track_cache(track), track_view(track, tag_to_ip(tag)),
+				     tag_to_ip(tag));
 		s->walker->tips_deferred = true;
 	}
 	return true;
@@ -183,7 +185,8 @@ static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
 			return false;
 		if (likely(packet_is_tnt_8(*after))) {
 			bits = *after >> 1;
-			tag = load_le(after, TNT_REPEATS) == *after * 0x01010101u ? TAG_REPEATED : 0;
+			tag = load_le(after, TNT_REPEATS) == *after * 0x01010101u ? TAG_REPEATED :
+										    0;
 		} else {
 			size = read_tip(s, after, &tag);
 			if (!size)

@@ -136,7 +136,8 @@ static int64_t find_last_psb(struct ptmod_stepper *stepper, uint64_t to, struct 
 			uint64_t from = to - min_u64(to - begin, PIECE_SIZE);
 			int64_t last = -ENOENT, found;
 
-			while ((found = find_psb(stepper, last < 0 ? from : last + 1ull, to, err)) >= 0)
+			while ((found = find_psb(stepper, last < 0 ? from : last + 1ull, to,
+						 err)) >= 0)
 				last = found;
 			if (found != -ENOENT || last >= 0)
 				return found != -ENOENT ? found : last;
@@ -252,8 +253,8 @@ int ptmod_stepper_next(struct ptmod_stepper *stepper, const struct ptmod_positio
 	stepper->position.context = step.context;
 	stepper->position.tsc = step.tsc;
 	stepper->position.event = step.event;
-	stepper->position.insn = step.event ? NULL : &stepper->insn;
-	if (step.event)
+	stepper->position.insn = step.nr_blocks ? &stepper->insn : NULL;
+	if (!step.nr_blocks)
 		stepper->step++;
 	else
 		take_insn(stepper, &step);

@@ -53,7 +53,8 @@ int tally_take_counts(struct tally *tally, struct counts *counts)
 /* Makes the cache fit for more work. No walker may be attached to it. */
 static int make_room(struct tally *tally, struct ptmod_error *err)
 {
-	if (worker_is_spent(&tally->worker) && (tally_harvest(tally) || worker_flush(&tally->worker)))
+	if (worker_is_spent(&tally->worker) &&
+	    (tally_harvest(tally) || worker_flush(&tally->worker)))
 		return error_nomem(err);
 	return 0;
 }
@@ -155,8 +156,11 @@ static struct walker *feed_relay(void *arg, unsigned int index)
 
 int tally_add_all(struct tally *tally, tally_source *source, void *arg, struct ptmod_error *err)
 {
-	struct feeder feeder = { .tally = tally, .source = source, .arg = arg, .err = err,
-.bytes_told = tally->totals.trace_bytes };
+	struct feeder feeder = { .tally = tally,
+				 .source = source,
+				 .arg = arg,
+				 .err = err,
+				 .bytes_told = tally->totals.trace_bytes };
 
 	for (unsigned int i = 0; i < RELAY_LANES; i++)
 		job_start(&tally->jobs[i], &(struct piece){ 0 }, tally->opts);

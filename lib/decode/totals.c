@@ -39,7 +39,8 @@ void totals_add(struct ptmod_totals *totals, const struct subtotals *more, unsig
 	for (int cause = 0; cause < NR_GAP_CAUSES; cause++) {
 		gap_total_add(&totals->by_cause[cause], &more->by_cause[cause]);
 		totals->gaps += more->by_cause[cause].count;
-		totals->lost_bytes = add_or_saturate(totals->lost_bytes, more->by_cause[cause].bytes);
+		totals->lost_bytes =
+			add_or_saturate(totals->lost_bytes, more->by_cause[cause].bytes);
 	}
 }
 

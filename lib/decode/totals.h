@@ -30,6 +30,7 @@ void gap_total_add(struct ptmod_gap_total *total, const struct ptmod_gap_total *
 void totals_add(struct ptmod_totals *totals, const struct subtotals *more, unsigned int worker);
 
 /* Adds the totals of one worker. */
-void totals_merge(struct ptmod_totals *totals, const struct ptmod_totals *more, unsigned int worker);
+void totals_merge(struct ptmod_totals *totals, const struct ptmod_totals *more,
+		  unsigned int worker);
 
 #endif

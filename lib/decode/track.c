@@ -23,7 +23,8 @@ static void choose_views(struct track *track)
 
 static void report_switch(struct track *track, enum ptmod_event_type type)
 {
-	sink_event(&track->sink, &(struct ptmod_event){ .type = type, .offset = track->query.offset });
+	sink_event(&track->sink,
+		   &(struct ptmod_event){ .type = type, .offset = track->query.offset });
 }
 
 static void resolve(struct track *track)
@@ -36,16 +37,17 @@ static void resolve(struct track *track)
 	switched = track->settled && resolved->tid != track->sink.context.tid;
 	if (switched)
 		report_switch(track, PTMOD_EVENT_SWITCH_OUT);
-	sink_set_context(&track->sink, &(struct ptmod_context){ .pid = resolved->pid,
-								.tid = resolved->tid,
-								.cpu = track->cpu,
-								.vm = resolved->vm,
-								.vcpu = resolved->vcpu,
-								.stream = track->query.stream,
-								.cr3 = track->query.cr3,
-								.vmcs = track->query.vmcs,
-								.guest = track->query.guest,
-								.speculative = track->speculative });
+	sink_set_context(&track->sink,
+			 &(struct ptmod_context){ .pid = resolved->pid,
+						  .tid = resolved->tid,
+						  .cpu = track->cpu,
+						  .vm = resolved->vm,
+						  .vcpu = resolved->vcpu,
+						  .stream = track->query.stream,
+						  .cr3 = track->query.cr3,
+						  .vmcs = track->query.vmcs,
+						  .guest = track->query.guest,
+						  .speculative = track->speculative });
 	if (switched)
 		report_switch(track, PTMOD_EVENT_SWITCH_IN);
 	choose_views(track);
@@ -53,7 +55,8 @@ static void resolve(struct track *track)
 
 static bool view_holds(const struct cache *cache, uint32_t index)
 {
-	return cache->tsc >= cache->views.at[index].from && cache->tsc < cache->views.at[index].until;
+	return cache->tsc >= cache->views.at[index].from &&
+	       cache->tsc < cache->views.at[index].until;
 }
 
 void track_regain_cache(struct track *track)

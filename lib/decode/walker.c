@@ -43,8 +43,8 @@ static void refresh_nodes(struct walker *walker)
 
 	if (unlikely(stack->epoch != walker->track.epoch)) {
 		for (int i = stack->floor; i < stack->top; i++)
-			stack->nodes[i] =
-				find_node(walker, cache_node(cache_of(walker), stack->nodes[i])->ip);
+			stack->nodes[i] = find_node(
+				walker, cache_node(cache_of(walker), stack->nodes[i])->ip);
 		stack->epoch = walker->track.epoch;
 		walker->node = 0;
 	}
@@ -105,7 +105,8 @@ static bool is_filtered_out(const struct ptmod_cpu *cpu, uint64_t ip)
 static bool disables(const struct walker *walker, const struct node *node, const struct item *item)
 {
 	if (!insn_is_direct(node->kind))
-		return insn_needs_trace(node->kind) || (node->kind == INSN_MOV_CR3 && !item->has_to);
+		return insn_needs_trace(node->kind) ||
+		       (node->kind == INSN_MOV_CR3 && !item->has_to);
 	if (item->has_to)
 		return item->to == node_target(node);
 	return walker->items.errata.skl014 && is_filtered_out(walker->cpu, node_target(node));
@@ -120,7 +121,8 @@ static bool is_sent_by(const struct item *item, const struct node *node)
 	case ITEM_VMCS:
 		return node->kind == INSN_VMPTRLD || insn_is_far(node->kind);
 	case ITEM_PTWRITE:
-		return node->kind == INSN_PTWRITE && (!item->has_ip || item->ip == node_last_ip(node));
+		return node->kind == INSN_PTWRITE &&
+		       (!item->has_ip || item->ip == node_last_ip(node));
 	default:
 		return false;
 	}
@@ -346,7 +348,8 @@ void walker_walk(struct walker *walker)
 		} else {
 			if (can_sprint(walker) && !walker->wants_sprint) {
 				refresh_nodes(walker);
-				walker->wants_sprint = walker->in_relay && !walker->track.sink.muted;
+				walker->wants_sprint =
+					walker->in_relay && !walker->track.sink.muted;
 				if (walker->wants_sprint)
 					return;
 				sprint(walker);

@@ -12,7 +12,8 @@ void window_open(struct window *window, const struct piece *piece, const struct 
 				   .buffer = window->buffer };
 }
 
-static int read_bytes(struct window *window, uint64_t offset, uint64_t size, struct ptmod_error *err)
+static int read_bytes(struct window *window, uint64_t offset, uint64_t size,
+		      struct ptmod_error *err)
 {
 	const struct piece *piece = window->piece;
 
@@ -129,11 +130,10 @@ int window_segment(struct window *window, uint64_t offset, struct segment *segme
 			return error_set(err, -EIO, "the file changed while it was being read");
 	}
 
-	*segment = (struct segment){
-		.begin = byte_at(window, offset),
-		.end = byte_at(window, next),
-		.next_end = byte_at(window, min_u64(next + HEADER_MAX_SIZE, window->end)),
-		.offset = offset
-	};
+	*segment = (struct segment){ .begin = byte_at(window, offset),
+				     .end = byte_at(window, next),
+				     .next_end = byte_at(
+					     window, min_u64(next + HEADER_MAX_SIZE, window->end)),
+				     .offset = offset };
 	return 0;
 }

@@ -18,7 +18,9 @@ int histories_add(struct histories *histories, uint64_t key, struct moment momen
 	if (!slot)
 		return -ENOMEM;
 	if (!*slot) {
-		if (vec_push(&histories->all, (struct history){ .key = key }))
+		struct history empty = { .key = key };
+
+		if (vec_push(&histories->all, empty))
 			return -ENOMEM;
 		*slot = histories->all.len;
 	}

@@ -210,8 +210,10 @@ static void intels_cases_give_the_expected_addresses(void **state)
 	assert_int_equal(nr_wrong, 0);
 }
 
-#define WITH_ENGINE(test, engine) \
-	{ #test " with " #engine, test, NULL, NULL, (void *)PTMOD_ENGINE_##engine }
+#define WITH_ENGINE(test, engine)                                                       \
+	{                                                                               \
+#test " with " #engine, test, NULL, NULL, (void *)PTMOD_ENGINE_##engine \
+	}
 
 int main(void)
 {

@@ -42,7 +42,8 @@ PTMOD_API int ptmod_stepper_open(struct ptmod_stepper **stepper, struct ptmod_tr
  * @offset. In a new stepper, the first two give the first and the last of the stream. They return
  * its offset, or -ENOENT with no change if there is none.
  */
-PTMOD_API int64_t ptmod_stepper_sync_forward(struct ptmod_stepper *stepper, struct ptmod_error *err);
+PTMOD_API int64_t ptmod_stepper_sync_forward(struct ptmod_stepper *stepper,
+					     struct ptmod_error *err);
 PTMOD_API int64_t ptmod_stepper_sync_backward(struct ptmod_stepper *stepper,
 					      struct ptmod_error *err);
 PTMOD_API int64_t ptmod_stepper_sync_set(struct ptmod_stepper *stepper, uint64_t offset,

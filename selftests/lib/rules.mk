@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0
+
+$(B)/selftests/lib/edges_test: LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
