@@ -2,9 +2,9 @@
 # shellcheck shell=sh disable=SC2154
 # The debug kernel: Debian's 6.12 source, built with debug.config and nothing else.
 
+# The objects stay in the source's own piece, so that an interrupted build goes on where it was.
 make_debug_kernel() {
-	mkdir build
-	(cd build && unpack_source 6.12 --exclude='*/Documentation/[a-z]*')
+	ln -s ../debug-source build
 	write_make gcc
 	./make KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
 	missing=$(grep ^CONFIG "$here/debug.config" | grep -vxFf build/.config || :)
@@ -12,16 +12,17 @@ make_debug_kernel() {
 	./make -j"${PTMOD_JOBS:-$(nproc)}" bzImage modules
 	./make INSTALL_MOD_PATH="$PWD" modules_install
 	cp build/include/config/kernel.release release
-	ln -s build/arch/x86/boot/bzImage vmlinuz
-	find build \( -name '*.o' ! -name vmlinux.o -o -name '.tmp_*' \) ! -path 'build/tools/*' \
-		! -path 'build/scripts/*' -type f -delete
+	cp build/arch/x86/boot/bzImage vmlinuz
 }
 
 use_debug_kernel() {
 	for program in bc bison flex; do
 		need "$program" "$program"
 	done
-	use_release bookworm
-	piece linux-debug "building the debug kernel, which takes about 15 CPU minutes" \
+	[ -e /usr/include/libelf.h ] || die "libelf.h is missing: install the package libelf-dev"
+	[ -e "$cache/debug-source/.complete" ] || use_release bookworm
+	piece debug-source "unpacking the source of Linux 6.12" unpack_source 6.12 \
+		--exclude='*/Documentation/[a-z]*' --exclude='*/drivers/gpu/drm/amd/include/*'
+	piece linux-debug "building the debug kernel, which takes about 10 CPU minutes" \
 		make_debug_kernel
 }
