@@ -12,8 +12,7 @@ need_model
 # Nothing else may run in user mode on the CPU that is traced.
 taskset -p 1 $$ >/dev/null
 modprobe msr allow_writes=on
-switches=$(ptlog set)
-at_exit 'ptlog set $switches'
+at_exit "ptlog set $(ptlog set | paste -s -d ,)"
 
 fact() {
 	sed -n "s/^$1 //p" "$tmp/facts"

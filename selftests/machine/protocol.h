@@ -3,8 +3,12 @@
 #ifndef MACHINE_PROTOCOL_H
 #define MACHINE_PROTOCOL_H
 
+#ifdef __KERNEL__
+#include <linux/types.h>
+#else
 #include <stddef.h>
 #include <stdint.h>
+#endif
 
 /*
  * A host call is CPUID with this leaf, the call in ECX, a buffer in RSI and a number in RDI. The
@@ -20,6 +24,8 @@ enum host_call {
 	HOST_TIME, /* nanoseconds since 1970; 0 while the machine waits to be saved */
 	HOST_IDENTIFY, /* struct host_identity; answers 1 once the model has found the caller */
 	HOST_CONTROL, /* a line of text, replaced by the answer; -1 if that is an error */
+	HOST_BOOTED, /* a kernel has started, perhaps through kexec */
+	HOST_POWER_LOSS, /* suspend; the other CPUs are offline */
 };
 
 #define HOST_CONTROL_SIZE 2048

@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 # The virtual PT machine. It builds its own parts, into its cache.
 
+# What an installed ptmod-vm needs, from this folder.
+MACHINE_FILES := $(patsubst selftests/machine/%,%,$(wildcard $(addprefix selftests/machine/,\
+	ptmod-vm setup protocol.h debug.config guest/* plugin/* ptlog/* setup.d/* vm.d/*)))
+
 # Through the environment and unexpanded, so that the shell in the machine gets it as it was typed.
 vm: export PTMOD_VM_COMMAND = $(value CMD)
 vm: export PTMOD_VM_KARGS = $(value KARGS)
@@ -29,3 +33,8 @@ $(BARE_OBJS): $(B)/%.o: %.c $(wildcard selftests/machine/bare/*.h) selftests/mac
 
 $(B)/selftests/machine/libipt_tool: $(BARE_OBJS)
 $(B)/selftests/machine/rules_tool: $(B)/selftests/machine/bare/hardware.o
+
+# The model's header comes with QEMU.
+$(B)/lint/selftests/machine/plugin/%.tidy: TIDY_FLAGS += \
+	-isystem $(shell selftests/machine/setup qemu)/include \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0))

@@ -41,7 +41,7 @@ static void *identify(void *current_task)
 		.current_task = strtoull(current_task, NULL, 16),
 		.tid = gettid(),
 		.pid = getpid(),
-		.name = "ptmod-identify",
+		.name = "ptmod-landmark",
 	};
 	struct timespec now;
 
@@ -78,6 +78,7 @@ static int await_resume(char *current_task)
 	while (!(now = host_call(HOST_TIME, NULL, 0)))
 		usleep(10000);
 	leave_snapshot(now);
+	host_call(HOST_BOOTED, NULL, 0);
 	return pthread_create(&thread, NULL, identify, current_task) || pthread_join(thread, NULL);
 }
 

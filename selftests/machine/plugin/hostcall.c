@@ -178,6 +178,13 @@ uint64_t hostcall(struct cpu *cpu, enum host_call call)
 		return task_identify(cpu, &identity);
 	case HOST_CONTROL:
 		return serve_control(cpu, address);
+	case HOST_BOOTED:
+		msr_expect_idle("tracing-at-boot");
+		task_forget();
+		return 0;
+	case HOST_POWER_LOSS:
+		msr_power_loss();
+		return 0;
 	default:
 		return FAILED;
 	}

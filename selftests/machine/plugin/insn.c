@@ -139,11 +139,12 @@ static gboolean block_equal(gconstpointer a, gconstpointer b)
 	return block_bytes(a) == block_bytes(b) && !memcmp(a, b, block_bytes(a));
 }
 
+static GHashTable *blocks;
+static GMutex lock;
+
 /* QEMU does not say when it drops a block, so equal blocks share one copy that is never freed. */
 const struct block *block_intern(const struct block *block)
 {
-	static GHashTable *blocks;
-	static GMutex lock;
 	struct block *copy;
 
 	g_mutex_lock(&lock);

@@ -12,6 +12,7 @@ struct watch watch;
 static GMutex lock;
 static FILE *file;
 static unsigned int generation;
+static gint violation_count;
 
 bool log_start(void)
 {
@@ -123,19 +124,18 @@ void log_access(struct cpu *cpu, uint64_t ip, uint64_t address, unsigned int siz
 
 void violation(const struct cpu *cpu, const char *rule, const char *format, ...)
 {
-	static gint count;
-	g_autofree char *detail = NULL;
 	va_list arguments;
 	FILE *violations;
+	char detail[256];
 
-	if (g_atomic_int_add(&count, 1) >= MOST_VIOLATIONS)
+	if (g_atomic_int_add(&violation_count, 1) >= MOST_VIOLATIONS)
 		return;
 	va_start(arguments, format);
-	detail = g_strdup_vprintf(format, arguments);
+	vsnprintf(detail, sizeof(detail), format, arguments);
 	va_end(arguments);
 	violations = fopen("violations", "ae");
 	if (!violations)
-		g_error("cannot record the violation %s", rule);
+		g_error("cannot record that the rule %s was broken", rule);
 	fprintf(violations, "cpu%u: %s: %s\n", cpu->index, rule, detail);
 	fclose(violations);
 }

@@ -123,6 +123,7 @@ bool msr_read_faults(struct cpu *cpu, uint32_t msr);
 bool msr_write_faults(struct cpu *cpu, uint32_t msr, uint64_t value);
 bool msr_read(struct cpu *cpu, uint32_t msr, uint64_t *value);
 void msr_write(struct cpu *cpu, uint32_t msr, uint64_t value, uint64_t ip, uint64_t next_ip);
+void msr_expect_idle(const char *rule);
 void msr_power_loss(void);
 
 /* cpuid.c: changes EAX, EBX, ECX and EDX, in that order */
@@ -146,6 +147,7 @@ bool svm_has_exited(struct cpu *cpu, uint64_t ip);
 uint64_t svm_exit(struct cpu *cpu, struct context *context, bool *by_instruction);
 
 /* task.c: which Linux task is running */
+void task_forget(void);
 bool task_identify(struct cpu *cpu, const struct host_identity *identity);
 void task_in_kernel(struct cpu *cpu);
 void task_update(struct cpu *cpu);

@@ -200,14 +200,22 @@ void msr_write(struct cpu *cpu, uint32_t msr, uint64_t value, uint64_t ip, uint6
 		pmu_write(cpu, msr, value);
 }
 
+/* The memory that a CPU still writes to now belongs to someone else. */
+void msr_expect_idle(const char *rule)
+{
+	for (unsigned int i = 0; i < cpu_count; i++) {
+		if (tracing(&cpus[i]))
+			violation(&cpus[i], rule, "CTL is %#" PRIx64, cpus[i].msr.ctl);
+	}
+}
+
 /* Suspend, reset or power-off. No other CPU is running. */
 void msr_power_loss(void)
 {
+	msr_expect_idle("tracing-at-reset");
 	for (unsigned int i = 0; i < cpu_count; i++) {
 		struct cpu *cpu = &cpus[i];
 
-		if (tracing(cpu))
-			violation(cpu, "tracing-at-reset", "CTL is %#" PRIx64, cpu->msr.ctl);
 		cpu->msr = (struct msrs){ 0 };
 		cpu->trace = (struct trace){ 0 };
 		cpu->packets = (struct packets){ 0 };

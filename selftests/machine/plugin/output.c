@@ -7,6 +7,7 @@
 #define MASK_LOW_ONES 0x7f
 #define INDEX_LIMIT BIT(25)
 #define ENTRY_RESERVED (~(TOPA_END | TOPA_INT | TOPA_STOP | TOPA_SIZE | TOPA_ADDRESS))
+#define DEVICE_SPACE 0xe0000000 /* up to 4 GiB: the APICs, PCI and the firmware */
 #define HELD_BYTES 256
 #define LONGEST_ERROR_DELAY 4096
 
@@ -37,7 +38,8 @@ static void drain(struct cpu *cpu)
 	for (size_t at = 0; at < out->held->len;) {
 		const struct held_run *run = (const void *)(out->held->data + at);
 
-		if (!physical_write(cpu, run->address, run + 1, run->size))
+		if ((run->address >= DEVICE_SPACE && run->address <= UINT32_MAX) ||
+		    !physical_write(cpu, run->address, run + 1, run->size))
 			violation(cpu, "output-not-memory", "%#" PRIx64, (uint64_t)run->address);
 		at += sizeof(*run) + run->size;
 	}

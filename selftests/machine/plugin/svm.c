@@ -10,6 +10,7 @@
 enum vmcb_field {
 	VMCB_TSC_OFFSET = 0x050,
 	VMCB_EXIT_CODE = 0x070,
+	VMCB_CLEAN_BITS = 0x0c0,
 	VMCB_CS = 0x410, /* selector, attributes, limit */
 	VMCB_CS_BASE = 0x418,
 	VMCB_CPL_WORD = 0x4c8,
@@ -46,18 +47,26 @@ static struct context saved_context(struct cpu *cpu)
 	return context;
 }
 
+/*
+ * VMX needs a VMPTRLD for another VMCS, and also for one that is new at an old address or that
+ * comes back from another CPU. In those two cases KVM leaves no part of a VMCB marked as clean.
+ */
+static void load_vmcb(struct cpu *cpu, uint64_t vmcb)
+{
+	if (vmcb == cpu->svm.vmcb && (uint32_t)vmcb_read(cpu, VMCB_CLEAN_BITS))
+		return;
+	cpu->svm.vmcb = vmcb;
+	trace_vmcs(cpu);
+}
+
 /* The VMCB is read now, since an exit overwrites it before the model is called again. */
 void svm_before_vmrun(struct cpu *cpu, uint16_t page_offset)
 {
 	struct svm *svm = &cpu->svm;
-	uint64_t vmcb = reg_read(cpu, RAX);
 
 	if (svm->in_guest || reg_read(cpu, CS) & 3)
 		return;
-	if (vmcb != svm->vmcb) {
-		svm->vmcb = vmcb;
-		trace_vmcs(cpu);
-	}
+	load_vmcb(cpu, reg_read(cpu, RAX));
 	svm->host_ip = guest_instruction_address(cpu, page_offset) + VMRUN_BYTES;
 	svm->host_cr3 = reg_read(cpu, CR3);
 	svm->tsc_offset = vmcb_read(cpu, VMCB_TSC_OFFSET);

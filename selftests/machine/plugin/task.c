@@ -15,16 +15,21 @@ static struct {
 	size_t ids, name; /* offsets in struct task_struct */
 } layout;
 
+void task_forget(void)
+{
+	layout.known = false;
+	layout.asking = NULL;
+	for (unsigned int i = 0; i < cpu_count; i++)
+		cpus[i].task.slot = 0;
+}
+
 /* A thread of the guest describes itself. The search happens at its next visit to the kernel. */
 bool task_identify(struct cpu *cpu, const struct host_identity *identity)
 {
-	if (layout.known && layout.caller.current_task == identity->current_task)
+	if (layout.known)
 		return true;
-	layout.known = false;
 	layout.caller = *identity;
 	layout.asking = cpu;
-	for (unsigned int i = 0; i < cpu_count; i++)
-		cpus[i].task.slot = 0;
 	return false;
 }
 

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The commands that talk to the running model. */
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/reboot.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,12 +16,17 @@ struct text {
 	char line[HOST_CONTROL_SIZE];
 };
 
+static void need_machine(void)
+{
+	if (access(JOB_FOLDER, F_OK))
+		errx(1, "this works only inside ptmod-vm");
+}
+
 static struct text ask(const char *verb, const char *rest)
 {
 	struct text text = { 0 };
 
-	if (access(JOB_FOLDER, F_OK))
-		errx(1, "this works only inside ptmod-vm");
+	need_machine();
 	snprintf(text.line, sizeof(text.line), "%s%s", verb, rest);
 	if (host_call(HOST_CONTROL, text.line, sizeof(text.line)))
 		errx(1, "%s", text.line);
@@ -28,7 +36,7 @@ static struct text ask(const char *verb, const char *rest)
 static int show(const char *request, char **argv)
 {
 	if (*argv)
-		usage();
+		wrong_usage();
 	return fputs(ask(request, "").line, stdout) < 0;
 }
 
@@ -46,7 +54,7 @@ int start_log(char **argv)
 		else if (!strcmp(*argv, "--comm") && argv[1])
 			name = *++argv;
 		else
-			usage();
+			wrong_usage();
 	}
 	snprintf(request, sizeof(request), "%d%d%.*s", all, memory, TASK_NAME_SIZE - 1, name);
 	ask("start ", request);
@@ -77,7 +85,7 @@ int set_switches(char **argv)
 	return 0;
 }
 
-static int run(char **argv)
+static int run_child(char **argv)
 {
 	pid_t child = fork();
 	int status;
@@ -121,9 +129,9 @@ int count_command(char **argv)
 	if (*argv && !strcmp(*argv, "--"))
 		argv++;
 	if (!*argv)
-		usage();
+		wrong_usage();
 	before = ask("count ", "on");
-	status = run(argv);
+	status = run_child(argv);
 	after = ask("count ", "off");
 	print_differences(out, before.line, after.line);
 	if (fclose(out))
@@ -139,7 +147,7 @@ int show_violations(char **argv)
 	int byte;
 
 	if (argv[clear])
-		usage();
+		wrong_usage();
 	if (!file)
 		err(2, "%s", path);
 	while ((byte = getc(file)) != EOF) {
@@ -150,4 +158,34 @@ int show_violations(char **argv)
 	if (clear && truncate(path, 0))
 		err(2, "%s", path);
 	return any && !clear;
+}
+
+static int open_named_by(const char *variable)
+{
+	const char *path = getenv(variable);
+	int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		errx(1, "cannot open the file that %s names", variable);
+	return fd;
+}
+
+int boot_again(char **argv)
+{
+	char arguments[4096];
+	FILE *file;
+
+	if (*argv)
+		wrong_usage();
+	need_machine();
+	file = fopen("/proc/cmdline", "re");
+	if (!file || !fgets(arguments, sizeof(arguments), file))
+		err(1, "/proc/cmdline");
+	fclose(file);
+	if (syscall(SYS_kexec_file_load, open_named_by("PTMOD_VM_VMLINUZ"),
+		    open_named_by("PTMOD_VM_INITRAMFS"), strlen(arguments) + 1, arguments, 0))
+		err(1, "cannot load the kernel");
+	sync();
+	reboot(RB_KEXEC);
+	err(1, "cannot start the kernel");
 }

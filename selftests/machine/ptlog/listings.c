@@ -65,8 +65,8 @@ static void print_ips(const struct log_context *context, const struct log_run *r
 	for (unsigned int i = 0; i < run->count; ip += lengths[i++]) {
 		char *digit = line + IP_LINE - 2;
 
-		for (uint64_t new = ip, old = shown; new != old; new >>= 4, old >>= 4)
-			*digit-- = "0123456789abcdef"[new & 15];
+		for (uint64_t fresh = ip, old = shown; fresh != old; fresh >>= 4, old >>= 4)
+			*digit-- = "0123456789abcdef"[fresh & 15];
 		shown = ip;
 		if (lines_used == sizeof(lines))
 			flush_lines();
@@ -84,24 +84,25 @@ void list_ips(const struct selection *selection)
 /* QEMU splits wide accesses, repeats a string instruction, and starts again after a fault. */
 static void merge_access(const struct log_context *context, const struct log_access *access)
 {
-	struct range new = { access->ip, access->address, access->address + access->size,
-			     access->is_write };
+	struct range fresh = { access->ip, access->address, access->address + access->size,
+			       access->is_write };
 	struct actor *actor = find_actor(context);
 
 	if (!actor->pending)
 		actor->pending = calloc(MOST_PENDING, sizeof(*actor->pending));
 	if (!actor->pending || actor->pending_count == MOST_PENDING)
 		errx(1, "too many accesses without a retired instruction");
-	for (size_t i = actor->pending_count; i-- && actor->pending[i].ip == new.ip;) {
+	for (size_t i = actor->pending_count; i-- && actor->pending[i].ip == fresh.ip;) {
 		struct range *old = &actor->pending[i];
 
-		if (old->is_write == new.is_write &&new.start <= old->end &&new.end >= old->start) {
-			old->start = new.start < old->start ? new.start : old->start;
-			old->end = new.end > old->end ? new.end : old->end;
+		if (old->is_write == fresh.is_write && fresh.start <= old->end &&
+		    fresh.end >= old->start) {
+			old->start = fresh.start < old->start ? fresh.start : old->start;
+			old->end = fresh.end > old->end ? fresh.end : old->end;
 			return;
 		}
 	}
-	actor->pending[actor->pending_count++] = new;
+	actor->pending[actor->pending_count++] = fresh;
 }
 
 static void print_retired_accesses(const struct log_context *context, const struct log_run *run)

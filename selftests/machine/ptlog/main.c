@@ -20,13 +20,14 @@ static const struct {
 	{ "counters", show_counters, NULL },
 	{ "cpus", show_cpus, NULL },
 	{ "violations", show_violations, NULL },
+	{ "kexec", boot_again, NULL },
 	{ "ips", NULL, list_ips },
 	{ "mem", NULL, list_accesses },
 	{ "threads", NULL, list_threads },
 	{ "vcpus", NULL, list_vcpus },
 };
 
-void usage(void)
+static void print_help(FILE *out)
 {
 	fputs("usage: ptlog COMMAND\n\n"
 	      "  start [--comm NAME | --all] [--memory]\n"
@@ -41,10 +42,16 @@ void usage(void)
 	      "  counters              the totals; instructions count only while they are watched\n"
 	      "  cpus                  each CPU's MSRs\n"
 	      "  set [NAME[=N]...]     change the switches, or show them\n"
-	      "  violations [--clear]  the rules that were broken; status 1 if any\n\n"
+	      "  violations [--clear]  the rules that were broken; status 1 if any\n"
+	      "  kexec                 boot the kernel again, and with it the machine's command\n\n"
 	      "CHOICE: --tid N, --pid N, --comm NAME, --cpu N, --vcpu N, --cr3 N, --user, --kernel,\n"
 	      "        --host, --guest, --traced, --file LOG\n",
-	      stderr);
+	      out);
+}
+
+void wrong_usage(void)
+{
+	print_help(stderr);
 	exit(2);
 }
 
@@ -94,7 +101,7 @@ static void choose(struct selection *selection, int option)
 		selection->without_flags |= LOG_GUEST;
 		break;
 	default:
-		usage();
+		wrong_usage();
 	}
 }
 
@@ -123,7 +130,7 @@ static struct selection parse_selection(int argc, char **argv)
 	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1)
 		choose(&selection, option);
 	if (optind != argc)
-		usage();
+		wrong_usage();
 	if (!selection.path) {
 		stop_log(argv + argc);
 		selection.path = JOB_FOLDER "/log";
@@ -133,6 +140,10 @@ static struct selection parse_selection(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	if (argc == 2 && !strcmp(argv[1], "--help")) {
+		print_help(stdout);
+		return 0;
+	}
 	for (size_t i = 0; argc > 1 && i < sizeof(commands) / sizeof(commands[0]); i++) {
 		struct selection selection;
 
@@ -146,5 +157,5 @@ int main(int argc, char **argv)
 			err(1, "cannot write");
 		return 0;
 	}
-	usage();
+	wrong_usage();
 }

@@ -42,8 +42,9 @@ int count_command(char **argv);
 int show_counters(char **argv);
 int show_cpus(char **argv);
 int show_violations(char **argv);
+int boot_again(char **argv);
 
 /* main.c */
-void usage(void) __attribute__((noreturn));
+_Noreturn void wrong_usage(void);
 
 #endif

@@ -28,10 +28,25 @@ digest() {
 	sha256sum | cut -c1-16
 }
 
+# progress: on a terminal, shows each line of standard input in place of the last; else a few.
+progress() {
+	lines=0
+	while IFS= read -r line; do
+		lines=$((lines + 1))
+		if [ -t 2 ]; then
+			printf '\r\033[K  %.70s' "$line"
+		elif [ $((lines % 200)) = 0 ]; then
+			printf '  %.70s\n' "$line"
+		fi
+	done >&2
+	[ ! -t 2 ] || printf '\r\033[K' >&2
+}
+
 # piece NAME DESCRIPTION COMMAND...: unless $cache/NAME is complete, run COMMAND in it.
 # Never call this where set -e is off (in a condition, or before && or ||).
 piece() {
 	[ ! -e "$cache/$1/.complete" ] || return 0
+	[ "$(uname -m)" = x86_64 ] || die "the machine runs this host's programs, so it must be x86-64"
 	mkdir -p "$cache/locks" || die "cannot write to $cache: set PTMOD_CACHE to another folder"
 	(
 		dir=$cache/$1 log=$cache/locks/$1.log what=$2
@@ -46,12 +61,13 @@ piece() {
 		rm -rf "$dir"
 		mkdir "$dir"
 		cd "$dir" || exit
-		trap 'tail -n 20 "$log" >&2; die "$what failed; the log is $log"' EXIT
 		(
 			set -e
 			"$@"
-		) >"$log" 2>&1 </dev/null 9>&-
-		trap - EXIT
-		touch .complete
+			touch "$dir/.complete"
+		) 2>&1 </dev/null | tee "$log" | progress
+		[ ! -e .complete ] || exit 0
+		tail -n 20 "$log" >&2
+		die "$what failed; the log is $log"
 	)
 }

@@ -9,7 +9,10 @@ choose_kernel() {
 	case ${1:-6.1} in
 	6.1 | 6.12 | debug) kernel=${1:-6.1} ;;
 	7 | 7.x) kernel=7.x ;;
-	*) die "there is no kernel '$1': choose 6.1, 6.12, 7.x or debug" ;;
+	*)
+		say "there is no kernel '$1': choose 6.1, 6.12, 7.x or debug"
+		exit 2
+		;;
 	esac
 	kernel_dir=$cache/linux-$kernel
 }
@@ -40,7 +43,7 @@ unpack_compiler() {
 
 # write_make COMPILER
 write_make() {
-	cat >make <<-EOF
+	cat >./make <<-EOF
 		#!/bin/sh
 		unset MAKEFLAGS MFLAGS MAKELEVEL CC CFLAGS CPPFLAGS LDFLAGS
 		PATH="$PWD/tools:\$PATH" exec make -C "$PWD/build" CC=$1 CONFIG_DEBUG_INFO_BTF_MODULES= "\$@"

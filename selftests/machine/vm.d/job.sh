@@ -39,7 +39,12 @@ end_job() {
 
 # Outer folders come first, so that none covers another.
 write_mounts() {
-	for path in "$cache" "$here" "$top" "$bin" "$module" "${PTMOD_CORPUS-}" "$1" "$folder"; do
+	{
+		printf '%s\n' "$cache" "$here" "${top:-${bin%/*}}" "$module" "${PTMOD_CORPUS-}" "$folder"
+		for path; do
+			[ ! -f "$path" ] || [ ! -x "$path" ] || printf '%s\n' "$path"
+		done
+	} | while read -r path; do
 		case $path in
 		/tmp/* | /var/tmp/* | /run/*) [ ! -e "$path" ] || realpath "$path" ;;
 		esac
@@ -50,13 +55,14 @@ write_mounts() {
 	printf '%s\n' "$shares$folder" ${top:+"$top/build"} | sort -u | while read -r path; do
 		[ "$path" != / ] || continue
 		number=$((number + 1))
-		[ $number -le $SHARES ] || wrong_usage "too many folders to share"
+		[ $number -le "$SHARE_DEVICES" ] || wrong_usage "too many folders to share"
 		ln -s "$path" "$job/share$number"
 		printf 'share share%s%s\n' $number "$(quote "$path")"
 	done
 }
 
 write_command() {
+	echo "export PTMOD_VM_BOOT=\$(/run/ptmod/applets/wc -l </run/ptmod/job/boots)"
 	printf 'export HOME=/run/ptmod/home USER=root LOGNAME=root%s%s\n' "$(quote "TERM=${TERM:-dumb}" \
 		"PATH=$model/bin:$bin:$PATH:/run/ptmod/applets" "MODPROBE_OPTIONS=-d $kernel_dir" \
 		"PTMOD_VM=$profile" "PTMOD_VM_KERNEL=$kernel" "PTMOD_KO=$module" \
@@ -76,7 +82,7 @@ make_job() {
 		bin=$top/build
 		mkdir -p "$bin"
 	else
-		bin=$(realpath -m "$here/../../bin")
+		bin=$(realpath -m "$here/../../../bin")
 	fi
 	machine=''
 	job=$(mktemp -d "${TMPDIR:-/tmp}/ptmod-vm.XXXXXX")
@@ -87,7 +93,7 @@ make_job() {
 	: >"$job/console"
 	: >"$job/log"
 	: >"$job/violations"
-	write_mounts "$1" >"$job/mounts"
+	write_mounts "$@" >"$job/mounts"
 	write_command "$@" >"$job/command"
 }
 
@@ -117,6 +123,8 @@ show() {
 }
 
 judge_reset() {
+	grep -q 'Kernel panic' "$job/console" ||
+		show "the kernel complained" "$(kernel_complaints "$job/console")"
 	if [ -e "$job/status" ]; then
 		show "no reset came" "the command ended with status $(cat "$job/status")"
 	fi
@@ -142,6 +150,7 @@ judge_job() {
 	fi
 	show "rules of the hardware were broken" "$(head -n 20 "$job/violations")"
 	if [ "$ending" != 0 ]; then
+		refusal=$(grep 'is not NAME' "$job/qemu.log") && wrong_usage "--switch: $refusal"
 		show "QEMU failed with status $ending" "$(cat "$job/qemu.log")."
 	elif [ -n "$expect_reset" ]; then
 		judge_reset

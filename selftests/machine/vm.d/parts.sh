@@ -55,23 +55,35 @@ copy_modules() {
 	done
 }
 
+make_sleep_module() {
+	mkdir -p sleep/guest
+	cp "$here/protocol.h" sleep
+	cp "$here/guest/sleep.c" sleep/guest
+	echo 'obj-m := ptmod_vm_sleep.o' >sleep/Kbuild
+	echo 'ptmod_vm_sleep-y := guest/sleep.o' >>sleep/Kbuild
+	"$kernel_dir/make" M="$PWD/sleep" modules
+}
+
 make_initramfs() {
 	need cpio cpio
+	need make make
+	make_sleep_module
 	mkdir tree
 	cd tree || exit
 	mkdir dev modules proc root run sys
 	cp "$cache/busybox/bin/busybox" "$here/guest/init" .
 	compile -static -s -o agent "$here/guest/agent.c"
 	copy_modules virtio_pci 9pnet_virtio 9p
+	strip -g -o modules/sleep.ko ../sleep/ptmod_vm_sleep.ko
 	find . | cpio -o -H newc -R 0:0 >../initramfs
 	cd ..
-	rm -r tree
+	rm -r sleep tree
 }
 
 use_initramfs() {
 	use_busybox
 	sum=$(cat "$here/protocol.h" "$here/guest/agent.c" "$here/guest/init" \
-		"$kernel_dir/release" | digest)
+		"$here/guest/sleep.c" "$kernel_dir/release" | digest)
 	recent_piece initramfs "$sum" 16 "packing the initramfs" make_initramfs
 	initramfs=$cache/initramfs-$sum/initramfs
 }
@@ -89,7 +101,7 @@ use_module() {
 		module=$top/build/kmod/$kernel/ptmod.ko
 		build_module "$top" "${module%/*}"
 	elif [ -e "$here/module/Kbuild" ]; then
-		sum=$(find "$here/module" "$kernel_dir/release" -type f -exec cat {} + | digest)
+		sum=$(find "$here/module/" "$kernel_dir/release" -type f -exec cat {} + | digest)
 		recent_piece module "$sum" 8 "building ptmod.ko for Linux $kernel" make_installed_module
 		module=$cache/module-$sum/ptmod.ko
 	fi

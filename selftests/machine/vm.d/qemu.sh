@@ -2,7 +2,7 @@
 # shellcheck shell=sh disable=SC2154,SC2034
 # Starts QEMU. Each kind of machine boots once; every run resumes a private copy of that snapshot.
 
-SHARES=5
+SHARE_DEVICES=5
 
 choose_cpu() {
 	case $profile in
@@ -35,7 +35,7 @@ commas() {
 qemu() {
 	seconds=$1 ram=$2 options=$3
 	shift 3
-	for tag in root job $(seq -f share%g $SHARES); do
+	for tag in root job $(seq -f share%g $SHARE_DEVICES); do
 		case $tag in
 		root) path=/,readonly=on ;;
 		job) path=. ;;
