@@ -90,11 +90,6 @@ static int deliver(struct ptmod_messages *messages, struct writer *writer, struc
 	return messages->opts.handle(messages->opts.arg, message);
 }
 
-static struct draft *latest_draft(struct writer *writer)
-{
-	return writer->drafts.len ? &writer->drafts.at[writer->drafts.len - 1] : NULL;
-}
-
 static int deliver_latest(struct ptmod_messages *messages, struct writer *writer)
 {
 	return deliver(messages, writer, &writer->drafts.at[--writer->drafts.len]);
@@ -192,9 +187,10 @@ static bool read_header(struct ptmod_messages *messages, uint64_t header, struct
 }
 
 /* Arguments that have lost their header are gathered until something else comes. */
-static bool is_headless(const struct draft *draft)
+static bool is_headless(const struct writer *writer)
 {
-	return draft && draft->nr_wanted > MAX_ARGUMENTS;
+	return writer->drafts.len &&
+	       writer->drafts.at[writer->drafts.len - 1].nr_wanted > MAX_ARGUMENTS;
 }
 
 static int add_draft(struct ptmod_messages *messages, struct writer *writer,
@@ -202,7 +198,7 @@ static int add_draft(struct ptmod_messages *messages, struct writer *writer,
 {
 	int status = 0;
 
-	if (is_headless(latest_draft(writer)))
+	if (is_headless(writer))
 		status = deliver_latest(messages, writer);
 	else if (writer->drafts.len == MAX_NESTING)
 		status = deliver_oldest(messages, writer);
@@ -215,8 +211,9 @@ static int take_word(struct ptmod_messages *messages, struct writer *writer,
 	struct draft fresh = {
 		.message = { .ip = word->ip, .mapping = word->mapping, .flags = word->flags },
 	};
-	struct draft *draft = latest_draft(writer);
+	bool has_draft = writer->drafts.len;
 	enum role role = word->role;
+	struct draft *draft;
 	int status = 0;
 
 	if (role == ROLE_ADDRESS)
@@ -225,13 +222,13 @@ static int take_word(struct ptmod_messages *messages, struct writer *writer,
 	    read_header(messages, word->value, &fresh) &&
 	    (role == ROLE_HEADER || fresh.message.format)) {
 		status = add_draft(messages, writer, &fresh);
-	} else if (role == ROLE_ARGUMENT || (role == ROLE_UNKNOWN && draft)) {
+	} else if (role == ROLE_ARGUMENT || (role == ROLE_UNKNOWN && has_draft)) {
 		fresh.message.flags |= PTMOD_MESSAGE_NO_FORMAT;
 		fresh.nr_wanted = UINT32_MAX;
-		status = draft ? 0 : add_draft(messages, writer, &fresh);
+		status = has_draft ? 0 : add_draft(messages, writer, &fresh);
 		if (status)
 			return status;
-		draft = latest_draft(writer);
+		draft = &writer->drafts.at[writer->drafts.len - 1];
 		draft->values[draft->message.nr_values++] = word->value;
 		draft->message.flags |= word->flags;
 	} else {
@@ -241,8 +238,10 @@ static int take_word(struct ptmod_messages *messages, struct writer *writer,
 		fresh.nr_wanted = 1;
 		return deliver(messages, writer, &fresh);
 	}
-	draft = latest_draft(writer);
-	if (!status && draft->message.nr_values == min_u64(draft->nr_wanted, MAX_ARGUMENTS))
+	if (status)
+		return status;
+	draft = &writer->drafts.at[writer->drafts.len - 1];
+	if (draft->message.nr_values == min_u64(draft->nr_wanted, MAX_ARGUMENTS))
 		status = deliver_latest(messages, writer);
 	return status;
 }

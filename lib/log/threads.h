@@ -44,6 +44,6 @@ void data_threads_free(struct data_threads *threads);
  * the step, which is so for any gap, 0 if not, or a negative errno.
  */
 int data_threads_step(struct data_threads *threads, const struct ptmod_step *step,
-		      struct data_thread **thread, struct ptmod_error *err);
+		      struct data_thread **found, struct ptmod_error *err);
 
 #endif

@@ -8,7 +8,7 @@
 struct crew;
 
 /* All return 0 or a negative errno, which may be the handler's. */
-int crew_start(struct crew **crew, const struct ptmod_mem_opts *opts);
+int crew_start(struct crew **result, const struct ptmod_mem_opts *opts);
 
 /* Queues them for references->worker, and waits if that one is far behind. */
 int crew_give(struct crew *crew, const struct ptmod_references *references);

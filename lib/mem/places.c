@@ -55,10 +55,11 @@ static int count_writer(struct census *census, struct place *place, const struct
 			number = census->writers.at[number - 1].next;
 	}
 	if (!number) {
+		struct writer fresh = { .tid = tid, .next = place->writers };
+
 		if (census->writers.len >= PTMOD_LOCALITY_MAX)
 			return -E2BIG;
-		if (vec_push(&census->writers,
-			     (struct writer){ .tid = tid, .next = place->writers }))
+		if (vec_push(&census->writers, fresh))
 			return -ENOMEM;
 		number = census->writers.len;
 		place->writers = number;
@@ -82,9 +83,13 @@ static int count_place(void *arg, const struct touch *touch)
 	if (status)
 		return status;
 	if (!*number) {
-		if (vec_push(&census->places, (struct place){ .space = touch->space,
-							      .address = touch->address,
-							      .pid = touch->batch->context->pid }))
+		struct place fresh = {
+			.space = touch->space,
+			.address = touch->address,
+			.pid = touch->batch->context->pid,
+		};
+
+		if (vec_push(&census->places, fresh))
 			return -ENOMEM;
 		*number = census->places.len;
 	}
@@ -97,6 +102,7 @@ static int count_place(void *arg, const struct touch *touch)
 static bool is_shared(const struct census *census, struct place *place)
 {
 	uint64_t seen[MAX_COMPARED];
+	size_t count = 0;
 
 	for (uint32_t number = place->writers; number;) {
 		const struct writer *writer = &census->writers.at[number - 1];
@@ -104,10 +110,11 @@ static bool is_shared(const struct census *census, struct place *place)
 		number = writer->next;
 		if (writer->writes < census->opts->min_writes)
 			continue;
-		for (size_t i = 0; i < min_u64(place->nr_writers, MAX_COMPARED); i++)
+		for (size_t i = 0; i < count && i < MAX_COMPARED; i++)
 			place->false_sharing |= !(seen[i] & writer->bytes);
-		seen[place->nr_writers++ % MAX_COMPARED] = writer->bytes;
+		seen[count++ % MAX_COMPARED] = writer->bytes;
 	}
+	place->nr_writers = count;
 	return place->false_sharing || (census->opts->true_sharing && place->nr_writers > 1);
 }
 

@@ -240,7 +240,7 @@ static double share_taken(const struct node *node, uint32_t index)
 /* Lets one visitor in at each entry, and follows the shares that flow along each edge. */
 static int estimate_frequencies(struct graph *graph)
 {
-	double *waiting = calloc(graph->end - graph->first, sizeof(*waiting));
+	double *waiting = calloc(graph->end - graph->first + 1, sizeof(*waiting));
 
 	if (!waiting)
 		return -ENOMEM;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2034
 # Holds 'ptdump mem' against the machine's log. Only the recording happens in the machine.
 
 ptlog=$build/selftests/machine/ptlog/ptlog

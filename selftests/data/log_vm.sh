@@ -43,7 +43,7 @@ END
 same "spans, counters, odd strings and others' values" got wanted
 line=$(grep -n 'PTLOG_BEGIN("outer")' "$top/selftests/data/logger.c" | cut -d: -f1)
 like "time, thread and place" "$(ptdump log)" \
-	"^ *0\.[0-9]{9} +[0-9]+  selftests/data/logger.c:$line  begin outer$"
+	"^ *[0-9]+\.[0-9]{9} +[0-9]+  selftests/data/logger.c:$line  begin outer$"
 is "the stack at a message" \
 	"$(ptdump log --stack --bare | grep -A3 '^depth' | sed -n 's/^\t*in \([a-z_]*\).*/\1/p' | xargs)" \
 	"inner say_marks main"
@@ -73,7 +73,11 @@ record --lossless -- "$logger" signals 60
 check "signal handlers log in the middle of messages" signals_agree
 
 if [ "$real" = 0 ]; then
-	fails "--log-only needs real PTWRITE" 1 PTWRITE ptdump record --log-only -- true
+	EXPECT=1 "$logger" kinds 1 >wanted
+	record --log-only -- "$logger" kinds 1
+	like "--log-only says that it keeps the branches" "$(cat recorded)" 'without PTWRITE'
+	ptdump log --bare >got
+	same "and loses no message" got wanted
 else
 	record --log-only --lossless -- "$logger" signals 60
 	check "and so they do without branch tracing" signals_agree

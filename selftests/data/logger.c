@@ -142,9 +142,12 @@ static void on_alarm(int number)
 
 static void run_with_signals(void)
 {
+	struct sigaction action;
 	int i;
 
-	signal(SIGALRM, on_alarm);
+	memset(&action, 0, sizeof(action));
+	action.sa_handler = on_alarm;
+	sigaction(SIGALRM, &action, NULL);
 	set_alarm();
 	for (i = 0; alarms < count; i++)
 		PTLOG("main %d %d %d", i, i + 1, i + 2);

@@ -22,20 +22,20 @@ struct node {
 
 static __thread long per_thread[8];
 static uint32_t numbers[COUNT];
+static double reals[COUNT];
+static long double wide[4];
 static volatile int alarms, size = 37;
 static jmp_buf escape;
 static ucontext_t contexts[2];
 
 static APART long arrays(void)
 {
-	static double reals[COUNT];
-	static long double wide[4];
 	uint8_t histogram[64] = { 0 };
 	long sum = 0;
 
 	for (int i = 0; i < COUNT; i++) {
 		numbers[i] = i * 2654435761U;
-		reals[i] = numbers[i / 2] * 0.5;
+		reals[i] = numbers[i >> 1] * 0.5;
 	}
 	for (int i = COUNT; i--;) {
 		histogram[numbers[i] >> 26]++;

@@ -29,3 +29,7 @@ $(DATA)/module/log_test.ko: $(wildcard selftests/data/module/*) $(LOG_HEADER)
 ifneq ($(call chosen,$(wildcard selftests/data/log*.sh)),)
 test-programs: $(LOGGERS) $(DATA)/module/log_test.ko
 endif
+
+# The header loops over arguments with macros, which checkpatch takes for functions.
+$(B)/lint/$(LOG_HEADER).checkpatch: CHECKPATCH_USER += $(addprefix --ignore=,MACRO_ARG_UNUSED \
+	TRAILING_SEMICOLON MULTISTATEMENT_MACRO_USE_DO_WHILE SINGLE_STATEMENT_DO_WHILE_MACRO)

@@ -57,7 +57,7 @@
 #define PTLOG_TEXT(x) PTLOG_TEXT_(x)
 #define PTLOG_JOIN_(a, b) a##b
 #define PTLOG_JOIN(a, b) PTLOG_JOIN_(a, b)
-#define PTLOG_INLINE static __inline__ __attribute__((__always_inline__, __unused__))
+#define PTLOG_INLINE static inline __attribute__((__always_inline__, __unused__))
 
 #define PTLOG_SITE(format, ...) \
 	(PTLOG_SITE_MAGIC "\0" __FILE__ "\0" PTLOG_TEXT(__LINE__) "\0" format)

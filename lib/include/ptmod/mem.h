@@ -47,8 +47,7 @@ struct ptmod_mem_opts {
 struct ptmod_mem_totals {
 	uint64_t reads, writes; /* whose address is known */
 	uint64_t unknown;
-	uint64_t
-		unsupported; /* of the unknown: by instructions that are left out, such as gathers */
+	uint64_t unsupported; /* of the unknown: by instructions that are left out */
 	uint64_t registers; /* values that came through PTWRITE */
 };
 

@@ -18,8 +18,7 @@ enum ptmod_message_kind {
 };
 
 #define PTMOD_MESSAGE_CUT 0x1 /* some of its words are missing; they show as <?> */
-#define PTMOD_MESSAGE_NO_FORMAT \
-	0x2 /* its header or its strings are missing: only the values show */
+#define PTMOD_MESSAGE_NO_FORMAT 0x2 /* its header or strings are missing; values show */
 #define PTMOD_MESSAGE_EMULATED 0x4
 
 /* It lasts until the handler returns. Its strings come from the file: escape them. */
