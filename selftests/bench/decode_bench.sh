@@ -1,0 +1,58 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# The exact count of every address, and the list of all, beside libipt.
+. "$(dirname "$0")/bench.sh"
+need_corpus
+
+ROUNDS=5
+
+# The operands of ptdump for a case of the corpus.
+operands() {
+	awk -v folder="$1" '
+		$1 == "cpu:" { printf "--cpu %s ", $2 }
+		$1 == "image:" { printf "--image %s/%s@%s ", folder, $2, $3 }
+		$1 == "ptdump-options:" { $1 = ""; printf "%s ", $0 }
+		END { print folder "/trace.pt" }' "$1/case.txt"
+}
+
+# count NAME CASE: sets $cold and $warm to the ratios.
+count() {
+	"$tools/libipt_tool" counts "$2" >"$tmp/wanted"
+	measure $ROUNDS libipt "$tools/libipt_tool block $2" \
+		cold "ptdump top --by ip --csv -j1 $(operands "$2")"
+	same "$1: the cold counts are libipt's" "$tmp/cold.out" "$tmp/wanted"
+
+	"$tools/warm_tool" "$2" $ROUNDS >"$tmp/warm"
+	sed 1d "$tmp/warm" >"$tmp/warm.out"
+	same "$1: the warm counts are libipt's" "$tmp/warm.out" "$tmp/wanted"
+
+	cold=$(ratio "$(ms libipt)" "$(ms cold)")
+	warm=$(ratio "$(ms libipt)" "$(head -n 1 "$tmp/warm")")
+	diag "$1: libipt $(ms libipt) ms; cold $(ms cold) ms, $cold times, $(kib cold) KiB;\
+ warm $(head -n 1 "$tmp/warm") ms, $warm times"
+}
+
+colds='' warms=''
+for name in gzip python cc1; do
+	ln -s "$(readlink -f "$PTMOD_CORPUS/model/$name")" "$tmp/$name"
+	count $name "$tmp/$name"
+	target "$name, cold, times libipt" "$cold" at-least 6
+	colds="$colds $cold" warms="$warms $warm"
+done
+# shellcheck disable=SC2086
+target "cold, times libipt, geometric mean" "$(geometric_mean $colds)" at-least 20
+# shellcheck disable=SC2086
+target "warm, times libipt, geometric mean" "$(geometric_mean $warms)" at-least 35
+
+mkdir "$tmp/cyc"
+"$tools/case_tool" "$("$top/selftests/bench/large-trace" cyc)" "$tmp/cyc" ||
+	bail_out "cannot record a trace with CYC packets"
+count "MTC and CYC" "$tmp/cyc"
+target "with MTC and CYC, cold, times libipt" "$cold" at-least 10
+
+# This is the shortest of the three listings, at 1.8 GB.
+measure 2 libipt "$tools/libipt_tool ips $tmp/cc1" ips "ptdump insn --ips -j1 $(operands "$tmp/cc1")"
+check "the listing is libipt's" cmp "$tmp/ips.out" "$tmp/libipt.out"
+diag "cc1, insn --ips to a file: libipt $(ms libipt) ms, ptdump $(ms ips) ms"
+target "insn --ips, times libipt" "$(ratio "$(ms libipt)" "$(ms ips)")" at-least 15
+done_testing

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * libipt on a case of the corpus, with its section cache on.
+ *
+ *   block CASE   runs the block decoder and prints the number of instructions
+ *   counts CASE  prints what `ptdump top --by ip --csv` should
+ *   ips CASE     prints what `ptdump insn --ips` should
+ */
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include <intel-pt.h>
+
+#include "lib/corpus.h"
+#include "util/map.h"
+#include "util/vec.h"
+
+#define IP_LINE_SIZE 17
+
+static struct map counts;
+static VEC(uint64_t) addresses;
+
+static struct pt_image *load_code(const struct corpus_case *found)
+{
+	struct pt_image_section_cache *cache = pt_iscache_alloc(NULL);
+	struct pt_image *image = pt_image_alloc(NULL);
+
+	pt_iscache_set_limit(cache, UINT64_MAX);
+	for (size_t i = 0; i < found->nr_images; i++) {
+		const struct corpus_image *file = &found->images[i];
+		int id = pt_iscache_add_file(cache, file->path, 0, UINT64_MAX, file->address);
+
+		if (id < 0 || pt_image_add_cached(image, cache, id, NULL) < 0)
+			errx(1, "cannot load %s", file->path);
+	}
+	return image;
+}
+
+static void load_trace(struct pt_config *config, const struct corpus_case *found)
+{
+	size_t size;
+
+	pt_config_init(config);
+	config->begin = corpus_read(found, "trace.pt", &size);
+	config->end = config->begin + size;
+	config->cpu = (struct pt_cpu){ pcv_intel, found->cpu.family, found->cpu.model, 0 };
+	pt_cpu_errata(&config->errata, &config->cpu);
+	config->mtc_freq = found->cpu.mtc_freq;
+	config->nom_freq = found->cpu.nom_freq;
+	config->cpuid_0x15_eax = found->cpu.cpuid_15_eax;
+	config->cpuid_0x15_ebx = found->cpu.cpuid_15_ebx;
+}
+
+static void expect_end(int status)
+{
+	if (status < 0 && status != -pte_eos)
+		errx(1, "libipt: %s", pt_errstr(pt_errcode(status)));
+}
+
+static void run_blocks(const struct pt_config *config, struct pt_image *image)
+{
+	struct pt_block_decoder *decoder = pt_blk_alloc_decoder(config);
+	int status = pt_blk_set_image(decoder, image) ?: pt_blk_sync_forward(decoder);
+	uint64_t instructions = 0;
+
+	while (status >= 0 && (status & (pts_event_pending | pts_eos)) != pts_eos) {
+		struct pt_event event;
+		struct pt_block block;
+
+		if (status & pts_event_pending) {
+			status = pt_blk_event(decoder, &event, sizeof(event));
+		} else {
+			status = pt_blk_next(decoder, &block, sizeof(block));
+			instructions += block.ninsn;
+		}
+	}
+	expect_end(status);
+	printf("%" PRIu64 "\n", instructions);
+}
+
+static void run_insns(const struct pt_config *config, struct pt_image *image,
+		      void (*take)(uint64_t ip))
+{
+	struct pt_insn_decoder *decoder = pt_insn_alloc_decoder(config);
+	int status = pt_insn_set_image(decoder, image) ?: pt_insn_sync_forward(decoder);
+
+	while (status >= 0 && (status & (pts_event_pending | pts_eos)) != pts_eos) {
+		struct pt_event event;
+		struct pt_insn insn;
+
+		if (status & pts_event_pending) {
+			status = pt_insn_event(decoder, &event, sizeof(event));
+			continue;
+		}
+		insn.iclass = ptic_error;
+		status = pt_insn_next(decoder, &insn, sizeof(insn));
+		if (status >= 0 || insn.iclass != ptic_error)
+			take(insn.ip);
+	}
+	expect_end(status);
+}
+
+/* With printf(), this would measure printf(). */
+static void print_ip(uint64_t ip)
+{
+	char line[IP_LINE_SIZE] = { [IP_LINE_SIZE - 1] = '\n' };
+
+	for (int i = IP_LINE_SIZE - 2; i >= 0; i--, ip >>= 4)
+		line[i] = "0123456789abcdef"[ip & 15];
+	fwrite_unlocked(line, sizeof(line), 1, stdout);
+}
+
+static void count_ip(uint64_t ip)
+{
+	uint64_t *count = map_insert(&counts, ip, 0);
+
+	if (!count || (!(*count)++ && vec_push(&addresses, ip)))
+		errx(1, "out of memory");
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+	const uint64_t *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+int main(int argc, char **argv)
+{
+	static char buffer[256 << 10];
+	struct corpus_case *found;
+	struct pt_config config;
+
+	if (argc != 3)
+		errx(2, "usage: libipt_tool block|counts|ips CASE");
+	setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	found = corpus_load(argv[2]);
+	load_trace(&config, found);
+	if (!strcmp(argv[1], "block"))
+		run_blocks(&config, load_code(found));
+	else
+		run_insns(&config, load_code(found), strcmp(argv[1], "ips") ? count_ip : print_ip);
+
+	vec_sort(&addresses, compare_addresses);
+	vec_for_each(ip, &addresses)
+		printf("%016" PRIx64 ",%" PRIu64 "\n", *ip, *map_insert(&counts, *ip, 0));
+	free(found);
+	return fflush(stdout) != 0;
+}

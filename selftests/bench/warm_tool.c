@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+/* warm_tool CASE ROUNDS: counts a trace again and again with one cache, on one thread. */
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include <ptmod/decode.h>
+
+#include "lib/corpus.h"
+
+static double now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+/* Prints the best time in ms after the first round, and then the last round's counts. */
+int main(int argc, char **argv)
+{
+	struct ptmod_decode_opts opts = { .size = sizeof(opts), .jobs = 1 };
+	const struct ptmod_count *counts = NULL;
+	struct ptmod_counter *counter;
+	struct corpus_case *found;
+	struct ptmod_error error;
+	size_t nr_counts = 0;
+	double best = 0;
+
+	if (argc != 3)
+		errx(2, "usage: warm_tool CASE ROUNDS");
+	found = corpus_load(argv[1]);
+	if (ptmod_counter_open(&counter, corpus_open(found, true), &opts, &error))
+		errx(1, "%s", error.message);
+	for (long round = 0; round <= strtol(argv[2], NULL, 10); round++) {
+		double start = now_ms(), ms;
+
+		ptmod_counter_reset(counter);
+		if (ptmod_counter_run(counter, &error) ||
+		    ptmod_counter_counts(counter, &counts, &nr_counts, &error))
+			errx(1, "%s", error.message);
+		ms = now_ms() - start;
+		if (round == 1 || ms < best)
+			best = ms;
+	}
+	printf("%.1f\n", best);
+	for (size_t i = 0; i < nr_counts; i++)
+		printf("%016" PRIx64 ",%" PRIu64 "\n", counts[i].ip, counts[i].count);
+	free(found);
+	return 0;
+}
