@@ -12,7 +12,8 @@ FUNCTION void t_cleanup(void)
 }
 }
 
-namespace shop {
+namespace shop
+{
 struct Guard {
 	~Guard()
 	{
@@ -24,7 +25,7 @@ template <typename T> FUNCTION void refuse(T)
 {
 	throw std::runtime_error("no");
 }
-}
+} // namespace shop
 
 extern "C" {
 FUNCTION void t_guarded(void)

@@ -215,7 +215,8 @@ FUNCTION void t_signal(void)
 #if __has_attribute(indirect_branch)
 #define RETPOLINE(how) __attribute__((indirect_branch(how), function_return(how)))
 #else
-#define RETPOLINE(how) __attribute__((target("retpoline-indirect-calls,retpoline-indirect-branches")))
+#define RETPOLINE(how) \
+	__attribute__((target("retpoline-indirect-calls,retpoline-indirect-branches")))
 #endif
 
 RETPOLINE("thunk") FUNCTION void t_thunk(void)
