@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh disable=SC2154
+# Recordings for the tests of the commands that read them. Source it after tap.sh.
+#
+# Decoding is many times faster outside the machine, so one boot records them all into $samples,
+# where they stay until a program that made them changes. NAME.out is the output of NAME.ptm.
+
+samples=${PTMOD_SAMPLES:-$build/samples}
+sources=$top/selftests/workloads
+hostile=$(printf 'q"u'\''o;t,e</script><script>alert(1)</script>\033[31m\nend\377%%n')
+
+# Compiles stacks.c and exceptions.cc in the other ways that change what the trace shows of them.
+build_variants() {
+	c="-D_GNU_SOURCE -w -O2 $sources/stacks.c"
+	# shellcheck disable=SC2086
+	{
+		gcc $c -O0 -rdynamic -o stacks-O0 &&
+			gcc $c -static -o stacks-static &&
+			gcc $c -fno-plt -o stacks-noplt &&
+			gcc $c -mindirect-branch=thunk -mfunction-return=thunk \
+				-o stacks-retpoline &&
+			gcc $c -o unstripped && strip -o stripped unstripped && nm unstripped >stripped.nm &&
+			clang $c -rdynamic -o stacks-clang &&
+			g++ -O2 "$sources/exceptions.cc" -o exceptions-cold
+	} || return
+	# Most users have no debug file for their C library, and so no names for its insides.
+	mkdir bare &&
+		objcopy -R .note.gnu.build-id -R .gnu_debuglink \
+			"$(readlink -f "$(gcc -print-file-name=libc.so.6)")" bare/libc.so.6 &&
+		objcopy --redefine-sym "hostile=$hostile" "$workloads/names" 'na"m;e,s<b>' &&
+		objcopy --only-keep-debug "$workloads/requests" split.debug &&
+		objcopy --strip-all --add-gnu-debuglink=split.debug "$workloads/requests" split
+}
+
+write_recorder() {
+	cat <<-'END'
+		sample() {
+			name=$1
+			shift
+			ptdump record -q --no-compress --lossless --ring-size 4M -o "$name.ptm" "$@" >"$name.out"
+			[ -s "$name.ptm" ] || exit 1
+		}
+		ulimit -c 0
+		sample stacks -- "$workloads/stacks"
+		export LD_LIBRARY_PATH="$PWD/bare"
+		sample stacks-bare -- "$workloads/stacks"
+		sample stacks-kernel --kernel -- "$workloads/stacks"
+		for name in stacks-O0 stacks-static stacks-noplt stacks-retpoline stacks-clang stripped \
+			exceptions-cold; do
+			sample "$name" -- "./$name"
+		done
+		for name in exceptions covered requests; do
+			sample "$name" -- "$workloads/$name"
+		done
+		sample names -- ./na*s*
+		sample crash -- ./split 7
+		for name in wild abort thread overflow; do
+			sample "$name" -- "$workloads/faults" "$name"
+		done
+		sample threads --cyc -- "$workloads/subject" threads 1000
+		sample million -- "$workloads/subject" calls 500
+	END
+}
+
+# on_machine OPTIONS COMMAND: runs a shell command in the current folder, where it can trace.
+on_machine() {
+	if on_model; then
+		# shellcheck disable=SC2086
+		"$top/selftests/machine/ptmod-vm" $1 --env "workloads=$workloads" -c "$2"
+	else
+		$([ "$(id -u)" = 0 ] || echo sudo) env PATH="$PATH" workloads="$workloads" \
+			sh -c "$2 && chown -R $(id -u) ."
+	fi
+}
+
+make_samples() (
+	flock 9
+	stamp=$(cat "$build/ptdump" "$top/selftests/cli/samples.sh" "$workloads"/stacks \
+		"$workloads"/exceptions "$workloads"/covered "$workloads"/requests \
+		"$workloads"/names "$workloads"/faults "$workloads"/subject | cksum)
+	[ "$(cat "$samples/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
+	rm -rf "$samples" && mkdir "$samples" && cd "$samples" && build_variants &&
+		write_recorder >record && on_machine "" "sh record" && echo "$stamp" >stamp
+) 9>"$samples.lock"
+
+# With PTMOD_SAMPLES, the tests read recordings that are there already.
+if [ -z "${PTMOD_SAMPLES-}" ] && ! make_samples >"$tmp/err" 2>&1; then
+	diag_file "$tmp/err"
+	bail_out "the samples could not be recorded"
+fi
+cd "$samples" || bail_out "there is no $samples"

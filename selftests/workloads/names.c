@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Names that need care. cli/samples.sh gives hostile() a name that no compiler would take. The
+ * thread's name and that of the source file are as bad.
+ */
+/* cflags: -O1 -fno-optimize-sibling-calls */
+#include <sys/prctl.h>
+
+#define FUNCTION static __attribute__((noinline))
+
+static volatile int sink;
+
+FUNCTION void in_rust(void) __asm__("_ZN4shop4cart5total17h0123456789abcdefE");
+FUNCTION void in_cxx(void) __asm__("_ZN4shop4Cart3addEi");
+FUNCTION void hostile(void);
+
+static void in_rust(void)
+{
+	sink = 1;
+}
+
+static void in_cxx(void)
+{
+	sink = 2;
+}
+
+int main(void)
+{
+	prctl(PR_SET_NAME, "a;\"<b>\033[1m\n");
+	in_rust();
+	in_cxx();
+	hostile();
+	return 0;
+}
+
+#line 1 "dir/\"<script>,\033[31m.c"
+static void hostile(void)
+{
+	sink = 3;
+}
