@@ -37,7 +37,7 @@ static const struct cli_command command = {
 	.about = "Writes which lines, functions and branches ran. The program needs no "
 		 "instrumentation; for lcov it needs debug information (-g).",
 	.example = "ptdump cover -o run.info && genhtml --branch-coverage -o html run.info\n"
-		   "ptdump cover --format drcov --object libz.so* -o run.drcov",
+		   "ptdump cover --format drcov --object 'libz.so*' -o run.drcov",
 	.options = options,
 	.more_options = SHARED_OPTIONS,
 	.max_operands = 1,

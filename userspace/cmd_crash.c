@@ -214,7 +214,7 @@ static int choose_thread(void)
 
 int cmd_crash(int argc, char **argv)
 {
-	struct insn_style style = { 0 };
+	struct insn_style style = { .source = true };
 	struct ptmod_crash *crash;
 	struct ptmod_calls *calls;
 	struct ptmod_error err;

@@ -56,8 +56,8 @@ static void print_step(const struct ptmod_step *step)
 {
 	if (step->event && (events || is_notable(step->event)))
 		print_event(&style, step);
-	for (size_t i = 0; i < step->nr_blocks; i++)
-		print_block(&style, step->context, step->tsc, step->blocks[i]);
+	if (step->nr_blocks)
+		print_blocks(&style, step);
 }
 
 int cmd_insn(int argc, char **argv)
@@ -70,6 +70,7 @@ int cmd_insn(int argc, char **argv)
 	cli_parse(&command, argc, argv);
 	if (ips && (input.json || listing_opts.source || style.times || style.bytes || events))
 		cli_usage_error("--ips prints addresses alone; leave it out to get more");
+	style.source = listing_opts.source;
 	input_open(argv[0]);
 	if (!ips)
 		cli_check(ptmod_listing_open(&style.listing, input.trace, &listing_opts, &err),

@@ -119,11 +119,19 @@ static int run_view(struct run *run, bool last)
 	return run_pass(run, tracker);
 }
 
+/* The fewest ticks that, rounded, are @ns. */
+static uint64_t least_ticks(const struct ptmod_trace *trace, uint64_t ns)
+{
+	uint64_t hz = ptmod_trace_info(trace)->tsc_hz ?: 1000000000;
+	unsigned __int128 ticks = ((unsigned __int128)ns * hz - hz / 2 + 999999999) / 1000000000;
+
+	return !ns ? 0 : ticks > INT64_MAX ? INT64_MAX : ticks;
+}
+
 int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *view,
 		    const struct ptmod_calls_handlers *handlers, struct ptmod_error *err)
 {
 	struct run run = { .view.routines = calls->routines, .calls = calls, .err = err };
-	uint64_t hz = ptmod_trace_info(calls->trace)->tsc_hz ?: 1000000000;
 	int status;
 
 	status = sized_import(&run.view.opts, sizeof(run.view.opts), view, err);
@@ -133,8 +141,7 @@ int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *vie
 		return status;
 	run.view.matcher =
 		(struct matcher){ .trace = calls->trace, .name = run.view.opts.function };
-	run.view.min_ticks = min_u64(
-		((unsigned __int128)run.view.opts.min_ns * hz + 999999999) / 1000000000, INT64_MAX);
+	run.view.min_ticks = least_ticks(calls->trace, run.view.opts.min_ns);
 	if (run.view.min_ticks)
 		status = run_view(&run, false);
 	if (!status)

@@ -19,14 +19,6 @@ struct ptmod_calls {
 			   uint64_t tsc);
 };
 
-/* A length of time. Without a clock, it stays in ticks. */
-static inline uint64_t ticks_to_ns(const struct ptmod_trace *trace, uint64_t ticks)
-{
-	uint64_t hz = ptmod_trace_info(trace)->tsc_hz;
-
-	return hz ? (unsigned __int128)ticks * 1000000000 / hz : ticks;
-}
-
 /* When it happened on its lane, which for a frame that is cut is before it is reported. */
 static inline uint64_t call_tsc(const struct ptmod_call *call)
 {

@@ -59,7 +59,7 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	struct crash *crash = arg;
 	struct kept_call *kept;
 
-	if (call->lane->index != crash->lane || call->type == PTMOD_CALL_ON_CPU ||
+	if (call->lane->index != crash->lane || (!call->frame && !call->gap) ||
 	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
 		return 0;
 	if (call->frame && (call->frame->flags & PTMOD_CALL_CUT)) {
@@ -68,7 +68,7 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	}
 	kept = &crash->calls[crash->all_calls++ % (crash->opts.nr_calls + 1)];
 	kept->call = *call;
-	if (call->gap) {
+	if (!call->frame) {
 		kept->gap = *call->gap;
 		kept->call.gap = &kept->gap;
 		return 0;
@@ -152,30 +152,30 @@ static uint32_t find_mapping(struct ptmod_trace *trace, const struct crash *cras
 
 static void locate(struct ptmod_trace *trace, struct crash *crash)
 {
-	struct ptmod_crash *public = &crash->public;
+	struct ptmod_crash *found = &crash->public;
 	const struct ptmod_mapping *mapping;
 	struct ptmod_bytes bytes;
 
-	public->context = &crash->context;
-	public->nr_frames = crash->stack.len;
-	public->nr_calls = min_u64(crash->all_calls, crash->opts.nr_calls);
-	public->nr_instructions = min_u64(crash->all_insns, crash->opts.nr_instructions);
-	if (!public->interrupted)
-	public->ip = crash->last.ip;
-	public->mapping = find_mapping(trace, crash);
-	mapping = ptmod_mapping_get(trace, public->mapping);
-	if (!public->interrupted || !mapping ||
-	    ptmod_object_bytes(mapping->object, public->ip - mapping->bias, &bytes) || !bytes.size)
+	found->context = &crash->context;
+	found->nr_frames = crash->stack.len;
+	found->nr_calls = min_u64(crash->all_calls, crash->opts.nr_calls);
+	found->nr_instructions = min_u64(crash->all_insns, crash->opts.nr_instructions);
+	if (!found->interrupted)
+	found->ip = crash->last.ip;
+	found->mapping = find_mapping(trace, crash);
+	mapping = ptmod_mapping_get(trace, found->mapping);
+	if (!found->interrupted || !mapping ||
+	    ptmod_object_bytes(mapping->object, found->ip - mapping->bias, &bytes) || !bytes.size)
 		return;
 	crash->fault_length = min_u64(bytes.size, MAX_INSN_SIZE);
-	crash->fault = (struct ptmod_block){ .ip = public->ip,
+	crash->fault = (struct ptmod_block){ .ip = found->ip,
 					     .code = bytes.bytes,
 					     .lengths = &crash->fault_length,
-					     .mapping = public->mapping,
+					     .mapping = found->mapping,
 					     .nr_bytes = crash->fault_length,
 					     .nr_insns = 1,
 					     .mode = crash->last.mode };
-	public->fault = &crash->fault;
+	found->fault = &crash->fault;
 }
 
 static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
@@ -229,31 +229,31 @@ int ptmod_crash_find(struct ptmod_crash **result, struct ptmod_calls *calls,
 	return 0;
 }
 
-const struct ptmod_frame *ptmod_crash_frame(const struct ptmod_crash *public, size_t index)
+const struct ptmod_frame *ptmod_crash_frame(const struct ptmod_crash *found, size_t index)
 {
-	const struct crash *crash = (const struct crash *)public;
+	const struct crash *crash = (const struct crash *)found;
 
-	return index < public->nr_frames ? &crash->stack.at[public->nr_frames - 1 - index] : NULL;
+	return index < found->nr_frames ? &crash->stack.at[found->nr_frames - 1 - index] : NULL;
 }
 
-const struct ptmod_call *ptmod_crash_call(const struct ptmod_crash *public, size_t index)
+const struct ptmod_call *ptmod_crash_call(const struct ptmod_crash *found, size_t index)
 {
-	const struct crash *crash = (const struct crash *)public;
+	const struct crash *crash = (const struct crash *)found;
 
-	if (index >= public->nr_calls)
+	if (index >= found->nr_calls)
 		return NULL;
-	index += crash->all_calls - public->nr_calls;
+	index += crash->all_calls - found->nr_calls;
 	return &crash->calls[index % (crash->opts.nr_calls + 1)].call;
 }
 
-const struct ptmod_step *ptmod_crash_instruction(struct ptmod_crash *public, size_t index)
+const struct ptmod_step *ptmod_crash_instruction(struct ptmod_crash *found, size_t index)
 {
-	struct crash *crash = (struct crash *)public;
+	struct crash *crash = (struct crash *)found;
 	const struct kept_insn *kept;
 
-	if (index >= public->nr_instructions)
+	if (index >= found->nr_instructions)
 		return NULL;
-	index += crash->all_insns - public->nr_instructions;
+	index += crash->all_insns - found->nr_instructions;
 	kept = &crash->insns[index % (crash->opts.nr_instructions + 1)];
 	crash->block = (struct ptmod_block){ .ip = kept->ip,
 					     .target = kept->target,
@@ -268,9 +268,9 @@ const struct ptmod_step *ptmod_crash_instruction(struct ptmod_crash *public, siz
 	return &crash->step;
 }
 
-void ptmod_crash_free(struct ptmod_crash *public)
+void ptmod_crash_free(struct ptmod_crash *found)
 {
-	struct crash *crash = (struct crash *)public;
+	struct crash *crash = (struct crash *)found;
 
 	if (!crash)
 		return;

@@ -9,7 +9,7 @@
 #include "util/map.h"
 #include "util/vec.h"
 
-#define CACHE_SIZE 65536
+#define CACHE_SIZE 16384
 #define MAX_INSN_SIZE 15
 #define MAX_TEXT 128
 /* Of one file, and of all together. Lines beyond are shown by their number alone. */

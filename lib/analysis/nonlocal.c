@@ -272,7 +272,8 @@ static struct stack *choose_parked(struct tracker *tracker, struct lane *lane, u
 static void switch_to_new(struct tracker *tracker, struct lane *lane, const struct place *place)
 {
 	leave_stack(tracker, lane);
-	stack_begin(tracker, lane, place, !place_is_start(place));
+	/* Even its first function may have been given a caller, by makecontext() or fork(). */
+	stack_begin(tracker, lane, place, true);
 }
 
 void nonlocal_switch(struct tracker *tracker, struct lane *lane, const struct place *place)

@@ -229,17 +229,19 @@ static struct meter *read_meter(struct metering *metering, const struct ptmod_la
 				uint64_t tsc)
 {
 	struct usage now = { lane->instructions, 0, lane->off_cpu_ticks };
-	struct ptmod_profile_row *row;
 	struct meter *meter;
 
 	while (unlikely(metering->lanes.len <= lane->index)) {
-		if (vec_push(&metering->lanes, (struct meter){ .row = NO_ROW }))
+		struct meter idle = { .row = NO_ROW };
+
+		if (vec_push(&metering->lanes, idle))
 			return NULL;
 	}
 	meter = &metering->lanes.at[lane->index];
 	now.cpu_ticks = max_u64(meter->usage.cpu_ticks, lane_cpu_ticks(lane, tsc));
 	if (meter->row != NO_ROW) {
-		row = &metering->profile->rows.at[meter->row];
+		struct ptmod_profile_row *row = &metering->profile->rows.at[meter->row];
+
 		row->self += now.instructions - meter->usage.instructions;
 		row->self_ticks += now.cpu_ticks - meter->usage.cpu_ticks;
 		if (metering->profile->opts.by != PTMOD_PROFILE_BY_FUNCTION) {

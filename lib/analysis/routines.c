@@ -6,6 +6,7 @@
 #include "analysis/routines.h"
 
 #define UNNAMED_MAX 160
+#define MAX_FINGERPRINTED 1024
 
 /* Symbols are matched without their leading underscores, which differ between C libraries. */
 static const struct {
@@ -38,6 +39,34 @@ static const struct {
 	{ "start", TRAIT_ROOT },
 };
 
+/* What gives glibc's functions away in a stripped static program. The first that matches counts. */
+static const struct {
+	const char *code;
+	uint32_t traits;
+} fingerprints[] = {
+	/* ror $17,%r8; xor %fs:0x30,%r8 */
+	{ "\x49\xc1\xc8\x11\x64\x4c\x33\x04\x25\x30", TRAIT_UNWINDS },
+	/* lea 8(%rsp),%rdx; xor %fs:0x30,%rdx */
+	{ "\x48\x8d\x54\x24\x08\x64\x48\x33\x14\x25\x30", TRAIT_SETJMP },
+	/* ldmxcsr 0x1c0(%rdx): the state of a ucontext_t is loaded */
+	{ "\x0f\xae\x92\xc0\x01", TRAIT_SWITCHES },
+};
+
+static uint32_t traits_by_code(const struct ptmod_function *function)
+{
+	struct ptmod_bytes bytes;
+
+	if (function->size > MAX_FINGERPRINTED ||
+	    ptmod_object_bytes(function->object, function->address, &bytes))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fingerprints); i++) {
+		if (memmem(bytes.bytes, min_u64(bytes.size, function->size), fingerprints[i].code,
+			   strlen(fingerprints[i].code)))
+			return fingerprints[i].traits;
+	}
+	return 0;
+}
+
 static uint32_t traits_of(const struct ptmod_function *function)
 {
 	const char *symbol = function->symbol + strspn(function->symbol, "_");
@@ -46,6 +75,8 @@ static uint32_t traits_of(const struct ptmod_function *function)
 		return TRAIT_STUB;
 	if (function->flags & PTMOD_FUNCTION_COLD)
 		return TRAIT_COLD;
+	if (function->flags & PTMOD_FUNCTION_UNNAMED)
+		return traits_by_code(function);
 	if (!strncmp(symbol, "GI_", 3))
 		symbol += 2 + strspn(symbol + 2, "_");
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {

@@ -15,7 +15,7 @@ enum trait {
 	TRAIT_SETJMP = 0x04, /* may return twice */
 	TRAIT_UNWINDS = 0x08, /* jumps to a frame further out */
 	TRAIT_THROWS = 0x10, /* and that to a landing pad */
-	TRAIT_SWITCHES = 0x20, /* goes on on another stack */
+	TRAIT_SWITCHES = 0x20, /* continues on another stack */
 	TRAIT_ABANDONS = 0x40, /* and gives up this one */
 	TRAIT_EXECS = 0x80,
 	TRAIT_ROOT = 0x100, /* has no caller */
@@ -47,7 +47,8 @@ struct routines {
 struct routines *routines_new(struct ptmod_trace *trace);
 void routines_free(struct routines *routines);
 
-int routines_find_place(struct routines *routines, uint32_t mapping, uint64_t ip,
+/* In these, @number is that of a mapping. */
+int routines_find_place(struct routines *routines, uint32_t number, uint64_t ip,
 			struct place *place);
 
 /* Each of these returns NULL if memory runs out. A place lasts until the next is looked up. */
@@ -63,9 +64,9 @@ static inline const struct place *routines_place(struct routines *routines, uint
 }
 
 /* Code without a symbol that is entered at @ip. Mapping 0 and ip 0 stand for untraced code. */
-const struct routine *routines_unnamed(struct routines *routines, uint32_t mapping, uint64_t ip);
+const struct routine *routines_unnamed(struct routines *routines, uint32_t number, uint64_t ip);
 
-const struct routine *routines_inlined(struct routines *routines, uint32_t mapping, uint64_t ip,
+const struct routine *routines_inlined(struct routines *routines, uint32_t number, uint64_t ip,
 				       const char *name);
 
 static inline bool place_is_start(const struct place *place)

@@ -33,11 +33,15 @@ static int mark_long_enough(struct view *view, uint64_t serial)
 	return 0;
 }
 
+static int tell(const struct view *view, const struct ptmod_call *call)
+{
+	return view->call ? view->call(view->arg, call) : 0;
+}
+
 static int enter(struct view *view, struct view_lane *lane, struct ptmod_call *call, uint32_t chain)
 {
 	const struct shown *outer = top_of(lane);
 	struct shown shown = {
-		.frame = chain ? call->frame : NULL,
 		.serial = view->serial++,
 		.enter_tsc = call->tsc,
 		.start_instructions = call->lane->instructions,
@@ -46,6 +50,8 @@ static int enter(struct view *view, struct view_lane *lane, struct ptmod_call *c
 		.wanted = !view->opts.function || (outer && outer->wanted),
 	};
 
+	if (vec_reserve(&lane->stack, 1) || !lane->stack.at)
+		return -ENOMEM;
 	if (!shown.wanted) {
 		int wanted = matcher_test(&view->matcher, call->frame->routine);
 
@@ -58,9 +64,8 @@ static int enter(struct view *view, struct view_lane *lane, struct ptmod_call *c
 	call->depth = shown.depth;
 	shown.depth += shown.reported;
 	view->reported += shown.reported;
-	if (vec_push(&lane->stack, shown))
-		return -ENOMEM;
-	return shown.reported ? view->call(view->arg, call) : 0;
+	lane->stack.at[lane->stack.len++] = shown;
+	return shown.reported ? tell(view, call) : 0;
 }
 
 static int leave(struct view *view, struct view_lane *lane, struct ptmod_call *call)
@@ -71,7 +76,16 @@ static int leave(struct view *view, struct view_lane *lane, struct ptmod_call *c
 	if (!view->call && view->min_ticks && end >= shown->enter_tsc + view->min_ticks)
 		return mark_long_enough(view, shown->serial);
 	call->depth = shown->depth - 1;
-	return shown->reported ? view->call(view->arg, call) : 0;
+	return shown->reported ? tell(view, call) : 0;
+}
+
+static struct ptmod_frame inlined_frame(const struct view *view, uint32_t chain, uint64_t serial,
+					uint64_t tsc)
+{
+	return (struct ptmod_frame){ .routine = &view->chains.at[chain - 1].routine->public,
+				     .id = ~serial,
+				     .start_tsc = tsc,
+				     .kind = PTMOD_FRAME_INLINE };
 }
 
 /* Leaves the innermost frame, an inlined function, at @end. */
@@ -79,7 +93,7 @@ static int leave_inlined(struct view *view, struct view_lane *lane, const struct
 			 uint64_t end)
 {
 	const struct shown *shown = top_of(lane);
-	struct ptmod_frame frame = *shown->frame;
+	struct ptmod_frame frame = inlined_frame(view, shown->chain, shown->serial, shown->enter_tsc);
 	struct ptmod_call call = {
 		.type = PTMOD_CALL_LEAVE,
 		.lane = cause->lane,
@@ -89,7 +103,6 @@ static int leave_inlined(struct view *view, struct view_lane *lane, const struct
 		.instructions = cause->lane->instructions - shown->start_instructions,
 	};
 
-	free((void *)shown->frame);
 	if (cause->frame)
 		frame.flags = cause->frame->flags & (PTMOD_CALL_UNWOUND | PTMOD_CALL_CUT);
 	return leave(view, lane, &call);
@@ -117,7 +130,7 @@ int view_call(void *arg, struct ptmod_call *call)
 	if (call->type == PTMOD_CALL_ON_CPU &&
 	    (!top || !top->wanted || call->ticks < view->min_ticks))
 		return 0;
-	return view->call ? view->call(view->arg, call) : 0;
+	return tell(view, call);
 }
 
 /* Returns the chain, plus one, of @source inlined into @outer at @site; 0 is no memory. */
@@ -167,26 +180,17 @@ static bool chain_lies_in(const struct view *view, uint32_t chain, uint32_t oute
 	return chain == outer;
 }
 
-static int enter_inlined(struct view *view, struct view_lane *lane, struct ptmod_call *call,
+/* Enters the next function on the way to @chain. */
+static int enter_inlined(struct view *view, struct view_lane *lane, struct ptmod_call call,
 			 uint32_t chain)
 {
-	struct ptmod_frame *frame = calloc(1, sizeof(*frame));
-	size_t depth = lane->stack.len;
-	int status;
+	struct ptmod_frame frame;
 
-	if (!frame)
-		return -ENOMEM;
 	while (view->chains.at[chain - 1].outer != top_of(lane)->chain)
 		chain = view->chains.at[chain - 1].outer;
-	frame->routine = &view->chains.at[chain - 1].routine->public;
-	frame->id = ~view->serial;
-	frame->start_tsc = call->tsc;
-	frame->kind = PTMOD_FRAME_INLINE;
-	call->frame = frame;
-	status = enter(view, lane, call, chain);
-	if (lane->stack.len == depth)
-		free(frame);
-	return status;
+	frame = inlined_frame(view, chain, view->serial, call.tsc);
+	call.frame = &frame;
+	return enter(view, lane, &call, chain);
 }
 
 int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
@@ -205,17 +209,14 @@ int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, ui
 	while (!status && !chain_lies_in(view, chain, top_of(lane)->chain))
 		status = leave_inlined(view, lane, &call, tsc);
 	while (!status && top_of(lane)->chain != chain)
-		status = enter_inlined(view, lane, &call, chain);
+		status = enter_inlined(view, lane, call, chain);
 	return status;
 }
 
 void view_rewind(struct view *view)
 {
-	vec_for_each(lane, &view->lanes) {
-		vec_for_each(shown, &lane->stack)
-			free((void *)shown->frame);
+	vec_for_each(lane, &view->lanes)
 		vec_free(&lane->stack);
-	}
 	vec_free(&view->lanes);
 	view->serial = 0;
 }

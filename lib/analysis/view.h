@@ -7,10 +7,9 @@
 #include "analysis/tracker.h"
 
 struct shown {
-	const struct ptmod_frame *frame; /* NULL unless inlined, and then owned */
 	uint64_t serial; /* counts the frames entered */
 	uint64_t enter_tsc, start_instructions;
-	uint32_t chain; /* of an inlined function */
+	uint32_t chain; /* of an inlined function, plus one */
 	uint32_t depth; /* of what it calls */
 	bool wanted; /* it is, or lies inside, the function asked for */
 	bool reported;
@@ -45,9 +44,9 @@ struct view {
 	struct map chain_at, chain_index;
 };
 
-/* For struct observer. */
-int view_call(void *view, struct ptmod_call *call);
-int view_instruction(void *view, const struct lane *lane, uint32_t mapping, uint64_t ip,
+/* For struct observer; @arg is the view. */
+int view_call(void *arg, struct ptmod_call *call);
+int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
 		     uint64_t tsc);
 
 /* Gets ready for another pass. */

@@ -9,19 +9,27 @@ samples=${PTMOD_SAMPLES:-$build/samples}
 sources=$top/selftests/workloads
 hostile=$(printf 'q"u'\''o;t,e</script><script>alert(1)</script>\033[31m\nend\377%%n')
 
-# Compiles stacks.c and exceptions.cc in the other ways that change what the trace shows of them.
+# Other ways to compile stacks.c and exceptions.cc that change what the trace shows of them.
+variants='stacks-O0 stacks-noplt stacks-retpoline stacks-clang stacks-static stacks-stripped
+	stacks-static-stripped exceptions-cold exceptions-static-stripped'
+
+# strip_into NAME: keeps the names of a.out in "symbols", under those that ptdump will give.
+strip_into() {
+	nm a.out | sed -n "s/^0*\([0-9a-f]*\) [Tt] /$1+0x\1 /p" >>symbols && strip -o "$1" a.out
+}
+
 build_variants() {
 	c="-D_GNU_SOURCE -w -O2 $sources/stacks.c"
 	# shellcheck disable=SC2086
 	{
 		gcc $c -O0 -rdynamic -o stacks-O0 &&
-			gcc $c -static -o stacks-static &&
 			gcc $c -fno-plt -o stacks-noplt &&
-			gcc $c -mindirect-branch=thunk -mfunction-return=thunk \
-				-o stacks-retpoline &&
-			gcc $c -o unstripped && strip -o stripped unstripped && nm unstripped >stripped.nm &&
-			clang $c -rdynamic -o stacks-clang &&
-			g++ -O2 "$sources/exceptions.cc" -o exceptions-cold
+			gcc $c -mindirect-branch=thunk -mfunction-return=thunk -o stacks-retpoline &&
+			clang $c -o stacks-clang &&
+			gcc $c && strip_into stacks-stripped &&
+			gcc $c -static && strip_into stacks-static-stripped && mv a.out stacks-static &&
+			g++ -O2 -c "$sources/exceptions.cc" && g++ exceptions.o -o exceptions-cold &&
+			g++ exceptions.o -static && strip_into exceptions-static-stripped
 	} || return
 	# Most users have no debug file for their C library, and so no names for its insides.
 	mkdir bare &&
@@ -33,6 +41,7 @@ build_variants() {
 }
 
 write_recorder() {
+	echo "variants='$variants'"
 	cat <<-'END'
 		sample() {
 			name=$1
@@ -43,12 +52,8 @@ write_recorder() {
 		ulimit -c 0
 		sample stacks -- "$workloads/stacks"
 		export LD_LIBRARY_PATH="$PWD/bare"
-		sample stacks-bare -- "$workloads/stacks"
-		sample stacks-kernel --kernel -- "$workloads/stacks"
-		for name in stacks-O0 stacks-static stacks-noplt stacks-retpoline stacks-clang stripped \
-			exceptions-cold; do
-			sample "$name" -- "./$name"
-		done
+		sample kernel --kernel -- "$workloads/stacks"
+		sample variants -- sh -c 'for name; do ./$name >$name.out; done' - $variants
 		for name in exceptions covered requests; do
 			sample "$name" -- "$workloads/$name"
 		done

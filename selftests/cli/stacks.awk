@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # Reads "ptdump calls --json", and prints the stack at each call of probe() as workloads/truth.h
-# does. It fails if calls do not nest or time runs backwards. With -v symbols=FILE, the output of
-# nm, it names the functions of a stripped program.
+# does. It fails if calls do not nest or time runs backwards. With -v symbols=FILE, lines of
+# "PROGRAM+0xADDRESS NAME", it names the functions of stripped programs. With -v by_program=1, each
+# line starts with the name of the program.
 
 function field(key,    value) {
 	if (!match($0, "\"" key "\": ?(\"[^\"]*\"|[0-9]+)"))
@@ -18,10 +19,8 @@ function wrong(what) {
 }
 
 BEGIN {
-	while (symbols && (getline < symbols) > 0) {
-		sub(/^0+/, "", $1)
-		named["stripped+0x" $1] = $3
-	}
+	while (symbols && (getline < symbols) > 0)
+		named[$1] = $2
 }
 
 {
@@ -50,6 +49,10 @@ type == "call" {
 
 # An unwinder cannot see a function that has made a tail call.
 type == "call" && name == "probe" && !/"(inferred|resumed)"/ {
+	program = field("object")
+	sub(/.*\//, "", program)
+	if (by_program)
+		printf "%s: ", program
 	for (i = 0; i < depth[tid] - 1; i++)
 		if (stack[tid, i] ~ /^t_/ && !jumped[tid, i + 1])
 			printf "%s ", stack[tid, i]

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* "faults HOW" dies in that way: wild, abort, thread or overflow. */
-/* cflags: -O1 -fno-optimize-sibling-calls -pthread */
+/* cflags: -O1 -fno-optimize-sibling-calls -pthread -static */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,10 +51,7 @@ int main(int argc, char **argv)
 		give_up();
 	if (!strcmp(how, "overflow") && !setrlimit(RLIMIT_STACK, &(struct rlimit){ 1, 1 }))
 		descend();
-	if (!strcmp(how, "thread") && !pthread_create(&thread, NULL, worker, NULL)) {
-		/* So that the thread which dies is not the last to run. */
-		for (;;)
-			sink++;
-	}
+	if (!strcmp(how, "thread") && !pthread_create(&thread, NULL, worker, NULL))
+		pthread_join(thread, NULL);
 	return 2;
 }

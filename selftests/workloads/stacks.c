@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Every way in which C leaves the plain order of calls and returns. See truth.h. */
-/* cflags: -rdynamic -Wno-missing-prototypes -Wl,-z,lazy -fno-reorder-blocks-and-partition -Wno-ignored-optimization-argument */
+/* cflags: -rdynamic -Wno-missing-prototypes -Wl,-z,lazy */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -53,7 +53,7 @@ FUNCTION void t_tail(void)
 {
 	t_tail_1();
 	probe();
-	t_even(1000);
+	t_even(60);
 	probe();
 	NO_TAIL();
 }
@@ -213,25 +213,27 @@ FUNCTION void t_signal(void)
 }
 
 #if __has_attribute(indirect_branch)
-#define RETPOLINE(how) __attribute__((indirect_branch(how), function_return(how)))
+#define THUNK __attribute__((indirect_branch("thunk"), function_return("thunk")))
+#define INLINE_THUNK \
+	__attribute__((indirect_branch("thunk-inline"), function_return("thunk-inline")))
 #else
-#define RETPOLINE(how) \
-	__attribute__((target("retpoline-indirect-calls,retpoline-indirect-branches")))
+#define THUNK __attribute__((target("retpoline-indirect-calls,retpoline-indirect-branches")))
+#define INLINE_THUNK THUNK
 #endif
 
-RETPOLINE("thunk") FUNCTION void t_thunk(void)
+THUNK FUNCTION void t_thunk(void)
 {
 	pointer();
 	probe();
 	NO_TAIL();
 }
 
-RETPOLINE("thunk") FUNCTION void t_thunk_tail(void)
+THUNK FUNCTION void t_thunk_tail(void)
 {
 	pointer();
 }
 
-RETPOLINE("thunk-inline") FUNCTION void t_inline_thunk(void)
+INLINE_THUNK FUNCTION void t_inline_thunk(void)
 {
 	pointer();
 	probe();

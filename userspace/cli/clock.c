@@ -195,9 +195,9 @@ uint64_t clock_span_ns(uint64_t ticks)
 
 	if (!hz)
 		return ticks;
-	if (ticks < UINT64_MAX / 1000000000)
-		return ticks * 1000000000 / hz;
-	return (unsigned __int128)ticks * 1000000000 / hz;
+	if (ticks < INT64_MAX / 1000000000)
+		return (ticks * 1000000000 + hz / 2) / hz;
+	return ((unsigned __int128)ticks * 1000000000 + hz / 2) / hz;
 }
 
 struct label label_span(uint64_t ticks)

@@ -79,6 +79,8 @@ void input_redirect_output(const char *path)
 {
 	if (input.output && is_same_file(input.output, path))
 		cli_usage_error("-o %s would replace the trace; choose another name", input.output);
+	if (input.decode.jobs == 1)
+		out_use_one_thread();
 	out_redirect(input.output);
 }
 

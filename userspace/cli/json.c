@@ -25,21 +25,40 @@ static void put_string(const char *text, size_t size)
 static void begin_value(const char *key)
 {
 	if (depth && (has_members & 1))
-		out_bytes(", ", 2);
+		out_str(", ");
 	has_members |= 1;
 	if (key) {
 		put_string(key, strlen(key));
-		out_bytes(": ", 2);
+		out_str(": ");
 	}
+}
+
+void json_begin_members(void)
+{
+	is_array <<= 1;
+	has_members <<= 1;
+	depth++;
+}
+
+void json_end_members(void)
+{
+	is_array >>= 1;
+	has_members >>= 1;
+	depth--;
+}
+
+void json_members(const char *text, size_t size)
+{
+	begin_value(NULL);
+	out_short(text, size);
 }
 
 static void begin_level(const char *key, bool array)
 {
 	begin_value(key);
 	out_char(array ? '[' : '{');
-	is_array = is_array << 1 | array;
-	has_members <<= 1;
-	depth++;
+	json_begin_members();
+	is_array |= array;
 }
 
 void json_object(const char *key)
@@ -55,9 +74,8 @@ void json_array(const char *key)
 void json_end(void)
 {
 	out_char(is_array & 1 ? ']' : '}');
-	is_array >>= 1;
-	has_members >>= 1;
-	if (!--depth)
+	json_end_members();
+	if (!depth)
 		out_char('\n');
 }
 

@@ -22,4 +22,9 @@ void json_bool(const char *key, bool value);
 /* "0x401000": a string, since many readers round numbers above 2^53. */
 void json_address(const char *key, uint64_t value);
 
+/* What is printed between these is members without an object, to be captured for json_members(). */
+void json_begin_members(void);
+void json_end_members(void);
+void json_members(const char *text, size_t size);
+
 #endif

@@ -9,15 +9,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+#include <linux/magic.h>
 
 #include "cli/out.h"
 
-/* Small enough together to stay in the cache between being filled and being written. */
-#define BUFFER_SIZE (256 * 1024)
+/*
+ * Each write but the last is of this size, so that the page cache can take it in one piece. The
+ * buffers are small enough together to stay in the CPU's cache until they are written.
+ */
+#define WRITE_SIZE (256 * 1024)
+#define BUFFER_SIZE (WRITE_SIZE + OUT_RESERVE_MAX)
+#define PIPE_SIZE (1024 * 1024)
 #define NR_BUFFERS 4
 /* Output this short is over before a thread would pay. */
-#define THREAD_AFTER_BUFFERS 4
+#define LONG_OUTPUT_WRITES 4
 #define THREAD_STACK_SIZE (256 * 1024)
 
 static char buffers[NR_BUFFERS][BUFFER_SIZE] __attribute__((aligned(4096)));
@@ -28,8 +36,9 @@ static struct {
 	int fd;
 	const char *path; /* as the user gave it, or NULL for stdout */
 	char *target, *temporary;
-	bool started, terminal, threaded;
-	unsigned int unthreaded_buffers;
+	bool started, terminal, threaded, one_thread;
+	bool allocates; /* the file's blocks, ahead of each write */
+	unsigned int nr_writes;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -41,6 +50,12 @@ static struct {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.changed = PTHREAD_COND_INITIALIZER,
 };
+
+static struct {
+	struct out_window saved; /* its end is NULL unless output is being captured */
+	bool overflowed;
+	char bytes[2 * OUT_RESERVE_MAX];
+} capture;
 
 static void remove_temporary(int signal_number)
 {
@@ -84,6 +99,8 @@ static void start(void)
 
 static int write_all(const char *bytes, size_t size)
 {
+	if (out.allocates && size == WRITE_SIZE)
+		fallocate(out.fd, FALLOC_FL_KEEP_SIZE, lseek(out.fd, 0, SEEK_CUR), size);
 	while (size) {
 		ssize_t done = write(out.fd, bytes, size);
 
@@ -133,19 +150,23 @@ static void start_thread(void)
 	pthread_attr_destroy(&attributes);
 }
 
-/* Hands over the current buffer, and waits until at most @backlog are unwritten. */
-static int submit(unsigned int backlog)
+static void prepare_for_long_output(void)
 {
-	size_t index = out.queued % NR_BUFFERS;
-	size_t size = out_window.at - buffers[index];
+	struct statfs where;
+
+	/* ext4 otherwise reserves space block by block, which is a third of the cost of a write. */
+	out.allocates = !fstatfs(out.fd, &where) && where.f_type == EXT4_SUPER_MAGIC &&
+			!(fcntl(out.fd, F_GETFL) & O_APPEND);
+	fcntl(out.fd, F_SETPIPE_SZ, PIPE_SIZE);
+	if (!out.one_thread)
+		start_thread();
+}
+
+/* Gives the thread a buffer, and waits until at most @backlog are unwritten. */
+static int enqueue(size_t index, size_t size, unsigned int backlog)
+{
 	int error;
 
-	if (size)
-		start();
-	if (!out.threaded) {
-		out_window.at = buffers[index];
-		return write_all(buffers[index], size);
-	}
 	pthread_mutex_lock(&out.lock);
 	out.sizes[index] = size;
 	out.queued++;
@@ -154,8 +175,25 @@ static int submit(unsigned int backlog)
 		pthread_cond_wait(&out.changed, &out.lock);
 	error = out.error;
 	pthread_mutex_unlock(&out.lock);
-	out_window.at = buffers[out.queued % NR_BUFFERS];
-	out_window.end = out_window.at + BUFFER_SIZE;
+	return error;
+}
+
+/* Writes up to @limit bytes of the current buffer, and starts the next with the rest. */
+static int submit(size_t limit, unsigned int backlog)
+{
+	size_t index = out.queued % NR_BUFFERS;
+	size_t used = out_window.at - buffers[index], size = used < limit ? used : limit;
+	char *next;
+	int error;
+
+	if (size)
+		start();
+	error = out.threaded ? enqueue(index, size, backlog) : write_all(buffers[index], size);
+	if (error)
+		used = size;
+	next = buffers[out.queued % NR_BUFFERS];
+	memmove(next, buffers[index] + size, used - size);
+	out_window = (struct out_window){ next + used - size, next + BUFFER_SIZE };
 	return error;
 }
 
@@ -163,19 +201,44 @@ void out_make_room(void)
 {
 	int error;
 
-	if (!out.threaded && ++out.unthreaded_buffers == THREAD_AFTER_BUFFERS)
-		start_thread();
-	error = submit(NR_BUFFERS - 1);
+	if (capture.saved.end) {
+		capture.overflowed = true;
+		out_window.at = capture.bytes;
+		return;
+	}
+	if (out.nr_writes < LONG_OUTPUT_WRITES && ++out.nr_writes == LONG_OUTPUT_WRITES)
+		prepare_for_long_output();
+	error = submit(WRITE_SIZE, NR_BUFFERS - 1);
 	if (error)
 		fail_to_write(error);
 }
 
 void out_flush(void)
 {
-	int error = submit(0);
+	int error = submit(BUFFER_SIZE, 0);
 
 	if (error)
 		fail_to_write(error);
+}
+
+void out_use_one_thread(void)
+{
+	out.one_thread = true;
+}
+
+void out_begin_capture(void)
+{
+	capture.saved = out_window;
+	capture.overflowed = false;
+	out_window = (struct out_window){ capture.bytes, capture.bytes + sizeof(capture.bytes) };
+}
+
+const char *out_end_capture(size_t *size)
+{
+	*size = out_window.at - capture.bytes;
+	out_window = capture.saved;
+	capture.saved.end = NULL;
+	return capture.overflowed || *size > OUT_RESERVE_MAX ? NULL : capture.bytes;
 }
 
 int out_fd(void)
@@ -265,10 +328,12 @@ void out_close(void)
 
 void out_abandon(void)
 {
+	if (capture.saved.end)
+		out_window = capture.saved;
 	if (out.temporary)
 		remove_temporary(0);
 	else
-		submit(0);
+		submit(BUFFER_SIZE, 0);
 }
 
 void out_bytes(const void *bytes, size_t size)

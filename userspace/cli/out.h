@@ -39,6 +39,16 @@ void out_abandon(void);
 
 bool out_reached_terminal(void);
 
+/* Long output is otherwise written by a thread of its own. */
+void out_use_one_thread(void);
+
+/*
+ * What is printed between these goes into memory instead, where it lasts until the next capture.
+ * The result is NULL if that was more than OUT_RESERVE_MAX bytes.
+ */
+void out_begin_capture(void);
+const char *out_end_capture(size_t *size);
+
 void out_make_room(void);
 
 /* Room for up to OUT_RESERVE_MAX bytes. Give the end of what was written to out_commit(). */
@@ -62,10 +72,19 @@ static inline void out_char(char c)
 
 void out_bytes(const void *bytes, size_t size);
 
+/* For up to OUT_RESERVE_MAX bytes. */
+static inline void out_short(const void *bytes, size_t size)
+{
+	out_commit(mempcpy(out_reserve(size), bytes, size));
+}
+
 /* For our own strings. Any that came from a trace or a user goes through out_text(). */
 static inline void out_str(const char *string)
 {
-	out_bytes(string, strlen(string));
+	if (__builtin_constant_p(strlen(string)) && strlen(string) <= OUT_RESERVE_MAX)
+		out_short(string, strlen(string));
+	else
+		out_bytes(string, strlen(string));
 }
 
 /* These return the number of bytes written. */

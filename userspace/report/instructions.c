@@ -6,10 +6,8 @@
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/out.h"
-#include "report/report.h"
+#include "report/block_text.h"
 
-#define PLACE_WIDTH 28
-#define BYTES_WIDTH 22
 #define TIME_WIDTH 12
 
 static const char *const event_names[] = {
@@ -106,90 +104,105 @@ static void print_source(const struct insn_style *style, const struct ptmod_sour
 	out_char('\n');
 }
 
-static char *put_bytes(char *to, const uint8_t *bytes, size_t size)
+/* What all lines of one step share: their start, or the last members of their JSON objects. */
+struct margin {
+	char text[16 * PUT_MAX];
+	size_t size;
+};
+
+static void make_margin(struct margin *margin, const struct insn_style *style,
+			const struct ptmod_step *step)
 {
-	for (size_t i = 0; i < size; i++) {
-		*to++ = "0123456789abcdef"[bytes[i] >> 4];
-		*to++ = "0123456789abcdef"[bytes[i] & 0xf];
+	const char *text;
+
+	out_begin_capture();
+	if (input.json) {
+		json_begin_members();
+		json_time("time", step->tsc);
+		json_context(step->context);
+		json_end_members();
+	} else {
+		print_time(style, step->tsc);
 	}
-	return to;
+	text = out_end_capture(&margin->size);
+	memcpy(margin->text, text, margin->size);
 }
 
-static void print_place(const struct ptmod_listed *listed)
+static void begin_insn(const struct insn_style *style, const struct margin *margin,
+		       const char *file, uint32_t line)
 {
-	size_t width = out_text(listed->function->name);
-	char *start = out_reserve(2 * PUT_MAX), *to = start;
-
-	if (listed->offset)
-		to = put_hex(mempcpy(to, "+0x", 3), listed->offset);
-	out_commit(to);
-	width += to - start;
-	out_spaces(width < PLACE_WIDTH ? PLACE_WIDTH - width + 2 : 2);
+	if (input.json) {
+		json_object(NULL);
+		return;
+	}
+	print_source(style, &(struct ptmod_source){ .file = file, .line = line });
+	out_short(margin->text, margin->size);
 }
 
-static void print_insn(const struct insn_style *style, const struct ptmod_context *context,
-		       uint64_t ip, const struct ptmod_listed *listed, const char *bytes)
+static void end_insn(const struct margin *margin)
 {
-	char *to = out_reserve(2 * PUT_MAX);
-
-	out_commit(mempcpy(put_hex16(to, ip), context->speculative ? "? " : "  ", 2));
-	if (listed->function)
-		print_place(listed);
-	if (style->bytes)
-		out_printf("%-*s  ", BYTES_WIDTH, bytes);
-	out_str(listed->text);
-	if (listed->target) {
-		out_str(" <");
-		out_text(listed->target->name);
-		out_char('>');
-	}
-	out_char('\n');
-}
-
-static void json_insn(const struct ptmod_context *context, uint64_t tsc, uint64_t ip,
-		      const struct ptmod_listed *listed, const char *bytes)
-{
-	json_object(NULL);
-	json_address("ip", ip);
-	json_string("text", listed->text);
-	json_string("bytes", bytes);
-	if (listed->function) {
-		json_string("function", listed->function->name);
-		json_u64("offset", listed->offset);
-	}
-	if (listed->source.file) {
-		json_string("file", listed->source.file);
-		json_u64("line", listed->source.line);
-	}
-	if (context->speculative)
-		json_bool("speculative", true);
-	json_time("time", tsc);
-	json_context(context);
+	if (!input.json)
+		return;
+	json_members(margin->text, margin->size);
 	json_end();
+}
+
+static void print_kept(const struct insn_style *style, const struct margin *margin,
+		       const struct block_text *kept, size_t nr_insns)
+{
+	const char *text = kept->text;
+
+	for (const struct insn_text *insn = kept->insns; nr_insns--; text += insn++->size) {
+		begin_insn(style, margin, insn->file, insn->line);
+		if (input.json)
+			json_members(text, insn->size);
+		else
+			out_short(text, insn->size);
+		end_insn(margin);
+	}
+}
+
+static void print_afresh(const struct insn_style *style, const struct margin *margin,
+			 const struct ptmod_block *block, bool speculative)
+{
+	size_t offset = 0;
+
+	for (size_t i = 0; i < block->nr_insns; offset += block->lengths[i++]) {
+		const struct ptmod_listed *listed =
+			ptmod_listing_insn(style->listing, block, offset, block->lengths[i]);
+
+		begin_insn(style, margin, listed->source.file, listed->source.line);
+		print_insn_text(style, block, offset, block->lengths[i], speculative);
+		end_insn(margin);
+	}
+}
+
+void print_blocks(const struct insn_style *style, const struct ptmod_step *step)
+{
+	bool plain = !input.json && !style->times && !style->source;
+	bool speculative = step->context->speculative;
+	struct margin margin;
+
+	if (!input.json)
+		print_context(step->context);
+	make_margin(&margin, style, step);
+	for (size_t i = 0; i < step->nr_blocks; i++) {
+		const struct ptmod_block *block = step->blocks[i];
+		const struct block_text *kept = block_text_of(style, block, speculative);
+
+		if (!kept)
+			print_afresh(style, &margin, block, speculative);
+		else if (plain)
+			out_short(kept->text, kept->size);
+		else
+			print_kept(style, &margin, kept, block->nr_insns);
+	}
 }
 
 void print_block(const struct insn_style *style, const struct ptmod_context *context, uint64_t tsc,
 		 const struct ptmod_block *block)
 {
-	char bytes[2 * UINT8_MAX + 1];
-	size_t offset = 0;
-
-	if (!input.json)
-		print_context(context);
-	for (size_t i = 0; i < block->nr_insns; offset += block->lengths[i++]) {
-		const struct ptmod_listed *listed =
-			ptmod_listing_insn(style->listing, block, offset, block->lengths[i]);
-
-		if (style->bytes || input.json)
-			*put_bytes(bytes, block->code + offset, block->lengths[i]) = '\0';
-		if (input.json) {
-			json_insn(context, tsc, block->ip + offset, listed, bytes);
-			continue;
-		}
-		print_source(style, &listed->source);
-		print_time(style, tsc);
-		print_insn(style, context, block->ip + offset, listed, bytes);
-	}
+	print_blocks(style, &(struct ptmod_step){ context, tsc, &block, 1, NULL });
 }
 
 static void json_event(const struct ptmod_step *step)

@@ -34,8 +34,10 @@ static inline void print_column(const char *text, size_t width)
 struct insn_style {
 	struct ptmod_listing *listing;
 	bool times, bytes;
+	bool source; /* as in the options of @listing */
 };
 
+void print_blocks(const struct insn_style *style, const struct ptmod_step *step);
 void print_block(const struct insn_style *style, const struct ptmod_context *context, uint64_t tsc,
 		 const struct ptmod_block *block);
 void print_event(const struct insn_style *style, const struct ptmod_step *step);
