@@ -58,7 +58,7 @@ test: SUITE :=
 test-full: SUITE := --full
 bench: SUITE := --bench
 test test-full bench:
-	$(Q)$(MAKE) --no-print-directory $(PARALLEL) test-programs
+	$(Q)$(MAKE) --no-print-directory $(PARALLEL) GOAL=$@ test-programs
 	$(Q)PTMOD_BUILD=$(abspath $(B)) selftests/run $(SUITE) -j $(JOBS) \
 		$(if $(filter 1,$(HOST)),--host) $(if $(V),-v) $(T)
 

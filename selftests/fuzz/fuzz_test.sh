@@ -1,0 +1,47 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Each fuzz target under ASan and UBSan: on its seeds, on all it ever found, and on seeded mutations.
+. "$(dirname "$0")/../tap.sh"
+# shellcheck source=selftests/fuzz/targets.sh
+. "$top/selftests/fuzz/targets.sh"
+
+runs=1500
+[ "${PTMOD_SUITE-}" != full ] || runs=6000
+
+# survives NAME TARGET ARGUMENT...
+survives() {
+	name=$1
+	shift
+	if fuzz "$@" >"$tmp/log" 2>&1; then
+		pass "$name"
+	else
+		fail "$name" "$(finding "$tmp/log"; grep -a '^Base64' "$tmp/log" | head -c 4096)"
+	fi
+}
+
+# reaches TARGET FUNCTION: seeds that a parser refuses at once would test nothing.
+reaches() {
+	like "$1: the seeds reach $2()" "$(grep -a '^COVERED_FUNC' "$tmp/$1.covered")" " $2 "
+}
+
+for target in $TARGETS; do
+	write_seeds "$target" "$tmp/$target" >"$tmp/log" 2>&1 ||
+		bail_out "no seeds for $target: $(cat "$tmp/log")"
+	export FUZZ_EVERYTHING=1
+	survives "$target: every analysis of the seeds" "$target" -runs=0 -print_coverage=1 \
+		"$tmp/$target"
+	mv "$tmp/log" "$tmp/$target.covered"
+	for file in "$top/selftests/fuzz/findings/$target"-*; do
+		[ ! -e "$file" ] || survives "${file##*/}" "$target" "$file"
+	done
+	unset FUZZ_EVERYTHING
+	survives "$target: $runs mutations" "$target" -seed=1 -runs=$runs "$tmp/$target"
+done
+
+reaches flow ptmod_listing_insn
+reaches recording ptmod_listing_insn
+reaches perf ptmod_kvm_stat_report
+reaches jitdump ptmod_function_at
+reaches log log_format
+reaches guest ptmod_listing_insn
+done_testing
