@@ -6,13 +6,13 @@ CHECKS ?= format shell checkpatch tidy sparse
 L := $(B)/lint
 
 ifneq ($(filter lint format lint-files,$(MAKECMDGOALS)),)
-LINT_FILES := $(shell find $(or $(F),.ci kmod lib scripts selftests uapi userspace Documentation) \
+LINT_FILES := $(shell find $(or $(F),.ci kmod lib packaging scripts selftests uapi userspace Documentation) \
 	-type f ! -name '*.mod.c' 2>/dev/null | sed 's@^\./@@' | LC_ALL=C sort -u)
 ifeq ($(LINT_FILES),)
 $(error F='$(F)' names no file)
 endif
 LINT_C := $(filter %.c %.h,$(LINT_FILES))
-LINT_SHELL := $(sort $(filter %.sh,$(LINT_FILES)) \
+LINT_SHELL := $(sort $(filter %.sh %.bash,$(LINT_FILES)) \
 	$(shell awk '/^\043!.*[ \/](ba)?sh$$/ { print FILENAME } { nextfile }' $(LINT_FILES)))
 LINT_KERNEL := $(shell grep -lE '^.include <linux/(module|kernel)\.h>' /dev/null $(LINT_C)) kmod/%
 LINT_USER := $(filter-out $(LINT_KERNEL),$(filter %.c,$(LINT_C)))

@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 # Set-up runs while this file is read, so it is over before any rule starts, even under -j.
 
-SETUP_GOALS := $(filter demo vm test test-full bench lint format deb setup,$(MAKECMDGOALS))
+SETUP_GOALS := $(filter demo vm test test-full bench coverage fuzz abi-baseline lint format deb setup,\
+	$(MAKECMDGOALS))
+
+# Installing must also work where set-up does not, so it sets up only if it could not build.
+ifneq ($(filter install,$(MAKECMDGOALS)),)
+SETUP_GOALS += $(shell scripts/check-libraries $(CC) $(CPPFLAGS) 2>/dev/null || echo vm)
+endif
 DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
 
-ifneq ($(SETUP_GOALS),)
+ifneq ($(strip $(SETUP_GOALS)),)
 ifeq ($(NO_SETUP)$(DRY_RUN),)
 $(shell scripts/setup $(SETUP_GOALS) >&2)
 ifneq ($(.SHELLSTATUS),0)
