@@ -12,10 +12,10 @@ runs=1500
 survives() {
 	name=$1
 	shift
-	if fuzz "$@" >"$tmp/log" 2>&1; then
+	if fuzz "$@" >"$tmp/said" 2>&1; then
 		pass "$name"
 	else
-		fail "$name" "$(finding "$tmp/log"; grep -a '^Base64' "$tmp/log" | head -c 4096)"
+		fail "$name" "$(finding "$tmp/said"; grep -a '^Base64' "$tmp/said" | head -c 4096)"
 	fi
 }
 
@@ -25,12 +25,12 @@ reaches() {
 }
 
 for target in $TARGETS; do
-	write_seeds "$target" "$tmp/$target" >"$tmp/log" 2>&1 ||
-		bail_out "no seeds for $target: $(cat "$tmp/log")"
+	write_seeds "$target" "$tmp/$target" >"$tmp/said" 2>&1 ||
+		bail_out "no seeds for $target: $(cat "$tmp/said")"
 	export FUZZ_EVERYTHING=1
 	survives "$target: every analysis of the seeds" "$target" -runs=0 -print_coverage=1 \
 		"$tmp/$target"
-	mv "$tmp/log" "$tmp/$target.covered"
+	mv "$tmp/said" "$tmp/$target.covered"
 	for file in "$top/selftests/fuzz/findings/$target"-*; do
 		[ ! -e "$file" ] || survives "${file##*/}" "$target" "$file"
 	done

@@ -103,7 +103,7 @@ static void refresh(struct guest_pages *pages, struct place *place, const struct
 		.type = SIDEBAND_GUEST_PAGE,
 		.cpu = -1,
 		.tsc = tsc,
-		.page = { address, root->cr3, root->paging, root->vm },
+		.page = { address, root->cr3, root->paging, root->vm, 0 },
 	};
 	uint8_t bytes[GUEST_PAGE_SIZE];
 	bool is_new;
