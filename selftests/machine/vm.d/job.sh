@@ -66,6 +66,7 @@ write_command() {
 	printf 'export HOME=/run/ptmod/home USER=root LOGNAME=root%s%s\n' "$(quote "TERM=${TERM:-dumb}" \
 		"PATH=$model/bin:$bin:$PATH:/run/ptmod/applets" "MODPROBE_OPTIONS=-d $kernel_dir" \
 		"PTMOD_VM=$profile" "PTMOD_VM_KERNEL=$kernel" "PTMOD_KO=$module" \
+		"PTMOD_VM_LOG=/run/ptmod/job/log" \
 		"PTMOD_VM_VMLINUZ=$kernel_dir/vmlinuz" "PTMOD_VM_INITRAMFS=$initramfs" \
 		${PTMOD_CORPUS:+"PTMOD_CORPUS=$PTMOD_CORPUS"})" "$variables"
 	printf 'cd%s || exit 125\n' "$(quote "$folder")"
@@ -82,7 +83,7 @@ make_job() {
 		bin=$top/build
 		mkdir -p "$bin"
 	else
-		bin=$(realpath -m "$here/../../../bin")
+		bin=$(realpath -m "$here/../../bin")
 	fi
 	machine=''
 	job=$(mktemp -d "${TMPDIR:-/tmp}/ptmod-vm.XXXXXX")
