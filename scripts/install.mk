@@ -6,7 +6,8 @@ LIBDIR ?= $(PREFIX)/lib
 # The module belongs to the system, so `make install` leaves it out of any other prefix.
 INSTALL_MODULE := $(and $(filter /usr /usr/local,$(PREFIX)),$(wildcard $(KDIR)/Makefile))
 installer = B='$(B)' VERSION=$(VERSION) SOVERSION=$(SOVERSION) LIBS='$(LIBS)' KDIR='$(KDIR)' \
-	DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' scripts/install
+	DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' MACHINE_FILES='$(MACHINE_FILES)' \
+	scripts/install
 
 install: all
 	$(Q)$(installer) add files $(if $(INSTALL_MODULE),module)

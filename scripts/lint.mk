@@ -50,11 +50,14 @@ CHECKPATCH_USER := $(addprefix --ignore=,ARRAY_SIZE CONST_STRUCT NEW_TYPEDEFS VO
 	NAKED_SSCANF STRCPY STRNCPY STRLCPY SYMBOLIC_PERMS ENOSYS USE_NEGATIVE_ERRNO AVOID_EXTERNS \
 	STATIC_CONST_CHAR_ARRAY)
 
+# How far the analyser follows each function. Its own default takes 15 times as long.
+TIDY_DEPTH ?= -Xclang -analyzer-config -Xclang max-nodes=10000
+
 $(L)/%.tidy: % .clang-tidy
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
-	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics $(TIDY_DEPTH)
 	$(stamp)
 
 # Kbuild ignores sparse's exit status for warnings, so any line about our files fails.

@@ -12,8 +12,9 @@ TEST_SUPPORT_SRCS := $(filter-out %_test.c %_tool.c,$(wildcard selftests/lib/*.c
 TEST_OBJS := $(patsubst %.c,$(B)/%.o,$(TEST_SRCS) $(TEST_TOOL_SRCS) $(TEST_SUPPORT_SRCS))
 
 # Those of the paths that T selects.
-chosen = $(strip $(if $(T),$(foreach path,$(1),\
-	$(if $(strip $(foreach word,$(T),$(findstring $(word),$(path)))),$(path))),$(1)))
+holding = $(foreach path,$(1),$(if $(strip $(foreach word,$(2),$(findstring $(word),$(path)))),$(path)))
+chosen = $(filter-out $(call holding,$(1),$(patsubst no:%,%,$(filter no:%,$(T)))),\
+	$(if $(filter-out no:%,$(T)),$(call holding,$(1),$(T)),$(1)))
 
 WORKLOAD_NAMES := $(basename $(notdir $(wildcard selftests/workloads/*.[cS])))
 WORKLOADS := $(addprefix $(B)/selftests/workloads/,\

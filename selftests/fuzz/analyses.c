@@ -26,8 +26,6 @@ struct job {
 	int fd;
 };
 
-static const struct ptmod_decode_opts one_worker = { .size = sizeof(one_worker), .jobs = 1 };
-
 static void list_objects(const struct job *job)
 {
 	fuzz_objects(job->trace);
@@ -132,22 +130,23 @@ static int pass_step(void *reader, const struct ptmod_lane *lane, const struct p
 
 static void messages(const struct job *job)
 {
+	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers), .step = pass_step };
 	struct ptmod_messages *reader;
 
 	REQUIRE(!ptmod_messages_open(&reader, job->trace,
 				     SIZED(ptmod_messages_opts, .handle = take_message), NULL));
-	if (!ptmod_calls_run(job->calls, NULL,
-			     SIZED(ptmod_calls_handlers, .arg = reader, .step = pass_step), NULL))
+	handlers.arg = reader;
+	if (!ptmod_calls_run(job->calls, NULL, &handlers, NULL))
 		ptmod_messages_finish(reader, NULL);
 	ptmod_messages_close(reader);
 }
 
 static void locality(const struct job *job)
 {
+	struct ptmod_locality_opts opts = { .size = sizeof(opts), .report = job->variant };
 	struct ptmod_locality *report;
 
-	if (!ptmod_locality_build(&report, job->trace, &one_worker,
-				  SIZED(ptmod_locality_opts, .report = job->variant), NULL))
+	if (!ptmod_locality_build(&report, job->trace, &one_worker, &opts, NULL))
 		ptmod_locality_free(report);
 }
 

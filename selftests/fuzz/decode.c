@@ -71,13 +71,16 @@ static void read_facts(struct ptmod_trace *trace)
 
 static void read_packets(struct ptmod_trace *trace, uint32_t stream)
 {
+	struct ptmod_packet_opts opts = {
+		.size = sizeof(opts),
+		.trace = trace,
+		.stream = stream,
+		.track_time = true,
+	};
 	const struct ptmod_packet_item *item;
 	struct ptmod_packets *packets;
 
-	if (ptmod_packets_open(
-		    &packets,
-		    SIZED(ptmod_packet_opts, .trace = trace, .stream = stream, .track_time = true),
-		    NULL))
+	if (ptmod_packets_open(&packets, &opts, NULL))
 		return;
 	while (ptmod_packets_next(packets, &item, NULL) > 0) {
 		if (item->kind == PTMOD_ITEM_PACKET)
@@ -109,7 +112,7 @@ static int64_t read_flow(struct ptmod_trace *trace)
 	uint64_t instructions = 0, tsc = 0;
 	const struct ptmod_step *step;
 	struct ptmod_flow *flow;
-	int ret = ptmod_flow_open(&flow, trace, SIZED(ptmod_decode_opts, .jobs = 1), NULL);
+	int ret = ptmod_flow_open(&flow, trace, &one_worker, NULL);
 
 	if (ret)
 		return ret;
@@ -135,7 +138,7 @@ static void compare_counts(struct ptmod_trace *trace, uint64_t flow_instructions
 	uint64_t counted = 0;
 	size_t nr_counts;
 
-	if (ptmod_counter_open(&counter, trace, SIZED(ptmod_decode_opts, .jobs = 1), NULL))
+	if (ptmod_counter_open(&counter, trace, &one_worker, NULL))
 		return;
 	if (!ptmod_counter_run(counter, NULL) &&
 	    !ptmod_counter_counts(counter, &counts, &nr_counts, NULL)) {

@@ -15,6 +15,8 @@
 
 __attribute__((__noreturn__)) void fuzz_fail(const char *file, int line, const char *condition);
 
+static const struct ptmod_decode_opts one_worker = { .size = sizeof(one_worker), .jobs = 1 };
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Moves up to @size bytes from the front of the input to @to, and zeroes the rest of it. */

@@ -28,7 +28,7 @@ fuzzers:
 tsan-programs:
 	$(Q)+$(call sanitized,tsan,thread,ptdump)
 
-ifneq ($(filter-out bench coverage,$(or $(GOAL),test)),)
+ifneq ($(GOAL),bench)
 test-programs: $(if $(call chosen,selftests/fuzz/fuzz_test.sh),fuzzers)
 test-programs: $(if $(call chosen,$(wildcard selftests/fuzz/races_*)),tsan-programs)
 endif

@@ -31,7 +31,7 @@ $(B)/selftests/kmod/compat: selftests/kmod/compat.c uapi/ptmod.h
 	$(Q)$(CC) $(WARNINGS) -I. -idirafter /usr/include/x86_64-linux-gnu -O1 -m32 -static \
 		-ffreestanding -nostdlib -fno-pie -fno-stack-protector -o $@ $<
 
-ifneq ($(if $(T),$(foreach word,$(T),$(findstring $(word),$(wildcard selftests/kmod/*.sh))),all),)
+ifneq ($(call chosen,$(wildcard selftests/kmod/*.sh)),)
 test-programs: $(KMOD_PROGRAMS) $(B)/selftests/kmod/compat
 endif
 

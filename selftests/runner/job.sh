@@ -23,6 +23,7 @@ run_test() {
 	*) program=$2 shell=sh ;;
 	esac
 	mkdir -p "$logs/${1%/*}"
+	[ -z "${PTMOD_PROFILES-}" ] || export LLVM_PROFILE_FILE="$PTMOD_PROFILES/${1##*/}-%h-%m.profraw"
 	start=$(date +%s) status=0
 	timeout -k 10 "$(time_limit "$2")" $shell "$program" >"$logs/$1.log" 2>&1 </dev/null &
 	# timeout has a process group of its own, which a ^C does not reach.
@@ -93,7 +94,8 @@ boot() {
 	# shellcheck disable=SC2086
 	timeout --foreground -k 10 "$total" "${PTMOD_VM_PROGRAM:-selftests/machine/ptmod-vm}" $2 -- \
 		env PTMOD_CORPUS="${PTMOD_CORPUS-}" PTMOD_TIME_FACTOR="${PTMOD_TIME_FACTOR-}" \
-		PTMOD_BUILD="$PTMOD_BUILD" PTMOD_SUITE="${PTMOD_SUITE-}" "$self" --inside "$1" \
+		PTMOD_BUILD="$PTMOD_BUILD" PTMOD_SUITE="${PTMOD_SUITE-}" \
+		PTMOD_PROFILES="${PTMOD_PROFILES-}" "$self" --inside "$1" \
 		>"$logs/$name.console" 2>&1 </dev/null || status=$?
 	[ "$status" != 0 ] || return 0
 	{

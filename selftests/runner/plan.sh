@@ -13,7 +13,7 @@ find_tests() {
 	full) kinds='_test\.c|_test\.sh|_vm\.sh|_full\.sh' ;;
 	bench) kinds='_bench\.sh' ;;
 	esac
-	find selftests -type f | grep -E "($kinds)\$" | LC_ALL=C sort
+	find selftests -maxdepth 2 -type f | grep -E "($kinds)\$" | LC_ALL=C sort
 	[ "$1" = bench ] || find_pages
 }
 
@@ -22,9 +22,10 @@ find_pages() {
 	grep -lsE '^ *```(sh|console)$' README.md Documentation/*.md || :
 }
 
-# select_paths WORD...: filters standard input.
+# select_paths WORD...: filters standard input. A word after "no:" leaves tests out.
 select_paths() {
-	grep -F -- "$(printf '%s\n' "$@")"
+	grep -F -- "$(printf '%s\n' "$@" | grep -v '^no:')" |
+		grep -vF -- "$(printf '%s\n' "$@" no:// | sed -n 's/^no://p')"
 }
 
 # places SUITE FILE: a line for each run of the test, "host" or "vm OPTIONS".

@@ -80,8 +80,8 @@ write_command() {
 make_job() {
 	folder=$(pwd -P)
 	if [ -n "$top" ]; then
-		bin=$top/build
-		mkdir -p "$bin"
+		bin=${PTMOD_BUILD:-$top/build}
+		mkdir -p "$top/build"
 	else
 		bin=$(realpath -m "$here/../../bin")
 	fi

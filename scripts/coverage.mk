@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+# Line coverage of lib/ and userspace/ under the tests, those in the machine too. clang's format is
+# one file for each process, where gcov's is one for each source, which the machine is slow to write.
+
+COVERAGE := $(abspath $(B))/coverage
+COVERAGE_CFLAGS := -O2 -g -fprofile-instr-generate=$(COVERAGE)/profiles/%h-%p-%m.profraw \
+	-fcoverage-mapping -fprofile-update=atomic
+
+# The sanitizers have builds of their own, and installing tests no line.
+coverage:
+	$(Q)rm -rf $(COVERAGE)/profiles && mkdir -p -m 777 $(COVERAGE)/profiles
+	$(Q)status=0; PTMOD_PROFILES=$(COVERAGE)/profiles $(MAKE) --no-print-directory B=$(B)/coverage \
+		CC=clang CFLAGS='$(COVERAGE_CFLAGS)' T='$(T) no:fuzz/ no:install/' test || status=$$?; \
+	scripts/coverage-report $(COVERAGE) && exit $$status
+
+.PHONY: coverage
