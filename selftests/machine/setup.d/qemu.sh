@@ -24,3 +24,9 @@ use_busybox() {
 	use_release bookworm
 	piece busybox "unpacking busybox" unpack bookworm busybox-static
 }
+
+use_newer_libipt() {
+	[ ! -e "$cache/libipt/.complete" ] || return 0
+	use_release trixie
+	piece libipt "unpacking a newer libipt" unpack trixie libipt2 libipt-dev
+}
