@@ -20,6 +20,7 @@ struct ring {
 	struct ptmod_ring_control *control;
 	struct ring_view view;
 	struct spans spans;
+	uint64_t begin_tsc; /* of the last span that was seen ahead of its bytes */
 	pthread_t reader;
 	bool reading;
 };
@@ -104,8 +105,7 @@ void rings_close(struct ptmod_capture *capture);
 /* guest.c */
 int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err);
 /* Passes on a PTMOD_RECORD_VM, and the VM's memory map if that is new. */
-int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct ptmod_record *record,
-		     struct ptmod_error *err);
+int guest_note_entry(struct ring *ring, const struct ptmod_record *record, struct ptmod_error *err);
 
 /* exits.c: without KVM, these do nothing. */
 int exits_open(struct ptmod_capture *capture, struct ptmod_error *err);

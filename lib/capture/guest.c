@@ -14,6 +14,8 @@ int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err)
 		(struct capture_sink){ &guest_sink_ops, capture->guests };
 	for (size_t i = 0; i < capture->opts.nr_vms; i++)
 		guest_sink_expect(capture->guests, capture->opts.vms[i]);
+	for (size_t i = 0; i < capture->opts.nr_pids; i++)
+		guest_sink_expect(capture->guests, capture->opts.pids[i]);
 	return 0;
 }
 
@@ -51,7 +53,7 @@ static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *
 
 /* The lock is held throughout, so that no other CPU's trace of this VM gets ahead of its slots. */
 static int note_memory(struct ptmod_capture *capture, const struct ptmod_record *entry,
-		       struct ptmod_error *err)
+		       uint64_t tsc, struct ptmod_error *err)
 {
 	uint64_t *seen;
 	int status = 0;
@@ -61,7 +63,7 @@ static int note_memory(struct ptmod_capture *capture, const struct ptmod_record 
 	if (!seen)
 		status = error_nomem(err);
 	else if (!(*seen)++)
-		status = pass_slots(capture, entry, entry->tsc, err);
+		status = pass_slots(capture, entry, tsc, err);
 	pthread_mutex_unlock(&capture->lock);
 	return status;
 }
@@ -87,19 +89,20 @@ static enum sideband_paging paging_of(uint16_t flags)
 	return flags & PTMOD_VM_PSE ? SIDEBAND_PAGING_32_PSE : SIDEBAND_PAGING_32;
 }
 
-int guest_note_entry(struct ptmod_capture *capture, int32_t cpu, const struct ptmod_record *record,
-		     struct ptmod_error *err)
+/* The entry gets the time of the span that it opens, which is how the two are matched. */
+int guest_note_entry(struct ring *ring, const struct ptmod_record *record, struct ptmod_error *err)
 {
+	struct ptmod_capture *capture = ring->capture;
 	struct sideband entry = {
 		.type = SIDEBAND_VM_ENTRY,
-		.cpu = cpu,
+		.cpu = ring->spans.cpu,
 		.pid = (int32_t)record->pid,
 		.tid = (int32_t)record->tid,
-		.tsc = record->tsc,
+		.tsc = ring->begin_tsc,
 		.vcpu = { record->vm.vcpu, record->vm.tsc_offset, common_ratio(record),
 			  record->vm.vm, paging_of(record->vm.flags) },
 	};
-	int status = note_memory(capture, record, err);
+	int status = note_memory(capture, record, entry.tsc, err);
 
 	return status ? status : sinks_call(&capture->sinks, sideband, &entry, err);
 }

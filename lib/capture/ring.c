@@ -128,8 +128,10 @@ static int note_records(struct ring *ring, struct ptmod_error *err)
 
 		if (record->offset > view->data_to)
 			break;
+		if (record->type == PTMOD_RECORD_BEGIN)
+			ring->begin_tsc = record->tsc;
 		if (record->type == PTMOD_RECORD_VM)
-			status = guest_note_entry(ring->capture, ring->spans.cpu, record, err);
+			status = guest_note_entry(ring, record, err);
 	}
 	return status;
 }

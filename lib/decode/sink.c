@@ -3,6 +3,7 @@
 
 #define CR3_PAGE_MASK (~0xfffull)
 #define CR3_PTI_USER_BIT 0x1000ull
+#define CR3_PTI_USER_PCID 0x800ull
 
 static void check(struct sink *sink, int ret)
 {
@@ -61,12 +62,15 @@ void sink_detach(struct sink *sink, struct subtotals *subtotals)
 	sink->chunk = NULL;
 }
 
-/* Page-table isolation gives a process two tables, a page apart. */
+/*
+ * Page-table isolation gives a process a second table, a page up. Only Linux's mark in the PCID
+ * tells that from another process's table, which other guests may well put there.
+ */
 static bool is_same_space(uint64_t wanted, uint64_t cr3)
 {
 	wanted &= CR3_PAGE_MASK;
-	cr3 &= CR3_PAGE_MASK;
-	return cr3 == wanted || cr3 == (wanted | CR3_PTI_USER_BIT);
+	return (cr3 & CR3_PAGE_MASK) == wanted ||
+	       (cr3 & CR3_PTI_USER_PCID && (cr3 & CR3_PAGE_MASK) == (wanted | CR3_PTI_USER_BIT));
 }
 
 static bool is_wanted(const struct ptmod_decode_opts *opts, const struct ptmod_context *context)

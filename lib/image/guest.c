@@ -87,8 +87,10 @@ static int add_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm
 	*found = slot ? (struct guest_vm_image *)(uintptr_t)*slot : NULL;
 	if (*found)
 		return 0;
-	if (image->guests.vms.len > GUEST_MAX_VMS)
-		return image_too_many(image, "VMs", GUEST_MAX_VMS, err);
+	if (image->guests.vms.len > GUEST_MAX_VMS) {
+		image_too_many(image, "VMs", GUEST_MAX_VMS, err);
+		return -E2BIG;
+	}
 	vm = slot ? pool_alloc(&image->pool, sizeof(*vm)) : NULL;
 	if (!vm)
 		return error_nomem(err);
@@ -195,7 +197,11 @@ int guest_add_page(struct image *image, const struct sideband *record, struct pt
 		ret = find_content(image, record, &bytes, err);
 	if (ret || !bytes)
 		return ret;
+	if (image->guests.nr_pages++ == GUEST_MAX_PAGES)
+		return image_too_many(image, "places of guest pages", GUEST_MAX_PAGES, err);
 	half = find_half(image, vm, &root, true);
+	if (!half && image->spaces.len == IMAGE_MAX_SPACES)
+		return image_too_many(image, "address spaces", IMAGE_MAX_SPACES, err);
 	if (!half || place_page(image, half, record, bytes))
 		return error_nomem(err);
 	object = record->page.address < UPPER_HALF ?
@@ -236,7 +242,7 @@ void guest_resolve(struct image *image, const struct image_query *query,
 		   struct image_context *context)
 {
 	const struct history *entries = histories_find(&image->guests.entries, context->tid);
-	const __typeof__((struct sideband){ 0 }.vcpu) * vcpu;
+	const struct sideband_vcpu *vcpu;
 	const struct guest_half *half;
 	struct guest_vm_image *vm;
 	struct guest_root root;

@@ -40,6 +40,7 @@ struct guests {
 	struct map contents; /* by number */
 	struct map upper_contents; /* by VM and address */
 	VEC(struct guest_half *) halves;
+	size_t nr_pages;
 	guest_page_fn *fetch;
 	void *fetch_arg;
 };

@@ -97,6 +97,9 @@ int named_add_poke(struct image *image, const struct sideband *record, struct pt
 	size = record->nr_bytes - old_size;
 	if (size > ~record->poke.address)
 		return 0;
+	image->poked_bytes += size;
+	if (image->poked_bytes > IMAGE_MAX_POKED)
+		return image_too_many(image, "bytes of kernel patches", IMAGE_MAX_POKED, err);
 	bytes = pool_alloc(&image->pool, 2 * size);
 	if (!bytes)
 		return error_nomem(err);

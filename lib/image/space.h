@@ -6,6 +6,7 @@
 #include "image/guest_space.h"
 
 #define IMAGE_MAX_SPACES (1 << 20)
+#define IMAGE_MAX_POKED (64 << 20) /* bytes */
 
 /* These two always exist. */
 #define SPACE_EMPTY 0
@@ -71,6 +72,7 @@ struct image {
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
+	size_t poked_bytes;
 	bool changed;
 
 	VEC(struct given_code) given;

@@ -9,20 +9,19 @@
 
 #define SPOOL_BUFFER (64 << 10)
 
-/* The first whose probe() agrees reads the file. The raw reader takes anything. */
+/* The first whose probe() agrees reads the file. What none knows is raw trace. */
 static const struct trace_reader *const readers[] = {
 	&perf_reader,
 	&ptm_reader,
-	&raw_reader,
 };
 
 static const struct trace_reader *reader_for(const uint8_t *head)
 {
-	const struct trace_reader *const *reader = readers;
-
-	while (*reader != &raw_reader && !(*reader)->probe(head))
-		reader++;
-	return *reader;
+	for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
+		if (readers[i]->probe(head))
+			return readers[i];
+	}
+	return &raw_reader;
 }
 
 enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size)
@@ -63,9 +62,12 @@ static int copy_all(int from, int to)
 
 		if (got <= 0 && !(got < 0 && errno == EINTR))
 			return got ? -errno : 0;
-		for (ssize_t done = 0, put; done<got; done += put> 0 ? put : 0) {
-			put = write(to, buffer + done, got - done);
-			if (put < 0 && errno != EINTR)
+		for (ssize_t done = 0; done < got;) {
+			ssize_t put = write(to, buffer + done, got - done);
+
+			if (put >= 0)
+				done += put;
+			else if (errno != EINTR)
 				return -errno;
 		}
 	}

@@ -66,6 +66,13 @@ enum sideband_paging {
 	SIDEBAND_PAGING_NESTED, /* it runs a guest of its own, whose memory cannot be found */
 };
 
+/* guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset */
+struct sideband_vcpu {
+	uint64_t id, tsc_offset, tsc_ratio;
+	uint64_t vm; /* tells the VMs of one trace apart */
+	uint64_t paging; /* enum sideband_paging */
+};
+
 /* A map that was read from /proc. Its file is stored only if the process turns out to run. */
 #define SIDEBAND_EXISTING 0x1
 /* A map of constants, not of code. */
@@ -93,12 +100,7 @@ struct sideband {
 		struct {
 			uint64_t zero, mult, shift;
 		} clock;
-		/* guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset */
-		struct {
-			uint64_t id, tsc_offset, tsc_ratio;
-			uint64_t vm; /* tells the VMs of one trace apart */
-			uint64_t paging; /* enum sideband_paging */
-		} vcpu;
+		struct sideband_vcpu vcpu;
 		/* A slot replaces those that it overlaps; @host_address 0 only removes them. */
 		struct {
 			uint64_t guest_address, size, host_address, vm;

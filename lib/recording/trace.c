@@ -102,13 +102,14 @@ int trace_add_setup(struct ptmod_trace *trace, const struct ptmod_cpu *cpu, stru
 
 int trace_add_stream(struct ptmod_trace *trace, int32_t cpu, struct ptmod_error *err)
 {
+	struct ptmod_stream totals = { .cpu = cpu };
+	struct trace_stream stream = { .cpu = cpu };
 	struct model *model = model_of(trace);
 
 	if (trace->streams.len == TRACE_MAX_STREAMS)
 		return model_too_many(model, "streams", TRACE_MAX_STREAMS, err);
-	if (vec_push(&model->streams, (struct ptmod_stream){ .cpu = cpu }) ||
-	    vec_push(&model->spans_counted, 0) ||
-	    vec_push(&trace->streams, (struct trace_stream){ .cpu = cpu }))
+	if (vec_push(&model->streams, totals) || vec_push(&model->spans_counted, 0) ||
+	    vec_push(&trace->streams, stream))
 		return error_nomem(err);
 	return (int)trace->streams.len - 1;
 }

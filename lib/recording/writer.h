@@ -21,7 +21,7 @@ struct writer_opts {
 	bool no_compression;
 };
 
-int writer_open(struct writer **writer, const struct writer_opts *opts, struct ptmod_error *err);
+int writer_open(struct writer **opened, const struct writer_opts *opts, struct ptmod_error *err);
 
 /* These two return the new index. Streams and set-ups may be added at any time. */
 int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err);
@@ -32,14 +32,14 @@ int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *er
  * itself, and ignores @span's offset, size and end_tsc. An empty span is kept if it has a loss.
  * Snapshots must not overlap: of a later one, write only what is new.
  */
-int writer_begin_span(struct writer *writer, uint32_t stream, const struct trace_span *span,
+int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_span *span,
 		      struct ptmod_error *err);
 
 /* Appends to the open span. The bytes may be cut anywhere. */
-int writer_trace(struct writer *writer, uint32_t stream, const void *bytes, size_t size,
+int writer_trace(struct writer *writer, uint32_t index, const void *bytes, size_t size,
 		 struct ptmod_error *err);
 
-void writer_end_span(struct writer *writer, uint32_t stream, uint64_t end_tsc);
+void writer_end_span(struct writer *writer, uint32_t index, uint64_t end_tsc);
 
 /*
  * Stores a record, and the code that it names:

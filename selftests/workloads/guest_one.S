@@ -10,7 +10,7 @@
 #define VARIANT 1
 #endif
 
-#define ROUNDS 50
+#define ROUNDS 10
 #define PORT_ROUND 0x10
 #define PORT_DONE 0x11
 
@@ -64,7 +64,7 @@ function \name
 .macro paging_on table, cr4
 	mov $\cr4, %eax
 	mov %eax, %cr4
-	mov $\table, %eax
+	mov \table, %eax
 	mov %eax, %cr3
 	mov %cr0, %eax
 	or $CR0_PG, %eax
@@ -93,11 +93,13 @@ function protected_mode
 	mov %eax, %ds
 	mov %eax, %ss
 	call in_32_bits
-	paging_on directory_32, CR4_PSE
+	paging_on $directory_32, CR4_PSE
 	mov $(ALIAS_32 + in_32_bits), %eax
 	call *%eax
 	paging_off
-	paging_on pointers_pae, CR4_PAE
+	shl $5, %ebx
+	lea pointers_pae(%ebx), %ebx
+	paging_on %ebx, CR4_PAE
 	mov $(ALIAS_PAE + in_32_bits), %eax
 	call *%eax
 	paging_off
@@ -105,13 +107,14 @@ function protected_mode
 	rdmsr
 	or $EFER_LME, %eax
 	wrmsr
-	paging_on top_left, CR4_PAE
+	paging_on $top_left, CR4_PAE
 	ljmp $CODE_64, $long_mode
 
 	work in_32_bits, 5
 
 	.code64
 function long_mode
+	call without_exits
 	mov $ROUNDS, %ebp
 1:	mov $top_left, %eax
 	call switch_and_run
@@ -141,6 +144,7 @@ function exit_twice
 	ret
 
 	work in_upper_half, 7
+	work without_exits, 50000
 
 	.balign 8
 gdt:	.quad 0, 0x00cf9b000000ffff, 0x00cf93000000ffff, 0x00af9b000000ffff
@@ -174,10 +178,15 @@ pages_32:
 	.set page, page + 4096
 	.endr
 
-/* PAE's top table need not start a page. */
+/*
+ * PAE's top table need not start a page. Each vCPU has its own, as QEMU marks the entries that it
+ * uses with a bit that KVM then refuses to load.
+ */
 	.balign 32
 pointers_pae:
+	.rept 2
 	.quad identity + 1, identity + 1, 0, 0
+	.endr
 	table identity, LARGE
 
 .macro address_space side, code

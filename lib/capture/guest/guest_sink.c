@@ -16,6 +16,8 @@
 
 struct stream {
 	int32_t cpu;
+	VEC(struct sideband) entries; /* they come ahead of their spans, on the stream's thread */
+	size_t nr_passed; /* of those */
 	struct guest_piece piece; /* of the open span; a vCPU's if it has an entry */
 	size_t nr_new; /* of its bytes */
 };
@@ -145,11 +147,10 @@ static int open_vmm(struct guest_sink *sink, int32_t pid)
 	}
 	if (is_readable(fd))
 		return fd;
-	snprintf(
-		text, sizeof(text), "the guest of VMM %d has no code in the recording: %s", pid,
-		error == EACCES || error == EPERM ?
-			"its memory may not be read; record as root or with CAP_SYS_PTRACE" :
-			"the VMM exited too soon; record it with --vm, or keep it a moment longer");
+	snprintf(text, sizeof(text), "the guest of VMM %d has no code in the recording: %s", pid,
+		 error == EACCES || error == EPERM ?
+			 "its memory may not be read; record as root or with CAP_SYS_PTRACE" :
+			 "the VMM exited before its memory could be opened; record it with --vm");
 	warn(sink, text);
 	return fd;
 }
@@ -194,8 +195,8 @@ static void retire_slots(struct guest_sink *sink, const struct sideband *entry)
 static int add_entry(struct guest_sink *sink, const struct sideband *entry)
 {
 	vec_for_each(stream, &sink->streams) {
-		if (stream->cpu == entry->cpu)
-			stream->piece.entry = *entry;
+		if (stream->cpu == entry->cpu && vec_push(&stream->entries, *entry))
+			return -ENOMEM;
 	}
 	retire_slots(sink, entry);
 	return add_vm(sink, entry);
@@ -285,6 +286,19 @@ static int add_stream(void *state, int32_t cpu, struct ptmod_error *err)
 	return vec_push(&sink->streams, (struct stream){ .cpu = cpu }) ? error_nomem(err) : 0;
 }
 
+/* The entry that opens @span, or one of type 0. */
+static struct sideband take_entry(struct stream *stream, const struct trace_span *span)
+{
+	struct sideband found = { 0 };
+
+	while (stream->nr_passed < stream->entries.len &&
+	       stream->entries.at[stream->nr_passed].tsc <= span->tsc)
+		found = stream->entries.at[stream->nr_passed++];
+	if (stream->nr_passed == stream->entries.len)
+		stream->nr_passed = stream->entries.len = 0;
+	return found.tsc == span->tsc ? found : (struct sideband){ 0 };
+}
+
 static int begin_span(void *state, uint32_t index, const struct trace_span *span,
 		      const struct ptmod_cpu *setup, struct ptmod_error *err)
 {
@@ -292,6 +306,7 @@ static int begin_span(void *state, uint32_t index, const struct trace_span *span
 	struct stream *stream = &sink->streams.at[index];
 	int ret = hand_over(sink, stream, false, err);
 
+	stream->piece.entry = take_entry(stream, span);
 	stream->piece.span = *span;
 	stream->piece.setup = *setup;
 	stream->piece.trace.bytes.len = 0;
@@ -357,8 +372,10 @@ bool guest_sink_is_active(const struct guest_sink *sink)
 
 static void free_sink(struct guest_sink *sink)
 {
-	vec_for_each(stream, &sink->streams)
+	vec_for_each(stream, &sink->streams) {
 		trace_buffer_free(&stream->piece.trace);
+		vec_free(&stream->entries);
+	}
 	vec_for_each(piece, &sink->waiting.pieces)
 		trace_buffer_free(&piece->trace);
 	vec_for_each(vm, &sink->waiting.vms) {

@@ -10,7 +10,7 @@ struct guest_sink;
 
 extern const struct sink_ops guest_sink_ops;
 
-int guest_sink_open(struct guest_sink **sink, struct writer *writer, struct ptmod_error *err);
+int guest_sink_open(struct guest_sink **opened, struct writer *writer, struct ptmod_error *err);
 
 /* Opens the memory of a process ahead of its first VM entry, in case it exits soon after. */
 void guest_sink_expect(struct guest_sink *sink, int32_t pid);

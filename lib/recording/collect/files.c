@@ -202,8 +202,7 @@ static uint64_t find_number(struct files *files, const struct sideband *map, str
 		return note_missing(files, map, fd);
 	*id = build_id_of(fd);
 	number = id->size ? number_by_build_id(files, id) : number_by_inode(files, fd);
-	if (number && !*number)
-		job->path = strndup(map->name, path_length(map->name));
+	job->path = number && !*number ? strndup(map->name, path_length(map->name)) : NULL;
 	if (!job->path) {
 		close(fd);
 		return number ? *number : 0;

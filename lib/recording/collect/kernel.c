@@ -341,7 +341,7 @@ void kernel_poll(struct kernel *kernel)
 	uint64_t tsc = tsc_now();
 
 	find_new_modules(kernel, &news);
-	if (news.all.len && !read_kallsyms(&kallsyms, true))
+	if (news.all.at && news.all.len && !read_kallsyms(&kallsyms, true))
 		copy_modules(kernel, &kallsyms, &news);
 	kernel->polled_tsc = tsc;
 	free_kallsyms(&kallsyms);

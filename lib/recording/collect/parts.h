@@ -67,7 +67,7 @@ void jit_finish(struct output *output, struct jit_process *process);
 
 struct kernel;
 
-int kernel_open(struct kernel **kernel, struct output *output, struct ptmod_error *err);
+int kernel_open(struct kernel **opened, struct output *output, struct ptmod_error *err);
 
 /* Stores the modules that have been loaded since the last call. */
 void kernel_poll(struct kernel *kernel);

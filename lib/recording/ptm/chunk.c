@@ -54,8 +54,8 @@ static bool unpack(const struct ptm_chunk *chunk, const void *stored, void *to)
 	return ZSTD_decompress(to, chunk->size, stored, chunk->stored_size) == chunk->size;
 }
 
-static int damaged(const struct trace_file *file, const struct ptm_place *place,
-		   struct ptmod_error *err)
+static int report_damage(const struct trace_file *file, const struct ptm_place *place,
+			 struct ptmod_error *err)
 {
 	return error_set(err, -EBADMSG,
 			 "%s is damaged in the %u bytes from byte %lu; copy it again", file->name,
@@ -72,14 +72,14 @@ int ptm_read_chunk(const struct trace_file *file, const struct ptm_place *place,
 
 	if (chunk->size > PTM_MAX_CHUNK || chunk->stored_size > chunk->size ||
 	    (plain ? chunk->stored_size != chunk->size : chunk->packing != PTM_ZSTD))
-		return damaged(file, place, err);
+		return report_damage(file, place, err);
 	stored = plain && to ? to : malloc(chunk->stored_size + 1);
 	if (!stored)
 		return error_nomem(err);
 	ret = trace_file_read(file, place->position + sizeof(*chunk), stored, chunk->stored_size,
 			      err);
 	if (!ret && !unpack(chunk, stored, to))
-		ret = damaged(file, place, err);
+		ret = report_damage(file, place, err);
 	if (stored != to)
 		free(stored);
 	return ret;

@@ -22,12 +22,14 @@ void recording_warn_damaged(const struct recording *recording, uint64_t position
 		   recording->file->name, position);
 }
 
+/* Those of unknown kinds are left out. */
 static int list_chunks(struct loader *loader)
 {
 	struct recording *recording = loader->recording;
 	uint64_t position = sizeof(struct ptm_header);
 	const struct trace_file *file = recording->file;
 	struct ptm_place place;
+	size_t count = 0;
 	int ret;
 
 	while ((ret = ptm_find_chunk(file, position, &place, loader->err)) > 0) {
@@ -36,10 +38,10 @@ static int list_chunks(struct loader *loader)
 		position = place.position + sizeof(place.chunk) + place.chunk.stored_size;
 		if (position > file->size)
 			break;
-		if (recording->chunks.len == PTM_MAX_CHUNKS)
+		if (count++ == PTM_MAX_CHUNKS)
 			return model_too_many(model_of(loader->trace), "chunks", PTM_MAX_CHUNKS,
 					      loader->err);
-		if (vec_push(&recording->chunks, place))
+		if (place.chunk.kind <= PTM_END && vec_push(&recording->chunks, place))
 			return error_nomem(loader->err);
 	}
 	return ret < 0 ? ret : 0;

@@ -25,7 +25,7 @@ struct queued {
 struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset, size_t room);
 
 /* Writes the file's header. These all return 0 or a negative errno. */
-int queue_open(struct queue **queue, const struct writer_opts *opts);
+int queue_open(struct queue **opened, const struct writer_opts *opts);
 
 /*
  * Takes over @first and those linked after it, which stay together. NULL counts as lack of

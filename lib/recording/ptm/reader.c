@@ -189,9 +189,7 @@ int ptmod_trace_verify(const struct ptmod_trace *trace, struct ptmod_error *err)
 
 	for (size_t i = 0; recording && i < recording->chunks.len; i++) {
 		const struct ptm_place *place = &recording->chunks.at[i];
-		int ret = place->chunk.kind > PTM_END ?
-				  0 :
-				  ptm_read_chunk(recording->file, place, NULL, err);
+		int ret = ptm_read_chunk(recording->file, place, NULL, err);
 
 		if (ret && ret != -EBADMSG)
 			return ret;

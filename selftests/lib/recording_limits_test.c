@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A recording that passes a limit is refused with its name, within 1 GB and 10 s. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include <cmocka.h>
+
+#include "image/space.h"
+#include "recording/model.h"
+#include "recording/ptm/format.h"
+
+#define HUGE (1ull << 60)
+#define TID offsetof(struct ptm_record, tid)
+#define WORD(n) offsetof(struct ptm_record, words[n])
+
+/* Copies of a record. Unless @vary is 0, each has its own number at that offset. */
+struct flood {
+	const char *what;
+	size_t count;
+	struct ptm_record record;
+	size_t vary;
+};
+
+/* The first few are quick. The rest fill hundreds of megabytes, and run in "make test-full". */
+#define NR_QUICK 5
+
+static const struct flood floods[] = {
+	{ "streams", 1, { SIDEBAND_STREAM, .words = { HUGE } }, 0 },
+	{ "CPU set-ups", 1, { SIDEBAND_SETUP, .words = { HUGE } }, 0 },
+	{ "VMs", GUEST_MAX_VMS + 1, { .type = SIDEBAND_VM_ENTRY }, WORD(3) },
+	{ "files of code", IMAGE_MAX_OBJECTS + 1, { SIDEBAND_MAP, .words = { 0, 1 } }, WORD(4) },
+	{ "kernel patches", 512, { SIDEBAND_TEXT_POKE, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
+	{ "threads", TRACE_MAX_THREADS + 1, { .type = SIDEBAND_FORK }, TID },
+	{ "sideband records", TRACE_MAX_RECORDS + 1, { SIDEBAND_MAP, .words = { 0, 1 } }, 0 },
+	{ "bytes of sideband", 4096, { SIDEBAND_CODE, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
+	{ "mappings", IMAGE_MAX_MAPPINGS + 1, { SIDEBAND_MAP, .words = { 0, 1 } }, WORD(0) },
+	{ "guest pages",
+	  GUEST_MAX_CONTENTS + 1,
+	  { SIDEBAND_GUEST_PAGE, .nr_bytes = 4096 },
+	  WORD(4) },
+};
+
+static uint8_t payload[PTM_MAX_CHUNK], packed[PTM_MAX_CHUNK];
+
+static FILE *begin_file(void)
+{
+	struct ptm_header header = { PTM_MAGIC, PTM_VERSION, ~PTM_VERSION };
+	FILE *file = tmpfile();
+
+	assert_non_null(file);
+	fwrite(&header, sizeof(header), 1, file);
+	return file;
+}
+
+static void put_chunk(FILE *file, enum ptm_chunk_kind kind, uint64_t key, size_t size)
+{
+	struct ptm_chunk chunk = { PTM_CHUNK_MAGIC, kind, PTM_ZSTD, .size = size, .key = key };
+
+	chunk.stored_size = size ? ZSTD_compress(packed, sizeof(packed), payload, size, -5) : 0;
+	chunk.payload_sum = hash_bytes(packed, chunk.stored_size, 0);
+	chunk.header_sum = ptm_header_sum(&chunk, ftell(file));
+	fwrite(&chunk, sizeof(chunk), 1, file);
+	fwrite(packed, chunk.stored_size, 1, file);
+}
+
+static int open_within_limits(FILE *file, const char *what)
+{
+	struct ptmod_trace *trace;
+	struct ptmod_error err;
+	char path[32];
+
+	setrlimit(RLIMIT_AS, &(struct rlimit){ 1000000000, 1000000000 });
+	setrlimit(RLIMIT_CPU, &(struct rlimit){ 10, 10 });
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(file));
+	if (!ptmod_trace_open(&trace, path, NULL, &err))
+		return 2;
+	fprintf(stderr, "# %s\n", err.message);
+	return err.code != -E2BIG || !strstr(err.message, what);
+}
+
+static void assert_refused(FILE *file, const char *what)
+{
+	int status;
+
+	fflush(NULL);
+	if (!fork())
+		_exit(open_within_limits(file, what));
+	wait(&status);
+	fclose(file);
+	assert_int_equal(status, 0);
+}
+
+static void too_many_records(void **state)
+{
+	const struct flood *flood = *state;
+	size_t size = sizeof(flood->record) + flood->record.nr_bytes, used = 0;
+	FILE *file = begin_file();
+	uint64_t key = 0;
+
+	memset(payload, 0, sizeof(payload));
+	for (uint32_t i = 1; i <= flood->count; i++) {
+		memcpy(payload + used, &flood->record, sizeof(flood->record));
+		if (flood->vary)
+			memcpy(payload + used + flood->vary, &i, sizeof(i));
+		used += size;
+		if (used + size > sizeof(payload) || i == flood->count) {
+			put_chunk(file, PTM_SIDEBAND, key++, used);
+			used = 0;
+		}
+	}
+	assert_refused(file, flood->what);
+}
+
+static void too_many_spans(void **state)
+{
+	size_t in_chunk = sizeof(payload) / sizeof(struct ptm_span);
+	FILE *file = begin_file();
+
+	(void)state;
+	memset(payload, 0, sizeof(payload));
+	for (size_t count = 0; count <= TRACE_MAX_SPANS; count += in_chunk)
+		put_chunk(file, PTM_SPANS, 0, in_chunk * sizeof(struct ptm_span));
+	assert_refused(file, "stretches of trace");
+}
+
+static void too_many_chunks(void **state)
+{
+	FILE *file = begin_file();
+
+	(void)state;
+	for (size_t count = 0; count <= PTM_MAX_CHUNKS; count++)
+		put_chunk(file, PTM_TRACE, 0, 0);
+	assert_refused(file, "chunks");
+}
+
+int main(void)
+{
+	struct CMUnitTest tests[ARRAY_SIZE(floods) + 2] = {
+		[ARRAY_SIZE(floods)] = cmocka_unit_test(too_many_spans),
+		cmocka_unit_test(too_many_chunks),
+	};
+	bool full = !strcmp(getenv("PTMOD_SUITE") ?: "", "full");
+
+	for (size_t i = 0; i < ARRAY_SIZE(floods); i++)
+		tests[i] = (struct CMUnitTest){ .name = floods[i].what,
+						.test_func = too_many_records,
+						.initial_state = (void *)&floods[i] };
+	return _cmocka_run_group_tests("limits", tests, full ? ARRAY_SIZE(tests) : NR_QUICK, NULL,
+				       NULL);
+}
