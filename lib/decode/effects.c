@@ -72,6 +72,7 @@ void walker_enter(struct walker *walker, const struct segment *segment)
 	forget_calls(walker);
 	walker->state = WALKER_DISABLED;
 	walker->bits = NO_BITS;
+	walker->tried_offset = UINT64_MAX;
 	walker->tips_deferred = false;
 	walker->calls_lost = false;
 	walker->distrust_next_header = false;
@@ -292,7 +293,10 @@ static void recover(struct walker *walker, const struct item *item)
 
 	if (item->type == ITEM_TNT || item->type == ITEM_TIP) {
 		recover_at_branch(walker, item);
-	} else if (has_place && walker->state == WALKER_NO_CODE && item->ip != walker->ip) {
+	} else if (has_place && walker->state == WALKER_NO_CODE && item->ip != walker->ip &&
+		   item->offset != walker->tried_offset) {
+		/* Only once: the code there may not explain the item, and be lost again. */
+		walker->tried_offset = item->offset;
 		run_at(walker, item->ip);
 	} else {
 		/* A packet that has its place among the instructions lets no TIP stay behind. */

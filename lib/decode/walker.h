@@ -73,6 +73,7 @@ struct walker {
 	uint64_t disabled_at;
 
 	struct recovery recovery;
+	uint64_t tried_offset; /* of the last item at whose place the flow was taken up again */
 	bool tips_deferred; /* seen in this segment */
 	bool calls_lost; /* in this segment, so a return can have a call that was not seen */
 	bool distrust_next_header;
