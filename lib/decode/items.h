@@ -13,7 +13,7 @@
 #include <ptmod/trace.h>
 
 #include "decode/errata.h"
-#include "decode/packet.h"
+#include "packet/packet.h"
 #include "decode/timing.h"
 
 /* A PSB+ is looked at no further than this, so that every reader of it sees the same. */

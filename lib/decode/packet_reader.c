@@ -3,7 +3,7 @@
 #include <ptmod/flow.h>
 
 #include "decode/errata.h"
-#include "decode/packet.h"
+#include "packet/packet.h"
 #include "decode/timing.h"
 #include "recording/trace.h"
 

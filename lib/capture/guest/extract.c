@@ -5,7 +5,7 @@
  * off. So each VM exit becomes a TIP.PGD, and each entry a TIP.PGE.
  */
 #include "capture/guest/extract.h"
-#include "decode/packet.h"
+#include "packet/packet.h"
 
 #define OPCODE_TIP 0x0d
 #define OPCODE_TIP_PGE 0x11

@@ -6,7 +6,7 @@
 
 #include "capture/guest/guest_sink.h"
 #include "capture/guest/pages.h"
-#include "decode/packet.h"
+#include "packet/packet.h"
 #include "util/thread.h"
 
 #define MAX_WAITING (256 << 20)

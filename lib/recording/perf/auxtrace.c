@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "decode/packet.h"
+#include "packet/packet.h"
 #include "recording/perf/auxtrace.h"
 
 #define AUX_ALIGNMENT 8

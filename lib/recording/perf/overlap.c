@@ -3,7 +3,7 @@
  * Each of perf's snapshots is a copy of the ring, so one may begin with the end of the one before.
  * Their offsets do not tell; the bytes must.
  */
-#include "decode/packet.h"
+#include "packet/packet.h"
 #include "recording/perf/auxtrace.h"
 
 #define SEARCH_WINDOW 4096

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "decode/packet.h"
+#include "packet/packet.h"
 
 #define OPCODE_EXTENDED 0x02
 #define OVF_BYTES 0xf302

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* The packet parser, and the search for PSBs. Neither keeps state. */
-#ifndef PTMOD_DECODE_PACKET_H
-#define PTMOD_DECODE_PACKET_H
+#ifndef PTMOD_PACKET_PACKET_H
+#define PTMOD_PACKET_PACKET_H
 
 #include <ptmod/packet.h>
 
