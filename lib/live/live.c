@@ -6,6 +6,7 @@
 
 #include "capture/capture.h"
 #include "decode/tally.h"
+#include "live/code.h"
 #include "live/feed.h"
 #include "recording/reader.h"
 #include "util/thread.h"
@@ -27,11 +28,12 @@ struct ptmod_live {
 	struct ptmod_capture *capture;
 	struct ptmod_decode_opts decode;
 	struct feed feed;
+	struct live_code code;
 	struct live_worker workers[PTMOD_MAX_JOBS];
 	int32_t own_pid; /* whose trace is dropped, or 0: decoding it would only make more */
 
-	pthread_rwlock_t
-		world; /* workers share it; to change @trace or read counts takes it whole */
+	/* Workers share it; to change @trace or to read counts takes it whole. */
+	pthread_rwlock_t world;
 	struct ptmod_trace *trace;
 	struct counts counts;
 
@@ -97,10 +99,9 @@ static void free_copy(const struct sideband *copy)
 	free((void *)copy->bytes);
 }
 
-static int add_sideband(void *state, const struct sideband *record, struct ptmod_error *err)
+static int add_news(struct ptmod_live *live, const struct sideband *record, struct ptmod_error *err)
 {
 	void *bytes = record->nr_bytes ? malloc(record->nr_bytes) : NULL;
-	struct ptmod_live *live = state;
 	struct sideband copy = *record;
 	bool failed;
 
@@ -115,6 +116,19 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 		return 0;
 	free_copy(&copy);
 	return error_nomem(err);
+}
+
+static int add_sideband(void *state, const struct sideband *record, struct ptmod_error *err)
+{
+	struct sideband numbered = *record, file;
+	struct ptmod_live *live = state;
+	int status = live_code_add(&live->code, &numbered, &file);
+
+	if (status < 0)
+		return error_nomem(err);
+	if (status)
+		status = add_news(live, &file, err);
+	return status ? status : add_news(live, &numbered, err);
 }
 
 static const struct sink_ops live_sink_ops = {
@@ -265,6 +279,7 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 		return error_nomem(err);
 	live->world = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	live->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	live_code_init(&live->code);
 	status = take_options(live, opts, err);
 	if (!status)
 		status = capture_open(&live->capture, capture,
@@ -275,8 +290,10 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 		live->own_pid = getpid();
 	if (!status)
 		status = trace_create(&live->trace, &reader, NULL, NULL, err);
-	if (!status)
+	if (!status) {
+		image_set_store(live->trace->image, live_code_read, &live->code);
 		status = start_workers(live, err);
+	}
 	if (!status)
 		status = capture_prepare(live->capture, err);
 	if (status)
@@ -353,5 +370,6 @@ void ptmod_live_close(struct ptmod_live *live)
 	feed_fini(&live->feed);
 	if (live->trace)
 		ptmod_trace_close(live->trace);
+	live_code_fini(&live->code);
 	free(live);
 }

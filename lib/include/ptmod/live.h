@@ -31,7 +31,7 @@ struct ptmod_live;
 
 /*
  * Opens a capture that feeds the workers, and its file too unless PTMOD_CAPTURE_NO_OUTPUT is set.
- * Code is read from where it lies, so it must not be deleted meanwhile. Guests are not decoded.
+ * Guests are not decoded.
  */
 PTMOD_API int ptmod_live_open(struct ptmod_live **live, const struct ptmod_capture_opts *capture,
 			      const struct ptmod_live_opts *opts, struct ptmod_error *err);
