@@ -15,7 +15,10 @@ struct verdict {
 	bool user, kernel;
 	struct ptmod_error why_not_user, why_not_kernel;
 	struct utsname system;
+	struct ptmod_capture_host host;
 };
+
+static const char *const lockdown_names[] = { "none", "integrity", "confidentiality" };
 
 static bool get_cpu(uint32_t number, struct ptmod_capture_cpu *cpu)
 {
@@ -78,12 +81,22 @@ static bool alike(const struct ptmod_capture_cpu *a, const struct ptmod_capture_
 	       a->multi_topa == b->multi_topa && a->traces_in_vmx == b->traces_in_vmx;
 }
 
+static void print_host(const struct ptmod_capture_host *host)
+{
+	out_printf(LABEL " %s\n", "Intel PT", host->has_pt ? "yes" : "no");
+	out_printf(LABEL " %s\n", "module", host->module_loaded ? "loaded" : "not loaded");
+	out_printf(LABEL " %s\n", "hypervisor", host->hypervisor ? "yes" : "no");
+	out_printf(LABEL " %s\n", "Secure Boot", host->secure_boot ? "on" : "off");
+	out_printf(LABEL " %s\n", "lockdown", lockdown_names[host->lockdown]);
+}
+
 static void print_text(const struct verdict *verdict)
 {
 	struct ptmod_capture_cpu cpu, next;
 	bool more = get_cpu(0, &next);
 
 	out_printf("ptdump %s on Linux %s\n", ptmod_version(), verdict->system.release);
+	print_host(&verdict->host);
 	for (uint32_t first = 0, last = 0; more; first = ++last) {
 		cpu = next;
 		while ((more = get_cpu(last + 1, &next)) && alike(&cpu, &next))
@@ -139,6 +152,11 @@ static void print_json(const struct verdict *verdict)
 	json_object(NULL);
 	json_string("version", ptmod_version());
 	json_string("kernel", verdict->system.release);
+	json_bool("intel_pt", verdict->host.has_pt);
+	json_bool("module_loaded", verdict->host.module_loaded);
+	json_bool("hypervisor", verdict->host.hypervisor);
+	json_bool("secure_boot", verdict->host.secure_boot);
+	json_string("lockdown", lockdown_names[verdict->host.lockdown]);
 	json_bool("can_trace", verdict->user);
 	json_string("problem", verdict->user ? NULL : verdict->why_not_user.message);
 	json_bool("can_trace_kernel", verdict->kernel);
@@ -153,7 +171,7 @@ static void print_json(const struct verdict *verdict)
 /* Returns how many modes failed. */
 static unsigned int run_selftest(bool json)
 {
-	static const char *const outcomes[] = { "ok", "skipped", "FAILED" };
+	static const char *const outcomes[] = { "ok", "skipped", "failed" };
 	struct selftest_result result;
 	unsigned int failures = 0;
 
@@ -197,11 +215,12 @@ int cmd_check(int argc, char **argv)
 		.example = "sudo ptdump check\nsudo ptdump check --selftest",
 		.options = options,
 	};
-	struct verdict verdict = { 0 };
+	struct verdict verdict = { .host.size = sizeof(verdict.host) };
 	unsigned int failures = 0;
 
 	cli_parse(&command, argc, argv);
 	uname(&verdict.system);
+	ptmod_capture_get_host(&verdict.host);
 	verdict.user = !ptmod_capture_check(0, &verdict.why_not_user);
 	verdict.kernel =
 		verdict.user && !ptmod_capture_check(PTMOD_CAPTURE_KERNEL, &verdict.why_not_kernel);

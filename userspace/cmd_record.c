@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* ptdump record: runs a capture, and deals with signals, scripts and the user. */
+/* ptdump record: runs a capture, and deals with the command, scripts and the user. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 #include "cli/text.h"
 #include "commands.h"
 #include "record/live.h"
+#include "record/signals.h"
 
 #define LOOK_EVERY_MS 100
 #define GRACE_MS 1000 /* for a command to act on a signal */
@@ -19,48 +22,6 @@
 
 static const struct record_request *request;
 static struct ptmod_live *live; /* or NULL */
-static struct ptmod_capture *volatile running;
-static volatile sig_atomic_t interrupted;
-
-static void on_snapshot_signal(int number)
-{
-	int saved = errno;
-
-	(void)number;
-	if (running)
-		ptmod_capture_snapshot(running, NULL);
-	errno = saved;
-}
-
-static void on_interrupt(int number, siginfo_t *info, void *context)
-{
-	int saved = errno;
-
-	(void)context;
-	interrupted = number;
-	/* One from the terminal has reached the command already. */
-	if (running && info->si_code != SI_KERNEL)
-		ptmod_capture_kill(running, number);
-	errno = saved;
-}
-
-/* The command has been forked by now, and keeps the dispositions that we were given. */
-static void take_signals(struct ptmod_capture *capture)
-{
-	struct sigaction interrupt = { .sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO };
-	struct sigaction snapshot = { .sa_handler = on_snapshot_signal, .sa_flags = SA_RESTART };
-
-	running = capture;
-	interrupt.sa_flags |= SA_RESTART;
-	sigaction(SIGINT, &interrupt, NULL);
-	sigaction(SIGTERM, &interrupt, NULL);
-	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
-		sigaction(SIGHUP, &interrupt, NULL);
-	sigaction(SIGUSR1, &snapshot, NULL);
-	sigaction(SIGUSR2, &snapshot, NULL);
-	signal(SIGCHLD, SIG_DFL);
-	signal(SIGPIPE, SIG_IGN);
-}
 
 static void on_notice(void *arg, const char *message)
 {
@@ -95,8 +56,16 @@ static uint64_t now_ns(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
+static struct ptmod_capture_status status_of(struct ptmod_capture *capture)
+{
+	struct ptmod_capture_status status = { .size = sizeof(status) };
+
+	ptmod_capture_get_status(capture, &status);
+	return status;
+}
+
 enum patience {
-	WHILE_RECORDING, /* until a signal, with live reports */
+	WHILE_RECORDING, /* until a signal or the end of the trace, with live reports */
 	UNTIL_SIGNAL,
 	REGARDLESS,
 };
@@ -106,7 +75,7 @@ static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum pati
 {
 	uint64_t start = now_ns();
 
-	while (patience == REGARDLESS || !interrupted) {
+	while (patience == REGARDLESS || !signals_interruption()) {
 		uint64_t spent = now_ns() - start, ms = LOOK_EVERY_MS;
 
 		if (limit_ns && spent >= limit_ns)
@@ -117,29 +86,25 @@ static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum pati
 			live_tick(live, request, start + spent);
 		if (ptmod_capture_wait(capture, (int)ms))
 			return true;
+		if (patience == WHILE_RECORDING && status_of(capture).ended)
+			break;
 	}
 	return false;
 }
 
-static struct ptmod_capture_status status_of(struct ptmod_capture *capture)
-{
-	struct ptmod_capture_status status = { .size = sizeof(status) };
-
-	ptmod_capture_get_status(capture, &status);
-	return status;
-}
-
-/* A command outlives a recording that ran out of time, but not one that was interrupted. */
+/* A command outlives a recording that ended by itself, but not one that was interrupted. */
 static int await_command(struct ptmod_capture *capture)
 {
 	struct ptmod_capture_status status;
 
+	if (!request->quiet && !signals_interruption() && !ptmod_capture_wait(capture, 0))
+		cli_warn("the command runs on untraced");
 	if (!wait_for(capture, 0, UNTIL_SIGNAL)) {
 		ptmod_capture_kill(capture, SIGTERM);
 		if (!wait_for(capture, 2ULL * GRACE_MS * NS_PER_MS, REGARDLESS)) {
 			cli_warn("process %d ignores SIGTERM, and runs on untraced",
 				 status_of(capture).command_pid);
-			return 128 + interrupted;
+			return 128 + signals_interruption();
 		}
 	}
 	status = status_of(capture);
@@ -160,17 +125,36 @@ static void tell_of_gaps(const struct ptmod_capture_status *status)
 		 status->gaps == 1 ? "" : "s", advice);
 }
 
+static void tell_of_death(const struct ptmod_capture_status *status)
+{
+	static const char hint[] = "; 'ptdump crash' shows how it got there";
+	bool kept = !(request->capture.flags & PTMOD_CAPTURE_NO_OUTPUT);
+	bool fine = status->command_ended && !status->command_status;
+
+	if (status->command_ended && WIFSIGNALED(status->command_status))
+		cli_warn("%s died: %s%s", request->capture.command[0],
+			 strsignal(WTERMSIG(status->command_status)),
+			 kept && status->crash_pid == status->command_pid ? hint : "");
+	else if (status->crash_signal)
+		cli_warn("process %d died: %s%s", status->crash_pid,
+			 strsignal(status->crash_signal), kept && !fine ? hint : "");
+}
+
 static void tell_result(const struct ptmod_capture_status *status)
 {
 	const struct ptmod_capture_opts *opts = &request->capture;
 	bool flight = opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
 
-	if (status->command_ended && WIFSIGNALED(status->command_status) && !interrupted)
-		cli_warn("%s died: %s", opts->command[0],
-			 strsignal(WTERMSIG(status->command_status)));
+	if (!signals_interruption())
+		tell_of_death(status);
 	if (flight && !status->snapshots)
 		cli_warn(
 			"no trigger fired, so nothing was kept; add --trigger exit to keep the end");
+	else if (!status->trace_bytes && !status->gaps)
+		cli_warn("nothing was traced: %s",
+			 opts->flags & PTMOD_CAPTURE_START_OFF ?
+				 "the command never called ptmod_switch_on()" :
+				 "the tasks did not run meanwhile");
 	if (status->holds)
 		cli_warn("tasks waited for the reader %s times", label_count(status->holds).text);
 	if (!(opts->flags & PTMOD_CAPTURE_NO_OUTPUT))
@@ -203,30 +187,58 @@ static int finish(struct ptmod_capture *capture)
 static int record(struct ptmod_capture *capture)
 {
 	int own_status, command_status;
+	struct ptmod_capture_status status;
 	struct ptmod_error err;
 
-	take_signals(capture);
-	cli_check(ptmod_capture_start(capture, &err), &err);
+	if (ptmod_capture_start(capture, &err)) {
+		if (signals_interruption())
+			return 128 + signals_interruption();
+		cli_warn("%s", err.message);
+		return EXIT_FAILED;
+	}
 	announce();
-	if (!wait_for(capture, request->duration_ns, WHILE_RECORDING) && interrupted &&
-	    request->capture.command)
+	wait_for(capture, request->duration_ns, WHILE_RECORDING);
+	status = status_of(capture);
+	/* A command that is about to end has its end in the recording. */
+	if (status.command_pid && !status.command_ended && (status.ended || signals_interruption()))
 		wait_for(capture, (uint64_t)GRACE_MS * NS_PER_MS, REGARDLESS);
 	own_status = finish(capture);
 	command_status = await_command(capture);
-	running = NULL;
 	return own_status == EXIT_FAILED || !command_status ? own_status : command_status;
+}
+
+/* Whoever typed "sudo ptdump record" wants to decode without sudo. */
+static void choose_owner(struct ptmod_capture_opts *opts)
+{
+	const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
+
+	if (!getuid() && uid && gid &&
+	    (opt_u32(uid, &opts->owner_uid) || opt_u32(gid, &opts->owner_gid)))
+		opts->owner_uid = 0;
+}
+
+/* Each CPU takes two descriptors. Returns the limit as it was. */
+static struct rlimit raise_file_limit(void)
+{
+	struct rlimit limit = { 0 };
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	return limit;
 }
 
 int cmd_record(int argc, char **argv)
 {
-	struct ptmod_capture_opts opts;
+	struct rlimit file_limit = raise_file_limit();
 	struct ptmod_capture *capture = NULL;
+	struct ptmod_capture_opts opts;
 	struct ptmod_error err;
 	int status;
 
 	request = record_parse(argc, argv);
 	opts = request->capture;
 	opts.notify = request->quiet ? NULL : on_notice;
+	choose_owner(&opts);
 	if (request->live == LIVE_NONE)
 		status = ptmod_capture_open(&capture, &opts, &err);
 	else
@@ -234,8 +246,19 @@ int cmd_record(int argc, char **argv)
 	if (status == -EINVAL)
 		cli_usage_error("%s", err.message);
 	cli_check(status, &err);
-	status = record(live ? ptmod_live_capture(live) : capture);
-	ptmod_live_close(live);
-	ptmod_capture_close(capture);
+	if (live)
+		capture = ptmod_live_capture(live);
+	if (opts.command)
+		prlimit(status_of(capture).command_pid, RLIMIT_NOFILE, &file_limit, NULL);
+	signals_take(capture);
+	status = record(capture);
+	signals_release();
+	if (live)
+		ptmod_live_close(live);
+	else
+		ptmod_capture_close(capture);
+	/* Only so does a shell end the loop or the script that we are in. */
+	if (status == 128 + SIGINT && signals_interruption() == SIGINT)
+		signals_die(SIGINT);
 	return status;
 }

@@ -27,6 +27,8 @@ static int check_request(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!status && has_output(capture))
 		status = output_plan(&capture->output, opts->output ? opts->output : DEFAULT_OUTPUT,
 				     err);
+	capture->output.uid = opts->owner_uid;
+	capture->output.gid = opts->owner_gid;
 	return status ? status : marks_find(capture, err);
 }
 
@@ -37,7 +39,7 @@ static int fork_command(struct ptmod_capture *capture, struct ptmod_error *err)
 
 	command->control_fd =
 		capture->opts.flags & PTMOD_CAPTURE_START_OFF ? capture->device.fd : -1;
-	command->stdout_taken = has_output(capture) && !capture->output.path[0];
+	command->stdout_taken = capture->output.is_stdout;
 	status = command_fork(command, err);
 	if (capture->plan.subject != SUBJECT_TASKS)
 		capture->plan.config.pid = command->pid;
@@ -186,7 +188,9 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 		return status;
 	}
 	capture->begun = true;
-	return output_commit(&capture->output, err);
+	/* The command is running, so the recording goes on even if it cannot have its name. */
+	output_commit(&capture->output, &capture->misnamed);
+	return 0;
 }
 
 int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts *opts,
@@ -301,23 +305,40 @@ void capture_stop_threads(struct ptmod_capture *capture)
 	rings_stop_readers(capture);
 }
 
-int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
+static void complete_file(struct ptmod_capture *capture)
 {
 	struct writer_totals totals = { 0 };
 	struct ptmod_error problem;
 
+	if (exits_close(capture, &problem))
+		monitor_fail(capture, &problem);
+	if (guest_sink_close(capture->guests, &problem))
+		monitor_fail(capture, &problem);
+	if (file_sink_close(&capture->file, &totals, &problem))
+		monitor_fail(capture, &problem);
+	if (output_close(&capture->output, &problem))
+		monitor_fail(capture, &problem);
+	if (capture->misnamed.code)
+		monitor_fail(capture, &capture->misnamed);
+	capture->file_bytes = totals.file_bytes;
+}
+
+/* The command may run on for hours, and others may want the CPUs meanwhile. */
+static void release_hardware(struct ptmod_capture *capture)
+{
+	capture->last_status = capture_driver_status(capture);
+	rings_close(capture);
+	device_close(&capture->device);
+	watch_close(&capture->watch);
+}
+
+int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
+{
 	if (!capture->finished) {
 		capture->finished = true;
 		capture_stop_threads(capture);
-		if (exits_close(capture, &problem))
-			monitor_fail(capture, &problem);
-		if (guest_sink_close(capture->guests, &problem))
-			monitor_fail(capture, &problem);
-		if (file_sink_close(&capture->file, &totals, &problem))
-			monitor_fail(capture, &problem);
-		if (output_close(&capture->output, &problem))
-			monitor_fail(capture, &problem);
-		capture->file_bytes = totals.file_bytes;
+		complete_file(capture);
+		release_hardware(capture);
 	}
 	if (err && capture->failure.code)
 		*err = capture->failure;
@@ -326,15 +347,20 @@ int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 
 void ptmod_capture_get_status(struct ptmod_capture *capture, struct ptmod_capture_status *to)
 {
+	struct ptmod_status driver =
+		capture->finished ? capture->last_status : capture_driver_status(capture);
 	struct ptmod_capture_status status = {
 		.file_bytes = capture->file_bytes,
 		.ring_size = capture->plan.config.ring_size,
-		.holds = capture_driver_status(capture).holds,
+		.holds = driver.holds,
 		.snapshots = __atomic_load_n(&capture->snapshots, __ATOMIC_RELAXED),
 		.features = capture->plan.config.options,
 		.nr_cpus = capture->rings.len,
 		.command_pid = capture->command.pid,
 		.command_ended = __atomic_load_n(&capture->command.reaped, __ATOMIC_ACQUIRE),
+		.crash_pid = driver.crash_signal ? (int32_t)driver.crash_pid : 0,
+		.crash_signal = (int32_t)driver.crash_signal,
+		.ended = is_over(capture),
 	};
 
 	if (status.command_ended)
@@ -358,10 +384,8 @@ void ptmod_capture_close(struct ptmod_capture *capture)
 	if (!capture)
 		return;
 	ptmod_capture_finish(capture, NULL);
-	rings_close(capture);
 	command_close(&capture->command);
-	device_close(&capture->device);
-	watch_close(&capture->watch);
+	vec_free(&capture->rings);
 	places_free(&capture->marks.places);
 	vec_free(&capture->plan.tasks);
 	map_free(&capture->vm_generations);

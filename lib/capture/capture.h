@@ -47,6 +47,7 @@ struct ptmod_capture {
 	struct device device;
 	struct command command;
 	struct output output;
+	struct ptmod_error misnamed; /* why that could not be given its name */
 	struct file_sink file;
 	struct guest_sink *guests; /* or NULL */
 	struct sinks sinks;
@@ -54,6 +55,7 @@ struct ptmod_capture {
 	struct exits exits;
 	VEC(struct ring) rings;
 	uint64_t file_bytes;
+	struct ptmod_status last_status; /* the driver's, once finished */
 	bool begun, finished;
 
 	/* The monitor passes on sideband, saves snapshots and ends the recording. */
@@ -100,6 +102,7 @@ int rings_open(struct ptmod_capture *capture, struct ptmod_error *err);
 int rings_start_readers(struct ptmod_capture *capture, struct ptmod_error *err);
 void rings_stop_readers(struct ptmod_capture *capture);
 int rings_save_snapshot(struct ptmod_capture *capture, struct ptmod_error *err);
+/* Their counts stay. */
 void rings_close(struct ptmod_capture *capture);
 
 /* guest.c */

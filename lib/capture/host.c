@@ -10,6 +10,8 @@
 #include <cpuid.h>
 #endif
 
+#include <ptmod/capture.h>
+
 #include "capture/host.h"
 #include "uapi/ptmod.h"
 
@@ -61,10 +63,6 @@ int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), vo
 	return 0;
 }
 
-struct processor {
-	bool intel, pt, virtual;
-};
-
 #ifdef __x86_64__
 uint64_t host_tsc(void)
 {
@@ -72,17 +70,15 @@ uint64_t host_tsc(void)
 	return __builtin_ia32_rdtsc();
 }
 
-static struct processor identify(void)
+static void identify_cpu(struct ptmod_capture_host *host)
 {
 	unsigned int eax, ebx, ecx, edx;
-	struct processor cpu;
 
 	__cpuid(0, eax, ebx, ecx, edx);
-	cpu.intel = ebx == signature_INTEL_ebx;
+	host->intel = ebx == signature_INTEL_ebx;
 	__cpuid(1, eax, ebx, ecx, edx);
-	cpu.virtual = ecx & 1U << 31;
-	cpu.pt = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ebx & 1U << 25;
-	return cpu;
+	host->hypervisor = ecx & 1U << 31;
+	host->has_pt = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ebx & 1U << 25;
 }
 #else
 uint64_t host_tsc(void)
@@ -90,55 +86,77 @@ uint64_t host_tsc(void)
 	return 0;
 }
 
-static struct processor identify(void)
+static void identify_cpu(struct ptmod_capture_host *host)
 {
-	return (struct processor){ 0 };
+	(void)host;
 }
 #endif
 
-static int explain_no_pt(struct processor cpu, struct ptmod_error *err)
+static enum ptmod_lockdown lockdown_level(void)
+{
+	char text[128];
+
+	host_read(text, sizeof(text), "/sys/kernel/security/lockdown");
+	if (strstr(text, "[confidentiality]"))
+		return PTMOD_LOCKDOWN_CONFIDENTIALITY;
+	return strstr(text, "[integrity]") ? PTMOD_LOCKDOWN_INTEGRITY : PTMOD_LOCKDOWN_NONE;
+}
+
+void ptmod_capture_get_host(struct ptmod_capture_host *to)
+{
+	struct ptmod_capture_host host = {
+		.lockdown = lockdown_level(),
+		.module_loaded = !access("/sys/module/ptmod", F_OK),
+	};
+	char variable[8];
+
+	identify_cpu(&host);
+	/* The variable's value follows four bytes of attributes. */
+	host_read(variable, sizeof(variable), SECURE_BOOT_PATH);
+	host.secure_boot = variable[4] == 1;
+	sized_export(to, &host, sizeof(host));
+}
+
+static int explain_no_pt(const struct ptmod_capture_host *host, struct ptmod_error *err)
 {
 	const char *why = "Intel CPUs have it from Broadwell and Goldmont on";
 
-	if (!cpu.intel)
+	if (!host->intel)
 		why = "it is not an Intel CPU";
-	else if (cpu.virtual)
+	else if (host->hypervisor)
 		why = "this is a virtual machine, and its hypervisor hides PT (use the host, or a bare-metal instance)";
 	return error_set(err, -ENODEV, "this CPU has no Intel PT: %s; " USE_THE_MODEL, why);
 }
 
 /* What makes the kernel refuse an unsigned module, or NULL. */
-static const char *signature_demand(void)
+static const char *signature_demand(const struct ptmod_capture_host *host)
 {
-	char text[128];
+	char text[8];
 
-	/* The variable's value follows four bytes of attributes. */
-	if (host_read(text, sizeof(text), SECURE_BOOT_PATH) && text[4] == 1)
+	if (host->secure_boot)
 		return "Secure Boot is on";
-	if (host_read(text, sizeof(text), "/sys/kernel/security/lockdown") &&
-	    !strstr(text, "[none]"))
+	if (host->lockdown != PTMOD_LOCKDOWN_NONE)
 		return "the kernel is in lockdown";
-	if (host_read(text, sizeof(text), "/sys/module/module/parameters/sig_enforce") &&
-	    text[0] == 'Y')
-		return "the kernel enforces module signatures";
-	return NULL;
+	host_read(text, sizeof(text), "/sys/module/module/parameters/sig_enforce");
+	return text[0] == 'Y' ? "the kernel enforces module signatures" : NULL;
 }
 
 static int explain_no_device(struct ptmod_error *err)
 {
 	static const char load[] =
 		"the ptmod module is not loaded; load it with 'sudo modprobe ptmod', or 'sudo insmod ptmod.ko' where it was built";
-	struct processor cpu = identify();
+	struct ptmod_capture_host host = { .size = sizeof(host) };
 	const char *demand;
 
-	if (!access("/sys/module/ptmod", F_OK))
+	ptmod_capture_get_host(&host);
+	if (host.module_loaded)
 		return error_set(
 			err, -ENOENT,
 			"the ptmod module is loaded, but %s is missing; in a container, pass in %s and its numbered rings as devices",
 			PTMOD_CONTROL_PATH, PTMOD_CONTROL_PATH);
-	if (!cpu.pt)
-		return explain_no_pt(cpu, err);
-	demand = signature_demand();
+	if (!host.has_pt)
+		return explain_no_pt(&host, err);
+	demand = signature_demand(&host);
 	if (!demand)
 		return error_set(err, -ENOENT, "%s", load);
 	return error_set(
@@ -173,21 +191,19 @@ int host_explain_perf(int error, struct ptmod_error *err)
 
 int host_check_kernel_text(struct ptmod_error *err)
 {
-	int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
-	int error = errno;
-	char text[128];
+	int fd;
 
-	if (fd >= 0) {
-		close(fd);
-		return 0;
-	}
-	if (host_read(text, sizeof(text), "/sys/kernel/security/lockdown") &&
-	    strstr(text, "[confidentiality]"))
+	if (lockdown_level() == PTMOD_LOCKDOWN_CONFIDENTIALITY)
 		return error_set(
 			err, -EPERM,
 			"kernel lockdown (confidentiality) forbids tracing the kernel; trace user mode, or boot with lockdown=integrity");
-	return error_set(err, -error, "cannot read the kernel's code from /proc/kcore: %s; %s",
-			 strerror(error),
-			 error == ENOENT ? "the kernel needs CONFIG_PROC_KCORE" :
-					   "run as root (sudo), or trace user mode only");
+	fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_set(err, -errno,
+				 "cannot read the kernel's code from /proc/kcore: %s; %s",
+				 strerror(errno),
+				 errno == ENOENT ? "the kernel needs CONFIG_PROC_KCORE" :
+						   "run as root (sudo), or trace user mode only");
+	close(fd);
+	return 0;
 }

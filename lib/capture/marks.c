@@ -118,7 +118,7 @@ static int add_triggers(struct ptmod_capture *capture, const struct place_scope 
 		status = add_wanted(marks, scope, &wanted[i], err);
 	/* Others may run on after the command, and must not overwrite its last moments. */
 	if (!status && marks->at_end && opts->command && capture->plan.subject != SUBJECT_TASKS &&
-	    marks->triggers.count < PTMOD_MAX_TRIGGERS)
+	    !(opts->flags & PTMOD_CAPTURE_WAIT_ALL) && marks->triggers.count < PTMOD_MAX_TRIGGERS)
 		status = add_trigger(marks, (struct ptmod_trigger){ .kind = PTMOD_TRIGGER_EXIT },
 				     "exit", err);
 	return status;

@@ -2,6 +2,7 @@
 /* The thread that waits for all but trace: sideband, triggers, hotplug and the command's end. */
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "capture/capture.h"
@@ -86,27 +87,29 @@ static void halt(struct monitor *monitor, bool last_snapshot)
 	check(monitor, watch_drain(&capture->watch, &monitor->err));
 	rings_stop_readers(capture);
 	report_leftovers(capture);
-	if (!capture->command.pid)
-		eventfd_write(capture->ended_fd, 1);
-	else if (has_failed(capture) && !command_reap(&capture->command))
-		capture_notify(capture, "recording has failed; the command runs on untraced");
 }
 
-/* Of a process that is not our child, only a crash is known. */
+/*
+ * Of a process that is not our child, only a crash is known. One that made the command fail, as
+ * under a shell or make, tells more than the command's own status.
+ */
 static int pass_end(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	struct ptmod_status status = capture_driver_status(capture);
-	bool ours = capture->plan.subject != SUBJECT_TASKS;
+	const struct command *command = &capture->command;
+	bool known = command->reaped && capture->plan.subject != SUBJECT_TASKS;
+	bool ours =
+		known && (!status.crash_signal || !command->status || WIFSIGNALED(command->status));
 	struct sideband record = {
 		.type = SIDEBAND_END,
 		.cpu = -1,
-		.pid = ours ? capture->command.pid : (int32_t)status.crash_pid,
+		.pid = ours ? command->pid : (int32_t)status.crash_pid,
 		.tid = -1,
 		.tsc = host_tsc(),
-		.status = ours ? capture->command.status : (int32_t)status.crash_signal,
+		.status = ours ? command->status : (int32_t)status.crash_signal,
 	};
 
-	if (ours ? !capture->command.reaped : !status.crash_signal)
+	if (!ours && !status.crash_signal)
 		return 0;
 	if (status.crash_signal && (int32_t)status.crash_pid == record.pid) {
 		record.tid = (int32_t)status.crash_tid;
@@ -120,12 +123,19 @@ static void end_with_command(struct monitor *monitor)
 	struct ptmod_capture *capture = monitor->capture;
 	uint32_t left = capture->halted ? 0 : capture_driver_status(capture).nr_tasks;
 
+	if (capture->opts.flags & PTMOD_CAPTURE_WAIT_ALL) {
+		if (left)
+			capture_notify(
+				capture,
+				"the command has ended; recording the tasks that it left behind");
+		return;
+	}
 	halt(monitor, true);
 	if (left && capture->plan.subject == SUBJECT_COMMAND)
-		capture_warn(capture,
-			     "the recording ended with the command, while %u of its tasks ran on",
-			     left);
-	eventfd_write(capture->ended_fd, 1);
+		capture_warn(
+			capture,
+			"the recording ended with the command, while %u of its tasks ran on; --wait-all waits for them",
+			left);
 }
 
 static uint64_t count_suspends(void)
@@ -217,6 +227,8 @@ static void *run_monitor(void *arg)
 			end_with_command(monitor);
 		if (requests)
 			halt(monitor, true);
+		if (capture->halted && (!capture->command.pid || capture->command.reaped))
+			eventfd_write(capture->ended_fd, 1);
 		if (tick && capture->file.writer && !has_failed(capture))
 			check(monitor, writer_flush(capture->file.writer, &monitor->err));
 	}

@@ -24,6 +24,28 @@ static int check_directory(const struct output *output, struct ptmod_error *err)
 	return 0;
 }
 
+static int check_old(const struct output *output, struct ptmod_error *err)
+{
+	char old[sizeof(output->draft)];
+	struct stat file;
+
+	snprintf(old, sizeof(old), "%s.old", output->path);
+	if (!lstat(old, &file) && S_ISDIR(file.st_mode))
+		return error_set(
+			err, -EISDIR,
+			"cannot keep %s as %s, which is a directory; name another file with -o",
+			output->name, old);
+	return check_directory(output, err);
+}
+
+static bool is_stdout(const struct stat *file)
+{
+	struct stat out;
+
+	return !S_ISCHR(file->st_mode) && !fstat(STDOUT_FILENO, &out) &&
+	       out.st_dev == file->st_dev && out.st_ino == file->st_ino;
+}
+
 int output_plan(struct output *output, const char *name, struct ptmod_error *err)
 {
 	size_t length = strlen(name);
@@ -33,6 +55,7 @@ int output_plan(struct output *output, const char *name, struct ptmod_error *err
 	if (!strcmp(name, "-")) {
 		output->name = "standard output";
 		output->in_place = true;
+		output->is_stdout = true;
 		if (isatty(STDOUT_FILENO))
 			return error_set(err, -EINVAL,
 					 "a recording is not for a terminal; redirect the output");
@@ -49,11 +72,12 @@ int output_plan(struct output *output, const char *name, struct ptmod_error *err
 	if (S_ISDIR(file.st_mode))
 		return refuse(output, EISDIR, err);
 	output->in_place = !S_ISREG(file.st_mode) || !file.st_size;
+	output->is_stdout = output->in_place && is_stdout(&file);
 	if (output->in_place)
 		return faccessat(AT_FDCWD, name, W_OK, AT_EACCESS) ? refuse(output, errno, err) : 0;
 	if (!realpath(name, output->path))
 		return refuse(output, errno, err);
-	return check_directory(output, err);
+	return check_old(output, err);
 }
 
 int output_create(struct output *output, struct ptmod_error *err)
@@ -65,6 +89,9 @@ int output_create(struct output *output, struct ptmod_error *err)
 	} else {
 		snprintf(output->draft, sizeof(output->draft), "%s.XXXXXX", output->path);
 		output->fd = mkostemp(output->draft, O_CLOEXEC);
+		/* Some file systems have no owners, and the recording is good all the same. */
+		if (output->fd >= 0 && output->uid)
+			(void)!fchown(output->fd, output->uid, output->gid);
 	}
 	if (output->fd >= 0)
 		return 0;

@@ -12,6 +12,8 @@ struct output {
 	char path[PATH_MAX]; /* with a symbolic link followed; empty for standard output */
 	char draft[PATH_MAX + 8]; /* its name until output_commit(), or empty */
 	bool in_place; /* a pipe, a device or an empty file: there is nothing to keep */
+	bool is_stdout; /* by whatever name */
+	uint32_t uid, gid; /* a new file's owner, if the caller sets a uid that is not 0 */
 	int fd; /* or -1 */
 };
 

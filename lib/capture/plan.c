@@ -4,7 +4,7 @@
 #include "capture/plan.h"
 #include "capture/proc.h"
 
-#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_NO_COMPRESSION - 1)
+#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_WAIT_ALL - 1)
 #define KNOWN_FEATURES (2 * PTMOD_FEATURE_CR3 - 1)
 #define DEFAULT_RING_SIZE (8U << 20)
 #define FLIGHT_BYTES_PER_RECORD 128
@@ -34,16 +34,26 @@ static int parse_cpus(struct capture_plan *plan, const char *list, struct ptmod_
 	return error_set(err, -EINVAL, "'%s' is no list of CPUs; write it as 0,2-3", list);
 }
 
+static bool has_task(const struct capture_plan *plan, int32_t id)
+{
+	vec_for_each(task, &plan->tasks) {
+		if (*task == id)
+			return true;
+	}
+	return false;
+}
+
 static int add_tasks(struct capture_plan *plan, const int32_t *ids, size_t count, bool threads,
 		     struct ptmod_error *err)
 {
 	for (size_t i = 0; i < count; i++) {
 		int32_t process = proc_status(ids[i], "Tgid");
+		int32_t id = threads ? ids[i] : process;
 
 		if (process <= 0)
 			return error_set(err, -ESRCH, "there is no %s %d; 'ps -eL' lists them",
 					 threads ? "thread" : "process", ids[i]);
-		if (vec_push(&plan->tasks, threads ? ids[i] : process))
+		if (!has_task(plan, id) && vec_push(&plan->tasks, id))
 			return error_nomem(err);
 	}
 	return 0;
@@ -91,7 +101,13 @@ static const char *contradiction(const struct ptmod_capture_opts *opts, enum sub
 	if (opts->flags & PTMOD_CAPTURE_START_OFF && subject != SUBJECT_COMMAND &&
 	    subject != SUBJECT_SELF)
 		return "--start-off is for a command that switches its own trace on";
-	if (opts->features & opts->without)
+	if (opts->flags & PTMOD_CAPTURE_WAIT_ALL &&
+	    (subject != SUBJECT_COMMAND || opts->flags & PTMOD_CAPTURE_NO_CHILDREN))
+		return "--wait-all is for a command whose children are traced";
+	if (opts->features & opts->without ||
+	    (opts->mtc_period_plus_one && opts->without & PTMOD_FEATURE_MTC) ||
+	    ((opts->features & PTMOD_FEATURE_PTWRITE_IP || opts->flags & PTMOD_CAPTURE_LOG_ONLY) &&
+	     opts->without & PTMOD_FEATURE_PTWRITE))
 		return "an option is both asked for and turned off";
 	if (opts->mtc_period_plus_one > MAX_FIELD + 1 || opts->cyc_threshold > MAX_FIELD ||
 	    opts->psb_period_plus_one > MAX_FIELD + 1)

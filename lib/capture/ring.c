@@ -104,7 +104,6 @@ void rings_close(struct ptmod_capture *capture)
 		if (ring->fd >= 0)
 			close(ring->fd);
 	}
-	vec_free(&capture->rings);
 }
 
 /* The data's head comes first, so that every byte has its records. */

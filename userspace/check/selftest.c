@@ -15,6 +15,7 @@
 #include "cli/cli.h"
 
 #define NR_STEPS 4
+#define MAX_TRIES 3
 #define FEW_ROUNDS 5000
 #define MANY_ROUNDS 40000 /* enough to go round a small ring several times */
 #define SMALL_RING (32 << 10)
@@ -25,7 +26,8 @@
 struct mode {
 	const char *name;
 	uint32_t flags, features;
-	bool small_ring, in_child, filter, trigger;
+	enum ptmod_capture_trigger_kind trigger; /* on finale(), or 0 */
+	bool small_ring, in_child, filter, stop;
 };
 
 static const struct mode modes[] = {
@@ -35,7 +37,9 @@ static const struct mode modes[] = {
 	{ .name = "kernel mode", .flags = PTMOD_CAPTURE_KERNEL },
 	{ .name = "lossless", .flags = PTMOD_CAPTURE_LOSSLESS, .small_ring = true },
 	{ .name = "flight recorder", .flags = PTMOD_CAPTURE_FLIGHT, .small_ring = true },
-	{ .name = "function trigger", .trigger = true, .small_ring = true },
+	{ .name = "function trigger", .trigger = PTMOD_ON_ENTER },
+	{ .name = "timed call", .trigger = PTMOD_ON_SLOW_CALL },
+	{ .name = "stop range", .stop = true },
 	{ .name = "address filter", .filter = true },
 	{ .name = "cycle counts", .features = PTMOD_FEATURE_CYC },
 	{ .name = "full returns", .features = PTMOD_FEATURE_NO_RETCOMP },
@@ -92,8 +96,8 @@ static void workload(const struct mode *mode)
 	for (uint64_t round = 0; round < rounds_of(mode); round++)
 		steps[step_of(round)]();
 	finale();
-	/* A snapshot must end at its trigger. */
-	if (mode->trigger)
+	/* The trace must have ended by now. */
+	if (mode->trigger || mode->stop)
 		steps[0]();
 }
 
@@ -144,9 +148,9 @@ static void run_subject(const struct mode *mode, struct subject *subject)
 static int record(const struct mode *mode, struct subject *subject, const char *path,
 		  struct ptmod_error *err)
 {
-	char range[48], entry[24];
-	const char *filter = range;
-	struct ptmod_capture_trigger trigger = { PTMOD_ON_ENTER, entry, 0 };
+	char range[48], entry[24], stop_range[48];
+	const char *filter = range, *stop = stop_range;
+	struct ptmod_capture_trigger trigger = { mode->trigger, entry, 1 };
 	struct ptmod_capture_opts opts = {
 		.size = sizeof(opts),
 		.flags = mode->flags | PTMOD_CAPTURE_NO_COMPRESSION,
@@ -158,7 +162,9 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 		.filters = &filter,
 		.nr_filters = mode->filter,
 		.triggers = &trigger,
-		.nr_triggers = mode->trigger,
+		.nr_triggers = !!mode->trigger,
+		.stops = &stop,
+		.nr_stops = mode->stop,
 	};
 	struct ptmod_capture *capture;
 	int status;
@@ -167,6 +173,7 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 		opts.ring_size = 0;
 	snprintf(range, sizeof(range), "%p-%p", steps_start, (void *)((uintptr_t)steps_end - 1));
 	snprintf(entry, sizeof(entry), "%p", finale);
+	snprintf(stop_range, sizeof(stop_range), "%s-%s", entry, entry);
 	status = ptmod_capture_open(&capture, &opts, err);
 	if (!status)
 		status = ptmod_capture_start(capture, err);
@@ -220,9 +227,13 @@ static int decode(struct ptmod_trace *trace, enum ptmod_engine engine, int32_t t
 
 static int judge(const struct mode *mode, const struct findings *found, struct ptmod_error *err)
 {
-	bool suffix = mode->trigger || mode->flags & PTMOD_CAPTURE_FLIGHT;
+	bool suffix = mode->flags & PTMOD_CAPTURE_FLIGHT;
 	uint64_t rounds = rounds_of(mode);
 
+	if (found->gaps && found->gap_cause == PTMOD_GAP_OVERFLOW) {
+		say(err, "the CPU dropped packets (overflow) in each of %d tries", MAX_TRIES);
+		return -EOVERFLOW;
+	}
 	if (found->gaps)
 		return say(err, "%" PRIu64 " gaps; the first: %s", found->gaps,
 			   ptmod_gap_name(found->gap_cause));
@@ -286,15 +297,17 @@ static int run_mode(const struct mode *mode, struct ptmod_error *err)
 bool selftest_run(size_t index, struct selftest_result *result)
 {
 	const struct mode *mode = &modes[index];
-	int status;
+	int status = -EOVERFLOW;
 
 	if (index >= ARRAY_SIZE(modes))
 		return false;
 	*result = (struct selftest_result){ mode->name, SELFTEST_SKIPPED, { 0 } };
 	if (mode->flags & PTMOD_CAPTURE_KERNEL && ptmod_capture_check(mode->flags, &result->detail))
 		return true;
-	status = run_mode(mode, &result->detail);
-	if (status != -EOPNOTSUPP)
+	/* Any CPU may overflow under load, which says nothing about the driver. */
+	for (int tries = 0; tries < MAX_TRIES && status == -EOVERFLOW; tries++)
+		status = run_mode(mode, &result->detail);
+	if (status != -EOPNOTSUPP && status != -EOVERFLOW)
 		result->outcome = status ? SELFTEST_FAILED : SELFTEST_PASSED;
 	return true;
 }

@@ -148,6 +148,8 @@ static const struct cli_option options[] = {
 	  "a larger file for less CPU time" },
 	{ "duration", 0, "TIME", opt_time_limit, &request.duration_ns,
 	  "end the recording after this long, such as 500ms" },
+	{ "wait-all", 0, NULL, opt_bit, FLAG(WAIT_ALL),
+	  "go on after the command has ended, until its daemons and other descendants have" },
 	{ "ready-fd", 0, "FD", opt_int, &request.ready_fd,
 	  "once recording has begun, write a line to FD and close it" },
 	{ "ready-file", 0, "FILE", opt_string, &request.ready_file,

@@ -35,6 +35,7 @@
 #define PTMOD_CAPTURE_LOG_ONLY (1U << 8) /* no control flow, if the CPU has PTWRITE */
 #define PTMOD_CAPTURE_NO_OUTPUT (1U << 9) /* write no file */
 #define PTMOD_CAPTURE_NO_COMPRESSION (1U << 10) /* a larger file for less CPU time */
+#define PTMOD_CAPTURE_WAIT_ALL (1U << 11) /* go on until the command's descendants have ended */
 
 enum ptmod_capture_trigger_kind {
 	PTMOD_ON_REQUEST, /* ptmod_capture_snapshot(), which works with any triggers */
@@ -57,6 +58,8 @@ struct ptmod_capture_opts {
 	uint32_t flags; /* PTMOD_CAPTURE_* */
 	/* "trace.ptm" by default; "-" is standard output. An existing file is kept as FILE.old. */
 	const char *output;
+	uint32_t owner_uid,
+		owner_gid; /* of a new file, if the uid is not 0; only its owner reads it */
 
 	/*
 	 * What is traced: the tasks named here; else @cpus or the system; else @command; else the
@@ -107,7 +110,10 @@ struct ptmod_capture_status {
 	uint32_t nr_cpus;
 	int32_t command_pid; /* or 0 */
 	int32_t command_status; /* as from wait(), if @command_ended */
+	/* The latest traced process to die of a signal that dumps core; both 0 if none has. */
+	int32_t crash_pid, crash_signal;
 	bool command_ended;
+	bool ended; /* tracing has stopped for good, though the command may run on */
 };
 
 struct ptmod_capture;
@@ -126,8 +132,8 @@ PTMOD_API int ptmod_capture_start(struct ptmod_capture *capture, struct ptmod_er
 PTMOD_API int ptmod_capture_stop(struct ptmod_capture *capture, struct ptmod_error *err);
 
 /*
- * Returns 1 once there is nothing more to wait for: the command has ended or, without one, the
- * recording has. Returns 0 after @timeout_ms, -1 being for ever, or after a signal handler ran.
+ * Returns 1 once there is nothing more to wait for: the recording has ended, and so has any
+ * command. Returns 0 after @timeout_ms, -1 being for ever, or after a signal handler ran.
  */
 PTMOD_API int ptmod_capture_wait(struct ptmod_capture *capture, int timeout_ms);
 
@@ -137,7 +143,10 @@ PTMOD_API int ptmod_capture_snapshot(struct ptmod_capture *capture, struct ptmod
 /* Sends @signal to the command: 0, or -ESRCH if it has ended. */
 PTMOD_API int ptmod_capture_kill(struct ptmod_capture *capture, int signal);
 
-/* Stops for good and completes the file. Reports any error that the library's threads met. */
+/*
+ * Stops for good, completes the file and frees the CPUs for other traces. Reports any error that
+ * the library's threads met. No other thread may be using @capture meanwhile.
+ */
 PTMOD_API int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err);
 
 PTMOD_API void ptmod_capture_get_status(struct ptmod_capture *capture,
@@ -154,6 +163,24 @@ PTMOD_API void ptmod_capture_close(struct ptmod_capture *capture);
 PTMOD_API int ptmod_switch_find(void);
 PTMOD_API int ptmod_switch_on(int handle);
 PTMOD_API int ptmod_switch_off(int handle);
+
+enum ptmod_lockdown {
+	PTMOD_LOCKDOWN_NONE,
+	PTMOD_LOCKDOWN_INTEGRITY, /* modules must be signed */
+	PTMOD_LOCKDOWN_CONFIDENTIALITY, /* and the kernel cannot be traced */
+};
+
+/* The usual obstacles. They can be told without the module, and without privilege. */
+struct ptmod_capture_host {
+	size_t size;
+	uint32_t lockdown; /* enum ptmod_lockdown */
+	bool intel, has_pt;
+	bool hypervisor;
+	bool secure_boot;
+	bool module_loaded;
+};
+
+PTMOD_API void ptmod_capture_get_host(struct ptmod_capture_host *host);
 
 /* What one CPU offers. CPUs of one machine can differ. */
 struct ptmod_capture_cpu {
