@@ -20,26 +20,44 @@ logged() {
 	! on_model || ptlog stop
 }
 
-# total KEY [OPTION...]: a number from "ptdump stat".
+# total 'KEY...' [OPTION...]: those numbers from "ptdump stat", on one line.
 total() {
-	total_key=$1
+	total_keys=$1
 	shift
-	ptdump stat --json "$@" "$trace" 2>/dev/null |
-		sed -n "s/.*\"$total_key\": *\([0-9][0-9]*\).*/\1/p" | head -n 1
+	ptdump stat --json "$@" "$trace" 2>/dev/null | awk -v keys="$total_keys" '
+		{ text = text $0 }
+		END {
+			count = split(keys, key, " ")
+			for (i = 1; i <= count; i++) {
+				found = match(text, "\"" key[i] "\": *[0-9]+")
+				number = found ? substr(text, RSTART, RLENGTH) : "none"
+				sub(/.*: */, "", number)
+				printf "%s%s", number, i < count ? " " : "\n"
+			}
+		}'
 }
 
-# calls_of FUNCTION [OPTION...]: how often the trace enters it.
+# calls_of 'FUNCTION...' [OPTION...]: how often the trace enters each, on one line. The word
+# "gaps" follows if there are any.
 calls_of() {
-	calls_name=$1
+	calls_names=$1
 	shift
-	ptdump top --csv "$@" "$trace" 2>/dev/null | awk -F, -v name="$calls_name" '
+	{
+		ptdump top --csv --strict "$@" "$trace" 2>/dev/null
+		echo "status,$?"
+	} | awk -F, -v names="$calls_names" '
 		NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
-		$column["function"] == name { calls += $column["calls"] }
-		END { print calls + 0 }'
+		NF == 2 { ending = $2 == 0 ? "" : $2 == 3 ? " gaps" : " failed"; next }
+		{ calls[$column["function"]] += $column["calls"] }
+		END {
+			count = split(names, name, " ")
+			for (i = 1; i <= count; i++)
+				printf "%d%s", calls[name[i]], i < count ? " " : ending "\n"
+		}'
 }
 
 was_called() {
-	[ "$(calls_of "$1")" -gt 0 ]
+	calls_of "$1" | grep -q '^[1-9]'
 }
 
 # functions: the names of all that ran, sorted, on one line.
@@ -68,8 +86,20 @@ equals_log() {
 		log_threads=$((log_threads + 1))
 		log_lines=$((log_lines + $(wc -l <"$tmp/wanted")))
 	done
-	is "$1" "$log_threads threads, $(total instructions) instructions, $(total gaps) gaps" \
-		"$2 threads, $log_lines instructions, 0 gaps"
+	is "$1" "$log_threads $(total 'instructions gaps')" "$2 $log_lines 0"
+}
+
+# equals_traced NAME: the decode is what the model's CPUs traced of one thread, and has no gap.
+equals_traced() {
+	on_model || { skip "$1" "needs the model's log"; return; }
+	ptlog ips --traced >"$tmp/wanted"
+	ptdump insn --ips --strict "$trace" >"$tmp/got" || echo "status $?" >>"$tmp/got"
+	same "$1" "$tmp/got" "$tmp/wanted"
+}
+
+# said REGEX: the last recorder has written such a line to stderr.
+said() {
+	grep -Eq -- "$1" "$tmp/err"
 }
 
 # start_recorder ARG...: records in the background, and returns once it has begun. Sets $recorder.

@@ -39,10 +39,17 @@ like "a trigger that never fires is reported" "$(cat "$tmp/err")" 'no trigger fi
 
 record --ring-size 16K --trigger enter:marked -- "$subject" calls 3
 is "each entry of a function is a trigger" "$(snapshots)" "enter marked,enter marked,enter marked"
-is "and nothing after the last is kept" "$(calls_of churn) $(calls_of finale) $(total gaps)" "3 0 0"
+is "and nothing after the last is kept" "$(calls_of 'churn finale')" "3 0"
 
-record --trigger enter:marked --snapshots 2 -- "$subject" calls 5
-is "--snapshots ends the recording, not the command" "$status $(calls_of churn)" "0 2"
+logged subject record --trigger enter:marked --snapshots 2 -- "$subject" calls 3
+is "--snapshots ends the recording, not the command" "$status $(snapshots)" \
+	"0 enter marked,enter marked"
+if on_model; then
+	entry=$(cat "$tmp/out")
+	ptlog ips | awk -v entry="$entry" '$1 == entry "" && ++seen == 2 { exit } 1' >"$tmp/wanted"
+	ptdump insn --ips "$trace" >"$tmp/got"
+	same "two snapshots join, and are the log up to the second entry" "$tmp/got" "$tmp/wanted"
+fi
 
 record --trigger slow:request:1s -- "$subject" requests 20
 like "one slow call in 40 is a trigger" "$(snapshots)" '^slow request \([0-9.]+ ms\)$'

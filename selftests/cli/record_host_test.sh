@@ -18,7 +18,7 @@ for engine in fast libipt; do
 	ptdump insn --ips --engine $engine "$trace" >"$tmp/got"
 	same "the $engine engine gives the model's log" "$tmp/got" "$tmp/log"
 done
-is "names survive too" "$(calls_of main) $(calls_of plugin_work)" "1 6"
+is "names survive too" "$(calls_of 'main plugin_work')" "1 6"
 
 head -c $(($(wc -c <"$trace") / 2)) "$trace" >"$tmp/half"
 like "half of the file opens, with a warning" "$(ptdump stat "$tmp/half" 2>&1)" 'cut'

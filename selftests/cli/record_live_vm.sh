@@ -23,16 +23,28 @@ like "and of each worker's share" "$(cat "$tmp/err")" '^workers: +3, with shares
 
 like_recording "one buffer that is smaller than the PSB period" --buffer-size 4K --buffers 1 \
 	--psb-period 4 -- "$subject" churn 30000
-like_recording "a 32-bit program" -- "$workloads/subject32"
+
+mkdir "$tmp/root"
+cp "$workloads/subject32" "$tmp/root/inside"
+like_recording "a 32-bit program in a container" -- unshare --root "$tmp/root" /inside
 
 cd "$tmp" || exit 1
-rm "$trace"
-run ptdump record --ring-size 1M --live cover -- "$subject" calls 3
+record --live cover --report live.info -- "$subject" calls 3
+ptdump cover "$trace" >later.info
+same "cover" live.info later.info
 line=$(grep -n 'marked();' "$top/selftests/workloads/subject.c" | head -n 1 | cut -d: -f1)
-like "cover" "$(sed -n '/^SF:.*subject.c/,/end_of_record/p' out)" "^DA:$line,3\$"
+like "which has the lines" "$(sed -n '/^SF:.*subject.c/,/end_of_record/p' live.info)" "^DA:$line,3\$"
+
+rm "$trace"
+logged subject32 run ptdump record --ring-size 1M --live stat --json -- "$workloads/subject32"
+! on_model || like "stat counts what the model ran" "$(cat out)" \
+	"\"instructions\": *$(ptlog ips | wc -l),"
 check "and without -o, no trace is kept" test ! -e trace.ptm
 
-start_server "$subject" serve 1000
+# The copy is deleted while it runs, as after an upgrade.
+cp "$subject" server
+start_server ./server serve 1000
+rm server
 start_recorder --live stat --json --interval 200ms -p "$server" >"$tmp/reports"
 ask_server
 check "counts appear while the program runs" await grep -q '"instructions": *[1-9]' "$tmp/reports"

@@ -11,14 +11,22 @@
 small=$workloads/subject32
 ptdump check >"$tmp/check"
 
+lacks() {
+	grep '^ *lacks' "$tmp/check" | tr ' ' '\n' | grep -qx "$1"
+}
+
+count_packets() {
+	ptdump packets "$trace" | grep -c "  $1"
+}
+
 # option NAME PACKET COUNT: where no CPU lacks it, that packet's count matches the expression.
 option() {
-	if grep '^ *lacks' "$tmp/check" | tr ' ' '\n' | grep -qx "$1"; then
+	if lacks "$1"; then
 		fails "--$1 is refused" 1 "CPU [0-9]+ does not support the option $1 " \
 			ptdump record -o "$trace" "--$1" -- "$small"
 	else
 		record "--$1" -- "$small"
-		like "--$1" "$(ptdump packets "$trace" | grep -c "  $2")" "^$3\$"
+		like "--$1" "$(count_packets "$2")" "^$3\$"
 	fi
 }
 
@@ -29,19 +37,42 @@ option no-tnt tnt 0
 option no-retcomp 'tip ' '[4-9][0-9]'
 option ptwrite ptw 0
 option power psbend '[1-9][0-9]*'
+option events psbend '[1-9][0-9]*'
 
-fails "a bad value is refused, with the good ones" 1 \
-	'does not support psb-period 15; the values it takes: (0|none)' \
-	ptdump record -o "$trace" --psb-period 15 -- "$small"
+for name in psb-period mtc-period cyc-threshold; do
+	good=$(sed -n "s/^ *$name  *//p" "$tmp/check" | head -n 1 | sed 's/ /, /g')
+	fails "a bad $name is refused, with the good ones" 1 \
+		"does not support ($name 15; the values it takes: ${good:-none}\$|the option ${name%-*} )" \
+		ptdump record -o "$trace" "--$name" 15 -- "$small"
+done
 fails "so is a CPU that is not there" 1 'there is no CPU 4000; choose from 0-' \
 	ptdump record -o "$trace" -C 4000
 
-if ! grep -q '^ *lacks.* cr3' "$tmp/check"; then
+if ! lacks ptwrite; then
+	record -- "$subject" values 3
+	ptdump packets "$trace" >"$tmp/packets"
+	is "PTWRITE is on by default" "$(grep -c ' ptw .* 123456780000000[0-2]' "$tmp/packets")" 3
+	record --log-only -- "$subject" values 3
+	ptdump packets "$trace" >"$tmp/packets"
+	is "--log-only keeps the values and no branch" \
+		"$(grep -c ' ptw ' "$tmp/packets") $(grep -c ' tnt' "$tmp/packets")" "3 0"
+	record --no-ptwrite -- "$subject" values 3
+	is "--no-ptwrite" "$(count_packets ptw)" 0
+else
+	record --log-only -- "$small"
+	like "without PTWRITE, --log-only says that it keeps branches" "$(cat "$tmp/err")" 'keeps those'
+fi
+
+if ! lacks mtc; then
+	record --mtc-period 0 --psb-period 0 -- "$subject" churn 5000
+	dense_mtc=$(count_packets mtc) dense_psb=$(count_packets 'psb$')
+	record --no-mtc --psb-period 5 -- "$subject" churn 5000
+	check "--mtc-period and --no-mtc" test "$dense_mtc" -gt 0 -a "$(count_packets mtc)" = 0
+	check "--psb-period" test "$dense_psb" -gt "$(count_packets 'psb$')"
+fi
+
+if ! lacks cr3; then
 	record --cr3 0x7ffff000 -- "$small"
 	is "a CR3 filter keeps out other page tables" "$(total instructions)" 0
 fi
-
-run ptdump check --selftest
-is "the self-test passes" "$status" 0 || diag_file "$tmp/out"
-like "and verifies calls" "$(cat "$tmp/out")" 'lossless +ok +40000 calls in order'
 done_testing

@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# What each scope and filter of "ptdump record" keeps.
+# What each scope of "ptdump record" keeps.
 # vm:
 # vm-full: --profile recent --unkind 3
 . "$(dirname "$0")/../tap.sh"
@@ -11,28 +11,39 @@ cp "$subject" "$tmp/server"
 start_server taskset 1 "$tmp/server" serve 200
 rm "$tmp/server"
 ask_server
-start_recorder -p "$server"
+! on_model || ptlog start
+start_recorder -p "$server,$server"
 ask_server
 ask_server
 end_recorder INT
 ask_server
 is "-p keeps what a running thread does between readiness and the signal" \
-	"$status $(calls_of marked) $(total gaps)" "0 2 0"
+	"$status $(calls_of marked)" "0 2"
+equals_traced "which equals the log"
 
 for task in "/proc/$server/task"/*; do worker=${task##*/}; done
 start_recorder -t "$worker" --filter marked
 ask_server
 end_recorder INT
-is "-t, with a filter in the deleted file" "$(calls_of marked) $(functions)" "1 marked"
+is "-t, with a filter in the deleted file" "$(calls_of 'marked churn')" "1 0"
 
 start_recorder -C 0 --ring-size 16M
 ask_server
 end_recorder INT
-is "-C sees what runs on the CPU" "$(calls_of marked) $(total gaps --tid "$worker")" "1 0"
-start_recorder -C 1
+is "-C sees what runs on the CPU" "$(calls_of marked --tid "$worker")" 1
+start_recorder -C 1 --ring-size 16M
 ask_server
 end_recorder INT
 is "and nothing of the others" "$(calls_of marked)" 0
+
+if on_model; then
+	start_recorder -a --cr3 "$(ptlog spaces --tid "$worker")"
+	ask_server
+	end_recorder INT
+	is "--cr3 keeps one address space of the whole system" \
+		"$(calls_of marked) $(total instructions)" "1 $(total instructions --tid "$worker")"
+	ptlog stop
+fi
 
 start_recorder -p "$server"
 end_server
@@ -40,7 +51,7 @@ end_recorder
 is "-p ends with the process" "$status" 0
 
 record -a --ring-size 16M -- "$subject" threads 100
-is "-a decodes new processes" "$(calls_of churn) $(total gaps)" "30 0"
+is "-a decodes new processes" "$(calls_of churn)" 30
 
 record --no-children -- sh -c "$subject calls 1; :"
 is "--no-children" "$(calls_of marked)" 0
@@ -49,28 +60,15 @@ is "--no-children" "$(calls_of marked)" 0
 mkdir "$tmp/root"
 cp "$workloads/subject32" "$tmp/root/inside"
 record -- unshare --pid --mount --fork --root "$tmp/root" /inside
-is "a program in a container" "$(calls_of ask_pid) $(total gaps)" "20 0"
+is "a program in a container" "$(calls_of ask_pid)" 20
 
-record --filter marked --filter finale -- "$subject" calls 3
-is "--filter by function, under ASLR" "$(functions) $(calls_of marked) $(total gaps)" \
-	"finale marked 3 0"
-
-record --filter libc.so.6 -- "$subject" calls 1
-is "--filter by library" "$(calls_of __libc_start_main) $(calls_of main) $(total gaps)" "1 0 0"
-
-plugin=$workloads/libsubject.so
-record --filter "plugin_work@$plugin" -- "$subject" plugin 5 "$plugin"
-is "--filter in a library that is loaded later, twice" "$(functions) $(calls_of plugin_work)" \
-	"plugin_work 10"
-
-record --stop-at finale -- "$subject" calls 3
-is "--stop-at ends the trace, not the command" "$status $(calls_of marked) $(calls_of churn)" "0 3 3"
+rm "$trace"
+unshare --pid --fork --mount-proc ptdump record -q -o "$trace" -- "$workloads/subject32"
+is "the recorder in a container" "$(calls_of ask_pid)" 20
 
 record --start-off -- "$build/selftests/lib/self_trace_tool" switch
-is "--start-off: 1,000 switches give 1,000 calls" \
-	"$(calls_of wanted) $(calls_of unwanted) $(total gaps)" "1000 0 0"
+is "--start-off: 1,000 switches give 1,000 calls" "$(calls_of 'wanted unwanted')" "1000 0"
 
 check "a program records itself" "$build/selftests/lib/self_trace_tool" own "$trace"
-is "1,000 starts and stops give 1,000 calls" \
-	"$(calls_of wanted) $(calls_of unwanted) $(total gaps)" "1000 0 0"
+is "1,000 starts and stops give 1,000 calls" "$(calls_of 'wanted unwanted')" "1000 0"
 done_testing

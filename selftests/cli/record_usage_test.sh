@@ -20,6 +20,13 @@ fails "a command that is not executable" 1 'cannot run \./plain: Permission deni
 fails "output in a missing folder" 1 'cannot write none/x: No such file.*-o' \
 	ptdump record -o none/x -- true
 fails "output that is a folder" 1 'cannot write \.: Is a directory' ptdump record -o . -- true
+mkdir other.old
+echo precious >other
+fails "no place for the old recording" 1 'cannot keep other as .*other.old' \
+	ptdump record -o other -- true
+fails "nothing to wait for" 2 'is for a command' ptdump record --wait-all -a
+fails "an option that needs one that is off" 2 'both asked for' \
+	ptdump record --no-mtc --mtc-period 3 true
 fails "no such process" 1 'there is no process 2147483647' ptdump record -p 2147483647
 fails "a process that is no VMM" 2 'runs no KVM virtual machine' ptdump record --vm $$
 fails "a bad list of processes" 2 'ids such as' ptdump record -p 1,,2

@@ -54,8 +54,10 @@ static void finale(void)
 	sink--;
 }
 
+/* Prints where marked() is, as "insn --ips" would. */
 static void calls(long count)
 {
+	printf("%016lx\n", (unsigned long)marked);
 	while (count--) {
 		churn(2000);
 		marked();
@@ -174,6 +176,15 @@ static void plugin(long count)
 	}
 }
 
+/* Only for a CPU that has the instruction. */
+static void values(long count)
+{
+	while (count--) {
+		churn(10);
+		__asm__ volatile("ptwrite %0" : : "r"(0x1234567800000000 + count));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -182,7 +193,7 @@ int main(int argc, char **argv)
 	} modes[] = {
 		{ "churn", churn },	{ "calls", calls },   { "threads", threads },
 		{ "signals", signals }, { "crash", crash },   { "requests", requests },
-		{ "serve", serve },	{ "plugin", plugin },
+		{ "serve", serve },	{ "plugin", plugin }, { "values", values },
 	};
 
 	path = argc > 3 ? argv[3] : NULL;

@@ -152,6 +152,13 @@ void list_threads(const struct selection *selection)
 		       actor->instructions, TASK_NAME_SIZE, actor->context.name);
 }
 
+void list_spaces(const struct selection *selection)
+{
+	read_log(selection, &(struct visitor){ .run = count_run });
+	for (const struct actor *actor = actors; actor < actors + actor_count; actor++)
+		printf("%#" PRIx64 "\n", actor->context.cr3);
+}
+
 void list_vcpus(const struct selection *selection)
 {
 	struct selection guests = *selection;

@@ -24,6 +24,7 @@ static const struct {
 	{ "ips", NULL, list_ips },
 	{ "mem", NULL, list_accesses },
 	{ "threads", NULL, list_threads },
+	{ "spaces", NULL, list_spaces },
 	{ "vcpus", NULL, list_vcpus },
 };
 
@@ -37,6 +38,7 @@ static void print_help(FILE *out)
 	      "  ips [CHOICE...]       each instruction's address\n"
 	      "  mem [CHOICE...]       each access: instruction, address, size, R or W\n"
 	      "  threads [CHOICE...]   tid, pid, instructions, name\n"
+	      "  spaces [CHOICE...]    each thread's last CR3\n"
 	      "  vcpus [CHOICE...]     number, tid, pid, instructions, VMCB\n"
 	      "  count [-o FILE] -- COMMAND...   what the whole machine does while it runs\n"
 	      "  counters              the totals; instructions count only while they are watched\n"

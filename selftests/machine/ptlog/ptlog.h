@@ -32,6 +32,7 @@ int vcpu_number(const struct log_context *context);
 void list_ips(const struct selection *selection);
 void list_accesses(const struct selection *selection);
 void list_threads(const struct selection *selection);
+void list_spaces(const struct selection *selection);
 void list_vcpus(const struct selection *selection);
 
 /* control.c: each takes the arguments after its command's name */
