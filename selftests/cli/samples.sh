@@ -25,7 +25,7 @@ build_variants() {
 		gcc $c -O0 -rdynamic -o stacks-O0 &&
 			gcc $c -fno-plt -o stacks-noplt &&
 			gcc $c -mindirect-branch=thunk -mfunction-return=thunk -o stacks-retpoline &&
-			clang $c -o stacks-clang &&
+			clang $c -mretpoline -o stacks-clang &&
 			gcc $c && strip_into stacks-stripped &&
 			gcc $c -static && strip_into stacks-static-stripped && mv a.out stacks-static &&
 			g++ -O2 -c "$sources/exceptions.cc" && g++ exceptions.o -o exceptions-cold &&
@@ -94,3 +94,21 @@ if [ -z "${PTMOD_SAMPLES-}" ] && ! make_samples >"$tmp/err" 2>&1; then
 	bail_out "the samples could not be recorded"
 fi
 cd "$samples" || bail_out "there is no $samples"
+
+# read_perfetto FILE: what protoc reads in it.
+read_perfetto() {
+	protoc --decode Trace -I "$top/selftests/cli" perfetto.proto <"$1"
+}
+
+# slices OPTION...: exports to Perfetto's format, and prints its slices as perfetto.awk does.
+slices() {
+	ptdump export -o "$tmp/slices.pftrace" "$@" &&
+		read_perfetto "$tmp/slices.pftrace" | awk -f "$top/selftests/cli/perfetto.awk"
+}
+
+# ask FILTER COMMAND OPTION...: what jq finds in the command's JSON.
+ask() {
+	ask_filter=$1 ask_command=$2
+	shift 2
+	ptdump "$ask_command" --json "$@" | jq -r "$ask_filter"
+}

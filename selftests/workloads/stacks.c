@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Every way in which C leaves the plain order of calls and returns. See truth.h. */
-/* cflags: -rdynamic -Wno-missing-prototypes -Wl,-z,lazy */
+/* cflags: -rdynamic -Wl,-z,lazy */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -14,6 +14,14 @@
 
 #define NR_COROUTINES 3
 #define STACK_SIZE 65536
+
+/* dladdr() finds only global functions. */
+void t_leaf(void), t_tail_2(void), t_tail_1(void), t_even(int left), t_odd(int left), t_tail(void);
+int t_compare(const void *a, const void *b);
+void t_sort(int *numbers), t_plt(void), t_descend(int level), t_longjmp(void), t_yield(int next);
+void t_first(void), t_second(void), t_deeper(void), t_third(void), t_swapcontext(void);
+void t_handler(int number), t_touch(void), t_hang_up(void), t_signal(void), t_thunk(void);
+void t_thunk_tail(void), t_inline_thunk(void), t_retpoline(void), t_forked(void), t_midstack(void);
 
 FUNCTION void t_leaf(void)
 {
@@ -33,8 +41,6 @@ FUNCTION void t_tail_1(void)
 {
 	t_tail_2();
 }
-
-void t_odd(int left);
 
 FUNCTION void t_even(int left)
 {
@@ -196,7 +202,7 @@ FUNCTION void t_signal(void)
 	const int numbers[] = { SIGUSR1, SIGUSR2, SIGSEGV, SIGHUP, SIGALRM };
 
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
-		signal(numbers[i], t_handler);
+		sigaction(numbers[i], &(struct sigaction){ .sa_handler = t_handler }, NULL);
 	raise(SIGUSR1);
 	probe();
 	guarded = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -217,8 +223,9 @@ FUNCTION void t_signal(void)
 #define INLINE_THUNK \
 	__attribute__((indirect_branch("thunk-inline"), function_return("thunk-inline")))
 #else
-#define THUNK __attribute__((target("retpoline-indirect-calls,retpoline-indirect-branches")))
-#define INLINE_THUNK THUNK
+/* clang has only -mretpoline, for the whole file. */
+#define THUNK
+#define INLINE_THUNK
 #endif
 
 THUNK FUNCTION void t_thunk(void)

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+# Reads what protoc makes of a Perfetto trace, and prints "TRACK|DEPTH|START|NAME" for each slice.
+# A thread's track is called by its ID. It prints "wrong: ..." for what Perfetto would not take.
+
+function wrong(what) {
+	print "wrong: line " NR ": " what
+}
+
+function event(    track) {
+	track = field["track_uuid"]
+	if (!(track in tracks))
+		wrong("an unknown track")
+	if (field["timestamp"] + 0 < now[track])
+		wrong("time runs backwards")
+	now[track] = field["timestamp"] + 0
+	if (field["type"] == "END" && --depth[track] < 0)
+		wrong("an end without a begin")
+	if (field["type"] != "BEGIN")
+		return
+	if (!(field["name_iid"] in names) || !cleared || field["sequence_flags"] != 2)
+		wrong("an unknown name")
+	print tracks[track] "|" depth[track]++ "|" field["timestamp"] "|" names[field["name_iid"]]
+}
+
+$1 ~ /^[0-9]/ {
+	wrong("an unknown field")
+}
+
+$1 ~ /:$/ {
+	value = $0
+	sub(/^[^:]*: "?/, "", value)
+	sub(/"$/, "", value)
+	field[substr($1, 1, length($1) - 1)] = value
+}
+
+/^}/ {
+	if (field["sequence_flags"] % 2)
+		cleared = 1
+	if ("iid" in field)
+		names[field["iid"]] = field["name"]
+	if ("uuid" in field)
+		tracks[field["uuid"]] = "tid" in field ? field["tid"] : field["name"]
+	if ("type" in field)
+		event()
+	split("", field)
+}
+
+END {
+	for (track in depth)
+		if (depth[track])
+			wrong("a slice stays open")
+}

@@ -1,0 +1,85 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# No output depends on -j or the engine, and a filter gives exactly its part of the whole.
+# timeout: 900
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/samples.sh"
+
+# alike TRACE COMMAND...
+alike() {
+	trace=$1.ptm
+	shift
+	for how in "-j1" "-j2" "-j7" "-j3 --engine libipt"; do
+		# shellcheck disable=SC2086
+		{ ptdump "$@" $how "$trace" 2>&1 || echo "$how failed"; } | cksum
+	done | uniq >"$tmp/sums"
+	like "$* on $trace" "$(paste -s -d , "$tmp/sums")" '^[0-9]+ [0-9]{3,}$'
+}
+
+check "the traces are cut into several pieces" [ "$(ptdump stat --stats stacks.ptm 2>&1 |
+	sed -n 's/.* in \([0-9]*\) pieces.*/\1/p')" -gt 5 ]
+for name in threads stacks; do
+	alike $name stat --json
+	alike $name calls --json
+	alike $name top
+	alike $name top --by ip --csv
+	alike $name export --format perfetto
+done
+alike stacks insn --ips
+alike stacks latency probe
+alike stacks crash
+alike stacks cover
+alike stacks cover --format drcov
+alike stacks export --format folded --weight time
+alike stacks export --format html
+alike threads insn --times --events --source
+alike threads top --by line --total
+alike threads calls --inline --stubs --min-time 1us
+alike kernel calls
+alike kernel top --self
+
+# A line for each instruction: its time in nanoseconds, its thread and its address.
+listed() {
+	ptdump insn --times "$@" threads.ptm | awk '
+		/^\[/ { tid = $2 + 0; next }
+		$2 !~ /^\[/ { sub(/\./, "", $1); sub(/^0+/, "", $1); print $1, tid, $2 }'
+}
+
+# part NAME CONDITION OPTION...
+part() {
+	name=$1
+	awk "$2" "$tmp/all" >"$tmp/wanted"
+	shift 2
+	listed "$@" >"$tmp/got"
+	same "$name" "$tmp/got" "$tmp/wanted"
+	is "$name, counted" "$(ask .instructions stat "$@" threads.ptm)" "$(wc -l <"$tmp/wanted")"
+}
+
+listed >"$tmp/all"
+lines=$(wc -l <"$tmp/all")
+read -r from tid _ <<END
+$(sed -n "$((lines / 2))p" "$tmp/all")
+END
+to=$(sed -n "$((lines * 3 / 4))p" "$tmp/all" | cut -d ' ' -f 1)
+part --time "\$1 >= $from && \$1 < $to" --time "${from}ns,${to}ns"
+part "--time without an end" "\$1 >= $to" --time "${to}ns,"
+part --tid "\$2 == $tid" --tid "$tid"
+part "both, with libipt" "\$2 == $tid && \$1 < $to" --tid "$tid" --time ",${to}ns" --engine libipt
+
+# The trace's last timestamp comes after its last instruction.
+end=$(ptdump insn --events --json --time "${to}ns," threads.ptm | grep -v switch-out | tail -n 1 | jq .time_ns)
+first=$(listed --last $((end - from))ns | head -n 1 | cut -d ' ' -f 1)
+part --last "\$1 >= $first" --last $((end - from))ns
+check "which starts that long before the end" [ "$first" -ge "$from" ] && [ "$first" -lt "$to" ]
+
+whole=$(ask .trace_bytes stat million.ptm)
+middle=$(ask 'select(.type == "call").time_ns' calls -f marked million.ptm | sed -n 250p)
+check "--time decodes only a part" [ "$(ask .trace_bytes stat --time "${middle}ns,$((middle + 1000))ns" million.ptm)" -lt $((whole / 5)) ]
+check "and so does --last" [ "$(ask .trace_bytes stat --last 1us million.ptm)" -lt $((whole / 5)) ]
+check "and --tid" [ "$(ask .trace_bytes stat --tid "$tid" threads.ptm)" -lt $(($(ask .trace_bytes stat threads.ptm) / 2)) ]
+
+absolute=$(ptdump insn --json --absolute --time 0, threads.ptm | head -n 1 | jq .time_ns)
+is "--absolute moves both what is shown and what is asked for" \
+	"$(ask .instructions stat --absolute --time "${absolute}ns," threads.ptm)" "$lines"
+check "to another clock" [ "$absolute" -gt "$(head -n 1 "$tmp/all" | cut -d ' ' -f 1)" ]
+done_testing
