@@ -79,7 +79,7 @@ static void print_frames_at(size_t number, const struct ptmod_frame *frame, uint
 		    frame->kind == PTMOD_FRAME_CALL ? NULL : frame_kind_name(frame));
 }
 
-static void print_stack(const struct ptmod_crash *crash, const struct ptmod_block *last)
+static void print_stack(const struct ptmod_crash *crash)
 {
 	const struct ptmod_function *function =
 		ptmod_function_at(input.trace, crash->mapping, crash->ip);
@@ -88,9 +88,9 @@ static void print_stack(const struct ptmod_crash *crash, const struct ptmod_bloc
 	uint64_t ip = crash->ip;
 
 	/* A wild branch leaves the fault outside the innermost frame. */
-	if (last && frame && (!mapping || function != frame->routine->function)) {
-		mapping = last->mapping;
-		ip = last->ip;
+	if (frame && (!mapping || function != frame->routine->function)) {
+		mapping = crash->last_mapping;
+		ip = crash->last_ip;
 	}
 	for (size_t i = 0; (frame = ptmod_crash_frame(crash, i)); i++) {
 		if (input.json || i < END_FRAMES || i + END_FRAMES >= crash->nr_frames)
@@ -171,11 +171,11 @@ static void print_last_calls(const struct ptmod_crash *crash)
 
 static void print_crash(struct ptmod_crash *crash, const struct insn_style *style, int signal)
 {
-	const struct ptmod_step *step = ptmod_crash_instruction(crash, crash->nr_instructions - 1);
+	const struct ptmod_step *step;
 
 	print_heading(crash, signal);
 	begin_part("stack", "Stack");
-	print_stack(crash, step ? step->blocks[0] : NULL);
+	print_stack(crash);
 	end_part();
 	begin_part("calls", "Last calls");
 	print_last_calls(crash);

@@ -157,6 +157,8 @@ static void locate(struct ptmod_trace *trace, struct crash *crash)
 	struct ptmod_bytes bytes;
 
 	found->context = &crash->context;
+	found->last_ip = crash->last.ip;
+	found->last_mapping = crash->last.mapping;
 	found->nr_frames = crash->stack.len;
 	found->nr_calls = min_u64(crash->all_calls, crash->opts.nr_calls);
 	found->nr_instructions = min_u64(crash->all_insns, crash->opts.nr_instructions);

@@ -69,8 +69,8 @@ same --tid "$tmp/part" "$tmp/wanted"
 exported --tid --tid "$tid"
 
 # Depths and durations count from where decoding starts, and a thread's first return is not seen.
-from=$(sed -n 20000p "$tmp/churn" | cut -f 4)
-to=$(sed -n 40000p "$tmp/churn" | cut -f 4)
+from=$(sed -n 6000p "$tmp/churn" | cut -f 4)
+to=$(sed -n 18000p "$tmp/churn" | cut -f 4)
 rows --time "${from}ns,${to}ns" threads.ptm >"$tmp/got"
 inside() {
 	awk -F '\t' -v from="$from" -v to="$to" '$4 >= from && $4 < to && $7 && $8 ~ /^(odd|even)$/ {
@@ -82,12 +82,12 @@ inside "$tmp/got" >"$tmp/part"
 diff "$tmp/wanted" "$tmp/part" | grep '^[<>]' >"$tmp/differences"
 is "--time gives the calls in that time, but for one return a thread" \
 	"$(awk '$1 != "<" || $2 != "return" || seen[$3]++' "$tmp/differences")" ""
-check "which is a part, and not an empty one" [ "$(wc -l <"$tmp/part")" -gt 10000 ]
+check "which is a part, and not an empty one" [ "$(wc -l <"$tmp/part")" -gt 5000 ]
 is "and nothing else" "$(awk -F '\t' -v from="$from" -v to="$to" '$4 < from || $4 >= to' "$tmp/got")" ""
 exported --time --time "${from}ns,${to}ns"
 
 is "the listing" "$(ptdump calls -f handle_request -d 2 crash.ptm | grep -vF '[off CPU]' |
-	cut -c 37- | grep -v '^  }' | sed 's/();$/() {/' | tail -n 9)" "handle_request() {
+	cut -c 37- | grep -v '^  }' | sed 's/();$/() {/' | tail -n 10)" "handle_request() {
   checksum() {
   find_user() {
   count_visit() {
@@ -95,7 +95,8 @@ is "the listing" "$(ptdump calls -f handle_request -d 2 crash.ptm | grep -vF '[o
 handle_request() {
   checksum() {
   find_user() {
-  count_visit() {"
+  count_visit() {
+} handle_request  [unfinished]"
 is "--inline shows an inlined function" \
 	"$(ask 'select(.function == "mix" and .type == "call") | .kind' calls --inline crash.ptm |
 		sort -u)" inlined

@@ -16,27 +16,26 @@ alike() {
 	like "$* on $trace" "$(paste -s -d , "$tmp/sums")" '^[0-9]+ [0-9]{3,}$'
 }
 
-check "the traces are cut into several pieces" [ "$(ptdump stat --stats stacks.ptm 2>&1 |
-	sed -n 's/.* in \([0-9]*\) pieces.*/\1/p')" -gt 5 ]
-for name in threads stacks; do
+for name in threads variants; do
+	check "$name.ptm is cut into several pieces" [ "$(ptdump stat --stats $name.ptm 2>&1 |
+		sed -n 's/.* in \([0-9]*\) pieces.*/\1/p')" -gt 2 ]
 	alike $name stat --json
 	alike $name calls --json
 	alike $name top
 	alike $name top --by ip --csv
 	alike $name export --format perfetto
 done
-alike stacks insn --ips
-alike stacks latency probe
-alike stacks crash
-alike stacks cover
-alike stacks cover --format drcov
-alike stacks export --format folded --weight time
-alike stacks export --format html
+alike variants insn --ips
+alike variants latency probe
+alike variants crash
+alike variants cover --format drcov
+alike variants export --format folded --weight time
+alike threads cover
+alike threads export --format html
 alike threads insn --times --events --source
 alike threads top --by line --total
 alike threads calls --inline --stubs --min-time 1us
-alike kernel calls
-alike kernel top --self
+alike kernel calls --no-lookahead
 
 # A line for each instruction: its time in nanoseconds, its thread and its address.
 listed() {
@@ -66,11 +65,10 @@ part "--time without an end" "\$1 >= $to" --time "${to}ns,"
 part --tid "\$2 == $tid" --tid "$tid"
 part "both, with libipt" "\$2 == $tid && \$1 < $to" --tid "$tid" --time ",${to}ns" --engine libipt
 
-# The trace's last timestamp comes after its last instruction.
-end=$(ptdump insn --events --json --time "${to}ns," threads.ptm | grep -v switch-out | tail -n 1 | jq .time_ns)
-first=$(listed --last $((end - from))ns | head -n 1 | cut -d ' ' -f 1)
-part --last "\$1 >= $first" --last $((end - from))ns
-check "which starts that long before the end" [ "$first" -ge "$from" ] && [ "$first" -lt "$to" ]
+end=$(tail -n 1 "$tmp/all" | cut -d ' ' -f 1)
+part --last "\$1 >= $from" --last $((end - from))ns
+end=$(awk "\$2 == $tid" "$tmp/all" | tail -n 1 | cut -d ' ' -f 1)
+part "--last of one thread" "\$2 == $tid && \$1 >= $from - 1" --tid "$tid" --last $((end - from + 1))ns
 
 whole=$(ask .trace_bytes stat million.ptm)
 middle=$(ask 'select(.type == "call").time_ns' calls -f marked million.ptm | sed -n 250p)

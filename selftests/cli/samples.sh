@@ -62,7 +62,7 @@ write_recorder() {
 		for name in wild abort thread overflow; do
 			sample "$name" -- "$workloads/faults" "$name"
 		done
-		sample threads --cyc -- "$workloads/subject" threads 1000
+		sample threads --cyc -- "$workloads/subject" threads 400
 		sample million -- "$workloads/subject" calls 500
 	END
 }

@@ -20,6 +20,7 @@
 /* Keeps the call before it from becoming a jump. */
 #define NO_TAIL() __asm__ volatile("" ::: "memory")
 
+extern char etext[];
 void probe(void);
 
 FUNCTION void probe(void)
@@ -28,7 +29,10 @@ FUNCTION void probe(void)
 	Dl_info info;
 
 	for (int i = backtrace(returns, 128); i--;) {
-		if (dladdr((char *)returns[i] - 1, &info) && info.dli_sname &&
+		char *call = (char *)returns[i] - 1;
+
+		/* A search of the C library's symbols would be most of the trace. */
+		if (call < etext && dladdr(call, &info) && info.dli_sname &&
 		    !strncmp(info.dli_sname, "t_", 2))
 			printf("%s ", info.dli_sname);
 	}

@@ -10,6 +10,8 @@
 
 /* How much of a stream is read at a time in search of a timestamp. */
 #define SEARCH_BYTES (256 << 10)
+/* And how much time is decoded at first in search of an instruction. */
+#define SEARCH_TICKS (1 << 16)
 
 static struct {
 	uint64_t from, to, last; /* nanoseconds */
@@ -119,6 +121,36 @@ static uint64_t last_tsc(void)
 	return last;
 }
 
+/* The time of the last instruction in @opts's range, or 0. */
+static uint64_t search_flow(const struct ptmod_decode_opts *opts)
+{
+	const struct ptmod_step *step;
+	struct ptmod_flow *flow;
+	struct ptmod_error err;
+	uint64_t tsc = 0;
+
+	cli_check(ptmod_flow_open(&flow, input.trace, opts, &err), &err);
+	while (cli_check(ptmod_flow_next(flow, &step, &err), &err))
+		tsc = step->nr_blocks ? step->tsc : tsc;
+	ptmod_flow_close(flow);
+	return tsc;
+}
+
+/* Timestamps go on while nothing is traced, so the last that was asked for may be far from @end. */
+static uint64_t last_instruction_tsc(uint64_t end)
+{
+	struct ptmod_decode_opts opts = input.decode;
+	uint64_t first = first_tsc(), tsc = 0;
+
+	opts.from_tsc = end;
+	for (uint64_t ticks = SEARCH_TICKS; !tsc && opts.from_tsc; ticks *= 4) {
+		opts.from_tsc = end > first && ticks && ticks < end - first ? end - ticks : 0;
+		tsc = search_flow(&opts);
+		opts.to_tsc = opts.from_tsc;
+	}
+	return tsc ?: end;
+}
+
 uint64_t clock_origin_ns(void)
 {
 	static uint64_t origin;
@@ -155,7 +187,7 @@ void clock_apply_window(void)
 		cli_fail(
 			"%s has no timestamps, so --time and --last cannot be used; record with timing on",
 			input.path);
-	end = clock_ns(last_tsc());
+	end = clock_ns(window.last ? last_instruction_tsc(last_tsc()) : last_tsc());
 	if (window.last)
 		window.from = end > window.last ? end - window.last : 0;
 	else if (window.from > end)

@@ -49,7 +49,7 @@ const struct cli_option decode_options[] = {
 	{ .help = "What to decode" },
 	{ "time", 0, "FROM,TO", opt_time_window, NULL,
 	  "only this time since the start, such as 1.5ms,2ms; either may be left out" },
-	{ "last", 0, "TIME", opt_time_last, NULL, "only the last TIME, such as 5ms" },
+	{ "last", 0, "TIME", opt_time_last, NULL, "only the TIME before the last instruction, such as 5ms" },
 	{ "absolute", 0, NULL, opt_time_absolute, NULL, "show and take times on perf's clock" },
 	{ "pid", 0, "N", opt_positive, &input.decode.pid, "only this process" },
 	{ "tid", 0, "N", opt_positive, &input.decode.tid, "only this thread" },

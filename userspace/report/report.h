@@ -14,13 +14,13 @@ int report_counts(void (*report)(const struct ptmod_count *counts, size_t nr_cou
 
 /* who.c */
 void json_context(const struct ptmod_context *context);
-void json_mapping(uint32_t mapping);
+void json_mapping(uint32_t number);
 
 /* A few characters for a column: "812", "cpu3" or "vm900/1". Needs PUT_MAX * 2 bytes. */
 char *put_who(char *to, const struct ptmod_context *context);
 
-/* The object's name, and whose it is if not the host's. */
-void print_object(uint32_t mapping);
+/* The name of a mapping's object, and whose it is if not the host's. */
+void print_object(uint32_t number);
 
 /* @text, right-aligned in @width columns. */
 void print_right(const char *text, size_t size, size_t width);

@@ -21,6 +21,8 @@ struct ptmod_crash {
 	uint32_t mapping; /* 0 if no code is known there */
 	bool interrupted;
 	const struct ptmod_block *fault; /* the bytes at @ip if @interrupted, or NULL */
+	uint64_t last_ip; /* the last instruction that ran */
+	uint32_t last_mapping;
 	size_t nr_frames, nr_calls, nr_instructions;
 };
 
