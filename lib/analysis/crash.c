@@ -163,7 +163,7 @@ static void locate(struct ptmod_trace *trace, struct crash *crash)
 	found->nr_calls = min_u64(crash->all_calls, crash->opts.nr_calls);
 	found->nr_instructions = min_u64(crash->all_insns, crash->opts.nr_instructions);
 	if (!found->interrupted)
-	found->ip = crash->last.ip;
+		found->ip = crash->last.ip;
 	found->mapping = find_mapping(trace, crash);
 	mapping = ptmod_mapping_get(trace, found->mapping);
 	if (!found->interrupted || !mapping ||

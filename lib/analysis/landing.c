@@ -73,29 +73,28 @@ static uint64_t take_encoded(struct cursor *from, uint8_t encoding)
 }
 
 /* The last FDE that starts at or before @address, or 0. */
-static uint64_t find_fde(const struct ptmod_object *object, uint64_t address)
+static uint64_t find_fde(const struct ptmod_bytes *header, uint64_t address)
 {
 	/* The header and table as every linker writes them. */
 	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
 					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
 	const size_t table = 12, row = 8;
-	struct ptmod_bytes header;
 	size_t low = 0, high;
 
-	if (ptmod_object_section(object, ".eh_frame_hdr", &header) || header.size < table ||
-	    memcmp(header.bytes, usual, sizeof(usual)) != 0)
+	if (header->size < table || memcmp(header->bytes, usual, sizeof(usual)) != 0)
 		return 0;
-	high = min_u64(load_le(header.bytes + 8, 4), (header.size - table) / row);
+	high = min_u64(load_le(header->bytes + 8, 4), (header->size - table) / row);
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (header.address + (int32_t)load_le(header.bytes + table + middle * row, 4) <=
+		if (header->address + (int32_t)load_le(header->bytes + table + middle * row, 4) <=
 		    address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low ? header.address + (int32_t)load_le(header.bytes + table + low * row - 4, 4) : 0;
+	return low ? header->address + (int32_t)load_le(header->bytes + table + low * row - 4, 4) :
+		     0;
 }
 
 struct encodings {
@@ -150,14 +149,16 @@ static uint64_t search_calls(struct cursor data, uint64_t function, uint64_t add
 	return 0;
 }
 
-uint64_t landing_pad(const struct ptmod_object *object, uint64_t address)
+/* The same as landing_pad(), if the FDE at @at is that of @address; else 0. */
+static uint64_t search_fde(const struct ptmod_object *object, uint64_t at, uint64_t address)
 {
-	uint64_t at = find_fde(object, address), function, size, data;
 	struct cursor fde = cursor_at(object, at);
+	uint64_t cie, function, size, data;
 	struct encodings encodings;
 
 	take(&fde, 4);
-	if (!at || !read_cie(cursor_at(object, at + 4 - take(&fde, 4)), &encodings))
+	cie = take(&fde, 4);
+	if (!at || !cie || !read_cie(cursor_at(object, at + 4 - cie), &encodings))
 		return 0;
 	function = take_encoded(&fde, encodings.code);
 	size = take_encoded(&fde, encodings.code & 0x0f);
@@ -166,4 +167,20 @@ uint64_t landing_pad(const struct ptmod_object *object, uint64_t address)
 	if (fde.bad || !data || address - function >= size)
 		return 0;
 	return search_calls(cursor_at(object, data), function, address);
+}
+
+uint64_t landing_pad(const struct ptmod_object *object, uint64_t address)
+{
+	struct ptmod_bytes section;
+	uint64_t pad = 0;
+
+	if (!ptmod_object_section(object, ".eh_frame_hdr", &section))
+		return search_fde(object, find_fde(&section, address), address);
+	/* A static program has no such index. */
+	if (ptmod_object_section(object, ".eh_frame", &section))
+		return 0;
+	for (uint64_t at = 0; !pad && at + 8 <= section.size;
+	     at += 4 + load_le(section.bytes + at, 4))
+		pad = search_fde(object, section.address + at, address);
+	return pad;
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Finds the frame in which the flow goes on when it does not simply return. */
-#include "analysis/landing.h"
 #include "analysis/tracker.h"
 
 /* The oldest of more stacks than this is forgotten; it begins anew if it runs again. */
@@ -80,16 +79,13 @@ static size_t find_by_routine(const struct stack *stack, size_t floor,
 static size_t find_by_landing_pad(struct tracker *tracker, const struct stack *stack,
 				  const struct place *place)
 {
-	const struct ptmod_mapping *mapping =
-		ptmod_mapping_get(tracker->routines->trace, place->mapping);
-
-	for (size_t i = stack->frames.len; mapping && i-- > 1;) {
+	for (size_t i = stack->frames.len; i-- > 1;) {
 		const struct frame *callee = &stack->frames.at[i];
 
 		if (callee->public.kind != PTMOD_FRAME_TAIL &&
 		    callee->public.site_mapping == place->mapping &&
-		    landing_pad(mapping->object, callee->public.site - mapping->bias) ==
-			    place->ip - mapping->bias)
+		    routines_landing_pad(tracker->routines, place->mapping, callee->public.site) ==
+			    place->ip)
 			return i - 1;
 	}
 	return NOT_FOUND;

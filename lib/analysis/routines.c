@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analysis/landing.h"
 #include "analysis/routines.h"
 
 #define UNNAMED_MAX 160
@@ -105,6 +106,7 @@ void routines_free(struct routines *routines)
 	map_free(&routines->by_function);
 	map_free(&routines->by_address);
 	map_free(&routines->by_inline);
+	map_free(&routines->landing_pads);
 	free(routines);
 }
 
@@ -221,4 +223,18 @@ const struct routine *routines_inlined(struct routines *routines, uint32_t numbe
 		if (!strcmp(routines->all.at[*slot - 1]->public.name, name))
 			return routines->all.at[*slot - 1];
 	}
+}
+
+uint64_t routines_landing_pad(struct routines *routines, uint32_t number, uint64_t site)
+{
+	const struct ptmod_mapping *mapping = ptmod_mapping_get(routines->trace, number);
+	uint64_t *slot = map_insert(&routines->landing_pads, number, site), pad;
+
+	if (slot && *slot)
+		return *slot - 1;
+	pad = mapping ? landing_pad(mapping->object, site - mapping->bias) : 0;
+	pad = pad ? pad + mapping->bias : 0;
+	if (slot)
+		*slot = pad + 1;
+	return pad;
 }

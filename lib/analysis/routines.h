@@ -41,6 +41,7 @@ struct routines {
 	struct ptmod_trace *trace;
 	VEC(struct routine *) all;
 	struct map by_function, by_address, by_inline; /* to the index, plus one */
+	struct map landing_pads; /* from a call, to its pad plus one */
 	struct place places[1 << PLACE_CACHE_BITS];
 };
 
@@ -68,6 +69,9 @@ const struct routine *routines_unnamed(struct routines *routines, uint32_t numbe
 
 const struct routine *routines_inlined(struct routines *routines, uint32_t number, uint64_t ip,
 				       const char *name);
+
+/* Where an exception in the call at @site lands, or 0. */
+uint64_t routines_landing_pad(struct routines *routines, uint32_t number, uint64_t site);
 
 static inline bool place_is_start(const struct place *place)
 {

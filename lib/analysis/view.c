@@ -93,7 +93,8 @@ static int leave_inlined(struct view *view, struct view_lane *lane, const struct
 			 uint64_t end)
 {
 	const struct shown *shown = top_of(lane);
-	struct ptmod_frame frame = inlined_frame(view, shown->chain, shown->serial, shown->enter_tsc);
+	struct ptmod_frame frame =
+		inlined_frame(view, shown->chain, shown->serial, shown->enter_tsc);
 	struct ptmod_call call = {
 		.type = PTMOD_CALL_LEAVE,
 		.lane = cause->lane,

@@ -48,7 +48,7 @@ is "without lookahead, callers appear only when they are returned to" \
 
 stacks exceptions
 same "C++ exceptions through cleanups, a rethrow and a recursion" "$tmp/got" exceptions.out
-like "C++ names are demangled" "$(cat "$tmp/calls")" '"function": "(void )?shop::refuse<int>"'
+like "C++ names are demangled" "$(ptdump calls -f t_guarded -d 2 exceptions.ptm)" " shop::refuse<int>\("
 
 ptdump calls --json variants.ptm |
 	awk -v symbols=symbols -v by_program=1 -f "$top/selftests/cli/stacks.awk" >"$tmp/all"

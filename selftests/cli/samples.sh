@@ -15,7 +15,7 @@ variants='stacks-O0 stacks-noplt stacks-retpoline stacks-clang stacks-static sta
 
 # strip_into NAME: keeps the names of a.out in "symbols", under those that ptdump will give.
 strip_into() {
-	nm a.out | sed -n "s/^0*\([0-9a-f]*\) [Tt] /$1+0x\1 /p" >>symbols && strip -o "$1" a.out
+	nm a.out | sed -n "s/\.cold\$//; s/^0*\([0-9a-f]*\) [Tt] /$1+0x\1 /p" >>symbols && strip -o "$1" a.out
 }
 
 build_variants() {
@@ -27,7 +27,8 @@ build_variants() {
 			gcc $c -mindirect-branch=thunk -mfunction-return=thunk -o stacks-retpoline &&
 			clang $c -mretpoline -o stacks-clang &&
 			gcc $c && strip_into stacks-stripped &&
-			gcc $c -static && strip_into stacks-static-stripped && mv a.out stacks-static &&
+			gcc $c -static -Wl,--build-id=none -o stacks-static &&
+			gcc $c -static && strip_into stacks-static-stripped &&
 			g++ -O2 -c "$sources/exceptions.cc" && g++ exceptions.o -o exceptions-cold &&
 			g++ exceptions.o -static && strip_into exceptions-static-stripped
 	} || return

@@ -159,9 +159,9 @@ static const struct block_text *keep(const struct insn_style *style,
 const struct block_text *block_text_of(const struct insn_style *style,
 				       const struct ptmod_block *block, bool speculative)
 {
-	uint32_t *slot = &store.slots[(block->ip + block->mapping * 0x9e3779b9ull) *
-					      0x9e3779b97f4a7c15ull >>
-				      (64 - SLOT_BITS)];
+	uint32_t *slot =
+		&store.slots[(block->ip + block->mapping * 0x9e3779b9ull) * 0x9e3779b97f4a7c15ull >>
+			     (64 - SLOT_BITS)];
 	const struct kept_block *kept = *slot ? (struct kept_block *)(store.bytes + *slot) : NULL;
 
 	if (kept && kept->ip == block->ip && kept->mapping == block->mapping &&
