@@ -26,8 +26,30 @@ $(DATA)/module/log_test.ko: $(wildcard selftests/data/module/*) $(LOG_HEADER)
 	$(Q)selftests/machine/setup module 6.1 selftests/data/module $(@D) \
 		KCFLAGS=-I$(abspath lib/include) >/dev/null
 
+REFERENCES := $(addprefix $(DATA)/refs-,gcc gcc-O0 clang c++ pic)
+$(DATA)/refs-gcc $(DATA)/sharing: HOW := $(B)/ptmod-cc gcc -O2
+$(DATA)/refs-gcc-O0: HOW := $(B)/ptmod-cc gcc -O0 -fno-pie -no-pie -fstack-protector-all
+$(DATA)/refs-clang: HOW := $(B)/ptmod-cc clang -O2
+$(DATA)/refs-c++: HOW := $(B)/ptmod-cc g++ -O3 -flto -x c++
+$(DATA)/refs-pic: HOW := $(B)/ptmod-cc gcc -Os -fPIC -pipe -fcf-protection
+$(DATA)/refs-plain: HOW := gcc -O2
+
+$(REFERENCES) $(DATA)/refs-plain: selftests/data/references.c
+$(DATA)/sharing: selftests/data/sharing.c
+
+# ptmod-cc is linked anew with any change to the library, but only these parts change its output.
+$(REFERENCES) $(DATA)/sharing: $(wildcard userspace/cc/* lib/mem/plan.c lib/mem/translate.c) | $(B)/ptmod-cc
+
+$(REFERENCES) $(DATA)/refs-plain $(DATA)/sharing:
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(HOW) $(DATA_FLAGS) -o $@ $(filter selftests/%.c,$^)
+
 ifneq ($(call chosen,$(wildcard selftests/data/log*.sh)),)
 test-programs: $(LOGGERS) $(DATA)/module/log_test.ko
+endif
+ifneq ($(call chosen,$(wildcard selftests/data/mem*.sh selftests/data/cc*.sh)),)
+test-programs: $(REFERENCES) $(DATA)/refs-plain $(DATA)/sharing
 endif
 
 # The header loops over arguments with macros, which checkpatch takes for functions.
