@@ -6,6 +6,7 @@
 #include "cli/out.h"
 #include "commands.h"
 #include "convert.h"
+#include "report/data.h"
 #include "report/report.h"
 
 /* The first are enum ptmod_timeline_format. */
@@ -69,11 +70,13 @@ static int export_timeline(const char *path)
 {
 	struct ptmod_calls *calls;
 	struct ptmod_error err;
+	struct marks *marks;
 	int status;
 
 	input_open(path);
 	timeline_opts.format = format;
 	timeline_opts.origin_ns = clock_origin_ns();
+	marks = marks_open(&timeline_opts);
 	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
 	status = ptmod_timeline_write(calls, &timeline_opts,
 				      format == PTMOD_TIMELINE_FOLDED ? out_fd() : out_binary_fd(),
@@ -81,6 +84,7 @@ static int export_timeline(const char *path)
 	out_check(status, &err);
 	status = input_finish(ptmod_calls_totals(calls));
 	check_view(calls);
+	marks_close(marks);
 	ptmod_calls_close(calls);
 	return status;
 }

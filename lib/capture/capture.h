@@ -61,6 +61,7 @@ struct ptmod_capture {
 	/* The monitor passes on sideband, saves snapshots and ends the recording. */
 	pthread_t monitor;
 	bool monitoring;
+	bool prompt; /* a sink waits to hear that the rings are empty */
 	int wake_fd; /* eventfds: the monitor has a request, */
 	int drain_fd; /* the readers are to take what is left, */
 	int ended_fd; /* and there is nothing more to wait for */

@@ -12,7 +12,7 @@
 
 #define CONTROL_SIZE 4096
 #define IDLE_MS 250
-#define GUEST_IDLE_MS 20 /* a guest's pages must be read before its processes end */
+#define PROMPT_IDLE_MS 20 /* for one, a guest's pages must be read before its processes end */
 #define STEPS_PER_RING 4 /* room is given back in steps, as a sink may block */
 
 static void *map_part(const struct ring *ring, uint64_t offset, size_t size, int protection)
@@ -172,7 +172,8 @@ static void *read_ring(void *arg)
 
 	/* The poll also tells the driver that the tails have moved. */
 	while (more > 0 || (!more && !fds[0].revents)) {
-		int idle_ms = guest_sink_is_active(ring->capture->guests) ? GUEST_IDLE_MS : IDLE_MS;
+		bool prompt = ring->capture->prompt || guest_sink_is_active(ring->capture->guests);
+		int idle_ms = prompt ? PROMPT_IDLE_MS : IDLE_MS;
 
 		if (!more && fds[1].revents & (POLLHUP | POLLERR))
 			poll(fds, 1, IDLE_MS);

@@ -66,6 +66,7 @@ static void queue(struct feed *feed, struct lane *lane)
 	*(feed->first ? &feed->last->next : &feed->first) = buffer;
 	feed->last = buffer;
 	feed->buffers_filled++;
+	feed->news++;
 	pthread_cond_signal(&feed->filled);
 	pthread_mutex_unlock(&feed->lock);
 }
@@ -138,6 +139,7 @@ static int cut_at(struct feed *feed, struct lane *lane, size_t cut)
 	if (cut > before->start) {
 		before->to = rest.span.offset;
 		rest.span.loss = TRACE_LOSS_NONE;
+		rest.continued = true;
 	} else {
 		old->stretches.len--;
 	}
@@ -167,6 +169,7 @@ int feed_begin(struct feed *feed, uint32_t stream, const struct trace_span *span
 	stretch.start = lane->filling->bytes.len;
 	stretch.span.offset = lane->offset;
 	stretch.span.size = 0;
+	stretch.seen_ns = feed->prompt ? now_ns() : 0;
 	lane->in_span = !vec_push(&lane->filling->stretches, stretch);
 	return lane->in_span ? 0 : -ENOMEM;
 }
@@ -214,20 +217,41 @@ void feed_end(struct feed *feed, uint32_t stream, uint64_t tsc)
 	lane->in_span = false;
 }
 
-int feed_idle(struct feed *feed, uint32_t stream)
+/* Queues all that can be decoded without the bytes to come. */
+static int flush(struct feed *feed, struct lane *lane)
 {
-	struct lane *lane = &feed->lanes.at[stream];
 	size_t cut;
 
-	if (!lane->filling || now_ns() < lane->due_ns)
-		return 0;
 	if (!lane->in_span) {
 		queue(feed, lane);
 		return 0;
 	}
 	lane->due_ns = now_ns() + MAX_AGE_NS;
 	cut = find_cut(lane);
-	return cut ? cut_at(feed, lane, cut) : 0;
+	return cut || lane->filling->stretches.len > 1 ? cut_at(feed, lane, cut) : 0;
+}
+
+/* The reader has looked at its ring since it was last idle, and has passed on all it saw. */
+static void settle(struct feed *feed, struct lane *lane)
+{
+	pthread_mutex_lock(&feed->lock);
+	lane->settled_ns = lane->idle_ns;
+	feed->news++;
+	pthread_cond_signal(&feed->filled);
+	pthread_mutex_unlock(&feed->lock);
+	lane->idle_ns = now_ns();
+}
+
+int feed_idle(struct feed *feed, uint32_t stream)
+{
+	struct lane *lane = &feed->lanes.at[stream];
+	int status = 0;
+
+	if (lane->filling && (feed->prompt || now_ns() >= lane->due_ns))
+		status = flush(feed, lane);
+	if (feed->prompt)
+		settle(feed, lane);
+	return status;
 }
 
 void feed_close(struct feed *feed)

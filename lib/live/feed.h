@@ -13,6 +13,8 @@ struct stretch {
 	struct ptmod_cpu setup;
 	size_t start; /* in the buffer */
 	uint64_t to; /* in the stream */
+	uint64_t seen_ns; /* when the reader came upon the span */
+	bool continued; /* the span began in an earlier buffer */
 };
 
 struct buffer {
@@ -22,23 +24,27 @@ struct buffer {
 	VEC(struct stretch) stretches;
 };
 
-/* One stream. Only its reader touches it, but for @free. */
+/* One stream. Only its reader touches it, but for @free and @settled_ns. */
 struct lane {
 	int32_t cpu;
 	struct buffer *buffers, *free, *filling;
 	uint64_t offset; /* in the stream */
 	uint64_t due_ns; /* when @filling is to be queued, full or not */
+	uint64_t idle_ns; /* when the reader last had nothing more */
+	uint64_t settled_ns; /* every span that had ended by then has been queued */
 	bool in_span;
 };
 
 struct feed {
 	size_t buffer_size, buffers_per_lane;
+	bool prompt; /* queue buffers as soon as a reader is idle, and keep @settled_ns */
 	VEC(struct lane) lanes;
 
 	pthread_mutex_t lock;
 	pthread_cond_t filled, freed;
 	struct buffer *first, *last; /* the queue */
 	bool closed;
+	uint64_t news; /* counts changes to the queue and to @settled_ns */
 	uint64_t buffers_filled, waits, wait_ns;
 };
 

@@ -7,7 +7,8 @@
 #include "capture/capture.h"
 #include "decode/tally.h"
 #include "live/code.h"
-#include "live/feed.h"
+#include "live/order.h"
+#include "live/steps.h"
 #include "recording/reader.h"
 #include "util/thread.h"
 
@@ -26,6 +27,7 @@ struct live_worker {
 
 struct ptmod_live {
 	struct ptmod_capture *capture;
+	struct ptmod_live_opts opts;
 	struct ptmod_decode_opts decode;
 	struct feed feed;
 	struct live_code code;
@@ -36,6 +38,7 @@ struct ptmod_live {
 	pthread_rwlock_t world;
 	struct ptmod_trace *trace;
 	struct counts counts;
+	struct steps steps; /* instead, with opts.step */
 
 	pthread_mutex_t lock;
 	VEC(struct sideband) news; /* copies, of which @trace knows nothing yet */
@@ -176,6 +179,21 @@ static int catch_up(struct ptmod_live *live, struct ptmod_error *err)
 	return status;
 }
 
+static struct piece piece_of(const struct ptmod_live *live, const struct buffer *buffer,
+			     const struct stretch *stretch)
+{
+	return (struct piece){
+		.trace = live->trace,
+		.stream = buffer->stream,
+		.cpu = live->feed.lanes.at[buffer->stream].cpu,
+		.spans = &stretch->span,
+		.nr_spans = 1,
+		.to = stretch->to,
+		.memory = stretch->span.size ? buffer->bytes.at + stretch->start : NULL,
+		.setup = &stretch->setup,
+	};
+}
+
 static int count_buffer(struct live_worker *worker, const struct buffer *buffer,
 			struct ptmod_error *err)
 {
@@ -192,16 +210,7 @@ static int count_buffer(struct live_worker *worker, const struct buffer *buffer,
 		worker->tally = tally;
 	}
 	vec_for_each(stretch, &buffer->stretches) {
-		struct piece piece = {
-			.trace = live->trace,
-			.stream = buffer->stream,
-			.cpu = live->feed.lanes.at[buffer->stream].cpu,
-			.spans = &stretch->span,
-			.nr_spans = 1,
-			.to = stretch->to,
-			.memory = stretch->span.size ? buffer->bytes.at + stretch->start : NULL,
-			.setup = &stretch->setup,
-		};
+		struct piece piece = piece_of(live, buffer, stretch);
 
 		status = status ? status : tally_add(worker->tally, &piece, err);
 	}
@@ -229,6 +238,48 @@ static void *work(void *arg)
 	return NULL;
 }
 
+static int step_through(struct ptmod_live *live, struct order *order, struct ptmod_error *err)
+{
+	const struct stretch *stretch;
+	const struct buffer *buffer;
+	struct ptmod_error ignored;
+	int status, paused;
+
+	stretch = order_next(order, &buffer);
+	if (!stretch)
+		return 0;
+	status = catch_up(live, err);
+	pthread_rwlock_rdlock(&live->world);
+	for (; stretch && !status; stretch = order_next(order, &buffer)) {
+		struct piece piece = piece_of(live, buffer, stretch);
+
+		status = steps_add(&live->steps, &piece, stretch->continued, err);
+	}
+	paused = live->opts.step(live->opts.step_arg, NULL, status ? &ignored : err);
+	pthread_rwlock_unlock(&live->world);
+	return status ?: paused;
+}
+
+static void *work_in_order(void *arg)
+{
+	struct ptmod_live *live = ((struct live_worker *)arg)->live;
+	struct order order = { .feed = &live->feed };
+	struct ptmod_error err = { 0 };
+	struct buffer *buffer;
+	int status = 0, more;
+
+	while (!status && (more = order_collect(&order)))
+		status = more < 0 ? error_nomem(&err) : step_through(live, &order, &err);
+	if (status && !err.code)
+		error_set(&err, status, "stopped by the handler of steps");
+	if (status)
+		monitor_fail(live->capture, &err);
+	order_fini(&order);
+	while ((buffer = feed_take(&live->feed)))
+		feed_give_back(&live->feed, buffer);
+	return NULL;
+}
+
 static int start_workers(struct ptmod_live *live, struct ptmod_error *err)
 {
 	for (uint32_t i = 0; i < live->decode.jobs; i++) {
@@ -236,7 +287,8 @@ static int start_workers(struct ptmod_live *live, struct ptmod_error *err)
 		int status;
 
 		worker->live = live;
-		status = thread_start(&worker->thread, work, worker);
+		status = thread_start(&worker->thread, live->opts.step ? work_in_order : work,
+				      worker);
 		if (status)
 			return error_set(err, status, "cannot start worker %u: %s; use fewer",
 					 i + 1, strerror(-status));
@@ -259,7 +311,14 @@ static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *t
 		return error_set(err, -EINVAL, "the buffer size must be from 4K to 256M");
 	if (opts.buffers > MAX_BUFFERS)
 		return error_set(err, -EINVAL, "a CPU can have at most %d buffers", MAX_BUFFERS);
-	return decode_opts_import(&live->decode, opts.decode, err);
+	status = decode_opts_import(&live->decode, opts.decode, err);
+	live->opts = opts;
+	live->steps.opts = &live->opts;
+	live->steps.decode = &live->decode;
+	live->feed.prompt = opts.step;
+	if (opts.step)
+		live->decode.jobs = 1;
+	return status;
 }
 
 static void close_nothing(void *state)
@@ -292,6 +351,7 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 		status = trace_create(&live->trace, &reader, NULL, NULL, err);
 	if (!status) {
 		image_set_store(live->trace->image, live_code_read, &live->code);
+		live->capture->prompt = live->feed.prompt;
 		status = start_workers(live, err);
 	}
 	if (!status)
@@ -306,6 +366,11 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 struct ptmod_capture *ptmod_live_capture(struct ptmod_live *live)
 {
 	return live->capture;
+}
+
+struct ptmod_trace *ptmod_live_trace(struct ptmod_live *live)
+{
+	return live->trace;
 }
 
 int ptmod_live_finish(struct ptmod_live *live, struct ptmod_error *err)
@@ -338,6 +403,8 @@ int ptmod_live_read(struct ptmod_live *live,
 		else if (tally)
 			tally_totals(tally, &totals, i);
 	}
+	if (live->opts.step)
+		totals_merge(&totals, &live->steps.totals, 0);
 	result.counts = counts_at(&live->counts);
 	result.nr_counts = live->counts.len;
 	pthread_mutex_lock(&live->feed.lock);
@@ -367,6 +434,7 @@ void ptmod_live_close(struct ptmod_live *live)
 		free_copy(record);
 	vec_free(&live->news);
 	counts_free(&live->counts);
+	steps_fini(&live->steps);
 	feed_fini(&live->feed);
 	if (live->trace)
 		ptmod_trace_close(live->trace);

@@ -8,7 +8,10 @@ void log_place_set(struct log_place *place, const struct ptmod_step *step)
 {
 	const struct ptmod_context *who = step->context;
 	const struct image_query *last = &place->query;
+	uint64_t generation = image_generation(place->trace->image);
 
+	if (generation != place->generation)
+		*place = (struct log_place){ .trace = place->trace, .generation = generation };
 	place->tsc = step->tsc;
 	if (place->resolved && who->pid == last->pid && who->tid == last->tid &&
 	    who->stream == last->stream && who->cr3 == last->cr3 && who->vmcs == last->vmcs &&
@@ -38,7 +41,7 @@ const uint8_t *log_place_code(struct log_place *place, uint64_t ip, size_t size,
 	uint32_t space = place->context.spaces[ip >> 63];
 	struct image_code *code = &place->code;
 
-	if (space != place->code_space || ip < code->first || ip > code->last ||
+	if (!code->bytes || space != place->code_space || ip < code->first || ip > code->last ||
 	    place->tsc < code->valid_from || place->tsc >= code->valid_until) {
 		find_code(place, ip, code);
 		place->code_space = space;

@@ -15,6 +15,7 @@ struct log_place {
 	struct image_code code;
 	uint32_t code_space;
 	uint64_t tsc;
+	uint64_t generation; /* of the image, which changes in a live trace */
 	bool resolved;
 };
 

@@ -65,6 +65,9 @@ static int add_losses(struct data_threads *threads, const struct trace_stream *s
 
 		if (span->loss == TRACE_LOSS_NONE && !span->starts_midway)
 			continue;
+		/* The module tells each thread's own loss, which comes to it as a gap. */
+		if (!span->size && span->tid > 0 && span->loss < TRACE_LOSS_FILE)
+			continue;
 		if (!loss.to || span->loss == TRACE_LOSS_SIDEBAND)
 			loss.to = span->end_tsc;
 		if (!loss.to || (!span->size && i + 1 == stream->spans.len))
@@ -113,6 +116,14 @@ static bool lost_between(const struct data_threads *threads, uint64_t from, uint
 	return low && threads->losses.at[low - 1].to > from;
 }
 
+/* In perf's streams, one thread follows another without a new span. */
+static bool hides_anyone(const struct data_threads *threads, const struct ptmod_step *gap)
+{
+	if (gap->event->gap.cause == PTMOD_GAP_OVERFLOW)
+		return ptmod_trace_info(threads->trace)->kind == PTMOD_TRACE_PERF;
+	return gap->context->tid < 0 && gap->event->gap.cause <= PTMOD_GAP_SIDEBAND;
+}
+
 int data_threads_step(struct data_threads *threads, const struct ptmod_step *step,
 		      struct data_thread **found, struct ptmod_error *err)
 {
@@ -128,13 +139,17 @@ int data_threads_step(struct data_threads *threads, const struct ptmod_step *ste
 			return status;
 		thread = threads->latest;
 	}
+	if (missing)
+		threads->blind_spots += hides_anyone(threads, step);
 	if (thread->off_cpu) {
+		missing |= thread->blind_spots != threads->blind_spots;
 		if (!threads->knows_losses && find_losses(threads))
 			return error_nomem(err);
 		missing |= lost_between(threads, thread->tsc, step->tsc);
 	}
 	thread->context = *step->context;
 	thread->tsc = step->tsc;
+	thread->blind_spots = threads->blind_spots;
 	thread->off_cpu = event && event->type == PTMOD_EVENT_SWITCH_OUT;
 	*found = thread;
 	return missing;

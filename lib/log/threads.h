@@ -17,6 +17,7 @@
 struct data_thread {
 	struct ptmod_context context; /* its latest */
 	uint64_t tsc; /* of its latest step */
+	uint64_t blind_spots; /* as many as there had been by then */
 	uint32_t index;
 	bool off_cpu;
 };
@@ -33,6 +34,7 @@ struct data_threads {
 	struct data_thread *latest;
 	VEC(struct data_loss) losses; /* by start; each ends no sooner than those before it */
 	bool knows_losses;
+	uint64_t blind_spots; /* gaps so far in which any thread may have run */
 };
 
 void data_threads_init(struct data_threads *threads, const struct ptmod_trace *trace,

@@ -34,7 +34,7 @@ threads_of() {
 equals_log() {
 	total=0
 	for tid in $(threads_of "$1" "$3"); do
-		"$build/selftests/machine/ptlog/ptlog" mem --file "$2" --tid "$tid" >logged
+		"$build/ptlog" mem --file "$2" --tid "$tid" >logged
 		ptdump mem --strict --unknown --tid "$tid" "$1" >listed 2>/dev/null || return
 		count=$("$data/mem_compare_tool" listed logged) || return
 		total=$((total + count))

@@ -18,6 +18,7 @@
 #include <ptmod/log.h>
 
 #define NR_THREADS 8
+#define TRAP_FLAG 0x100ULL
 
 #define SAY(...)                             \
 	do {                                 \
@@ -29,11 +30,7 @@
 		}                            \
 	} while (0)
 
-#ifdef __cplusplus
-extern "C"
-#endif
-	const char *
-	library_say(int expect, const char *name);
+const char *library_say(int expect, const char *name) __asm__("library_say");
 
 static const char *const colours[] = { "red", "green", "blue" };
 static int expect, count;
@@ -80,6 +77,14 @@ static __attribute__((noinline)) void inner(int depth)
 	PTLOG_COUNTER("depth, 100%", -depth);
 }
 
+/* The compiler would refuse this format, but a file can hold any. */
+static void say_hostile(void)
+{
+	PTLOG_ARGUMENT(1, 0x1000)
+	PTLOG_ARGUMENT(2, 8)
+	PTLOG_EMIT(PTLOG_HEADER(PTLOG_KIND_MESSAGE, 2, PTLOG_SITE("hostile %n %s %s %9$d %m %", ~)), 2, ~, ~, ~, ~);
+}
+
 static __attribute__((noinline)) void say_marks(void)
 {
 	static char changing[] = "before";
@@ -92,6 +97,7 @@ static __attribute__((noinline)) void say_marks(void)
 	PTLOG("writable %s", changing);
 	PTLOG("control \033[2J%c end\n", '\n');
 	PTLOG("like a header %.0s%d", (const char *)header, 1);
+	say_hostile();
 	emulate_ptwrite(0x8123456789abcdef);
 	if (ptlog_form == PTLOG_FORM_REAL)
 		__asm__ volatile("ptwrite %0" : : "r"(0x1234));
@@ -135,19 +141,42 @@ static void set_alarm(void)
 
 static void on_alarm(int number)
 {
-	PTLOG("alarm %d %d", alarms, number);
+	PTLOG("signal %d %d", alarms, number == SIGALRM);
 	alarms = alarms + 1;
 	set_alarm();
 }
 
-static void run_with_signals(void)
+static void handle(int number, void (*handler)(int number))
 {
 	struct sigaction action;
-	int i;
 
 	memset(&action, 0, sizeof(action));
-	action.sa_handler = on_alarm;
-	sigaction(SIGALRM, &action, NULL);
+	action.sa_handler = handler;
+	sigaction(number, &action, NULL);
+}
+
+static void on_trap(int number)
+{
+	PTLOG("signal %d %d", alarms, number == SIGTRAP);
+	alarms = alarms + 1;
+}
+
+/* The trap flag brings a signal after each instruction. */
+static void run_in_steps(void)
+{
+	handle(SIGTRAP, on_trap);
+	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
+	for (int i = 0; i < count; i++)
+		PTLOG("main %d %d %d", i, i + 1, i + 2);
+	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~TRAP_FLAG);
+	printf("%d %d\n", count, alarms);
+}
+
+static void run_with_signals(void)
+{
+	int i;
+
+	handle(SIGALRM, on_alarm);
 	set_alarm();
 	for (i = 0; alarms < count; i++)
 		PTLOG("main %d %d %d", i, i + 1, i + 2);
@@ -167,6 +196,8 @@ int main(int argc, char **argv)
 		say_marks();
 	else if (!strcmp(argv[1], "threads"))
 		run_threads();
+	else if (!strcmp(argv[1], "steps"))
+		run_in_steps();
 	else
 		run_with_signals();
 	return 0;

@@ -6,6 +6,7 @@
 #include "cli/out.h"
 #include "cli/summary.h"
 #include "commands.h"
+#include "record/listing.h"
 #include "record/live.h"
 
 #define SCREEN_INTERVAL_NS 1000000000
@@ -20,8 +21,8 @@ struct printing {
 /* A command's own output would be wiped out. */
 static bool owns_screen(const struct record_request *request)
 {
-	return request->live != LIVE_COVER && !request->capture.command && !input.output &&
-	       !input.json && isatty(STDOUT_FILENO);
+	return (request->live == LIVE_TOP || request->live == LIVE_STAT) &&
+	       !request->capture.command && !input.output && !input.json && isatty(STDOUT_FILENO);
 }
 
 int live_open(struct ptmod_live **live, const struct record_request *request,
@@ -33,13 +34,20 @@ int live_open(struct ptmod_live **live, const struct record_request *request,
 		.buffer_size = request->buffer_size,
 		.buffers = request->buffers,
 		.decode = &decode,
+		.step = request->live >= LIVE_LOG ? live_listing_step : NULL,
 	};
+	int status;
 
 	input.path = "the live trace";
 	input.strict = request->strict;
 	out_redirect(input.output);
 	summary_start_clock();
-	return ptmod_live_open(live, capture, &opts, err);
+	status = ptmod_live_open(live, capture, &opts, err);
+	if (!status && opts.step) {
+		input.trace = ptmod_live_trace(*live);
+		live_listing_open(request);
+	}
+	return status;
 }
 
 static void print(void *arg, const struct ptmod_live_result *result)
@@ -53,12 +61,15 @@ static void print(void *arg, const struct ptmod_live_result *result)
 		top_report(result->counts, result->nr_counts, result->totals);
 	else if (printing->request->live == LIVE_COVER)
 		cover_report(result->counts, result->nr_counts, result->totals);
-	else
+	else if (printing->request->live == LIVE_STAT)
 		stat_report(result->counts, result->nr_counts, result->totals);
 	out_flush();
 	if (!printing->last)
 		return;
-	printing->status = input_finish(result->totals);
+	if (printing->request->live >= LIVE_LOG)
+		printing->status = live_listing_finish(result->totals);
+	else
+		printing->status = input_finish(result->totals);
 	if (input.stats)
 		fprintf(stderr,
 			"buffers:  %s filled; readers waited %s times for a free one, %s in all\n",

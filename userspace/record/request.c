@@ -215,10 +215,11 @@ static const struct cli_option options[] = {
 
 static const struct cli_option live_options[] = {
 	{ .help = "Decoding while it runs" },
-	{ "live", 0, "top|cover|stat", opt_choice, &request.live,
-	  "print this report at the end, and keep no trace unless -o is given" },
+	{ "live", 0, "top|cover|stat|log|mem", opt_choice, &request.live,
+	  "print this, log and mem as they come; keep no trace unless -o is given" },
 	{ "report", 0, "FILE", opt_string, &input.output, "write it to FILE, not to stdout" },
 	{ "json", 0, NULL, opt_flag, &input.json, "print it as JSON" },
+	{ "binary", 0, NULL, opt_flag, &request.binary, "write mem's binary stream" },
 	{ "interval", 0, "TIME", opt_time_limit, &request.interval_ns,
 	  "also print the counts so far this often" },
 	{ "buffer-size", 0, "SIZE", opt_size, &request.buffer_size, "of each buffer (1M)" },
@@ -261,9 +262,12 @@ static void check_request(void)
 	if (request.live == LIVE_NONE &&
 	    (input.output || input.json || input.stats || request.interval_ns ||
 	     request.buffer_size || request.buffers || request.workers))
-		cli_usage_error("the options for decoding need --live top, cover or stat");
-	if (request.live == LIVE_COVER && request.interval_ns)
+		cli_usage_error(
+			"the options for decoding need --live top, cover, stat, log or mem");
+	if ((request.live == LIVE_COVER || request.live >= LIVE_LOG) && request.interval_ns)
 		cli_usage_error("--interval is for top and stat");
+	if (request.binary && (request.live != LIVE_MEM || input.json))
+		cli_usage_error("--binary is for --live mem, without --json");
 	if (request.live != LIVE_NONE && !input.output && opts->output &&
 	    !strcmp(opts->output, "-"))
 		cli_usage_error("the recording takes standard output; give --report FILE");

@@ -10,6 +10,8 @@ enum live_report {
 	LIVE_TOP,
 	LIVE_COVER,
 	LIVE_STAT,
+	LIVE_LOG, /* from here on they are listings */
+	LIVE_MEM,
 };
 
 struct record_request {
@@ -20,6 +22,7 @@ struct record_request {
 	bool quiet, strict;
 
 	int live; /* enum live_report */
+	bool binary;
 	uint64_t buffer_size;
 	int buffers, workers;
 	uint64_t interval_ns; /* between reports, or 0 */

@@ -4,6 +4,20 @@
 #define PTDUMP_REPORT_DATA_H
 
 #include <ptmod/locality.h>
+#include <ptmod/timeline.h>
+
+struct log_style {
+	bool stacks, bare;
+};
+
+/* messages.c: prints those of input.trace. @lane may be NULL. The last returns the exit status. */
+struct log *log_open(struct log_style style);
+int log_step(void *log, const struct ptmod_lane *lane, const struct ptmod_step *step);
+int log_finish(struct log *log, const struct ptmod_totals *totals);
+
+/* marks.c: makes an export with @opts show the messages, spans and counters of input.trace. */
+struct marks *marks_open(struct ptmod_timeline_opts *opts);
+void marks_close(struct marks *marks);
 
 /* references.c: handlers for ptmod_mem_opts. The text's argument says whether to add lines. */
 int print_references(void *lines, const struct ptmod_references *references);

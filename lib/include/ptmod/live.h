@@ -15,6 +15,15 @@ struct ptmod_live_opts {
 	uint64_t buffer_size; /* 1 MiB by default */
 	uint32_t buffers; /* for each CPU; 4 by default */
 	const struct ptmod_decode_opts *decode; /* the workers, the engine and filters */
+	/*
+	 * If set, nothing is counted: one thread decodes, and hands each step of the flow to this,
+	 * as for ptmod_mem_step() or ptmod_messages_step(). Each traced thread's steps keep their
+	 * order; those of different CPUs take turns by the buffer. @step is NULL at each pause
+	 * and at the end. After that the trace may change, so be done with it, on all threads,
+	 * before you return. A negative errno, with a message in @err, ends the capture.
+	 */
+	int (*step)(void *arg, const struct ptmod_step *step, struct ptmod_error *err);
+	void *step_arg;
 };
 
 /* All that has been decoded so far. It lasts until the callback that gets it returns. */
@@ -38,6 +47,9 @@ PTMOD_API int ptmod_live_open(struct ptmod_live **live, const struct ptmod_captu
 
 /* To start, stop and wait with. ptmod_live_close() closes it. */
 PTMOD_API struct ptmod_capture *ptmod_live_capture(struct ptmod_live *live);
+
+/* To open readers of the steps with, before the start. Later, use it only in callbacks. */
+PTMOD_API struct ptmod_trace *ptmod_live_trace(struct ptmod_live *live);
 
 /* Finishes the capture, and returns once all its trace is decoded. */
 PTMOD_API int ptmod_live_finish(struct ptmod_live *live, struct ptmod_error *err);

@@ -32,7 +32,8 @@
 	do {                                                                                  \
 		PTLOG_ARGUMENT(1, (long long)(value))                                         \
 		PTLOG_EMIT(PTLOG_HEADER(PTLOG_KIND_COUNTER, 1, PTLOG_SITE(name, ~)), 1, name, \
-			   value, ~);                                                         \
+			   value, ~); \
+		PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(name, ~);                                                        \
 	} while (0)
 
 /*
@@ -91,12 +92,17 @@ PTLOG_INLINE __attribute__((__format__(__printf__, 1, 2))) void ptlog_check(cons
 	(void)format;
 }
 
+/* The reader takes no longer one. */
+#define PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(format, ...) \
+	((void)sizeof(char[sizeof("" format) <= 65536 ? 1 : -1]))
+
 #define PTLOG_WRITE(kind, ...) PTLOG_WRITE_N(kind, PTLOG_COUNT(__VA_ARGS__), __VA_ARGS__)
 #define PTLOG_WRITE_N(kind, count, ...)                                                  \
 	do {                                                                             \
 		PTLOG_EACH(count, PTLOG_ARGUMENT, __VA_ARGS__, ~)                        \
 		PTLOG_EMIT(PTLOG_HEADER(kind, count, PTLOG_SITE(__VA_ARGS__, ~)), count, \
 			   __VA_ARGS__, ~);                                              \
+		PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(__VA_ARGS__, ~); \
 		if (0)                                                                   \
 			ptlog_check(" " __VA_ARGS__);                                    \
 	} while (0)
