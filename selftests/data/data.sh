@@ -44,7 +44,7 @@ equals_log() {
 }
 
 # unknown_in TRACE OBJECT: the functions there that have a reference with no address. The linker's
-# stubs and the C library's start-up files were not compiled by ptmod-cc, and are left out.
+# stubs and the start-up code were not compiled by ptmod-cc, and are left out.
 unknown_in() {
 	ptdump mem --unknown --lines --range 0x1-0x1 --object "$2" --json "$1" 2>/dev/null |
 		jq -r 'select(.type != "gap") | .function // .ip' | sort -u |

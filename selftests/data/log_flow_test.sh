@@ -39,6 +39,6 @@ is "a counter in JSON" "$(ptdump log --json marks.ptm | jq -r 'select(.type == "
 is "the number of workers changes nothing" "$(ptdump log -j1 overflow.ptm 2>&1 | cksum)" \
 	"$(ptdump log -j3 overflow.ptm 2>&1 | cksum)"
 
-TIMELINE
+cp marks.ptm overflow.ptm threads.ptm /tmp/data/w
 
 done_testing

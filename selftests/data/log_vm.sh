@@ -40,6 +40,11 @@ record --live log --report listed -- "$logger" kinds 1
 sed 's/^.*logger.c:[0-9]*  //' listed >got
 same "record --live log" got wanted
 
+if on_model && [ "$real" != 0 ]; then
+	. "$top/selftests/data/log_cost.sh"
+	like "a message with two integers costs at most 10 instructions" "$(cost_of ptlog)" '^([3-9]|10)$'
+fi
+
 if on_model; then
 	at_exit 'rmmod log_test'
 	insmod "$data/module/log_test.ko"

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/platform/x86.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -132,6 +133,17 @@ static APART long strings(void)
 	return count + byte;
 }
 
+static APART void gather(void) __asm__("gather");
+
+static void gather(void)
+{
+	__asm__ volatile("vpxor %%xmm0, %%xmm0, %%xmm0\n\tvpcmpeqd %%xmm1, %%xmm1, %%xmm1\n\t"
+			 "vpgatherdd %%xmm1, (%0, %%xmm0, 4), %%xmm2"
+			 :
+			 : "r"(numbers)
+			 : "xmm0", "xmm1", "xmm2", "memory");
+}
+
 static APART void descend(int depth)
 {
 	volatile int local[4] = { depth };
@@ -213,6 +225,8 @@ int main(void)
 	pthread_t thread;
 
 	qsort(numbers, COUNT, sizeof(numbers[0]), by_value);
+	if (CPU_FEATURE_ACTIVE(AVX2))
+		gather();
 	jumps();
 	signals(numbers);
 	if (pthread_create(&thread, NULL, work, &results[0]))

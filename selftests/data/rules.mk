@@ -27,29 +27,31 @@ $(DATA)/module/log_test.ko: $(wildcard selftests/data/module/*) $(LOG_HEADER)
 		KCFLAGS=-I$(abspath lib/include) >/dev/null
 
 REFERENCES := $(addprefix $(DATA)/refs-,gcc gcc-O0 clang c++ pic)
-$(DATA)/refs-gcc $(DATA)/sharing: HOW := $(B)/ptmod-cc gcc -O2
+WRAPPED := $(REFERENCES) $(DATA)/sharing $(DATA)/wanderer
+$(DATA)/refs-gcc $(DATA)/sharing $(DATA)/wanderer: HOW := $(B)/ptmod-cc gcc -O2
 $(DATA)/refs-gcc-O0: HOW := $(B)/ptmod-cc gcc -O0 -fno-pie -no-pie -fstack-protector-all
 $(DATA)/refs-clang: HOW := $(B)/ptmod-cc clang -O2
 $(DATA)/refs-c++: HOW := $(B)/ptmod-cc g++ -O3 -flto -x c++
 $(DATA)/refs-pic: HOW := $(B)/ptmod-cc gcc -Os -fPIC -pipe -fcf-protection
-$(DATA)/refs-plain: HOW := gcc -O2
+$(DATA)/refs-plain $(DATA)/log_cost: HOW := gcc -O2
 
 $(REFERENCES) $(DATA)/refs-plain: selftests/data/references.c
-$(DATA)/sharing: selftests/data/sharing.c
+$(DATA)/sharing $(DATA)/wanderer $(DATA)/log_cost: $(DATA)/%: selftests/data/%.c
+$(DATA)/log_cost: $(LOG_HEADER)
 
 # ptmod-cc is linked anew with any change to the library, but only these parts change its output.
-$(REFERENCES) $(DATA)/sharing: $(wildcard userspace/cc/* lib/mem/plan.c lib/mem/translate.c) | $(B)/ptmod-cc
+$(WRAPPED): $(wildcard userspace/cc/* lib/mem/plan.c lib/mem/translate.c) | $(B)/ptmod-cc
 
-$(REFERENCES) $(DATA)/refs-plain $(DATA)/sharing:
+$(WRAPPED) $(DATA)/refs-plain $(DATA)/log_cost:
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(HOW) $(DATA_FLAGS) -o $@ $(filter selftests/%.c,$^)
 
 ifneq ($(call chosen,$(wildcard selftests/data/log*.sh)),)
-test-programs: $(LOGGERS) $(DATA)/module/log_test.ko
+test-programs: $(LOGGERS) $(DATA)/log_cost $(DATA)/refs-gcc $(DATA)/module/log_test.ko
 endif
 ifneq ($(call chosen,$(wildcard selftests/data/mem*.sh selftests/data/cc*.sh)),)
-test-programs: $(REFERENCES) $(DATA)/refs-plain $(DATA)/sharing
+test-programs: $(WRAPPED) $(DATA)/refs-plain
 endif
 
 # The header loops over arguments with macros, which checkpatch takes for functions.

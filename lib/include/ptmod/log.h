@@ -188,16 +188,19 @@ PTLOG_INLINE void ptlog_put(struct ptlog_word word)
 
 /*
  * perf's emulated PTWRITE: a jump over a signature, then a branch on each bit. objtool reads the
- * signature as jumps, which must land on instructions; the NOPs lie where they do.
+ * signature as jumps, which must land on instructions; the NOPs lie where they do. It
+ * would also report the padding between the two functions, so each has a section.
  */
 #ifdef __KERNEL__
 #define PTLOG_LANDING ".fill 25, 1, 0x90\n\t"
+#define PTLOG_PLACE(name) __aligned__(512), __section__(".text." #name)
 #else
 #define PTLOG_LANDING ""
+#define PTLOG_PLACE(name) __aligned__(512)
 #endif
 #define PTLOG_BITS(count) ".rept " #count "\n\t.byte 0x48, 0xd1, 0xe0, 0x72, 0\n\t.endr\n\t"
 #define PTLOG_EMULATOR(name, prefix)                                                        \
-	static __attribute__((__noinline__, __unused__, __aligned__(512))) void name(       \
+	static __attribute__((__noinline__, __unused__, PTLOG_PLACE(name))) void name(       \
 		unsigned long long value)                                                   \
 	{                                                                                   \
 		__asm__ __volatile__(                                                       \
