@@ -139,24 +139,30 @@ static void set_alarm(void)
 	setitimer(ITIMER_REAL, &soon, NULL);
 }
 
-static void on_alarm(int number)
+static void on_alarm(int number, siginfo_t *info, void *context)
 {
+	(void)info, (void)context;
 	PTLOG("signal %d %d", alarms, number == SIGALRM);
 	alarms = alarms + 1;
 	set_alarm();
 }
 
-static void handle(int number, void (*handler)(int number))
+static void handle(int number, void (*handler)(int number, siginfo_t *info, void *context))
 {
 	struct sigaction action;
 
 	memset(&action, 0, sizeof(action));
-	action.sa_handler = handler;
+	action.sa_sigaction = handler;
+	action.sa_flags = SA_SIGINFO;
 	sigaction(number, &action, NULL);
 }
 
-static void on_trap(int number)
+static void on_trap(int number, siginfo_t *info, void *context)
 {
+	(void)context;
+	/* The virtual PT machine keeps one carry for each CPU, from an emulated shift to its JC. */
+	if (!memcmp(info->si_addr, "\x72", 2))
+		return;
 	PTLOG("signal %d %d", alarms, number == SIGTRAP);
 	alarms = alarms + 1;
 }
