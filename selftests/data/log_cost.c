@@ -17,7 +17,8 @@ static int marker;
 /* Its call and return are what the others' counts are cleared of. */
 static void by_nothing(int request, int time)
 {
-	(void)request, (void)time;
+	(void)request;
+	(void)time;
 }
 
 static void by_ptlog(int request, int time)

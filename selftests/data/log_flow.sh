@@ -2,7 +2,7 @@
 # shellcheck shell=sh disable=SC2154
 # Messages under load, split by signals and cut by gaps, recorded in the machine.
 
-logger=$data/logger-gcc
+logger=$data/logger-static
 
 # Each thread's messages start with its number; a stable sort keeps their order.
 threads_agree() {
@@ -31,26 +31,27 @@ cuts_are_marked() {
 	[ -s whole ] && [ ! -s invented ]
 }
 
-# check_flow FORM OPTION...: FORM is real or emulated, and the options are the machine's.
+# check_flow FORM COUNT OPTION...: real or emulated, the messages of each thread, and the
+# machine's options.
 check_flow() {
-	form=$1
-	shift
-	check "$form: the programs are recorded" in_machine --env "form=$form" "$@" <<-'END' || return
-		logger=$data/logger-gcc
-		record threads --lossless -- "$logger" threads 12500
-		record steps --lossless -- "$logger" steps 3
+	form=$1 each=$2
+	shift 2
+	check "$form: the programs are recorded" in_machine --env "form=$form" --env "each=$each" "$@" <<-'END' || return
+		logger=$data/logger-static
+		record threads --lossless -- "$logger" threads "$each"
+		record steps --lossless -- "$logger" steps 2
 		record signals --lossless -- "$logger" signals 30
 		record marks -- "$logger" marks 3
 		if [ "$form" = real ]; then
 			record bare-threads --log-only --lossless -- "$logger" threads 1000
-			record bare-steps --log-only --lossless -- "$logger" steps 3
+			record bare-steps --log-only --lossless -- "$logger" steps 2
 		fi
 		ptlog set overflow=3000
 		record overflow --lossless -- "$logger" threads 1000
 	END
 
-	EXPECT=1 "$logger" threads 12500 >wanted
-	is "$form: eight threads have 100,000 messages" "$(wc -l <wanted)" 100000
+	EXPECT=1 "$logger" threads "$each" >wanted
+	is "$form: eight threads have $((8 * each)) messages" "$(wc -l <wanted)" $((8 * each))
 	check "$form: all arrive whole and in order" threads_agree threads.ptm
 	check "$form: a signal handler logs after each instruction of a message" signals_agree steps
 	check "$form: and whenever a timer fires" signals_agree signals

@@ -1,13 +1,13 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# Messages on unkind CPUs and one without PT, and more strings than a 16-bit index could name.
+# 100,000 messages on unkind CPUs, a CPU without PT, and more strings than a 16-bit index could name.
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/data/data.sh"
 . "$top/selftests/data/log_flow.sh"
 need_model
 
-check_flow emulated --profile skylake --unkind 11
-check_flow real --unkind 11
+check_flow emulated 12500 --profile skylake --unkind 11
+check_flow real 12500 --unkind 11
 
 check "without PT, there is no SIGILL" in_machine --profile nopt --no-module <<'END'
 "$data/logger-gcc" kinds 1
@@ -26,7 +26,7 @@ int main(void)
 }
 END
 gcc -I"$top/lib/include" -o many many.c
-echo 'record many --log-only --lossless -- ./many' | in_machine 2>/dev/null
+echo 'record many --log-only --lossless -- ./many' | in_machine --profile recent
 ptdump log --bare many.ptm >got
 seq -f 'string %05.0f' 0 99999 >wanted
 same "each of 100,000 strings gives its own message" got wanted

@@ -6,8 +6,8 @@
 . "$top/selftests/data/log_flow.sh"
 need_model
 
-check_flow emulated --profile skylake
-check_flow real
+check_flow emulated 1000 --profile skylake
+check_flow real 1000
 
 ptdump log --bare marks.ptm | sed 's/at 0x[0-9a-f]*/at ADDRESS/' >got
 cat >wanted <<'END'
@@ -29,7 +29,7 @@ same "the same from libipt" got wanted
 
 line=$(grep -n 'PTLOG_BEGIN("outer")' "$top/selftests/data/logger.c" | cut -d: -f1)
 like "time, thread and place" "$(ptdump log marks.ptm)" \
-	"^ *[0-9]+\.[0-9]{9} +$(threads_of marks.ptm logger-gcc)  selftests/data/logger.c:$line  begin outer$"
+	"^ *[0-9]+\.[0-9]{9} +$(threads_of marks.ptm logger-static)  selftests/data/logger.c:$line  begin outer$"
 is "the stack at a message" \
 	"$(ptdump log --stack --json marks.ptm | jq -r 'select(.type == "counter") | [.stack[:3][].function] | join(" ")')" \
 	"inner say_marks main"
@@ -39,6 +39,38 @@ is "a counter in JSON" "$(ptdump log --json marks.ptm | jq -r 'select(.type == "
 is "the number of workers changes nothing" "$(ptdump log -j1 overflow.ptm 2>&1 | cksum)" \
 	"$(ptdump log -j3 overflow.ptm 2>&1 | cksum)"
 
-cp marks.ptm overflow.ptm threads.ptm /tmp/data/w
+# timeline TRACE: the export's events beside the calls, as protoc reads them.
+timeline() {
+	ptdump export --format perfetto "$1" 2>/dev/null | protoc --decode_raw | awk '
+		function text() { sub(/^[^"]*"/, ""); sub(/"$/, ""); return $0 }
+		/^  [0-9]+ {$/ { part = $1 }
+		/^1 {$/ { part = type = 0; value = "" }
+		part == 60 && /^    1: / { track = $2 }
+		part == 60 && /^    2: / { tracks[track] = text() }
+		part == 12 && /^      1: / { id = $2 }
+		part == 12 && /^      2: / { names[id] = text() }
+		part == 11 && /^    9: / { type = $2 }
+		part == 11 && /^    11: / { track = $2 }
+		part == 11 && /^    10: / { value = names[$2] }
+		part == 11 && /^    23: / { value = text() }
+		part == 11 && /^    44: / { value = tracks[track] " " $2 }
+		/^}$/ && type && track in tracks { print type, value }'
+}
+
+# The types are begin, end, instant and counter; the last number is -3.0.
+timeline marks.ptm | sed 's/ $//' | grep -v 'string at\|control' >got
+cat >wanted <<'END'
+1 outer
+1 inner 3
+4 depth, 100% 0xc008000000000000
+2
+2
+3 ptwrite 0x8123456789abcdef
+3 ptwrite 0x1234
+END
+same "spans, counters and messages are in the Perfetto export" got wanted
+is "all of them, with --log-only too" "$(timeline bare-threads.ptm | grep -c '^3 [0-7]: ')" 8000
+is "and in the page" "$(ptdump export --format html marks.ptm | sed -n 's/.*<script id="data"[^>]*>\([^<]*\).*/\1/p' |
+	base64 -d | grep -ao 'outer\|inner 3\|depth, 100%\|ptwrite 0x1234' | xargs)" "outer inner 3 depth, 100% ptwrite 0x1234"
 
 done_testing

@@ -9,7 +9,7 @@
 . "$(dirname "$0")/../tap.sh"
 
 data=$build/selftests/data
-logger=$data/logger-gcc
+logger=$data/logger-static
 cd "$tmp" || exit
 
 record() {

@@ -82,7 +82,8 @@ static void say_hostile(void)
 {
 	PTLOG_ARGUMENT(1, 0x1000)
 	PTLOG_ARGUMENT(2, 8)
-	PTLOG_EMIT(PTLOG_HEADER(PTLOG_KIND_MESSAGE, 2, PTLOG_SITE("hostile %n %s %s %9$d %m %", ~)), 2, ~, ~, ~, ~);
+	PTLOG_EMIT(PTLOG_HEADER(PTLOG_KIND_MESSAGE, 2, PTLOG_SITE("hostile %n %s %s %9$d %m %", ~)),
+		   2, ~, ~, ~, ~);
 }
 
 static __attribute__((noinline)) void say_marks(void)
@@ -141,7 +142,8 @@ static void set_alarm(void)
 
 static void on_alarm(int number, siginfo_t *info, void *context)
 {
-	(void)info, (void)context;
+	(void)info;
+	(void)context;
 	PTLOG("signal %d %d", alarms, number == SIGALRM);
 	alarms = alarms + 1;
 	set_alarm();
@@ -172,9 +174,17 @@ static void run_in_steps(void)
 {
 	handle(SIGTRAP, on_trap);
 	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
-	for (int i = 0; i < count; i++)
-		PTLOG("main %d %d %d", i, i + 1, i + 2);
+	for (long i = 0; i < count; i++) {
+		/* The model does not trap after a PTWRITE, but this has more between them. */
+		if (i & 1)
+			ptlog_slowly(PTLOG_HEADER(PTLOG_KIND_MESSAGE, 3,
+						  PTLOG_SITE("main %ld %ld %ld", ~)),
+				     i, i + 1, i + 2);
+		else
+			PTLOG("main %ld %ld %ld", i, i + 1, i + 2);
+	}
 	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~TRAP_FLAG);
+	signal(SIGTRAP, SIG_IGN);
 	printf("%d %d\n", count, alarms);
 }
 

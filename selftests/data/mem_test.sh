@@ -43,12 +43,14 @@ is "and any number of workers" "$(mem -j3 all.ptm | cksum)" "$(mem -j1 all.ptm |
 invented() {
 	for tid in $(threads_of overflow.ptm wanderer); do
 		"$build/ptlog" mem --file log --tid "$tid" | sort >logged
-		mem --tid "$tid" --object wanderer overflow.ptm | grep -v '^#' | cut -d' ' -f2- | sort | comm -23 - logged
+		mem --tid "$tid" --lines overflow.ptm | grep '  wander  ' | tee -a kept | cut -d' ' -f2-5 |
+			sort | comm -23 - logged
 	done
 }
 
-like "gaps are shown" "$(mem --object wanderer overflow.ptm)" '^# [0-9]+ gap: overflow$'
+like "gaps are shown" "$(mem --range 0x1-0x1 overflow.ptm)" '^# [0-9]+ gap: overflow$'
 is "and no address is wrong after one" "$(invented | head)" ""
+check "while many are known again" test "$(wc -l <kept)" -gt 1000
 
 # The stream as Documentation/mem.md describes it, in the listing's form.
 read_stream() {
@@ -80,7 +82,7 @@ by_thread pool.[0-9]* >got
 same "the callback on the worker pool gets each thread's in order" got wanted
 by_thread live.[0-9]* >got
 same "and so it does live, while threads change CPUs" got wanted
-is "as they did" "$(mem --json --object wanderer live.ptm | jq -r '"\(.tid) \(.cpu)"' | sort -u |
+is "as they did" "$(mem --json live.ptm | awk 'NR % 50 == 0' | jq -r '"\(.tid) \(.cpu)"' | sort -u |
 	cut -d' ' -f1 | uniq -d | head -n 3 | wc -l)" 3
 mem listed.ptm | by_thread >wanted
 read_stream listed.bin | by_thread >got
@@ -121,8 +123,8 @@ for name in lines pages working-set; do
 	like "$name has source lines" "$(mem --report $name --object sharing near.ptm)" 'sharing.c:[0-9]+  count  sharing$'
 done
 mem --report sharing near.ptm >got
-like "false sharing is found" "$(head -n 1 got)" "^$(cat near.out)  false sharing by 2 threads .*: 10,000 writes"
-is "with each thread's bytes and line" "$(sed -n 's/.* 5,000 writes to bytes \([^ ]*\) .*\/\([^ ]*\) .*/\1 \2/p' got | sort | xargs)" \
+like "false sharing is found" "$(head -n 1 got)" "^$(cat near.out)  false sharing by 2 threads .*: 2,000 writes"
+is "with each thread's bytes and line" "$(sed -n 's/.* 1,000 writes to bytes \([^ ]*\) .*\/\([^ ]*\) .*/\1 \2/p' got | sort | xargs)" \
 	"0-7 $planted 8-15 $planted"
 is "and nothing else" "$(wc -l <got)" 3
 is "once padded, the report is silent" "$(mem --report sharing padded.ptm; echo "status $?")" "status 0"

@@ -16,6 +16,12 @@ $(LOGGERS): selftests/data/logger.c $(DATA)/liblogger.so $(LOG_HEADER)
 	$(call say,CC,$@)
 	$(Q)$(HOW) $(DATA_FLAGS) -o $@ $< -L$(DATA) -llogger -Wl,-rpath,'$$ORIGIN'
 
+# With no libraries to copy, its recordings are quick to make.
+$(DATA)/logger-static: selftests/data/logger.c selftests/data/liblogger.c $(LOG_HEADER)
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)gcc -O2 -static $(DATA_FLAGS) -o $@ $(filter %.c,$^)
+
 $(DATA)/liblogger.so: selftests/data/liblogger.c $(LOG_HEADER)
 	@mkdir -p $(@D)
 	$(Q)gcc -O2 -shared -fPIC $(DATA_FLAGS) -o $@ $<
@@ -28,7 +34,8 @@ $(DATA)/module/log_test.ko: $(wildcard selftests/data/module/*) $(LOG_HEADER)
 
 REFERENCES := $(addprefix $(DATA)/refs-,gcc gcc-O0 clang c++ pic)
 WRAPPED := $(REFERENCES) $(DATA)/sharing $(DATA)/wanderer
-$(DATA)/refs-gcc $(DATA)/sharing $(DATA)/wanderer: HOW := $(B)/ptmod-cc gcc -O2
+$(DATA)/sharing $(DATA)/wanderer: HOW := $(B)/ptmod-cc gcc -O2 -static
+$(DATA)/refs-gcc: HOW := $(B)/ptmod-cc gcc -O2
 $(DATA)/refs-gcc-O0: HOW := $(B)/ptmod-cc gcc -O0 -fno-pie -no-pie -fstack-protector-all
 $(DATA)/refs-clang: HOW := $(B)/ptmod-cc clang -O2
 $(DATA)/refs-c++: HOW := $(B)/ptmod-cc g++ -O3 -flto -x c++
@@ -48,7 +55,8 @@ $(WRAPPED) $(DATA)/refs-plain $(DATA)/log_cost:
 	$(Q)$(HOW) $(DATA_FLAGS) -o $@ $(filter selftests/%.c,$^)
 
 ifneq ($(call chosen,$(wildcard selftests/data/log*.sh)),)
-test-programs: $(LOGGERS) $(DATA)/log_cost $(DATA)/refs-gcc $(DATA)/module/log_test.ko
+test-programs: $(LOGGERS) $(DATA)/logger-static $(DATA)/log_cost $(DATA)/refs-gcc \
+	$(DATA)/module/log_test.ko
 endif
 ifneq ($(call chosen,$(wildcard selftests/data/mem*.sh selftests/data/cc*.sh)),)
 test-programs: $(WRAPPED) $(DATA)/refs-plain

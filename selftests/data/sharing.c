@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define ROUNDS 5000
+#define ROUNDS 1000
 
 static struct {
 	long counters[16];

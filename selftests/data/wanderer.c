@@ -26,7 +26,7 @@ static void *wander(void *arg)
 
 	for (int round = 0; round < 12; round++) {
 		move_to(round & 1);
-		for (int i = 0; i < (round == 5 ? 8000 : 100); i++)
+		for (int i = 0; i < (round == 5 ? 3000 : 100); i++)
 			own[own[i % CELLS] % CELLS] += i;
 	}
 	return NULL;

@@ -12,7 +12,7 @@ struct log_style {
 
 /* messages.c: prints those of input.trace. @lane may be NULL. The last returns the exit status. */
 struct log *log_open(struct log_style style);
-int log_step(void *log, const struct ptmod_lane *lane, const struct ptmod_step *step);
+int log_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step);
 int log_finish(struct log *log, const struct ptmod_totals *totals);
 
 /* marks.c: makes an export with @opts show the messages, spans and counters of input.trace. */

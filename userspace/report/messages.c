@@ -18,7 +18,8 @@ struct log {
 	struct ptmod_messages *messages;
 	const struct ptmod_lane *lane; /* of the step at hand, with stacks */
 	struct log_style style;
-	bool after_gap; /* the last line tells of one */
+	bool after_gap; /* the last line tells of one, */
+	int32_t gap_tid; /* in this thread */
 	uint64_t count, cut, unformatted;
 };
 
@@ -144,14 +145,16 @@ static int take_message(void *arg, const struct ptmod_message *message)
 	return 0;
 }
 
-/* Gaps with no message between them make one line. */
+/* A thread's gaps with no message between them make one line. */
 static void print_gap(struct log *log, const struct ptmod_step *step)
 {
 	const char *cause = ptmod_gap_name(step->event->gap.cause);
 
-	if (log->after_gap || (log->style.bare && !input.json))
+	if ((log->after_gap && log->gap_tid == step->context->tid) ||
+	    (log->style.bare && !input.json))
 		return;
 	log->after_gap = true;
+	log->gap_tid = step->context->tid;
 	if (!input.json) {
 		print_time_and_thread(step->tsc, step->context);
 		out_printf("[gap: %s]\n", cause);

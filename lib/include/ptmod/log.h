@@ -32,8 +32,8 @@
 	do {                                                                                  \
 		PTLOG_ARGUMENT(1, (long long)(value))                                         \
 		PTLOG_EMIT(PTLOG_HEADER(PTLOG_KIND_COUNTER, 1, PTLOG_SITE(name, ~)), 1, name, \
-			   value, ~); \
-		PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(name, ~);                                                        \
+			   value, ~);                                                         \
+		PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(name, ~);                                \
 	} while (0)
 
 /*
@@ -102,7 +102,7 @@ PTLOG_INLINE __attribute__((__format__(__printf__, 1, 2))) void ptlog_check(cons
 		PTLOG_EACH(count, PTLOG_ARGUMENT, __VA_ARGS__, ~)                        \
 		PTLOG_EMIT(PTLOG_HEADER(kind, count, PTLOG_SITE(__VA_ARGS__, ~)), count, \
 			   __VA_ARGS__, ~);                                              \
-		PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(__VA_ARGS__, ~); \
+		PTLOG_FORMAT_HAS_AT_MOST_65535_BYTES(__VA_ARGS__, ~);                    \
 		if (0)                                                                   \
 			ptlog_check(" " __VA_ARGS__);                                    \
 	} while (0)
@@ -200,7 +200,7 @@ PTLOG_INLINE void ptlog_put(struct ptlog_word word)
 #endif
 #define PTLOG_BITS(count) ".rept " #count "\n\t.byte 0x48, 0xd1, 0xe0, 0x72, 0\n\t.endr\n\t"
 #define PTLOG_EMULATOR(name, prefix)                                                        \
-	static __attribute__((__noinline__, __unused__, PTLOG_PLACE(name))) void name(       \
+	static __attribute__((__noinline__, __unused__, PTLOG_PLACE(name))) void name(      \
 		unsigned long long value)                                                   \
 	{                                                                                   \
 		__asm__ __volatile__(                                                       \
