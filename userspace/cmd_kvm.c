@@ -60,13 +60,6 @@ static const char *opt_slow(const char *text, void *to)
 	return NULL;
 }
 
-static const char *opt_nothing(const char *text, void *to)
-{
-	(void)text;
-	(void)to;
-	return NULL;
-}
-
 const struct cli_option kvm_query_options[] = {
 	{ .help = "What to count" },
 	{ "event", 0, "vmexit|mmio|ioport|msr|trap", opt_choice, &kvm_query.opts.event,
@@ -84,8 +77,8 @@ const struct cli_option kvm_query_options[] = {
 	{ "duration", 0, "USECS", opt_slow, &kvm_query.slow_ns,
 	  "first list each event that took longer; halts only with --reason" },
 	/* perf's, so that its command lines work. */
-	{ "stdio", 0, NULL, opt_nothing, NULL, NULL },
-	{ "force", 'f', NULL, opt_nothing, NULL, NULL },
+	{ "stdio", 0, NULL, opt_ignored, NULL, NULL },
+	{ "force", 'f', NULL, opt_ignored, NULL, NULL },
 	{ 0 },
 };
 

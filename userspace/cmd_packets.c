@@ -3,11 +3,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include "cli/input.h"
 #include "cli/out.h"
 #include "cli/source.h"
 #include "commands.h"
 #include "packets/listing.h"
+#include "packets/sideband.h"
 #include "packets/source.h"
 
 static struct listing listing = { .stream = -1, .cpu = -1 };
@@ -21,10 +26,24 @@ static struct {
 	bool cut;
 } seen;
 
+static void read_own_cpu(struct ptmod_cpu *own)
+{
+#ifdef __x86_64__
+	unsigned int signature = 0, unused;
+
+	__get_cpuid(1, &signature, &unused, &unused, &unused);
+	own->family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+	own->model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
+#endif
+}
+
 static const char *opt_named_cpu(const char *text, void *to)
 {
 	cpu_named = strcmp(text, "none");
-	return opt_cpu(text, to);
+	if (strcmp(text, "auto") != 0)
+		return opt_cpu(text, to);
+	read_own_cpu(to);
+	return NULL;
 }
 
 static const struct cli_option options[] = {
@@ -54,7 +73,8 @@ static const struct cli_option options[] = {
 	{ "keep-tcal-on-ovf", 0, NULL, opt_flag, &opts.keep_rate_on_ovf,
 	  "keep the length of a cycle across an overflow" },
 	{ .help = "The CPU (a recording knows these)" },
-	{ "cpu", 0, "none|F/M[/S]", opt_named_cpu, &cpu, "its family and model, for its errata" },
+	{ "cpu", 0, "none|auto|F/M[/S]", opt_named_cpu, &cpu,
+	  "its family and model, for its errata" },
 	{ "mtc-freq", 0, "N", opt_mtc_freq, &cpu.mtc_freq, "IA32_RTIT_CTL.MTCFreq" },
 	{ "nom-freq", 0, "N", opt_u8, &cpu.nom_freq, "the nominal frequency, in units of 100 MHz" },
 	{ "cpuid-0x15.eax", 0, "N", opt_u32, &cpu.cpuid_15_eax,
@@ -73,7 +93,7 @@ static const struct cli_command command = {
 		   "ptdump trace.pt:0x1000-0x2000\n"
 		   "cat /dev/ptrace0 | ptdump -",
 	.options = options,
-	.more_options = { report_options },
+	.more_options = { report_options, sideband_options },
 	.max_operands = 1,
 };
 
@@ -98,8 +118,10 @@ static void list_packet(const struct ptmod_packet_item *item)
 	seen.packets++;
 	if (opts.ignore_cyc && type == PTMOD_PACKET_CYC)
 		return;
-	if (timed)
+	if (timed) {
 		text_timing_faults(&listing, item);
+		sideband_print_until(item->tsc);
+	}
 	if (!is_hidden(type))
 		show(item);
 	if (timed)
@@ -178,6 +200,7 @@ int cmd_packets(int argc, char **argv)
 {
 	int nr_operands = cli_parse(&command, argc, argv);
 	struct packet_source source;
+	bool with_sideband;
 
 	if (version) {
 		out_printf("ptdump %s\n", ptmod_version());
@@ -185,17 +208,21 @@ int cmd_packets(int argc, char **argv)
 	}
 	if (listing.time && listing.tcal)
 		cli_usage_error("--time and --tcal share a column; choose one");
-	opts.track_time = listing.time || listing.tcal;
 	opts.no_calibration = listing.no_tcal;
 
 	packet_source_open(&source, nr_operands ? argv[0] : DEFAULT_TRACE, !opts.no_sync);
 	input_redirect_output(source.path);
 	if (cpu_named && !ptmod_cpu_is_known(&cpu) && !input.json)
 		out_str("[0: failed to determine errata: unknown cpu]\n");
+	with_sideband = sideband_open(quiet);
+	if (with_sideband && input.json)
+		cli_usage_error("--pevent has no JSON form; leave out one of the two");
+	opts.track_time = listing.time || listing.tcal || with_sideband;
 	if (source.trace)
 		list_trace(&source);
 	else
 		list_raw(&source);
+	sideband_print_until(UINT64_MAX);
 	packet_source_close(&source);
 	return input.strict && seen.gaps ? EXIT_GAPS : EXIT_DONE;
 }

@@ -68,6 +68,11 @@ cat tasks - <<-EOF | build loss.data per-thread
 EOF
 is "no flow is made up across a full ring or a hole in it" "$(flow loss.data)" "6 10 2"
 fails "and both fail --strict" 3 'ring' ptdump stat --strict loss.data
+ptdump export -o again.data --pid 20 loss.data 2>/dev/null
+is "an export keeps the loss" "$(flow again.data)" "0 10 1"
+ptdump export -o again.pt --pid 20 loss.data 2>/dev/null
+fails "a raw one as an overflow" 3 overflow ptdump insn --ips --strict --image five@0x1000 again.pt
+is "with the flow on both sides" "$(wc -l <"$tmp/out")" 10
 
 cat tasks - <<-EOF | build snapshots.data per-thread snapshot
 	trace 250 -1 10 10 0 0 0 1 $(psb 110) $(runs 200)

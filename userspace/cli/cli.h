@@ -43,6 +43,7 @@ void progress_clear(void);
 typedef const char *cli_parser(const char *text, void *to);
 
 cli_parser opt_flag; /* bool; takes no value */
+cli_parser opt_ignored; /* for another tool's options that mean nothing here */
 cli_parser opt_string; /* const char * */
 cli_parser opt_u8, opt_u32, opt_u64; /* decimal, or hex after 0x */
 cli_parser opt_int; /* int, not negative */

@@ -37,6 +37,13 @@ const char *opt_flag(const char *text, void *to)
 	return NULL;
 }
 
+const char *opt_ignored(const char *text, void *to)
+{
+	(void)text;
+	(void)to;
+	return NULL;
+}
+
 const char *opt_string(const char *text, void *to)
 {
 	*(const char **)to = text;

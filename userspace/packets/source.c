@@ -21,24 +21,25 @@ static char *scan_offset(const char *text, uint64_t *offset)
 	return isdigit((unsigned char)*text) && !errno ? end : NULL;
 }
 
-/* A file whose own name looks like a range is taken whole. */
-static void split_range(struct packet_source *source)
+struct file_range file_range(const char *operand)
 {
-	char *colon = strrchr(source->path, ':'), *end;
+	struct file_range range = { .path = cli_need(strdup(operand)) };
+	char *colon = strrchr(range.path, ':'), *end;
 
-	if (!colon || !isdigit((unsigned char)colon[1]) || !access(source->path, F_OK))
-		return;
-	end = scan_offset(colon + 1, &source->from);
+	if (!colon || !isdigit((unsigned char)colon[1]) || !access(operand, F_OK))
+		return range;
+	end = scan_offset(colon + 1, &range.from);
 	if (end && *end == '-') {
-		end = scan_offset(end + 1, &source->to);
-		if (end && source->to <= source->from)
+		end = scan_offset(end + 1, &range.to);
+		if (end && range.to <= range.from)
 			cli_usage_error("the range in '%s' is empty; TO must be above FROM",
-					source->path);
+					operand);
 	}
 	if (!end || *end)
 		cli_usage_error("'%s' is no file, and '%s' is no range such as 0x1000-0x2000",
-				source->path, colon + 1);
+				operand, colon + 1);
 	*colon = '\0';
+	return range;
 }
 
 static size_t read_some(const struct packet_source *source, void *to, size_t size)
@@ -130,11 +131,11 @@ static void open_file(struct packet_source *source, bool needs_psb)
 
 void packet_source_open(struct packet_source *source, const char *operand, bool needs_psb)
 {
+	struct file_range range = file_range(operand);
 	struct stat status;
 	bool is_stdin;
 
-	*source = (struct packet_source){ .path = cli_need(strdup(operand)) };
-	split_range(source);
+	*source = (struct packet_source){ .path = range.path, .from = range.from, .to = range.to };
 	is_stdin = !strcmp(source->path, "-");
 	source->name = is_stdin ? "standard input" : source->path;
 	if (is_stdin && isatty(STDIN_FILENO))

@@ -7,6 +7,14 @@
 
 #define PACKET_SOURCE_HEAD 8
 
+struct file_range {
+	char *path; /* the caller frees it */
+	uint64_t from, to; /* to == 0 is the end */
+};
+
+/* Takes FILE[:FROM[-TO]] apart. A file whose own name looks like a range is taken whole. */
+struct file_range file_range(const char *operand);
+
 struct packet_source {
 	char *path;
 	const char *name; /* for messages */
@@ -22,7 +30,9 @@ struct packet_source {
 };
 
 void packet_source_open(struct packet_source *source, const char *operand, bool needs_psb);
-int64_t packet_source_read(void *source, void *to, size_t size, struct ptmod_error *err);
+
+/* For ptmod_packet_opts.read; @arg is the source. */
+int64_t packet_source_read(void *arg, void *to, size_t size, struct ptmod_error *err);
 void packet_source_close(struct packet_source *source);
 
 #endif

@@ -80,6 +80,7 @@ static int add_event(struct perf_file *perf, uint64_t offset, struct perf_sectio
 		.read_format = attr.read_format,
 		.sample_id_all = attr.sample_id_all,
 		.context_switch = attr.context_switch,
+		.exclude_kernel = attr.exclude_kernel,
 	};
 	return vec_push(&perf->events, event) ? error_nomem(err) : add_ids(perf, ids, err);
 }

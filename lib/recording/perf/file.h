@@ -17,7 +17,7 @@
 struct perf_event {
 	uint32_t type;
 	uint64_t config, sample_type, read_format;
-	bool sample_id_all, context_switch;
+	bool sample_id_all, context_switch, exclude_kernel;
 };
 
 struct perf_file {

@@ -254,7 +254,7 @@ static void perf_close(void *state)
 		free(filter->path);
 	vec_free(&perf->filters);
 	map_free(&perf->pid_of_tid);
-	map_free(&perf->left_cpu_at);
+	map_free(&perf->departures);
 	aux_free(&perf->aux);
 	perf_file_close(&perf->file);
 	free(perf);

@@ -23,10 +23,12 @@ struct perf_trace {
 	struct ptmod_cpu cpu;
 	VEC(struct perf_filter) filters;
 	struct sideband clock;
+	bool with_kernel;
+	bool follows_tasks; /* the trace has been seen to stop at a switch */
 	bool timed; /* both the records and the packets have times */
 
 	struct map pid_of_tid;
-	struct map left_cpu_at; /* by CPU, when the last traced task left it */
+	struct map departures; /* by CPU and enum departure: times of the last task to leave it */
 	uint64_t switch_event; /* the id of sched_switch, in a file that goes by that */
 	struct tracepoint_field next_tid;
 	uint64_t snapshot, snapshot_tsc; /* the one being read */

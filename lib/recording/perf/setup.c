@@ -136,6 +136,7 @@ int perf_read_setup(struct perf_trace *perf, const struct perf_record *record,
 			perf->has_aux_samples = true;
 	}
 	read_cpu_model(perf);
+	perf->with_kernel = !pt->exclude_kernel;
 	perf->cpu.mtc_freq = config_field(pt->config, info->mtc_freq_mask);
 	perf->cpu.nom_freq = info->nom_freq;
 	perf->cpu.cpuid_15_ebx = info->ratio_numerator;

@@ -4,6 +4,11 @@
 
 #include "recording/perf/reader.h"
 
+enum departure {
+	DEPARTURE_LOGGED,
+	DEPARTURE_TRACE_STOPPED,
+};
+
 /* A record on its way: @out has its origin and time. */
 struct conversion {
 	struct perf_trace *perf;
@@ -95,17 +100,28 @@ static int convert_fork(struct conversion *now)
 	return set_task(now, body.pid, body.tid) ?: emit(now, SIDEBAND_FORK);
 }
 
-static int note_leaving(struct conversion *now)
+static int note_departure(struct conversion *now, enum departure step)
 {
 	uint64_t *tsc;
 
 	if (now->sample.cpu < 0 || now->sample.cpu >= TRACE_MAX_STREAMS)
 		return 0;
-	tsc = map_insert(&now->perf->left_cpu_at, now->sample.cpu, 0);
+	tsc = map_insert(&now->perf->departures, now->sample.cpu, step);
 	if (!tsc)
 		return error_nomem(now->err);
 	*tsc = now->out.tsc;
 	return 0;
+}
+
+/* 0 if it is not known. */
+static uint64_t take_departure(struct conversion *now, enum departure step)
+{
+	uint64_t *noted = map_find(&now->perf->departures, now->sample.cpu, step);
+	uint64_t tsc = noted && *noted <= now->out.tsc ? *noted : 0;
+
+	if (noted)
+		*noted = 0;
+	return tsc;
 }
 
 static int convert_exit(struct conversion *now)
@@ -117,7 +133,7 @@ static int convert_exit(struct conversion *now)
 		return 0;
 	now->out.pid = body.pid;
 	now->out.tid = body.tid;
-	return note_leaving(now) ?: emit(now, SIDEBAND_EXIT);
+	return note_departure(now, DEPARTURE_LOGGED) ?: emit(now, SIDEBAND_EXIT);
 }
 
 static int emit_switch(struct conversion *now, int32_t pid, int32_t tid)
@@ -130,36 +146,26 @@ static int emit_switch(struct conversion *now, int32_t pid, int32_t tid)
 }
 
 /*
- * The kernel stops the trace after it logs that a task leaves, and starts it before it logs that
- * one arrives. Nothing is traced in between, so the middle of that time is the safest border.
+ * The border between two tasks lies between the records of the one leaving and the other arriving.
+ * The time of packets lags, so the earliest is the safest, unless the switch itself is traced:
+ * then it is where the first task's trace stops or, if that goes on, the middle.
  */
-static int emit_arrival(struct conversion *now, int32_t pid, int32_t tid)
-{
-	uint64_t *left = map_find(&now->perf->left_cpu_at, now->sample.cpu, 0);
-
-	if (left && *left && *left < now->out.tsc)
-		now->out.tsc -= (now->out.tsc - *left) / 2;
-	if (left)
-		*left = 0;
-	return emit_switch(now, pid, tid);
-}
-
 static int convert_switch(struct conversion *now)
 {
+	struct perf_trace *perf = now->perf;
+	uint64_t left, stopped;
+
 	if (now->record->misc & PERF_RECORD_MISC_SWITCH_OUT)
-		return note_leaving(now);
-	return emit_arrival(now, now->sample.pid, now->sample.tid);
-}
-
-/* A task that has exited is named as -1 in its own record of leaving, but the next one is not. */
-static int convert_cpu_switch(struct conversion *now)
-{
-	struct perf_task_ids next;
-
-	if (!(now->record->misc & PERF_RECORD_MISC_SWITCH_OUT) ||
-	    !perf_record_body(now->record, &next, sizeof(next)))
-		return 0;
-	return emit_switch(now, next.pid, next.tid);
+		return note_departure(now, DEPARTURE_LOGGED);
+	left = take_departure(now, DEPARTURE_LOGGED);
+	stopped = take_departure(now, DEPARTURE_TRACE_STOPPED);
+	if (left && stopped >= left)
+		perf->follows_tasks = true;
+	if (left && perf->with_kernel && perf->follows_tasks)
+		now->out.tsc = max_u64(left, stopped);
+	else if (left)
+		now->out.tsc = left + (perf->with_kernel ? (now->out.tsc - left) / 2 : 0);
+	return emit_switch(now, now->sample.pid, now->sample.tid);
 }
 
 static int convert_sched_switch(struct conversion *now)
@@ -204,6 +210,7 @@ static int convert_aux(struct conversion *now)
 	struct aux_queue *queue;
 	struct perf_aux body;
 	struct aux_mark mark;
+	int status;
 
 	if (!perf_record_body(now->record, &body, sizeof(body)))
 		return 0;
@@ -212,9 +219,11 @@ static int convert_aux(struct conversion *now)
 			now->perf->trace,
 			"the CPU could not trace while VMX was on, so parts are missing; stop the guests, or use a newer CPU");
 	mark = (struct aux_mark){ body.offset + body.size, now->out.tsc };
-	return find_queue(now, &queue) ?:
-					 aux_add_mark(&now->perf->aux, queue, mark,
-						      body.flags & PERF_AUX_FLAG_TRUNCATED, now->err);
+	status = note_departure(now, DEPARTURE_TRACE_STOPPED) ?: find_queue(now, &queue);
+	if (status)
+		return status;
+	return aux_add_mark(&now->perf->aux, queue, mark, body.flags & PERF_AUX_FLAG_TRUNCATED,
+			    now->err);
 }
 
 static int convert_ksymbol(struct conversion *now)
@@ -265,7 +274,7 @@ int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, stru
 		[PERF_RECORD_FORK] = convert_fork,
 		[PERF_RECORD_EXIT] = convert_exit,
 		[PERF_RECORD_SWITCH] = convert_switch,
-		[PERF_RECORD_SWITCH_CPU_WIDE] = convert_cpu_switch,
+		[PERF_RECORD_SWITCH_CPU_WIDE] = convert_switch,
 		[PERF_RECORD_SAMPLE] = convert_sched_switch,
 		[PERF_RECORD_ITRACE_START] = convert_trace_start,
 		[PERF_RECORD_AUX] = convert_aux,
