@@ -21,7 +21,8 @@ void image_set_store(struct image *image, image_read_fn *read, void *arg);
 int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err);
 int image_add_code(struct image *image, const struct ptmod_code_opts *code,
 		   struct ptmod_error *err);
-int image_add_kcore(struct image *image, const char *directory, struct ptmod_error *err);
+int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms,
+		    struct ptmod_error *err);
 int image_commit(struct image *image, struct ptmod_error *err);
 
 uint32_t image_nr_objects(const struct image *image);

@@ -136,18 +136,14 @@ static int add_kcore_segment(struct object *object, const struct segment *segmen
 }
 
 /* The copy lies under perf's own maps of the kernel, which have no bytes, and shows through. */
-int image_add_kcore(struct image *image, const char *directory, struct ptmod_error *err)
+int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms,
+		    struct ptmod_error *err)
 {
 	struct object *object = object_create(image, PTMOD_OBJECT_KERNEL, "[kernel]", err);
-	const char *kcore, *kallsyms;
 	int ret = 0;
 
 	if (!object)
 		return -ENOMEM;
-	kcore = pool_format(&object->pool, "%s/kcore", directory);
-	kallsyms = pool_format(&object->pool, "%s/kallsyms", directory);
-	if (!kcore || !kallsyms)
-		return error_nomem(err);
 	if (blob_map(&object->file.blob, kcore) || !elf_file_parse(&object->file)) {
 		trace_warn(image->trace,
 			   "cannot read the kernel's code from %s; check its permissions", kcore);

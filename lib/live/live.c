@@ -59,7 +59,7 @@ static int add_kernel(void *state, struct ptmod_error *err)
 {
 	struct ptmod_live *live = state;
 
-	return trace_add_kcore(live->trace, "/proc", err);
+	return trace_add_kcore(live->trace, "/proc/kcore", "/proc/kallsyms", err);
 }
 
 static int begin_span(void *state, uint32_t stream, const struct trace_span *span,

@@ -56,8 +56,9 @@ int trace_add_span(struct ptmod_trace *trace, uint32_t stream, const struct trac
  */
 int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct ptmod_error *err);
 
-/* Takes kernel code and names from the files kcore and kallsyms in @directory. */
-int trace_add_kcore(struct ptmod_trace *trace, const char *directory, struct ptmod_error *err);
+/* Takes kernel code and names from copies of /proc/kcore and /proc/kallsyms. */
+int trace_add_kcore(struct ptmod_trace *trace, const char *kcore, const char *kallsyms,
+		    struct ptmod_error *err);
 
 /* Leaves a sentence for the user. Repeats are dropped. Threads may call this at once. */
 __printf(2, 3) void trace_warn(const struct ptmod_trace *trace, const char *format, ...);

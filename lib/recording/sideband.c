@@ -135,9 +135,10 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 	return ret ? ret : image_add(trace->image, record, err);
 }
 
-int trace_add_kcore(struct ptmod_trace *trace, const char *directory, struct ptmod_error *err)
+int trace_add_kcore(struct ptmod_trace *trace, const char *kcore, const char *kallsyms,
+		    struct ptmod_error *err)
 {
-	return image_add_kcore(trace->image, directory, err);
+	return image_add_kcore(trace->image, kcore, kallsyms, err);
 }
 
 static int compare_snapshots(const void *left, const void *right)

@@ -6,7 +6,8 @@
 # shellcheck source=selftests/cli/perf.sh
 . "$top/selftests/cli/perf.sh"
 
-record_with_perf defaults attached thread-snapshot kernel untimed cycles filter system lossy samples
+record_with_perf defaults attached thread-snapshot kernel untimed cycles filter system lossy \
+	samples running
 form_equals_perf defaults 1
 like "the machine's vdso comes from perf's cache" "$(ptdump top defaults.data)" 'vdso'
 form_equals_perf attached 1
@@ -15,6 +16,10 @@ form_equals_perf kernel 1
 form_equals_perf untimed 1
 form_equals_perf cycles 1
 form_equals_perf filter 1
+
+tr -d ' ' <running.perf >wanted
+same "running: with the code of the kernel that still runs, as perf script" running.ips wanted
+like "running: which may have changed" "$(cat running.err)" 'patched itself since'
 
 perf_script system.data
 threads=$(ptdump info system.data | awk '$4 == "subject" { print $2 }')

@@ -59,6 +59,14 @@ like "files that cannot be checked are told" "$(ptdump stat compressed.data 2>&1
 	'lacks the build IDs'
 fails "the kernel's trace without its code" 3 'perf record --kcore' \
 	ptdump stat --strict kcore.data/data
+id=$(perf buildid-list -k -i kcore.data)
+mkdir -p ".debug/[kernel.kcore]/$id/other"
+cp -R kcore.data/kcore_dir ".debug/[kernel.kcore]/$id/same"
+sed -i '/ _text$/s/^f/e/' ".debug/[kernel.kcore]/$id/same/kallsyms"
+fails "a cached kernel of another boot is not used" 3 'perf record --kcore' \
+	ptdump stat --strict kcore.data/data
+cp kcore.data/kcore_dir/kallsyms ".debug/[kernel.kcore]/$id/same"
+equals_perf "that of the same boot is" kcore.data/data 1
 
 # From here on, the program that ran as $tmp/program is no longer there.
 ptdump insn --ips thread.data >wanted

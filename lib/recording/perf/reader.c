@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The reader of perf.data: one pass over the records finds the sideband and the trace. */
-#include <limits.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "recording/perf/reader.h"
 
 #define MAX_FACT 4096
@@ -102,17 +98,6 @@ static int add_facts(struct perf_trace *perf, struct ptmod_error *err)
 		status = trace_add(perf->trace, &fact, err);
 	}
 	return status;
-}
-
-static int add_kcore(struct perf_trace *perf, struct ptmod_error *err)
-{
-	const char *directory = perf->file.file->directory;
-	char path[PATH_MAX];
-
-	if (!directory)
-		return 0;
-	snprintf(path, sizeof(path), "%s/kcore_dir", directory);
-	return access(path, F_OK) ? 0 : trace_add_kcore(perf->trace, path, err);
 }
 
 static bool has_switches(const struct perf_trace *perf)
@@ -229,7 +214,8 @@ static int perf_open(struct ptmod_trace *trace, void **state, const struct ptmod
 	status = trace_add_setup(trace, &perf->cpu, err);
 	if (status >= 0)
 		status = aux_publish(&perf->aux, trace, status, perf->info.snapshot, err);
-	return status ?: add_kcore(perf, err);
+	return !status && perf->with_kernel ? perf_kernel_add_code(&perf->kernel, trace, err) :
+					      status;
 }
 
 static int perf_read(void *state, uint32_t stream, uint64_t offset, size_t size,
@@ -253,6 +239,7 @@ static void perf_close(void *state)
 	vec_for_each(filter, &perf->filters)
 		free(filter->path);
 	vec_free(&perf->filters);
+	vec_free(&perf->kernel.ranges);
 	map_free(&perf->pid_of_tid);
 	map_free(&perf->departures);
 	aux_free(&perf->aux);

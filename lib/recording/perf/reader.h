@@ -4,6 +4,7 @@
 #define PTMOD_RECORDING_PERF_READER_H
 
 #include "recording/perf/auxtrace.h"
+#include "recording/perf/kernel.h"
 #include "recording/perf/tracepoint.h"
 
 /* An address filter on a file, which gets its addresses when the file is mapped. */
@@ -16,6 +17,7 @@ struct perf_trace {
 	struct ptmod_trace *trace;
 	struct perf_file file;
 	struct aux aux;
+	struct perf_kernel kernel;
 
 	bool has_pt;
 	bool has_foreign_aux, has_aux_samples;

@@ -24,6 +24,13 @@ static int emit(struct conversion *now, enum sideband_type type)
 	return trace_add(now->perf->trace, &now->out, now->err);
 }
 
+static int emit_code(struct conversion *now, enum sideband_type type)
+{
+	now->out.type = type;
+	return perf_kernel_note(&now->perf->kernel, &now->out) ? error_nomem(now->err) :
+								 emit(now, type);
+}
+
 static bool is_of_guest(const struct perf_record *record)
 {
 	unsigned int mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -72,7 +79,7 @@ static int convert_map(struct conversion *now)
 		now->out.map.inode = body.inode;
 	}
 	perf_place_filters(now->perf, &now->out);
-	return emit(now, SIDEBAND_MAP);
+	return emit_code(now, SIDEBAND_MAP);
 }
 
 static int convert_comm(struct conversion *now)
@@ -237,7 +244,7 @@ static int convert_ksymbol(struct conversion *now)
 	now->out.pid = SIDEBAND_KERNEL_PID;
 	now->out.map.address = body.address;
 	now->out.map.size = body.size;
-	return emit(now, SIDEBAND_KSYMBOL);
+	return emit_code(now, SIDEBAND_KSYMBOL);
 }
 
 static int convert_text_poke(struct conversion *now)
@@ -299,7 +306,7 @@ int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, stru
 
 int perf_read_build_id(void *arg, struct perf_record *record, struct ptmod_error *err)
 {
-	const struct perf_trace *perf = arg;
+	struct perf_trace *perf = arg;
 	struct perf_build_id body;
 	struct sideband out = {
 		.type = SIDEBAND_BUILD_ID,
@@ -312,5 +319,5 @@ int perf_read_build_id(void *arg, struct perf_record *record, struct ptmod_error
 		return 0;
 	if (record->misc & PERF_MISC_BUILD_ID_HAS_SIZE)
 		out.nr_bytes = min_u64(body.size, PERF_BUILD_ID_SIZE);
-	return trace_add(perf->trace, &out, err);
+	return perf_kernel_note(&perf->kernel, &out) ?: trace_add(perf->trace, &out, err);
 }
