@@ -12,14 +12,13 @@ cp "$subject" "$tmp/doomed"
 cat >"$tmp/record" <<-EOF
 	set -e
 	cd $tmp
-	record() { name=\$1; shift; ptdump record -o \$name.ptm "\$@"; }
-	record threads -- $subject threads 100
-	record pipeline -- sh -c '$subject churn 100 | $workloads/subject32'
-	record signals --cyc -- ./doomed signals 3
-	record plugin -- $subject plugin 3 $workloads/libsubject.so
-	record flight --flight=16K -- $subject churn 20000
-	record kernel --ring-size 4M --kernel -- $static </dev/null
-	echo | record static -- $static
+	record() { name=\$1; shift; ptdump record --no-compress -o \$name.ptm "\$@"; }
+	record threads --ring-size 1M -- $subject threads 100
+	record pipeline --ring-size 1M -- sh -c '$subject plugin 3 $workloads/libsubject.so | $workloads/subject32'
+	record signals --ring-size 1M --cyc -- ./doomed signals 3
+	echo | record flight --flight=16K -- $static
+	record kernel --ring-size 2M --kernel -- $static </dev/null
+	echo | record static --ring-size 1M -- $static
 EOF
 in_machine "sh $tmp/record"
 rm doomed
@@ -38,7 +37,6 @@ exported threads 4
 exported pipeline 3
 exported signals 1
 like "code that is gone lies beside the file" "$(cat export.messages; ls signals.data.code)" doomed
-exported plugin 1
 exported flight 1
 exported kernel 1 --kallsyms kernel.data.code/kallsyms
 like "perf has the kernel's names" \
