@@ -56,8 +56,9 @@ static const struct cli_command command = {
 	.max_operands = 1,
 };
 
-static void print_ip_counts(const struct ptmod_count *counts, size_t nr_counts)
+static void print_ip_counts(void *unused, const struct ptmod_count *counts, size_t nr_counts)
 {
+	(void)unused;
 	for (size_t i = 0; i < nr_counts;) {
 		uint64_t ip = counts[i].ip, sum = counts[i].count;
 		char *to = put_hex16(out_reserve(2 * PUT_MAX), ip);
@@ -204,6 +205,11 @@ static void print_profile(struct ptmod_profile *profile, const struct ptmod_tota
 	ptmod_profile_free(profile);
 }
 
+static bool wants_every_ip(void)
+{
+	return csv && limit <= 0 && profile_opts.by == PTMOD_PROFILE_BY_IP;
+}
+
 void top_report(const struct ptmod_count *counts, size_t nr_counts,
 		const struct ptmod_totals *totals)
 {
@@ -211,8 +217,8 @@ void top_report(const struct ptmod_count *counts, size_t nr_counts,
 	struct ptmod_error err;
 
 	choose_limit();
-	if (csv && !limit && profile_opts.by == PTMOD_PROFILE_BY_IP) {
-		print_ip_counts(counts, nr_counts);
+	if (wants_every_ip()) {
+		print_ip_counts(NULL, counts, nr_counts);
 		return;
 	}
 	cli_check(ptmod_profile_from_counts(&profile, input.trace, counts, nr_counts, &profile_opts,
@@ -249,5 +255,8 @@ int cmd_top(int argc, char **argv)
 		cli_usage_error("--self leaves out what --total, --inline and --sort need");
 	with_totals |= !self_only && profile_opts.by == PTMOD_PROFILE_BY_FUNCTION;
 	input_open(argv[0]);
-	return with_totals ? report_totals() : report_counts(top_report);
+	if (with_totals)
+		return report_totals();
+	return wants_every_ip() ? report_counts_in_parts(print_ip_counts) :
+				  report_counts(top_report);
 }

@@ -103,6 +103,12 @@ static uint32_t hash_place(uint32_t view, uint64_t ip)
 	return stretch + (ip % (1u << STRETCH_SHIFT) >> 2) + (ip << 30);
 }
 
+static inline void prefetch_slot(const struct cache *cache, uint32_t view, uint64_t ip)
+{
+	__builtin_prefetch((struct node_slot *)cache->slots.at +
+			   (hash_place(view, ip) & cache->slot_mask));
+}
+
 static struct node_slot *free_slot(struct node_slot *slots, uint32_t mask, uint32_t hash)
 {
 	while (slots[hash & mask].node)
@@ -261,6 +267,12 @@ static inline void decode_node(struct cache *cache, struct node *node)
 			break;
 		node_append(&made, insn);
 	} while (made.kind == INSN_PLAIN && made.nr_insns < NODE_MAX_INSNS);
+
+	/* The walk is about to look for one of the two nodes that follow, and read its code. */
+	prefetch_slot(cache, made.view, node_end(&made));
+	prefetch_slot(cache, made.view, node_target(&made));
+	__builtin_prefetch(
+		(const void *)((uintptr_t)made.code + made.nr_bytes + made.displacement));
 
 	*node = made;
 	if (unlikely(!made.nr_insns))

@@ -18,9 +18,9 @@
 #include "util/map.h"
 #include "util/vec.h"
 
-/* A node's number, shifted to leave room for the TNT bits that make it the key of a run. */
+/* A node's number, shifted to leave room for what makes it the key of a run. Calls ignore that. */
 typedef uint32_t node_id;
-#define NODE_ID_SHIFT 7
+#define NODE_ID_SHIFT 8
 
 #define NODE_MAX_INSNS 16
 #define NODE_LENGTH_BITS 4
@@ -51,7 +51,8 @@ struct node {
 
 /*
  * The nodes behind a node and at its target; 0 until asked for. The low bits of the first repeat
- * its kind. So a walk reads nothing else, and that stays in the CPU's cache.
+ * its kind, and those of the second are its reach: see runs.h. So a walk reads nothing else, and
+ * that stays in the CPU's cache.
  */
 struct links {
 	node_id to[2];

@@ -8,6 +8,9 @@
 /* A worker with less would not fill its lanes, nor earn back its cold cache. */
 #define BYTES_PER_WORKER (RELAY_LANES * PIECE_SIZE)
 
+/* One thread lists this many caches sooner than each thread its own, with a merge after. */
+#define MAX_CACHES_LISTED 4
+
 struct counter_worker {
 	struct ptmod_counter *counter;
 	struct tally *tally; /* made when it first has work */
@@ -192,6 +195,33 @@ int ptmod_counter_counts(struct ptmod_counter *counter, const struct ptmod_count
 	}
 	*counts = counts_at(&counter->counts);
 	*nr_counts = ret ? 0 : counter->counts.len;
+	return ret;
+}
+
+int ptmod_counter_list(struct ptmod_counter *counter, ptmod_counts_fn *take, void *arg,
+		       struct ptmod_error *err)
+{
+	struct counts_taker taker = { take, arg };
+	struct cache *caches[PTMOD_MAX_JOBS];
+	bool all_in_caches = !counter->counts.len;
+	const struct ptmod_count *counts;
+	size_t nr_caches = 0, nr_counts;
+	int ret;
+
+	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
+		struct tally *tally = counter->workers[i].tally;
+
+		if (!tally)
+			continue;
+		tally_settle(tally);
+		caches[nr_caches++] = &tally->worker.cache;
+		all_in_caches &= !tally->counts.len;
+	}
+	if (all_in_caches && nr_caches && nr_caches <= MAX_CACHES_LISTED)
+		return counts_list(caches, nr_caches, &taker) ? error_nomem(err) : 0;
+	ret = ptmod_counter_counts(counter, &counts, &nr_counts, err);
+	if (!ret && nr_counts)
+		take(arg, counts, nr_counts);
 	return ret;
 }
 

@@ -9,6 +9,9 @@
 
 #define PREFETCH_DISTANCE 8
 
+/* So many counts stay in the CPU's first cache until they are handed over. */
+#define PART_SIZE 512
+
 struct sort_entry {
 	uint64_t ip;
 	const struct node *node;
@@ -89,22 +92,28 @@ static inline bool insert(struct counts *counts, const struct ptmod_count *count
 	return true;
 }
 
-static bool unfold(struct counts *counts, const struct node *node)
+/* Adds a node's instructions. Returns false if the list is out of order now. */
+static inline bool unfold(struct counts *counts, const struct node *node)
 {
-	struct ptmod_count count = {
-		.ip = node->ip, .count = node->count, .mapping = node->mapping, .mode = node->mode
-	};
-	bool sorted = true;
+	struct ptmod_count *to = counts_at(counts) + counts->len, overlapping[NODE_MAX_INSNS];
+	bool overlaps = counts->len && to[-1].ip >= node->ip, sorted = true;
+	uint64_t ip = node->ip;
 
-	for (unsigned int i = 0; i < node->nr_insns; i++) {
-		count.length = node_length(node, i);
-		if (i + 1 == node->nr_insns) {
-			count.taken = node->taken;
-			count.insn_class = insn_class(node->kind);
-		}
-		sorted &= insert(counts, &count);
-		count.ip += count.length;
-	}
+	if (overlaps)
+		to = overlapping;
+	for (unsigned int i = 0; i < node->nr_insns; ip += node_length(node, i++), to++)
+		*to = (struct ptmod_count){ .ip = ip,
+					    .count = node->count,
+					    .mapping = node->mapping,
+					    .length = node_length(node, i),
+					    .mode = node->mode };
+	to[-1].taken = node->taken;
+	to[-1].insn_class = insn_class(node->kind);
+
+	if (!overlaps)
+		counts->len += node->nr_insns;
+	for (unsigned int i = 0; overlaps && i < node->nr_insns; i++)
+		sorted &= insert(counts, &overlapping[i]);
 	return sorted;
 }
 
@@ -123,43 +132,90 @@ static void sort_and_fold(struct counts *counts)
 	counts->len = kept;
 }
 
-static int list_nodes(struct counts *counts, const struct cache *cache, struct sort_entry *entries)
+/* Hands over the counts below address @ip, which no later node can add to. */
+static void give_part(struct counts *counts, uint64_t ip, const struct counts_taker *taker)
 {
-	const struct node *nodes = cache->nodes.at;
-	size_t len = 0, nr_insns = 0;
+	struct ptmod_count *all = counts_at(counts);
+	size_t done = counts->len;
+
+	while (done && all[done - 1].ip >= ip)
+		done--;
+	if (done)
+		taker->take(taker->arg, all, done);
+	counts->len -= done;
+	memmove(all, all + done, counts->len * sizeof(*all));
+}
+
+static int unfold_all(struct counts *counts, const struct sort_entry *entries, size_t len,
+		      const struct counts_taker *taker)
+{
+	size_t part_size = taker ? PART_SIZE : SIZE_MAX;
 	bool sorted = true;
 
-	for (size_t i = 0; i < cache->nr_nodes; i++) {
-		entries[len] = (struct sort_entry){ nodes[i].ip, &nodes[i] };
-		len += nodes[i].count != 0;
-		nr_insns += nodes[i].count ? nodes[i].nr_insns : 0;
-	}
-	if (arena_grow(&counts->arena, nr_insns * sizeof(struct ptmod_count)))
-		return -ENOMEM;
-
-	entries = sort_by_ip(entries, entries + len, len);
 	for (size_t i = 0; i < len; i++) {
+		if (unlikely(counts->len > part_size)) {
+			if (!sorted)
+				sort_and_fold(counts);
+			give_part(counts, entries[i].ip, taker);
+			part_size = PART_SIZE + 2 * counts->len;
+			sorted = true;
+		}
+		if (arena_reserve(&counts->arena,
+				  (counts->len + NODE_MAX_INSNS) * sizeof(struct ptmod_count)))
+			return -ENOMEM;
 		if (i + PREFETCH_DISTANCE < len)
 			__builtin_prefetch(entries[i + PREFETCH_DISTANCE].node);
 		sorted &= unfold(counts, entries[i].node);
 	}
 	if (!sorted)
 		sort_and_fold(counts);
+	if (taker && counts->len)
+		taker->take(taker->arg, counts_at(counts), counts->len);
 	return 0;
+}
+
+static int list_nodes(struct counts *counts, struct cache *const *caches, size_t nr_caches,
+		      const struct counts_taker *taker)
+{
+	struct sort_entry *entries;
+	struct arena room = { 0 };
+	size_t len = 0;
+	int ret;
+
+	for (size_t i = 0; i < nr_caches; i++)
+		len += caches[i]->nr_nodes;
+	if (arena_grow(&room, 2 * len * sizeof(*entries)))
+		return -ENOMEM;
+	entries = room.at;
+	len = 0;
+	for (size_t i = 0; i < nr_caches; i++) {
+		const struct node *node = caches[i]->nodes.at, *end = node + caches[i]->nr_nodes;
+
+		for (; node < end; node++) {
+			entries[len] = (struct sort_entry){ node->ip, node };
+			len += (node->count != 0) & (node->nr_insns != 0);
+		}
+	}
+	ret = unfold_all(counts, sort_by_ip(entries, entries + len, len), len, taker);
+	arena_free(&room);
+	return ret;
+}
+
+int counts_list(struct cache *const *caches, size_t nr_caches, const struct counts_taker *taker)
+{
+	struct counts part = { 0 };
+	int ret = list_nodes(&part, caches, nr_caches, taker);
+
+	counts_free(&part);
+	return ret;
 }
 
 int counts_harvest(struct counts *counts, struct cache *cache)
 {
 	struct node *nodes = cache->nodes.at;
-	struct arena entries = { 0 };
 	struct counts fresh = { 0 };
-	int ret = arena_grow(&entries, 2 * cache->nr_nodes * sizeof(struct sort_entry));
+	int ret = list_nodes(&fresh, &cache, 1, NULL) ?: counts_merge(counts, &fresh);
 
-	if (!ret)
-		ret = list_nodes(&fresh, cache, entries.at);
-	arena_free(&entries);
-	if (!ret)
-		ret = counts_merge(counts, &fresh);
 	counts_free(&fresh);
 	for (size_t i = 0; !ret && i < cache->nr_nodes; i++) {
 		nodes[i].count = 0;

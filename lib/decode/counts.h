@@ -18,6 +18,14 @@ static inline struct ptmod_count *counts_at(const struct counts *counts)
 	return counts->arena.at;
 }
 
+struct counts_taker {
+	ptmod_counts_fn *take;
+	void *arg;
+};
+
+/* Gives @taker the counts of the caches' nodes, which keep them. Returns 0 or -ENOMEM. */
+int counts_list(struct cache *const *caches, size_t nr_caches, const struct counts_taker *taker);
+
 /* Moves the counts of a cache's nodes into the list. Like the next, returns 0 or -ENOMEM. */
 int counts_harvest(struct counts *counts, struct cache *cache);
 

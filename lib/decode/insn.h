@@ -63,7 +63,12 @@ static inline bool insn_is_missing(enum insn_kind kind)
 	return kind >= INSN_NO_CODE;
 }
 
-enum ptmod_class insn_class(enum insn_kind kind);
+extern const uint8_t insn_classes[INSN_UNDECODED + 1];
+
+static inline enum ptmod_class insn_class(enum insn_kind kind)
+{
+	return insn_classes[kind];
+}
 
 /* Zydis's answer for any @mode: 16, 32 or 64. */
 struct insn insn_decode_full(const uint8_t *code, unsigned int mode);

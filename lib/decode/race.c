@@ -12,6 +12,7 @@ void race_count(struct race *race, const struct runs *runs)
 		for (int lane = 0; lane < SQUAD_LANES; lane++)
 			counts[race->taken[round][lane].index]++;
 	}
+	race->nr_counted += nr_rounds * SQUAD_LANES;
 	race->nr_rounds = 0;
 }
 
@@ -62,6 +63,15 @@ static always_inline avx2 lanes spread_low_byte(lanes value)
 	return (lanes)_mm256_shuffle_epi8((__m256i)value, (__m256i)from);
 }
 
+/* All ones in each byte that is no short TNT. */
+static always_inline avx2 lanes other_bytes(lanes bytes)
+{
+	const __m256i zero = _mm256_setzero_si256();
+
+	return (lanes)_mm256_cmpeq_epi8((__m256i)(bytes & (int)0xfcfcfcfc), zero) |
+	       (lanes)_mm256_cmpgt_epi8((__m256i)(bytes & 0x01010101), zero);
+}
+
 /* Scalar loads of what was just stored as a vector are cheaper than taking the vector apart. */
 static always_inline void through_memory(void)
 {
@@ -87,36 +97,45 @@ static always_inline avx2 __m256 load_packets(const struct squad *squad, int fir
 static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
 {
 	__m256 some = load_packets(squad, 0), others = load_packets(squad, 2);
-	lanes front = (lanes)_mm256_shuffle_ps(some, others, 0x88);
+	lanes inside = LANES(squad->at) >> 31, empty = LANES(squad->bits) == NO_BITS;
+	lanes front = (lanes)_mm256_shuffle_ps(some, others, 0x88) & inside;
 	lanes back = (lanes)_mm256_shuffle_ps(some, others, 0xdd);
-	lanes reads = (LANES(squad->bits) == NO_BITS) & (LANES(squad->at) >> 31);
-	lanes opcode = front & 0xff & reads;
+	lanes reach = LANES(squad->node) & NEXT_REACH;
+
+	/* With no bits in hand, those of a TNT are taken, and the lane looks at what follows. */
+	lanes tnt = ((front & 0xfc) > 0) & ((front & 1) == 0) & empty;
+	lanes bits = choose(tnt, shift_right(front, 1) & KEY_BITS, LANES(squad->bits));
+	lanes ahead = choose(tnt, shift_right(front, 8) | shift_left(back, 24), front);
+	lanes beyond = choose(tnt, shift_right(back, 8), back);
+	lanes opcode = ahead & (0xff & ((reach > 0) | (empty & ~tnt)));
+	lanes in_reach = ~(lanes)_mm256_sllv_epi32(_mm256_set1_epi32(-1), (__m256i)reach);
+	lanes others_ahead = other_bytes(ahead);
+	lanes repeats = shift_right((front == spread_low_byte(front)) & tnt, 8);
+	lanes tnts = ahead & (in_reach | repeats) & ~others_ahead & (others_ahead - 1);
 
 	/* The longer forms can make an address that has no tag. */
 	lanes whole = opcode == TIP(PTMOD_IP_SIGNED_48);
 	lanes wide = (opcode == TIP(PTMOD_IP_LOW_32)) | whole;
 	lanes narrow = opcode == TIP(PTMOD_IP_LOW_16);
 	lanes tip = wide | narrow;
-	lanes tnt = (opcode > 2) & ~(shift_left(opcode, 31) >> 31);
 
-	lanes low = LANES(squad->last_low), high = LANES(squad->last_high);
-	lanes bits = LANES(squad->bits), key;
+	lanes low = LANES(squad->last_low), high = LANES(squad->last_high), key;
 
-	low ^= (low ^ (shift_right(front, 8) | shift_left(back, 24))) &
+	low ^= (low ^ (shift_right(ahead, 8) | shift_left(beyond, 24))) &
 	       (wide | shift_right(narrow, 16));
-	high = choose(whole, shift_right(shift_left(back, 8), 16), high);
+	high = choose(whole, shift_right(shift_left(beyond, 8), 16), high);
 	LANES(squad->last_low) = low;
 	LANES(squad->last_high) = high;
-	low = (low & tip) | ((front == spread_low_byte(front)) & tnt & TAG_REPEATED);
+	low = (low & tip) | tnts;
 	high &= tip;
 
-	/* A lane with no routine packet gets a key without bits, which no run has. */
-	key = LANES(squad->node) | (bits & ((bits != NO_BITS) | tip)) |
-	      (shift_right(opcode, 1) & tnt);
+	/* A lane with no routine packet gets a key with neither bits nor a TIP: no run has it. */
+	key = (LANES(squad->node) & (int)~NODE_ID_SPARE) | bits | (tip & KEY_HAS_TIP);
 	LANES(squad->key) = key;
 	LANES(squad->low) = low;
 	LANES(squad->high) = high;
-	LANES(squad->size) = (shift_right(opcode, 4) & tip) - reads;
+	LANES(squad->past_bits) = LANES(squad->at) - tnt;
+	LANES(squad->tip_size) = shift_right(opcode, 4) + 1;
 	LANES(squad->bucket) =
 		(lanes)(RUN_HASH((unsigned_lanes)key, (unsigned_lanes)low, (unsigned_lanes)high) >>
 			shift) *
@@ -186,7 +205,7 @@ static always_inline avx2 unsigned int take(struct squad *squad, const char *tab
 	lanes depth = LANES(squad->depth) + (word >> 24);
 	lanes fits =
 		(is_aimed_at(squad, &first) | is_second) & (depth < SAFE_STACK_DEPTH + 1) & ~depth;
-	lanes repeated = shift_left(word, 8) >> 31;
+	lanes size = choose(shift_left(next, 24), LANES(squad->tip_size), next & NEXT_TNTS_TAKEN);
 	lanes popped = (lanes)_mm256_blend_epi32(load_four_returns(squad, 0),
 						 load_four_returns(squad, 4), 0xf0);
 
@@ -194,12 +213,11 @@ static always_inline avx2 unsigned int take(struct squad *squad, const char *tab
 	LANES(squad->old_depth) = LANES(squad->depth);
 
 	/* Only the sign of @fits counts. */
-	next |= popped & (next == 0);
+	next = choose(shift_right(next, NODE_ID_SHIFT) == 0, popped, next);
 	LANES(squad->node) = choose(fits, next, LANES(squad->node));
-	LANES(squad->bits) =
-		choose(fits, shift_right(word, 16) & NODE_ID_SPARE, LANES(squad->bits));
+	LANES(squad->bits) = choose(fits, shift_right(word, 16) & KEY_BITS, LANES(squad->bits));
 	LANES(squad->depth) = choose(fits, depth, LANES(squad->depth));
-	LANES(squad->at) += (LANES(squad->size) + (repeated & (TNT_REPEATS - 1))) & (fits >> 31);
+	LANES(squad->at) = choose(fits, LANES(squad->past_bits) + size, LANES(squad->at));
 	return _mm256_movemask_ps((__m256)fits) ^ ((1 << SQUAD_LANES) - 1);
 }
 

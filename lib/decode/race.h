@@ -25,7 +25,8 @@ struct squad {
 	/* The look-up for its next packet. */
 	uint32_t key[SQUAD_LANES];
 	uint32_t low[SQUAD_LANES], high[SQUAD_LANES];
-	uint32_t size[SQUAD_LANES];
+	int32_t past_bits[SQUAD_LANES]; /* as @at */
+	uint32_t tip_size[SQUAD_LANES];
 	uint32_t bucket[SQUAD_LANES]; /* an offset into the table */
 	int32_t old_depth[SQUAD_LANES];
 } __attribute__((aligned(32)));
@@ -38,6 +39,7 @@ struct race {
 	/* Each lane's run in each round that has not been counted. */
 	struct run_tail taken[RACE_MAX_ROUNDS][SQUAD_LANES];
 	unsigned int nr_rounds;
+	uint64_t nr_counted;
 };
 
 bool race_is_possible(void);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "decode/reach.h"
 #include "decode/relay.h"
 #include "decode/sprint.h"
 
@@ -174,6 +175,10 @@ void relay_run(struct worker *worker, relay_feed *feed, void *arg)
 			disband_last_squad(&relay);
 		else if (unlikely(shift != runs->shift))
 			aim_all(&relay);
+		runs->nr_taken += relay.race.nr_counted;
+		relay.race.nr_counted = 0;
+		if (unlikely(reaches_are_due(runs)))
+			reaches_review(runs);
 	}
 	race_count(&relay.race, runs);
 	stop_all(&relay);

@@ -31,6 +31,7 @@ void runs_fini(struct runs *runs)
 {
 	arena_free(&runs->table);
 	arena_free(&runs->counts);
+	arena_free(&runs->history);
 	arena_free(&runs->paths);
 }
 
@@ -91,7 +92,7 @@ static bool pass_return(struct cache *cache, struct walk *walk)
 	return run->next && run->rest != NO_BITS;
 }
 
-static inline bool pass_node(struct cache *cache, struct walk *walk)
+static always_inline bool pass_node(struct cache *cache, struct walk *walk)
 {
 	struct run *run = &walk->run;
 	node_id id = run->next;
@@ -150,8 +151,10 @@ static int add_nodes(struct runs *runs, struct walk *walk)
 	size_t size = walk->nr_steps * sizeof(walk->steps[0]);
 
 	if (arena_reserve(&runs->paths, runs->paths_used + size) ||
-	    arena_reserve(&runs->counts, (runs->nr_runs + 1ul) * sizeof(uint32_t)))
+	    arena_reserve(&runs->counts, (runs->nr_runs + 1ul) * sizeof(uint32_t)) ||
+	    arena_reserve(&runs->history, (runs->nr_runs + 1ul) * sizeof(struct run_history)))
 		return -ENOMEM;
+	((struct run_history *)runs->history.at)[runs->nr_runs].start = walk->run.key;
 	walk->steps[walk->nr_steps - 1] |= STEP_LAST;
 	memcpy((char *)runs->paths.at + runs->paths_used, walk->steps, size);
 	runs->paths_used += size;
@@ -170,23 +173,49 @@ static struct run *probe(const struct arena *table, size_t home, uint32_t key, u
 	}
 }
 
+/* The empty slot for @run, if the search for it stays at or above slot @lowest. */
+static struct run *slot_above(const struct runs *runs, const struct run *run, size_t lowest)
+{
+	size_t home = run_home(runs->shift, run->key, run_tag(run));
+	struct run *table = runs->table.at;
+
+	for (size_t i = home; home >= lowest && i < runs_table_len(runs); i++) {
+		if (!table[i].key)
+			return &table[i];
+	}
+	return NULL;
+}
+
+/*
+ * Doubles the table in place, as fresh pages cost more than the moves. A run's home doubles too,
+ * so going down, nearly every run finds its slot among those that have been dealt with.
+ */
 static int grow_table(struct runs *runs)
 {
-	const struct run *old = runs->table.at;
-	struct arena table = { 0 };
+	size_t old_len = runs_table_len(runs);
+	VEC(struct run) left_over = { 0 };
+	struct run *table;
 
-	if (arena_grow(&table, 2 * runs->table.size))
+	if (arena_grow(&runs->table, 2 * runs->table.size))
 		return -ENOMEM;
-	runs->shift = shift_for(&table);
-	for (size_t i = 0; i < table_len(&runs->table); i++) {
-		uint64_t tag = run_tag(&old[i]);
+	runs->shift = shift_for(&runs->table);
+	table = runs->table.at;
+	for (size_t i = old_len; i--;) {
+		struct run run = table[i], *slot;
 
-		if (old[i].key)
-			*probe(&table, run_home(runs->shift, old[i].key, tag), old[i].key, tag) =
-				old[i];
+		if (!run.key)
+			continue;
+		table[i].key = 0;
+		slot = slot_above(runs, &run, i);
+		if (slot)
+			*slot = run;
+		else if (vec_push(&left_over, run))
+			runs->cache->failed = true;
 	}
-	arena_free(&runs->table);
-	runs->table = table;
+	vec_for_each(run, &left_over)
+		*probe(&runs->table, run_home(runs->shift, run->key, run_tag(run)), run->key,
+		       run_tag(run)) = *run;
+	vec_free(&left_over);
 	return 0;
 }
 
@@ -196,7 +225,7 @@ static bool is_crowded(const struct runs *runs)
 
 	if (len <= SPARSE_UP_TO_RUNS)
 		return runs->nr_runs > len / 4;
-	return runs->nr_runs > len / 4 * 3;
+	return runs->nr_runs > len / 2;
 }
 
 /* All slots from @bucket to @slot are in use, so the runs that this moves on can still be found. */
@@ -240,7 +269,7 @@ static void start_walk(struct walk *walk, uint32_t key, uint64_t tag)
 	walk->run = (struct run){ .key = key,
 				  .tag_low = tag,
 				  .tag_high = tag >> 32,
-				  .rest = key & NODE_ID_SPARE,
+				  .rest = key & KEY_BITS,
 				  .next = key & ~NODE_ID_SPARE };
 	walk->target = tag_to_ip(tag);
 	walk->nr_steps = 0;
@@ -253,31 +282,67 @@ static void walk_packet(struct cache *cache, struct walk *walk)
 		;
 }
 
-static bool walk_repeats(struct cache *cache, struct walk *walk)
+/* Takes one more packet, a TNT's @bits or else the TIP, if the run can use some of it. */
+static bool walk_on(struct cache *cache, struct walk *walk, unsigned int bits)
 {
-	struct run *run = &walk->run;
+	unsigned int nr_steps = walk->nr_steps, first_step = walk->steps[0], lead = walk->lead;
+	struct run before = walk->run;
 
-	for (int i = 0; i < TNT_REPEATS; i++) {
-		run->rest = run->key & NODE_ID_SPARE;
-		walk_packet(cache, walk);
-		if (run->rest != NO_BITS || run->growth < 0 || run->growth >= RUN_DEFERS)
-			return false;
-	}
-	run->rest |= REST_REPEATED;
-	return true;
+	if (before.rest != NO_BITS || before.growth < 0 || before.growth >= RUN_DEFERS)
+		return false;
+	walk->run.rest = bits;
+	walk->lead = 0;
+	walk_packet(cache, walk);
+	walk->lead = lead;
+	if (walk->run.growth < RUN_DEFERS)
+		return true;
+	walk->run = before;
+	walk->nr_steps = nr_steps;
+	walk->steps[0] = first_step;
+	return false;
+}
+
+/* Returns what it took, for run.next. */
+static unsigned int walk_ahead(struct cache *cache, struct walk *walk)
+{
+	unsigned int taken = 0;
+
+	if (walk->run.key & KEY_HAS_TIP)
+		return walk_on(cache, walk, NO_BITS) ? NEXT_TIP_TAKEN : 0;
+	for (uint32_t tnts = walk->run.tag_low; tnts && walk_on(cache, walk, (uint8_t)tnts >> 1);
+	     tnts >>= 8)
+		taken++;
+	return taken;
+}
+
+static node_id with_reach(const struct cache *cache, node_id id)
+{
+	return (id & ~NEXT_REACH) | (cache_links(cache, id)->to[1] & NEXT_REACH);
+}
+
+void run_copy_reaches(struct run *run, const struct cache *cache)
+{
+	run->next = with_reach(cache, run->next);
+	for (int i = 0; i < RUN_MAX_PUSHES && run->tail.pushes[i]; i++)
+		run->tail.pushes[i] = with_reach(cache, run->tail.pushes[i]);
 }
 
 struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
 {
+	unsigned int taken = NEXT_TIP_TAKEN;
 	struct walk walk;
 
-	if (unlikely(tag == TAG_REPEATED && (key & NODE_ID_SPARE) != NO_BITS)) {
-		start_walk(&walk, key, tag);
-		if (walk_repeats(runs->cache, &walk))
-			return store_run(runs, &walk);
-	}
 	start_walk(&walk, key, tag);
 	walk_packet(runs->cache, &walk);
+	if ((key & KEY_BITS) != NO_BITS) {
+		bool is_long = tag || (key & KEY_HAS_TIP);
+
+		taken = is_long ? walk_ahead(runs->cache, &walk) : 0;
+		runs->nr_long_added += is_long;
+	}
+	walk.run.next |= taken;
+	if (runs->has_reaches)
+		run_copy_reaches(&walk.run, runs->cache);
 	return store_run(runs, &walk);
 }
 
@@ -295,6 +360,7 @@ int runs_init(struct runs *runs, struct cache *cache, struct block_store *store)
 void runs_settle(struct runs *runs)
 {
 	const uint32_t *steps = runs->paths.at;
+	struct run_history *history = runs->history.at;
 	uint32_t *counts = runs->counts.at;
 	size_t run = 0;
 
@@ -307,6 +373,8 @@ void runs_settle(struct runs *runs)
 		node->taken += count * (steps[i] & STEP_TAKEN);
 		run += !!(steps[i] & STEP_LAST);
 	}
-	if (run)
-		memset(counts, 0, run * sizeof(*counts));
+	for (size_t i = 0; i < run; i++) {
+		history[i].count -= counts[i];
+		counts[i] = 0;
+	}
 }

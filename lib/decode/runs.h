@@ -4,6 +4,9 @@
  * and after that the packet costs one look-up. A run ends with the packet's last bit or address,
  * or earlier at a return whose call lies outside it; the bits left then make the next key.
  *
+ * Where it pays, a place has a reach: its keys also hold the TIP, or a few TNTs, that follow the
+ * bits in hand, and its runs take as many of those as they can. reach.c chooses the places.
+ *
  * Bits are held as in a packet: the oldest highest, under a stop bit.
  */
 #ifndef PTMOD_DECODE_RUNS_H
@@ -29,19 +32,22 @@ static inline bool ip_has_tag(uint64_t ip)
 	return tag_to_ip(ip) == ip;
 }
 
-/*
- * A tight loop sends one TNT over and over. A TNT that comes this many times in a row has this tag,
- * and its run takes them all if it can.
- */
-#define TNT_REPEATS 4
-#define TAG_REPEATED 1u
-#define REST_REPEATED 0x80u /* in run.rest: it does */
+/* In a key, below the node. Without a TIP, the tag has the TNT packets ahead, the first lowest. */
+#define KEY_BITS 0x7fu
+#define KEY_HAS_TIP 0x80u
+
+/* Below the node in run.next. The reach is also in the entries of a return stack. */
+#define NEXT_TNTS_TAKEN 0x07u /* of those in the tag */
+#define NEXT_REACH 0x38u /* eight times the number of TNTs that the next key may have */
+#define NEXT_TIP_TAKEN 0x80u
+
+#define REACH_STEP 8u
+#define REACH_MAX 32u
 
 /* Values of run.growth that no stack can take, so that one check finds these runs too. */
 enum {
 	RUN_DEFERS = 100, /* plus its growth: it meets an indirect branch with bits left */
-	RUN_STUCK =
-		127, /* code and packet do not fit, or too much lies before the packet's place */
+	RUN_STUCK = 127, /* code and packet do not fit, or too much lies before its place */
 };
 
 struct run_tail {
@@ -51,12 +57,12 @@ struct run_tail {
 
 /* A race loads each half of this whole. */
 struct run {
-	uint32_t key; /* node | bits; a TIP has NO_BITS */
-	uint32_t tag_low; /* a TNT has 0 or TAG_REPEATED */
+	uint32_t key;
+	uint32_t tag_low;
 	uint16_t tag_high;
 	uint8_t rest; /* the bits that it leaves */
 	int8_t growth; /* of the return stack */
-	node_id next; /* 0 after a compressed return */
+	node_id next; /* node 0 after a compressed return */
 	struct run_tail tail;
 };
 
@@ -86,6 +92,18 @@ struct runs {
 	struct arena counts; /* 32 bits for each run, not yet added to its nodes */
 	struct arena paths; /* each run's blocks; or, where runs are counted, its nodes */
 	size_t paths_used;
+
+	/* Where runs are counted: what has happened since reaches were last chosen. */
+	struct arena history; /* a struct run_history for each run */
+	uint64_t nr_taken;
+	uint32_t nr_reviewed, nr_long_added;
+	uint8_t idle_reviews; /* in a row that changed nothing */
+	bool has_reaches;
+};
+
+struct run_history {
+	node_id start;
+	uint32_t count; /* at the last review */
 };
 
 /* Lest a count overflow, runs_settle() is due when this much trace has been counted. */
@@ -96,7 +114,8 @@ void runs_fini(struct runs *runs);
 
 static inline size_t runs_bytes(const struct runs *runs)
 {
-	return runs->table.size + runs->nr_runs * sizeof(uint32_t) + runs->paths_used;
+	return runs->table.size + runs->paths_used +
+	       runs->nr_runs * (sizeof(uint32_t) + sizeof(struct run_history));
 }
 
 /* Of 32-bit numbers, or of vectors of them. */
@@ -130,6 +149,14 @@ struct run *runs_find(struct runs *runs, uint32_t key, uint64_t tag);
 
 /* Works out a new run. The table may move. Without memory, it is NULL and the cache has failed. */
 struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag);
+
+static inline size_t runs_table_len(const struct runs *runs)
+{
+	return runs->table.size / sizeof(struct run);
+}
+
+/* Gives the nodes that @run leads to their present reach. */
+void run_copy_reaches(struct run *run, const struct cache *cache);
 
 /* Moves the counts of all runs to their nodes. */
 void runs_settle(struct runs *runs);

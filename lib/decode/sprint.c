@@ -114,12 +114,17 @@ static always_inline void take_run(struct sprinter *s, const struct runs *runs,
 	memcpy(s->floor + s->depth, &run->tail, sizeof(run->tail));
 }
 
-/* @after is past its packet, and the stack is as it leaves it. */
+static inline bool returns_outside(const struct run *run)
+{
+	return run->next <= NODE_ID_SPARE;
+}
+
+/* @after is past its packets, and the stack is as it leaves it. */
 static always_inline void leave_run(struct sprinter *s, const struct run *run, const uint8_t *after)
 {
-	s->node = run->next ?: s->floor[s->depth];
-	s->bits = run->rest & ~REST_REPEATED;
-	s->at = after + (run->rest & REST_REPEATED ? TNT_REPEATS - 1 : 0);
+	s->node = returns_outside(run) ? s->floor[s->depth] : run->next;
+	s->bits = run->rest;
+	s->at = after;
 }
 
 /* Drops the calls that @run pushes off the stack, and keeps room above it. */
@@ -138,7 +143,7 @@ static void drop_oldest_calls(struct sprinter *s, const struct run *run)
 		s->floor = memmove(nodes, s->floor, s->depth * sizeof(*nodes));
 }
 
-/* A run that defers a TIP, or finds the stack nearly full or empty. @after is past its packet. */
+/* A run that defers a TIP, or finds the stack nearly full or empty. @after is past its packets. */
 static noinline bool take_odd_run(struct sprinter *s, const struct run *run, const uint8_t *after,
 				  enum sprint_kind kind)
 {
@@ -147,7 +152,7 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	unsigned int tip_size = 0;
 	uint64_t tag = 0;
 
-	if (run->growth == RUN_STUCK || (!run->next && !s->depth))
+	if (run->growth == RUN_STUCK || (returns_outside(run) && !s->depth))
 		return false;
 	if (defers) {
 		tip_size = after < s->end ? read_tip(s, after, &tag) : 0;
@@ -169,41 +174,64 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	return true;
 }
 
+/* The size of a TIP at @at, or else the tag of the TNTs there; as a race would have them. */
+static always_inline unsigned int look_ahead(const struct sprinter *s, const uint8_t *at,
+					     uint64_t *tag)
+{
+	unsigned int shift = 0;
+
+	if ((*at & OPCODE_IP_MASK) == OPCODE_TIP && *at >> IP_FORM_SHIFT != PTMOD_IP_NONE &&
+	    *at >> IP_FORM_SHIFT <= PTMOD_IP_SIGNED_48)
+		return read_tip(s, at, tag);
+	while (shift < (s->node & NEXT_REACH) && packet_is_tnt_8(at[shift / 8]))
+		shift += 8;
+	*tag |= load_le(at, 4) & ((1ull << shift) - 1);
+	return 0;
+}
+
 static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
 				   enum sprint_kind kind)
 {
+	unsigned int bits = s->bits, tip_size = 0;
 	const uint8_t *after = s->at;
-	unsigned int bits = s->bits;
 	uint64_t tag = 0;
 	struct run *run;
 	uint32_t key;
 
 	if (likely(bits == NO_BITS)) {
-		unsigned int size = 1;
-
 		if (unlikely(after >= s->end))
 			return false;
 		if (likely(packet_is_tnt_8(*after))) {
-			bits = *after >> 1;
-			tag = load_le(after, TNT_REPEATS) == *after * 0x01010101u ? TAG_REPEATED :
-										    0;
+			/* A tight loop sends one TNT over and over: that needs no reach. */
+			if (load_le(after, 4) == *after * 0x01010101u)
+				tag = load_le(after, 3);
+			bits = *after++ >> 1;
 		} else {
-			size = read_tip(s, after, &tag);
-			if (!size)
+			tip_size = read_tip(s, after, &tag);
+			if (!tip_size)
 				return sprinter_pass_filler(s);
-			/* Should the walker read this TIP again, it comes to the same address. */
-			s->last_tag = tag;
 		}
-		after += size;
 	}
+	if (kind == SPRINT_COUNT && (s->node & NEXT_REACH) && !tip_size && s->at < s->end)
+		tip_size = look_ahead(s, after, &tag);
 
-	key = s->node | bits;
+	key = (s->node & ~NODE_ID_SPARE) | bits;
+	if (tip_size) {
+		/* Should this TIP be read again, it comes to the same address. */
+		s->last_tag = tag;
+		key |= KEY_HAS_TIP;
+	}
 	run = run_choose((struct run *)runs->table.at + run_home(runs->shift, key, tag), key);
 	if (unlikely(run_differs(run, key, tag))) {
 		run = seek_run(s, key, tag);
 		if (!run)
 			return false;
 	}
+	/* A branch, so that after a short key the next packet can be read before the run arrives. */
+	if (bits != NO_BITS && (tag || tip_size))
+		after += run->next & NEXT_TIP_TAKEN ? tip_size : run->next & NEXT_TNTS_TAKEN;
+	else
+		after += tip_size;
 	if (unlikely((unsigned long)(s->depth + run->growth) > SAFE_STACK_DEPTH))
 		return take_odd_run(s, run, after, kind);
 
@@ -248,7 +276,7 @@ void sprinter_stop(struct sprinter *s)
 	walker->bits = s->bits;
 	walker->stack.floor = s->floor - walker->stack.nodes;
 	walker->stack.top = walker->stack.floor + s->depth;
-	walker->node = s->node;
+	walker->node = s->node & ~NODE_ID_SPARE;
 	walker->ip = cache_node(track_cache(&walker->track), s->node)->ip;
 	sprinter_note_time_used(s);
 	tell_time(&walker->track, &s->pace);

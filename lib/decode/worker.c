@@ -6,7 +6,7 @@
 
 #define DEFAULT_CEILING ((uint64_t)128 << 20)
 #define SMALLEST_CEILING ((uint64_t)256 << 10)
-#define LARGEST_CEILING ((uint64_t)2 << 30)
+#define LARGEST_CEILING ((uint64_t)1 << 30)
 
 /* A table that grows exists twice for a moment, and arenas round up. */
 #define ADDRESS_SPACE_PER_CACHE_BYTE 6

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* case_tool RECORDING FOLDER: makes the recording of one program a case that libipt can read. */
+/* case_tool RECORDING FOLDER: makes a recording a case that libipt can read. */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -47,34 +47,46 @@ static void write_code(FILE *index, const struct image_code *code)
 	finish(file);
 }
 
-/* The code that ran, as it was mapped when the last span began. */
+static struct image_code find_code(struct ptmod_trace *trace, const struct ptmod_count *count)
+{
+	vec_for_each(stream, &trace->streams) {
+		vec_for_each(span, &stream->spans) {
+			const uint64_t times[] = { span->tsc, span->end_tsc };
+
+			for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+				struct image_query query = { .tsc = times[i],
+							     .pid = span->pid,
+							     .tid = span->tid };
+				struct image_context context;
+				struct image_code code;
+
+				image_resolve(trace->image, &query, &context);
+				if (!image_code(trace->image, context.spaces[0], count->ip,
+						times[i], &code) &&
+				    code.mapping == count->mapping)
+					return code;
+			}
+		}
+	}
+	errx(1, "no code at %#" PRIx64, count->ip);
+}
+
+/* All programs share one image: with random load addresses, they do not overlap. */
 static void write_all_code(FILE *index, struct ptmod_trace *trace)
 {
-	struct image_query query = { 0 };
 	const struct ptmod_count *counts;
 	struct image_code code = { 0 };
 	struct ptmod_counter *counter;
-	struct image_context context;
 	size_t nr_counts;
 
-	vec_for_each(stream, &trace->streams) {
-		vec_for_each(span, &stream->spans) {
-			if (span->size && span->end_tsc > query.tsc)
-				query = (struct image_query){ .tsc = span->end_tsc,
-							      .pid = span->pid,
-							      .tid = span->tid };
-		}
-	}
-	image_resolve(trace->image, &query, &context);
 	must(ptmod_counter_open(&counter, trace, NULL, &error));
 	must(ptmod_counter_run(counter, &error));
 	must(ptmod_counter_counts(counter, &counts, &nr_counts, &error));
 	for (size_t i = 0; i < nr_counts; i++) {
-		if (counts[i].ip <= code.last)
-			continue;
-		if (image_code(trace->image, context.spaces[0], counts[i].ip, query.tsc, &code))
-			errx(1, "no code at %#" PRIx64 " at the end", counts[i].ip);
-		write_code(index, &code);
+		if (counts[i].ip > code.last) {
+			code = find_code(trace, &counts[i]);
+			write_code(index, &code);
+		}
 	}
 	ptmod_counter_close(counter);
 }

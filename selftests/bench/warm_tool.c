@@ -18,15 +18,25 @@ static double now_ms(void)
 	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
+static void add_up(void *sum, const struct ptmod_count *counts, size_t nr_counts)
+{
+	for (size_t i = 0; i < nr_counts; i++)
+		*(uint64_t *)sum += counts[i].count;
+}
+
+static void print(void *file, const struct ptmod_count *counts, size_t nr_counts)
+{
+	for (size_t i = 0; i < nr_counts; i++)
+		fprintf(file, "%016" PRIx64 ",%" PRIu64 "\n", counts[i].ip, counts[i].count);
+}
+
 /* Prints the best time in ms after the first round, and then the last round's counts. */
 int main(int argc, char **argv)
 {
 	struct ptmod_decode_opts opts = { .size = sizeof(opts), .jobs = 1 };
-	const struct ptmod_count *counts = NULL;
 	struct ptmod_counter *counter;
 	struct corpus_case *found;
 	struct ptmod_error error;
-	size_t nr_counts = 0;
 	double best = 0;
 
 	if (argc != 3)
@@ -36,18 +46,17 @@ int main(int argc, char **argv)
 		errx(1, "%s", error.message);
 	for (long round = 0; round <= strtol(argv[2], NULL, 10); round++) {
 		double start = now_ms(), ms;
+		uint64_t sum = 0;
 
 		ptmod_counter_reset(counter);
 		if (ptmod_counter_run(counter, &error) ||
-		    ptmod_counter_counts(counter, &counts, &nr_counts, &error))
+		    ptmod_counter_list(counter, add_up, &sum, &error))
 			errx(1, "%s", error.message);
 		ms = now_ms() - start;
 		if (round == 1 || ms < best)
 			best = ms;
 	}
 	printf("%.1f\n", best);
-	for (size_t i = 0; i < nr_counts; i++)
-		printf("%016" PRIx64 ",%" PRIu64 "\n", counts[i].ip, counts[i].count);
 	free(found);
-	return 0;
+	return ptmod_counter_list(counter, print, stdout, NULL) != 0;
 }

@@ -22,12 +22,19 @@
 
 struct listing {
 	uint64_t count, hash;
+	uint64_t weight; /* a sum over the instructions, which counts can give too */
 	uint64_t gaps, trace_bytes, libipt_bytes;
 };
+
+static uint64_t weight_of(uint64_t ip)
+{
+	return ip * ip * ip;
+}
 
 static void list_ip(struct listing *listing, uint64_t ip)
 {
 	listing->count++;
+	listing->weight += weight_of(ip);
 	for (int shift = 0; shift < 64; shift += 8)
 		listing->hash = (listing->hash ^ (uint8_t)(ip >> shift)) * FNV_PRIME;
 }
@@ -61,21 +68,21 @@ static struct listing list_flow(struct ptmod_trace *trace, enum ptmod_engine eng
 	return listing;
 }
 
-static uint64_t count_all(struct ptmod_trace *trace)
+static void expect_counts(struct ptmod_trace *trace, const struct listing *listing)
 {
 	const struct ptmod_count *counts;
 	struct ptmod_counter *counter;
-	uint64_t sum = 0;
+	uint64_t weight = 0;
 	size_t nr_counts;
 
 	assert_int_equal(ptmod_counter_open(&counter, trace, NULL, NULL), 0);
 	assert_int_equal(ptmod_counter_run(counter, NULL), 0);
 	assert_int_equal(ptmod_counter_counts(counter, &counts, &nr_counts, NULL), 0);
 	for (size_t i = 0; i < nr_counts; i++)
-		sum += counts[i].count;
-	assert_int_equal(ptmod_counter_totals(counter)->instructions, sum);
+		weight += counts[i].count * weight_of(counts[i].ip);
+	assert_int_equal(ptmod_counter_totals(counter)->instructions, listing->count);
+	assert_int_equal(weight, listing->weight);
 	ptmod_counter_close(counter);
-	return sum;
 }
 
 static int64_t first_psb(struct ptmod_trace *trace)
@@ -106,7 +113,7 @@ static void check_recorded_case(const struct corpus_case *found, enum ptmod_engi
 	assert_int_equal(listing.gaps, 0);
 	assert_int_equal(listing.libipt_bytes, engine ? listing.trace_bytes - first_psb(trace) : 0);
 	if (engine == PTMOD_ENGINE_FAST)
-		assert_int_equal(count_all(trace), count);
+		expect_counts(trace, &listing);
 	ptmod_trace_close(trace);
 }
 
@@ -168,7 +175,7 @@ static bool passes_suite_case(const char *name, bool count_only, enum ptmod_engi
 	got = list_flow(trace, engine);
 	wanted = count_only ? (struct listing){ .count = count_expected(found), .hash = got.hash } :
 			      list_expected(found);
-	assert_int_equal(count_all(trace), got.count);
+	expect_counts(trace, &got);
 	ptmod_trace_close(trace);
 	free(found);
 	return got.count == wanted.count && got.hash == wanted.hash;
@@ -210,9 +217,10 @@ static void intels_cases_give_the_expected_addresses(void **state)
 	assert_int_equal(nr_wrong, 0);
 }
 
-#define WITH_ENGINE(test, engine)                                                       \
-	{                                                                               \
-#test " with " #engine, test, NULL, NULL, (void *)PTMOD_ENGINE_##engine \
+#define NAME_WITH(test, engine) #test " with " #engine
+#define WITH_ENGINE(test, engine)                                                        \
+	{                                                                                \
+		NAME_WITH(test, engine), test, NULL, NULL, (void *)PTMOD_ENGINE_##engine \
 	}
 
 int main(void)

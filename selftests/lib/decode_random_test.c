@@ -9,6 +9,7 @@
 
 #include <ptmod/decode.h>
 
+#include "decode/tally.h"
 #include "lib/synth.h"
 
 #define SMALL_SIZE (12 << 10)
@@ -144,6 +145,22 @@ static struct digest expect_flow(struct ptmod_trace *trace, struct ptmod_decode_
 	return got;
 }
 
+struct listed {
+	uint64_t sum, last_ip;
+};
+
+static void add_up(void *arg, const struct ptmod_count *counts, size_t len)
+{
+	struct listed *listed = arg;
+
+	assert_true(len && counts[0].ip > listed->last_ip);
+	for (const struct ptmod_count *count = counts; count < counts + len; count++) {
+		assert_true(count->ip >= listed->last_ip);
+		listed->sum += weigh(count->ip, count->mapping, count->count, count->taken);
+		listed->last_ip = count->ip;
+	}
+}
+
 /* Counts twice: with a cold cache, and with a warm one. */
 static void expect_counts(struct ptmod_trace *trace, struct ptmod_decode_opts opts,
 			  const struct digest *wanted)
@@ -154,20 +171,18 @@ static void expect_counts(struct ptmod_trace *trace, struct ptmod_decode_opts op
 	assert_int_equal(ptmod_counter_open(&counter, trace, &opts, NULL), 0);
 	for (int round = 0; round < (opts.engine || opts.cache_bytes ? 1 : 2); round++) {
 		const struct ptmod_count *counts;
-		uint64_t sum = 0;
+		struct listed parts = { 0 }, whole = { 0 };
 		size_t len;
 
 		ptmod_counter_reset(counter);
 		assert_int_equal(ptmod_counter_run(counter, NULL), 0);
+		assert_int_equal(ptmod_counter_list(counter, add_up, &parts, NULL), 0);
 		assert_int_equal(ptmod_counter_counts(counter, &counts, &len, NULL), 0);
-		for (size_t i = 0; i < len; i++) {
-			sum += weigh(counts[i].ip, counts[i].mapping, counts[i].count,
-				     counts[i].taken);
-			assert_true(!i || counts[i - 1].ip <= counts[i].ip);
-		}
+		add_up(&whole, counts, len);
 		assert_int_equal(ptmod_counter_totals(counter)->instructions, wanted->instructions);
 		assert_int_equal(ptmod_counter_totals(counter)->gaps, wanted->gaps);
-		assert_int_equal(sum, wanted->counts);
+		assert_int_equal(parts.sum, wanted->counts);
+		assert_int_equal(whole.sum, wanted->counts);
 	}
 	ptmod_counter_close(counter);
 }
@@ -199,7 +214,6 @@ static void expect_from_all_workers(struct ptmod_trace *trace, const struct dige
 
 	expect_flow(trace, (struct ptmod_decode_opts){ .jobs = 2 }, wanted);
 	assert_true(expect_flow(trace, cramped, wanted).flushes > 0);
-	expect_counts(trace, (struct ptmod_decode_opts){ .jobs = 1 }, wanted);
 	expect_counts(trace, (struct ptmod_decode_opts){ .jobs = 7 }, wanted);
 	expect_counts(trace, cramped, wanted);
 }
@@ -321,6 +335,46 @@ static void expect_in_time(struct ptmod_trace *trace, uint64_t *seed)
 	expect_counts(trace, part, &got);
 }
 
+static bool next_piece(void *plan, struct piece *piece, uint64_t bytes_done)
+{
+	(void)bytes_done;
+	return plan_next(plan, piece);
+}
+
+/* The decoder would give a reach only to the few places that random code visits often. */
+static void expect_with_any_reach(struct ptmod_trace *trace, const struct digest *wanted,
+				  uint64_t *seed)
+{
+	struct tally *tally = malloc(sizeof(*tally));
+	struct ptmod_decode_opts opts;
+
+	assert_int_equal(decode_opts_import(&opts, NULL, NULL), 0);
+	assert_int_equal(tally_init(tally, trace->image, &opts), 0);
+	for (int round = 0; round < 2; round++) {
+		struct runs *runs = &tally->worker.runs;
+		struct links *links = runs->cache->links.at;
+		struct listed listed = { 0 };
+		struct plan plan;
+
+		for (uint32_t i = 1; i < runs->cache->nr_nodes; i++)
+			links[i].to[1] =
+				(links[i].to[1] & ~NEXT_REACH) |
+				synth_random(seed, REACH_MAX / REACH_STEP + 1) * REACH_STEP;
+		for (size_t i = 0; i < runs_table_len(runs); i++)
+			run_copy_reaches((struct run *)runs->table.at + i, runs->cache);
+		runs->has_reaches = true;
+
+		tally_reset(tally);
+		plan_init(&plan, trace, 0, &opts);
+		assert_int_equal(tally_add_all(tally, next_piece, &plan, NULL), 0);
+		assert_int_equal(tally_harvest(tally), 0);
+		add_up(&listed, counts_at(&tally->counts), tally->counts.len);
+		assert_int_equal(listed.sum, wanted->counts);
+	}
+	tally_fini(tally);
+	free(tally);
+}
+
 static void any_number_of_workers_gives_the_truth(void **state)
 {
 	static const unsigned int kinds[] = {
@@ -337,13 +391,14 @@ static void any_number_of_workers_gives_the_truth(void **state)
 		struct digest digest = expect_truth(synth, trace);
 		uint64_t dice = seed;
 
-		expect_from_all_workers(trace, &digest);
+		expect_counts(trace, (struct ptmod_decode_opts){ .jobs = 1 }, &digest);
 		expect_in_time(trace, &dice);
 
 		for (int i = 0; i < 200; i++)
 			corrupt(synth, &dice, 16, synth->size);
 		digest = digest_flow(trace, (struct ptmod_decode_opts){ .jobs = 1 }, NULL, NULL);
 		assert_true(digest.gaps > synth->overflows);
+		expect_with_any_reach(trace, &digest, &dice);
 		expect_from_all_workers(trace, &digest);
 		ptmod_trace_close(trace);
 		synth_free(synth);

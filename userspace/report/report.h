@@ -12,6 +12,9 @@
 int report_counts(void (*report)(const struct ptmod_count *counts, size_t nr_counts,
 				 const struct ptmod_totals *totals));
 
+/* The same for a report that needs only a few counts at a time. */
+int report_counts_in_parts(ptmod_counts_fn *report);
+
 /* who.c */
 void json_context(const struct ptmod_context *context);
 void json_mapping(uint32_t number);

@@ -122,6 +122,12 @@ PTMOD_API int ptmod_counter_run(struct ptmod_counter *counter, struct ptmod_erro
 PTMOD_API int ptmod_counter_counts(struct ptmod_counter *counter, const struct ptmod_count **counts,
 				   size_t *nr_counts, struct ptmod_error *err);
 
+typedef void ptmod_counts_fn(void *arg, const struct ptmod_count *counts, size_t nr_counts);
+
+/* The same list in parts, which takes less time and memory. No address is in two parts. */
+PTMOD_API int ptmod_counter_list(struct ptmod_counter *counter, ptmod_counts_fn *take, void *arg,
+				 struct ptmod_error *err);
+
 PTMOD_API const struct ptmod_totals *ptmod_counter_totals(struct ptmod_counter *counter);
 
 /* Zeroes the counts and totals. */
