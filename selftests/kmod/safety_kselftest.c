@@ -146,7 +146,7 @@ static void configure_in_small_cgroup(long unused)
 	config.ring_size = 16 * MIB;
 	must(configure(fd, &config) == ENOMEM && config.refusal.reason == PTMOD_REASON_NONE);
 	must(!write_text(CGROUP "/memory.max", "max"));
-	config.ring_size = MIB;
+	config = config_for(0);
 	must(!configure(fd, &config));
 	must(read_number(CGROUP "/memory.current") >= (long)caps_of(0).memory_used);
 }
