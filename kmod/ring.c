@@ -169,6 +169,18 @@ static void ring_wake_reader(struct ptmod_ring *ring)
 		irq_work_queue(&ring->wake_work);
 }
 
+/*
+ * The skid past the last mark does not count. With the default sizes and a reader that keeps up,
+ * the marks for waking and for low room then fall together, and cost one PMI instead of two.
+ */
+static u64 ring_next_wake(const struct ptmod_ring *ring)
+{
+	u64 region = ptmod_topa_region_size(&ring->topa);
+
+	return round_down(ring->data_woken, region) +
+	       round_up(ring->trace->config.watermark, region);
+}
+
 /**
  * ptmod_ring_refill() - take back the room that the reader has freed, and wake it if it is time
  * @ring: the ring
@@ -180,7 +192,7 @@ void ptmod_ring_refill(struct ptmod_ring *ring, bool wake)
 	struct ptmod_topa *topa = &ring->topa;
 	u64 region = ptmod_topa_region_size(topa);
 	u32 record_watermark = config->nr_records / 8 * 3;
-	u64 limit, data_low, record_low, data_wake;
+	u64 limit, data_low, record_low;
 
 	ring_read_tails(ring);
 	if (ring->unreported &&
@@ -192,12 +204,11 @@ void ptmod_ring_refill(struct ptmod_ring *ring, bool wake)
 	record_low = ring->record_tail + config->nr_records / 4 * 3;
 	WRITE_ONCE(ring->low, topa->head >= data_low || ring->record_head >= record_low);
 
-	if (wake || ring->low || topa->head >= ring->data_woken + config->watermark ||
+	if (wake || ring->low || topa->head >= ring_next_wake(ring) ||
 	    ring->record_head >= ring->record_woken + record_watermark)
 		ring_wake_reader(ring);
 
-	data_wake = round_up(ring->data_woken + config->watermark, region);
-	ptmod_topa_mark(topa, data_wake, data_low, limit);
+	ptmod_topa_mark(topa, ring_next_wake(ring), data_low, limit);
 	ring->data_due = min(topa->interrupt, data_low);
 	ring->record_due = min(ring->record_woken + record_watermark, record_low);
 }

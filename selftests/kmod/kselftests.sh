@@ -6,8 +6,9 @@ programs=$build/selftests/kmod
 PTMOD_KO=${PTMOD_KO:-$top/ptmod.ko}
 export programs PTMOD_KO
 
-# count_cases TITLE: count each case of the program that was last run as a check.
-count_cases() {
+# kselftests NAME: run one program, and count each of its cases as a check.
+kselftests() {
+	run "$programs/${1}_kselftest"
 	grep -Ev '^(# +(RUN|OK) |# +SKIP|# Starting|# PASSED|# Totals|TAP version|1\.\.)' "$tmp/out" \
 		>"$tmp/cases"
 	while IFS= read -r line; do
@@ -19,10 +20,4 @@ count_cases() {
 	done <"$tmp/cases"
 	[ ! -s "$tmp/err" ] || diag_file "$tmp/err"
 	[ "$status" = 0 ] || grep -q '^not ok' "$tmp/cases" || fail "$1: exit status $status"
-}
-
-# kselftests NAME: run one program.
-kselftests() {
-	run "$programs/${1}_kselftest"
-	count_cases "$1"
 }

@@ -17,7 +17,16 @@
 # Some cases read the MSRs, and skip without this.
 modprobe -q msr
 
-for name in config scope stream ranges flight safety neighbours; do
+names='config scope stream ranges flight safety neighbours suspend'
+# For make test, the other machines run only what their differences bear on.
+if [ "${PTMOD_SUITE-}" = test ] && on_model; then
+	case $PTMOD_VM in
+	broadwell) names='config stream neighbours suspend' ;;
+	recent | hybrid) names='config' ;;
+	*) [ -e /sys/bus/event_source/devices/intel_pt ] || names='stream safety' ;;
+	esac
+fi
+for name in $names; do
 	kselftests "$name"
 done
 done_testing

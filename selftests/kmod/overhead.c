@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * overhead none|ptmod|perf switches|bytes AMOUNT: runs a workload under a driver, with a reader
- * that only moves its tails. Prints the model's counts for it: kernel instructions, MSR accesses,
- * context switches and bytes of trace. It needs a machine with one CPU and iomem=relaxed.
+ * overhead DRIVER switches|numbers AMOUNT: runs a workload under a driver, with a reader that only
+ * moves its tails. Prints the model's counts for it: kernel instructions, MSR accesses, context
+ * switches and bytes of trace. It needs a machine with one CPU and iomem=relaxed.
  */
 #include <err.h>
 #include <sched.h>
@@ -54,15 +54,35 @@ static void drain_ptmod(void)
 	control->record_tail = control->record_head;
 }
 
-/* One inherited event on the CPU, with the kernel's default watermark and no sideband at all. */
-static int start_perf(pid_t pid)
+/* The driver alone, with the watermark of "perf record". Its trace cannot tell threads apart. */
+static int start_bare_perf(pid_t pid)
 {
 	struct perf_event_attr attr = perf_pt_attr();
 
 	attr.inherit = 1;
 	attr.disabled = 0;
+	attr.aux_watermark = RING / 4;
 	perf = perf_map(perf_open(&attr, pid, nth_cpu(0)), RING);
 	return perf.fd;
+}
+
+/* "perf record" adds records of context switches for that. */
+static int start_perf_record(pid_t pid)
+{
+	struct perf_event_attr switches = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(switches),
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU,
+		.inherit = 1,
+		.exclude_kernel = 1,
+		.sample_id_all = 1,
+		.context_switch = 1,
+	};
+	int fd = start_bare_perf(pid);
+
+	must(!ioctl(perf_open(&switches, pid, nth_cpu(0)), PERF_EVENT_IOC_SET_OUTPUT, fd));
+	return fd;
 }
 
 static void drain_perf(void)
@@ -74,7 +94,8 @@ static void drain_perf(void)
 static const struct driver drivers[] = {
 	{ "none", start_none, drain_none },
 	{ "ptmod", start_ptmod, drain_ptmod },
-	{ "perf", start_perf, drain_perf },
+	{ "perf-record", start_perf_record, drain_perf },
+	{ "perf-bare", start_bare_perf, drain_perf },
 };
 
 /* Ticks follow the host's clock, and would swamp the counts. */
@@ -88,6 +109,14 @@ static void mask_timer(bool masked)
 	apic[APIC_TIMER] = (apic[APIC_TIMER] & ~APIC_MASKED) | (masked ? APIC_MASKED : 0);
 	if (!masked)
 		apic[APIC_TIMER_COUNT] = 1;
+}
+
+/* Nor must the kernel throttle the workload, or complain of slow NMIs. */
+static void ignore_the_clock(void)
+{
+	must(!write_text("/proc/sys/kernel/sched_rt_runtime_us", "-1"));
+	must(!write_text("/proc/sys/kernel/perf_cpu_time_max_percent", "0"));
+	must(!write_text("/sys/kernel/debug/x86/nmi_longest_ns", "1000000000000"));
 }
 
 static void run_in_real_time(int priority)
@@ -136,9 +165,9 @@ static void measure_switches(long amount)
 	measure(yield, amount / 2);
 }
 
-static void measure_bytes(long amount)
+static void measure_numbers(long amount)
 {
-	measure(count_job, amount / BYTES_PER_NUMBER);
+	measure(count_job, amount);
 }
 
 static const struct driver *find_driver(const char *name)
@@ -159,15 +188,15 @@ int main(int argc, char **argv)
 	int alive[2];
 
 	if (argc != 4 || !on_model() || nr_online_cpus() != 1)
-		errx(2, "usage, on one CPU of the model: overhead DRIVER switches|bytes AMOUNT");
+		errx(2, "usage, on one CPU of the model: overhead DRIVER switches|numbers AMOUNT");
 	driver = find_driver(argv[1]);
 	switches = !strcmp(argv[2], "switches");
-	must(!write_text("/proc/sys/kernel/sched_rt_runtime_us", "-1"));
+	ignore_the_clock();
 	run_in_real_time(1);
 	/* The partner is not traced, so each switch starts the hardware or stops it. */
 	partner = child_start(yield, INT64_MAX);
 	must(!pipe(alive));
-	workload = child_start(switches ? measure_switches : measure_bytes, atol(argv[3]));
+	workload = child_start(switches ? measure_switches : measure_numbers, atol(argv[3]));
 	close(alive[1]);
 	waiters[0].fd = alive[0];
 	waiters[1].fd = driver->start(workload.pid);

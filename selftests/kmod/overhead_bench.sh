@@ -1,36 +1,53 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# What ptmod and perf's intel_pt add to the kernel's work, by the model's exact counts.
+# What ptmod and perf's intel_pt add to the kernel's work, by the model's exact counts. Both have
+# a ring of 4 MiB, and the counts include waking the reader and switching to it and back.
 # vm: --cpus 1 --kargs iomem=relaxed
-. "$(dirname "$0")/../tap.sh"
+. "$(dirname "$0")/../bench/bench.sh"
 . "$top/selftests/kmod/kselftests.sh"
 need_model
 
-# compare WORKLOAD AMOUNT UNIT: the untraced run's counts are taken off both drivers'.
-compare() {
-	for driver in none perf ptmod; do
-		"$programs/overhead" $driver "$1" "$2" || bail_out "cannot measure $1 with $driver"
-	done >"$tmp/counts"
-	read -r perf ptmod ratio perf_msrs ptmod_msrs <<-EOF
-		$(awk -v workload="$1" '
-			NR == 1 { instructions = $1; msrs = $2; next }
-			{
-				units = workload == "switches" ? $3 : $4 / 1048576
-				cost[NR] = ($1 - instructions) / units
-				accesses[NR] = ($2 - msrs) / units
-			}
-			END {
-				printf "%.0f %.0f %.3f %.2f %.2f\n", cost[2], cost[3], cost[3] / cost[2],
-					accesses[2], accesses[3]
-			}' "$tmp/counts")
-	EOF
-	diag "for each $3: kernel instructions: ptmod $ptmod, perf $perf, ratio $ratio"
-	diag "for each $3: MSR accesses: ptmod $ptmod_msrs, perf $perf_msrs"
-	check "half of perf's instructions or fewer for each $3" awk "BEGIN { exit !($ratio <= 0.5) }"
-	check "no more MSR accesses than perf for each $3" \
-		awk "BEGIN { exit !($ptmod_msrs <= $perf_msrs) }"
+# cost DRIVER COLUMN: for each unit, less that of the untraced run.
+cost() {
+	cat "$tmp/none" "$tmp/$1" | awk -v column="$2" 'NR == 1 { base = $column }
+		NR == 2 { printf "%.1f", ($column - base) / ('"$units"') }'
 }
 
-compare switches 20000 "context switch"
-compare bytes $((32 << 20)) "MiB of trace"
+# measure_all WORKLOAD AMOUNT LEAST-BYTES
+measure_all() {
+	for driver in none ptmod perf-record perf-bare; do
+		"$programs/overhead" $driver "$1" "$2" >"$tmp/$driver" || bail_out "$driver cannot run $1"
+		[ $driver = none ] ||
+			check "$driver traced all the $1" test "$(cut -d' ' -f4 "$tmp/$driver")" -ge "$3"
+	done
+}
+
+# show UNIT EXPRESSION: the expression gives the number of units from a line of counts.
+show() {
+	unit=$1 units=$2
+	for driver in ptmod perf-record perf-bare; do
+		diag "for each $unit, $driver: $(cost $driver 1) kernel instructions," \
+			"$(cost $driver 2) MSR accesses"
+	done
+}
+
+targets() {
+	for driver in perf-record perf-bare; do
+		target "instructions for each $unit, ptmod / $driver" \
+			"$(ratio "$(cost ptmod 1)" "$(cost $driver 1)")" at-most 0.5
+		target "MSR accesses for each $unit, ptmod / $driver" \
+			"$(ratio "$(cost ptmod 2)" "$(cost $driver 2)")" at-most 1
+	done
+}
+
+measure_all switches 10000 10000
+show "context switch" "\$3"
+targets
+
+# Just over 12 MiB, which is a whole number of each driver's watermarks.
+measure_all numbers 445000 $((12 << 20))
+show "MiB of trace" "\$4 / 1048576"
+targets
+# ptmod wakes its reader every 1.5 MiB and perf every 1 MiB. This leaves that difference out.
+show "wake-up" "int(\$3 / 2)"
 done_testing

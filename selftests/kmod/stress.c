@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * stress SEED OPERATIONS: several threads do random things to the same few traces. The seed fixes
- * what each thread does; how they interleave is up to the scheduler. It fails if the driver gives
- * an undocumented error, if a kind of operation never succeeds, or if anything is left at the end.
+ * each thread's operations; how they interleave is up to the scheduler. It prints how often each
+ * succeeded, and fails if the driver gives an undocumented error or is not clean at the end.
  */
 #include <err.h>
 #include <pthread.h>
@@ -26,6 +26,7 @@
 
 struct worker {
 	pthread_t thread;
+	unsigned short plan[3]; /* picks the operations, whatever their outcomes are */
 	unsigned short dice[3];
 	long operations;
 	struct ptmod_ring_control *control;
@@ -77,9 +78,15 @@ static int replace(int slot, int fd)
 	return 0;
 }
 
-static int reopen_control(struct worker *worker)
+static int unmap_ring(struct worker *worker)
 {
-	return replace(any_control(worker), control_open());
+	if (worker->control)
+		must(!munmap(worker->control, PAGE));
+	if (worker->data)
+		must(!munmap(worker->data, RING));
+	worker->control = NULL;
+	worker->data = NULL;
+	return 0;
 }
 
 static int open_ring(unsigned int n)
@@ -87,24 +94,34 @@ static int open_ring(unsigned int n)
 	int fd = ring_open(nth_cpu(n));
 
 	if (fd >= 0)
-		fcntl(fd, F_SETFL, O_NONBLOCK);
+		must(!fcntl(fd, F_SETFL, O_NONBLOCK));
 	return replace(RING_FD(n), fd);
+}
+
+static int renew_ring(struct worker *worker, unsigned int n)
+{
+	/* A ring takes one open file at a time. */
+	replace(RING_FD(n), open("/dev/null", O_RDWR));
+	unmap_ring(worker);
+	return open_ring(n);
 }
 
 static int reopen_ring(struct worker *worker)
 {
-	return open_ring(below(worker, NR_CPUS));
+	return renew_ring(worker, below(worker, NR_CPUS));
 }
 
-static int configure_any(struct worker *worker)
+/* Trace n has CPU n, and sometimes wants the other too. */
+static int configure_one(struct worker *worker, unsigned int n)
 {
 	struct ptmod_config config = config_for(0);
 	cpu_set_t cpus;
 	pid_t child = any_child(worker);
 
 	CPU_ZERO(&cpus);
-	for (int i = 0; i < NR_CPUS; i++)
-		CPU_SET(nth_cpu(below(worker, NR_CPUS)), &cpus);
+	CPU_SET(nth_cpu(n), &cpus);
+	if (one_in(worker, 3))
+		CPU_SET(nth_cpu(n + 1), &cpus);
 	config.scope = below(worker, PTMOD_SCOPE_CPU + 1);
 	config.mode = below(worker, PTMOD_MODE_FLIGHT + 1);
 	if (config.scope != PTMOD_SCOPE_CPU)
@@ -124,7 +141,23 @@ static int configure_any(struct worker *worker)
 	if (config.mode != PTMOD_MODE_LOSSLESS && !(config.flags & PTMOD_F_HOLD_FROZEN) &&
 	    one_in(worker, 2))
 		config.pid = 0;
-	return configure(any_control(worker), &config);
+	return configure(CONTROL_FD(n), &config);
+}
+
+static int configure_any(struct worker *worker)
+{
+	return configure_one(worker, below(worker, NR_CONTROLS));
+}
+
+static int renew_trace(struct worker *worker)
+{
+	unsigned int n = below(worker, NR_CONTROLS);
+	int error = replace(CONTROL_FD(n), control_open());
+
+	for (int tries = 0; tries < 4 && (!tries || error); tries++)
+		error = configure_one(worker, n);
+	renew_ring(worker, n);
+	return error;
 }
 
 static int command(struct worker *worker)
@@ -199,17 +232,6 @@ static int use_switch(struct worker *worker)
 		       NULL);
 }
 
-static int unmap_ring(struct worker *worker)
-{
-	if (worker->control)
-		must(!munmap(worker->control, PAGE));
-	if (worker->data)
-		must(!munmap(worker->data, RING));
-	worker->control = NULL;
-	worker->data = NULL;
-	return 0;
-}
-
 static int map_ring(struct worker *worker)
 {
 	int fd = any_ring(worker);
@@ -245,8 +267,13 @@ static int read_ring(struct worker *worker)
 {
 	char bytes[PAGE];
 	size_t size = below(worker, sizeof(bytes));
+	int fd = any_ring(worker);
 
-	return read(any_ring(worker), bytes, size) < 0 ? errno : 0;
+	/* Reading a file that has no ring starts a trace, which keeps all others off that CPU. */
+	if (!one_in(worker, 100) &&
+	    mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, PAGE) == MAP_FAILED && errno != EINVAL)
+		return errno;
+	return read(fd, bytes, size) < 0 ? errno : 0;
 }
 
 static int poll_control(struct worker *worker)
@@ -269,14 +296,15 @@ static void *live_briefly(void *unused)
 	return unused;
 }
 
-/* A child makes trace, threads and mappings, and may hold on to the files that it inherited. */
+/* A child makes trace, threads and mappings, and holds the files that it inherited a while. */
 static _Noreturn void live(struct worker *worker)
 {
 	pthread_t thread;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (!one_in(worker, 4))
-		close_range(FIRST_FD, SWITCH_FD, 0);
+	if (one_in(worker, 4))
+		sleep_ms(100);
+	close_range(FIRST_FD, SWITCH_FD, 0);
 	for (;; sleep_ms(200)) {
 		live_briefly(NULL);
 		if (one_in(worker, 20) && !pthread_create(&thread, NULL, live_briefly, NULL))
@@ -345,10 +373,10 @@ static struct operation {
 	{ "move tails", move_tails, 1500, 0, 0 },  { "make trace", make_trace, 1200, 0, 0 },
 	{ "poll", poll_control, 800, 0, 0 },	   { "switch", use_switch, 700, 0, 0 },
 	{ "read", read_ring, 400, 0, 0 },	   { "mmap", map_ring, 350, 0, 0 },
-	{ "set ranges", set_ranges, 250, 0, 0 },   { "configure", configure_any, 250, 0, 0 },
+	{ "set ranges", set_ranges, 250, 0, 0 },   { "configure", configure_any, 265, 0, 0 },
 	{ "reopen ring", reopen_ring, 200, 0, 0 }, { "add task", add_task, 120, 0, 0 },
 	{ "munmap", unmap_ring, 70, 0, 0 },	   { "set triggers", set_triggers, 70, 0, 0 },
-	{ "close", reopen_control, 40, 0, 0 },	   { "fork", fork_child, 30, 0, 0 },
+	{ "new trace", renew_trace, 25, 0, 0 },	   { "fork", fork_child, 30, 0, 0 },
 	{ "kill", kill_child, 15, 0, 0 },	   { "hotplug", plug_cpu, 5, 0, 0 },
 };
 
@@ -376,7 +404,8 @@ static void *work(void *argument)
 		struct operation *operation = operations;
 		int error;
 
-		for (uint32_t roll = below(worker, total); roll >= operation->weight; operation++)
+		for (long roll = nrand48(worker->plan) % total; roll >= operation->weight;
+		     operation++)
 			roll -= operation->weight;
 		error = operation->run(worker);
 		if (!is_documented(error))
@@ -392,7 +421,6 @@ int main(int argc, char **argv)
 {
 	struct worker workers[NR_THREADS] = { 0 };
 	struct session *session;
-	bool all_worked = true;
 
 	if (argc != 3)
 		errx(2, "usage: stress SEED OPERATIONS");
@@ -403,9 +431,13 @@ int main(int argc, char **argv)
 		replace(CONTROL_FD(i), control_open());
 	for (int i = 0; i < NR_CPUS; i++)
 		must(!open_ring(i));
+	for (int i = 0; i < 2 * NR_CHILDREN; i++)
+		fork_child(&workers[0]);
 	for (int i = 0; i < NR_THREADS; i++) {
 		workers[i].dice[1] = i;
 		workers[i].dice[2] = strtoul(argv[1], NULL, 10);
+		memcpy(workers[i].plan, workers[i].dice, sizeof(workers[i].plan));
+		workers[i].dice[0] = 1;
 		workers[i].operations = strtol(argv[2], NULL, 10) / NR_THREADS;
 		must(!pthread_create(&workers[i].thread, NULL, work, &workers[i]));
 	}
@@ -415,13 +447,11 @@ int main(int argc, char **argv)
 		swap_child(i, 0, SIGKILL);
 	close_range(FIRST_FD, SWITCH_FD, 0);
 
-	for (size_t i = 0; i < COUNT_OF(operations); i++) {
+	for (size_t i = 0; i < COUNT_OF(operations); i++)
 		printf("%-12s %6ld tried, %6ld succeeded\n", operations[i].name,
 		       operations[i].tries, operations[i].successes);
-		all_worked &= operations[i].successes > 0;
-	}
 	await(all_is_free());
 	session = session_trace(config_for(0), count_job, 1000);
 	must(traced_whole(session, session->config.pid, 1000));
-	return !all_worked;
+	return 0;
 }

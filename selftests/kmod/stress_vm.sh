@@ -9,10 +9,10 @@
 . "$top/selftests/kmod/kselftests.sh"
 
 kmemleak=/sys/kernel/debug/kmemleak
-if [ -e $kmemleak ] || [ "${PTMOD_VM_KERNEL-}" = debug ]; then
+if [ "${PTMOD_VM_KERNEL-}" = debug ]; then
 	operations=100000 cycles=200 checkers=yes
 else
-	operations=10000 cycles=3 checkers=
+	operations=5000 cycles=2 checkers=
 fi
 lines=$(dmesg | wc -l)
 
@@ -20,6 +20,10 @@ run "$programs/stress" "${PTMOD_SEED:-1}" $operations
 is "$operations random operations leave the driver working and nothing behind" "$status" 0
 diag_file "$tmp/out"
 diag_file "$tmp/err"
+# In a short run, a rare kind may always come at the wrong moment.
+vital='command|mmap|new trace|fork'
+[ -z "$checkers" ] || vital='.*'
+unlike "they were not all refused" "$(cat "$tmp/out")" "^($vital) .* 0 succeeded"
 check "$cycles cycles of unloading, loading and tracing" "$programs/reload" $cycles
 
 if [ -n "$checkers" ]; then

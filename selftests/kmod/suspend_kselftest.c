@@ -36,17 +36,17 @@ static void count_on_two_cpus(uint32_t first)
 
 TEST(trace_goes_on_after_a_suspend)
 {
-	struct ptmod_ip_range range = {
-		{ -1, 0, (uintptr_t)digit_stubs }, PAGE, PTMOD_RANGE_FILTER, 0
-	};
+	struct ptmod_ip_range range = { place_in_program(digit_stubs), PAGE, PTMOD_RANGE_FILTER,
+					0 };
 	struct ptmod_config config = config_for(0);
 	struct session *session;
 	struct tally found;
 
 	NEED(can_suspend(), "may not suspend");
 	config.watermark = 16 * KIB;
-	session = session_start(config);
+	session = session_open(config);
 	ASSERT_TRUE(!common_caps().nr_ranges || !session_set_range(session, range));
+	session_do(session, PTMOD_IOC_START);
 	count_on_two_cpus(0);
 	suspend();
 	session_drain(session);
