@@ -20,7 +20,7 @@ modprobe -q msr
 names='config scope stream ranges flight safety neighbours suspend'
 # For make test, the other machines run only what their differences bear on.
 if [ "${PTMOD_SUITE-}" = test ] && on_model; then
-	case $PTMOD_VM in
+	case ${PTMOD_VM-} in
 	broadwell) names='config stream neighbours suspend' ;;
 	recent | hybrid) names='config' ;;
 	*) [ -e /sys/bus/event_source/devices/intel_pt ] || names='stream safety' ;;

@@ -13,7 +13,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define NR_THREADS 4
-#define NR_CPUS 2
+#define NR_RINGS 2
 #define NR_CONTROLS 2
 #define NR_CHILDREN 3
 #define RING (32 * KIB)
@@ -22,7 +22,7 @@
 #define FIRST_FD 100
 #define CONTROL_FD(n) (FIRST_FD + (n))
 #define RING_FD(n) (FIRST_FD + NR_CONTROLS + (n))
-#define SWITCH_FD RING_FD(NR_CPUS)
+#define SWITCH_FD RING_FD(NR_RINGS)
 
 struct worker {
 	pthread_t thread;
@@ -53,7 +53,7 @@ static int any_control(struct worker *worker)
 
 static int any_ring(struct worker *worker)
 {
-	return RING_FD(below(worker, NR_CPUS));
+	return RING_FD(below(worker, NR_RINGS));
 }
 
 static pid_t any_child(struct worker *worker)
@@ -108,7 +108,7 @@ static int renew_ring(struct worker *worker, unsigned int n)
 
 static int reopen_ring(struct worker *worker)
 {
-	return renew_ring(worker, below(worker, NR_CPUS));
+	return renew_ring(worker, below(worker, NR_RINGS));
 }
 
 /* Trace n has CPU n, and sometimes wants the other too. */
@@ -429,7 +429,7 @@ int main(int argc, char **argv)
 	marker = place_in_program(marker_stub);
 	for (int i = 0; i < NR_CONTROLS; i++)
 		replace(CONTROL_FD(i), control_open());
-	for (int i = 0; i < NR_CPUS; i++)
+	for (int i = 0; i < NR_RINGS; i++)
 		must(!open_ring(i));
 	for (int i = 0; i < 2 * NR_CHILDREN; i++)
 		fork_child(&workers[0]);
