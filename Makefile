@@ -9,7 +9,8 @@ PTMOD_CORPUS ?= $(abspath ../shared/corpus)
 export PTMOD_CORPUS
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototypes
+WERROR ?= -Werror
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wmissing-prototypes -Wstrict-prototypes
 BASE_CFLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DPTMOD_VERSION='"$(VERSION)"' $(WARNINGS)
 PUBLIC_INCLUDES := -Ilib/include
 PRIVATE_INCLUDES := $(PUBLIC_INCLUDES) -Ilib -I.
