@@ -15,6 +15,7 @@
 #include "commands.h"
 #include "record/live.h"
 #include "record/signals.h"
+#include "cli/clock.h"
 
 #define LOOK_EVERY_MS 100
 #define GRACE_MS 1000 /* for a command to act on a signal */
@@ -48,14 +49,6 @@ static void announce(void)
 		cli_warn("recording; Ctrl-C ends it");
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 static struct ptmod_capture_status status_of(struct ptmod_capture *capture)
 {
 	struct ptmod_capture_status status = { .size = sizeof(status) };
@@ -73,10 +66,10 @@ enum patience {
 /* Waits for the end, or for @limit_ns if that is not 0. Tells whether the end came. */
 static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum patience patience)
 {
-	uint64_t start = now_ns();
+	uint64_t start = clock_now_ns();
 
 	while (patience == REGARDLESS || !signals_interruption()) {
-		uint64_t spent = now_ns() - start, ms = LOOK_EVERY_MS;
+		uint64_t spent = clock_now_ns() - start, ms = LOOK_EVERY_MS;
 
 		if (limit_ns && spent >= limit_ns)
 			break;

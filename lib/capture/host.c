@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 
 #include "capture/host.h"
 #include "uapi/ptmod.h"
+#include "util/thread.h"
 
 #define THREAD_STACK_SIZE (512 << 10)
 #define USE_THE_MODEL \
@@ -44,17 +44,8 @@ bool host_read(char *text, size_t size, const char *path_format, ...)
 int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), void *arg,
 		struct ptmod_error *err)
 {
-	pthread_attr_t attr;
-	sigset_t all, old;
-	int error;
+	int error = -thread_start_sized(thread, THREAD_STACK_SIZE, run, arg);
 
-	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, THREAD_STACK_SIZE);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	error = pthread_create(thread, &attr, run, arg);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	pthread_attr_destroy(&attr);
 	if (error)
 		return error_set(err, -error,
 				 "cannot start a thread: %s; raise 'ulimit -u' or 'ulimit -v'",

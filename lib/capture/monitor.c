@@ -3,10 +3,10 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "capture/capture.h"
 #include "capture/host.h"
+#include "util/system.h"
 
 #define TICK_MS 250
 
@@ -158,11 +158,8 @@ static bool was_suspended(struct monitor *monitor)
 
 static bool tick_is_due(struct monitor *monitor)
 {
-	struct timespec now;
-	uint64_t ms;
+	uint64_t ms = monotonic_ns() / 1000000;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	ms = now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
 	if (ms < monitor->next_tick_ms)
 		return false;
 	monitor->next_tick_ms = ms + TICK_MS - 1;

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include <ptmod/text.h>
 
 #include "export/sink.h"
+#include "util/system.h"
 
 #define PART_SIZE 1024
 
@@ -22,16 +21,8 @@ struct sink *sink_open(int fd)
 
 void sink_flush(struct sink *sink)
 {
-	for (size_t done = 0; done < sink->used && !sink->error;) {
-		ssize_t size = write(sink->fd, sink->bytes + done, sink->used - done);
-
-		if (size >= 0)
-			done += size;
-		else if (errno == EAGAIN)
-			poll(&(struct pollfd){ .fd = sink->fd, .events = POLLOUT }, 1, -1);
-		else if (errno != EINTR)
-			sink->error = -errno;
-	}
+	if (!sink->error)
+		sink->error = write_all(sink->fd, sink->bytes, sink->used);
 	sink->used = 0;
 }
 

@@ -3,18 +3,11 @@
 
 #include "decode/window.h"
 #include "live/feed.h"
+#include "util/system.h"
 
 #define MAX_AGE_NS 200000000
 #define MAX_STRETCHES 4096
 #define CUT_SEARCH (64 << 10) /* the last PSB is usually this near the end */
-
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
 
 void feed_init(struct feed *feed, size_t buffer_size, size_t buffers_per_lane)
 {
@@ -74,7 +67,7 @@ static void queue(struct feed *feed, struct lane *lane)
 /* The buffer keeps its old bytes: only their length is reset. */
 static struct buffer *claim(struct feed *feed, struct lane *lane)
 {
-	uint64_t since = now_ns();
+	uint64_t since = monotonic_ns();
 	struct buffer *buffer;
 
 	pthread_mutex_lock(&feed->lock);
@@ -82,7 +75,7 @@ static struct buffer *claim(struct feed *feed, struct lane *lane)
 		while (!lane->free)
 			pthread_cond_wait(&feed->freed, &feed->lock);
 		feed->waits++;
-		feed->wait_ns += now_ns() - since;
+		feed->wait_ns += monotonic_ns() - since;
 	}
 	buffer = lane->free;
 	lane->free = buffer->next;
@@ -90,7 +83,7 @@ static struct buffer *claim(struct feed *feed, struct lane *lane)
 	buffer->bytes.len = 0;
 	buffer->stretches.len = 0;
 	lane->filling = buffer;
-	lane->due_ns = now_ns() + MAX_AGE_NS;
+	lane->due_ns = monotonic_ns() + MAX_AGE_NS;
 	return buffer;
 }
 
@@ -169,7 +162,7 @@ int feed_begin(struct feed *feed, uint32_t stream, const struct trace_span *span
 	stretch.start = lane->filling->bytes.len;
 	stretch.span.offset = lane->offset;
 	stretch.span.size = 0;
-	stretch.seen_ns = feed->prompt ? now_ns() : 0;
+	stretch.seen_ns = feed->prompt ? monotonic_ns() : 0;
 	lane->in_span = !vec_push(&lane->filling->stretches, stretch);
 	return lane->in_span ? 0 : -ENOMEM;
 }
@@ -226,7 +219,7 @@ static int flush(struct feed *feed, struct lane *lane)
 		queue(feed, lane);
 		return 0;
 	}
-	lane->due_ns = now_ns() + MAX_AGE_NS;
+	lane->due_ns = monotonic_ns() + MAX_AGE_NS;
 	cut = find_cut(lane);
 	return cut || lane->filling->stretches.len > 1 ? cut_at(feed, lane, cut) : 0;
 }
@@ -239,7 +232,7 @@ static void settle(struct feed *feed, struct lane *lane)
 	feed->news++;
 	pthread_cond_signal(&feed->filled);
 	pthread_mutex_unlock(&feed->lock);
-	lane->idle_ns = now_ns();
+	lane->idle_ns = monotonic_ns();
 }
 
 int feed_idle(struct feed *feed, uint32_t stream)
@@ -247,7 +240,7 @@ int feed_idle(struct feed *feed, uint32_t stream)
 	struct lane *lane = &feed->lanes.at[stream];
 	int status = 0;
 
-	if (lane->filling && (feed->prompt || now_ns() >= lane->due_ns))
+	if (lane->filling && (feed->prompt || monotonic_ns() >= lane->due_ns))
 		status = flush(feed, lane);
 	if (feed->prompt)
 		settle(feed, lane);

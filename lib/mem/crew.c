@@ -3,6 +3,7 @@
 
 #include "mem/crew.h"
 #include "util/vec.h"
+#include "util/thread.h"
 
 #define LOAD_REFERENCES 16384
 #define WORKER_STACK (1 << 20)
@@ -140,13 +141,10 @@ int crew_drain(struct crew *crew)
 int crew_start(struct crew **result, const struct ptmod_mem_opts *opts)
 {
 	struct crew *crew = calloc(1, sizeof(*crew) + opts->workers * sizeof(crew->workers[0]));
-	pthread_attr_t attributes;
 	int status = 0;
 
 	if (!crew)
 		return -ENOMEM;
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, WORKER_STACK);
 	while (crew->len < opts->workers && !status) {
 		struct worker *worker = &crew->workers[crew->len];
 
@@ -156,10 +154,9 @@ int crew_start(struct crew **result, const struct ptmod_mem_opts *opts)
 			.lock = PTHREAD_MUTEX_INITIALIZER,
 			.changed = PTHREAD_COND_INITIALIZER,
 		};
-		status = -pthread_create(&worker->thread, &attributes, worker_main, worker);
+		status = thread_start_sized(&worker->thread, WORKER_STACK, worker_main, worker);
 		crew->len += !status;
 	}
-	pthread_attr_destroy(&attributes);
 	if (status)
 		crew_stop(crew);
 	else

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "recording/model.h"
+#include "util/system.h"
 
 #define SPOOL_BUFFER (64 << 10)
 
@@ -59,17 +60,15 @@ static int copy_all(int from, int to)
 
 	for (;;) {
 		ssize_t got = read(from, buffer, sizeof(buffer));
+		int ret;
 
-		if (got <= 0 && !(got < 0 && errno == EINTR))
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got <= 0)
 			return got ? -errno : 0;
-		for (ssize_t done = 0; done < got;) {
-			ssize_t put = write(to, buffer + done, got - done);
-
-			if (put >= 0)
-				done += put;
-			else if (errno != EINTR)
-				return -errno;
-		}
+		ret = write_all(to, buffer, got);
+		if (ret)
+			return ret;
 	}
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include <ptmod/packet.h>
 
@@ -198,6 +199,14 @@ void clock_apply_window(void)
 				 "; times count from its start unless you add --absolute");
 	input.decode.from_tsc = window.from ? tsc_at(window.from) : 0;
 	input.decode.to_tsc = window.has_to ? tsc_at(window.to) : 0;
+}
+
+uint64_t clock_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ull + now.tv_nsec;
 }
 
 bool clock_in_ticks(void)

@@ -15,6 +15,9 @@ cli_parser opt_time_window, opt_time_last, opt_time_absolute;
 /* Turns --time and --last into input.decode's range, once the trace is open. */
 void clock_apply_window(void);
 
+/* Of this machine's monotonic clock, not of the trace. */
+uint64_t clock_now_ns(void);
+
 bool clock_in_ticks(void);
 
 /* What on perf's clock is shown as 0. */

@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include <ptmod/symbols.h>
 
 #include "cli/input.h"
 #include "cli/summary.h"
 #include "cli/text.h"
+#include "cli/clock.h"
 
 static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_OVERFLOW] =
@@ -77,10 +77,7 @@ static double started;
 
 static double now(void)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
+	return clock_now_ns() / 1e9;
 }
 
 void summary_start_clock(void)

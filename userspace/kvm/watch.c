@@ -9,6 +9,7 @@
 #include "cli/input.h"
 #include "cli/out.h"
 #include "kvm/kvm.h"
+#include "cli/clock.h"
 
 #define POLL_MS 100
 #define CLEAR_SCREEN "\033[H\033[2J"
@@ -156,14 +157,6 @@ int kvm_record(int argc, char **argv)
 	return close_watch(watch);
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 static void display(void)
 {
 	const struct ptmod_kvm_report *report;
@@ -179,7 +172,7 @@ static void display(void)
 
 static bool wait_until(struct ptmod_kvm_watch *watch, uint64_t due)
 {
-	for (uint64_t now; (now = now_ns()) < due; out_flush()) {
+	for (uint64_t now; (now = clock_now_ns()) < due; out_flush()) {
 		uint64_t left_ms = (due - now) / 1000000 + 1;
 
 		if (!goes_on(watch, left_ms < POLL_MS ? (int)left_ms : POLL_MS))
@@ -198,7 +191,7 @@ int kvm_live(int argc, char **argv)
 		kvm_query.opts.each = kvm_list_if_slow;
 	cli_check(ptmod_kvm_stat_open(&opts.stat, &kvm_query.opts, &err), &err);
 	watch = start(nr_operands, argv);
-	for (int shown = 1; wait_until(watch, now_ns() + interval_ns) && shown != nr_displays;
+	for (int shown = 1; wait_until(watch, clock_now_ns() + interval_ns) && shown != nr_displays;
 	     shown++)
 		display();
 	cli_check(ptmod_kvm_watch_finish(watch, &err), &err);

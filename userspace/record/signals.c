@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <errno.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "record/signals.h"
+#include "cli/clock.h"
 
 #define ECHO_MS 300 /* timeout(1) and sudo deliver one signal twice */
 
@@ -33,11 +33,8 @@ static void count_interruption(int number)
 	static const char warning[] = "ptdump: finishing; one more signal cuts the recording off\n";
 	static int64_t last_ms;
 	static int count;
-	struct timespec now;
-	int64_t ms;
+	int64_t ms = clock_now_ns() / 1000000;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
 	if (count && ms - last_ms < ECHO_MS)
 		return;
 	last_ms = ms;

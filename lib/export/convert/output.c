@@ -1,25 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <poll.h>
-#include <unistd.h>
 
 #include "export/convert/output.h"
+#include "util/system.h"
 
 #define HELD_SIZE (128 << 10)
 
 static void write_through(struct outfile *out, const uint8_t *bytes, size_t size)
 {
-	while (size && !out->error) {
-		ssize_t done = write(out->fd, bytes, size);
-
-		if (done >= 0) {
-			bytes += done;
-			size -= done;
-		} else if (errno == EAGAIN) {
-			poll(&(struct pollfd){ .fd = out->fd, .events = POLLOUT }, 1, -1);
-		} else if (errno != EINTR) {
-			out->error = -errno;
-		}
-	}
+	if (!out->error)
+		out->error = write_all(out->fd, bytes, size);
 }
 
 static void flush(struct outfile *out)

@@ -5,6 +5,7 @@
 #include "recording/collect/collect.h"
 #include "recording/collect/parts.h"
 #include "util/thread.h"
+#include "util/system.h"
 
 #define MAX_JOBS 256 /* each holds a descriptor */
 #define MAX_JIT_PROCESSES 256
@@ -82,14 +83,6 @@ static void run_job(struct collector *collector)
 	pthread_mutex_lock(&collector->lock);
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ull + now.tv_nsec;
-}
-
 static void *run_collector(void *arg)
 {
 	struct collector *collector = arg;
@@ -100,9 +93,9 @@ static void *run_collector(void *arg)
 		struct timespec until = { (time_t)(due / 1000000000), (long)(due % 1000000000) };
 		bool polls = collector->kernel || collector->jits.len;
 
-		if (polls && now_ns() >= due) {
+		if (polls && monotonic_ns() >= due) {
 			poll_all(collector);
-			due = now_ns() + POLL_NS;
+			due = monotonic_ns() + POLL_NS;
 		} else if (collector->jobs.len) {
 			run_job(collector);
 		} else if (polls) {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The writer's calls, and the cutting of streams into chunks. */
-#include <time.h>
 
 #include "recording/collect/collect.h"
+#include "util/system.h"
 
 #define MAX_SPANS_IN_CHUNK 4096
 
@@ -46,12 +46,10 @@ static int status(struct writer *writer, struct ptmod_error *err)
 static void note_time(struct writer *writer)
 {
 	struct sideband record = { .type = SIDEBAND_MONOTONIC };
-	struct timespec now;
 
 	/* Read after the clock, the TSC would put code later than it may first have run. */
 	record.tsc = tsc_now();
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	record.count = now.tv_sec * 1000000000ull + now.tv_nsec;
+	record.count = monotonic_ns();
 	output_record(&writer->output, &record);
 }
 

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* System calls, as every part wants them. */
+#ifndef PTMOD_UTIL_SYSTEM_H
+#define PTMOD_UTIL_SYSTEM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Writes every byte, and waits if @fd does not block. Returns 0 or a negative errno. */
+int write_all(int fd, const void *bytes, size_t size);
+
+uint64_t monotonic_ns(void);
+
+#endif
