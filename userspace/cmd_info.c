@@ -96,6 +96,8 @@ static void json_threads(void)
 		json_i64("tid", thread->tid);
 		json_string("name", thread->name);
 		json_u64("trace_bytes", thread->trace_bytes);
+		if (thread->vcpu >= 0)
+			json_i64("vcpu", thread->vcpu);
 		json_end();
 	}
 	json_end();
@@ -258,6 +260,8 @@ static void print_threads(void)
 		out_printf("%8d %8d %11s  ", thread->pid, thread->tid,
 			   sizes_known ? label_bytes(thread->trace_bytes).text : "-");
 		out_text(thread->name);
+		if (thread->vcpu >= 0)
+			out_printf(" (vCPU %d)", thread->vcpu);
 		out_char('\n');
 	}
 	end_list(count);
@@ -299,6 +303,26 @@ static void print_snapshots(void)
 	}
 }
 
+static void warn_of_missing_code(void)
+{
+	const struct ptmod_object *object;
+	const char *first = NULL;
+	size_t count = 0;
+
+	for (uint32_t i = 0; (object = ptmod_object_get(input.trace, i)); i++) {
+		const char *problem = problem_of(object);
+
+		count += !!problem;
+		first = first ?: problem;
+	}
+	out_flush();
+	if (count == 1)
+		cli_warn("%s", first);
+	else if (count)
+		cli_warn("%zu files of code are missing, and --json tells why. The first: %s",
+			 count, first);
+}
+
 int cmd_info(int argc, char **argv)
 {
 	const struct ptmod_trace_info *info;
@@ -317,6 +341,7 @@ int cmd_info(int argc, char **argv)
 		print_threads();
 		print_objects();
 		print_snapshots();
+		warn_of_missing_code();
 	}
 	return input_finish(&(struct ptmod_totals){ 0 });
 }

@@ -151,7 +151,8 @@ static void report_missing(const struct search *search)
 			    *wanted ? ")" : "");
 }
 
-static void locate_file(struct object *object)
+/* Returns whether there was a file, even one of another build. */
+static bool locate_file(struct object *object)
 {
 	const struct ptmod_object *public = &object->public;
 	struct search search = { object,
@@ -165,6 +166,7 @@ static void locate_file(struct object *object)
 			object->image->trace,
 			"the trace lacks the build IDs of some files, so those found here cannot "
 			"be checked; record with perf record --buildid-mmap");
+	return object->file.blob.bytes || search.wrong_path;
 }
 
 static void locate_stored(struct object *object)
@@ -179,9 +181,8 @@ static void locate_stored(struct object *object)
 			elf_file_parse(&object->file);
 		return;
 	}
-	if (is_file && (object->public.build_id_size || object->image->sysroot))
-		locate_file(object);
-	if (blob->bytes)
+	if (is_file && (object->public.build_id_size || object->image->sysroot) &&
+	    locate_file(object))
 		return;
 	if (file && file->problem)
 		object->problem = file->problem;

@@ -16,7 +16,7 @@ int model_thread(struct model *model, int32_t pid, int32_t tid, struct ptmod_err
 	if (!*slot) {
 		if (model->threads.len == TRACE_MAX_THREADS)
 			return model_too_many(model, "threads", TRACE_MAX_THREADS, err);
-		if (vec_push(&model->threads, (struct ptmod_thread){ pid, tid, "", 0 }))
+		if (vec_push(&model->threads, (struct ptmod_thread){ pid, tid, "", 0, -1 }))
 			return error_nomem(err);
 		*slot = model->threads.len;
 	}
@@ -50,6 +50,16 @@ static int add_name(struct model *model, const struct sideband *record, struct p
 		ret = !name.pointer;
 	}
 	return ret || histories_add(&model->names, record->tid, name) ? error_nomem(err) : 0;
+}
+
+static int add_vcpu(struct model *model, const struct sideband *record, struct ptmod_error *err)
+{
+	int thread = model_thread(model, record->pid, record->tid, err);
+
+	if (thread < 0)
+		return thread;
+	model->threads.at[thread].vcpu = (int32_t)record->vcpu.id;
+	return 0;
 }
 
 static int add_fact(struct model *model, const struct sideband *record, struct ptmod_error *err)
@@ -111,6 +121,9 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 	case SIDEBAND_EXEC:
 	case SIDEBAND_FORK:
 		ret = add_name(model, record, err);
+		break;
+	case SIDEBAND_VM_ENTRY:
+		ret = add_vcpu(model, record, err);
 		break;
 	case SIDEBAND_INFO:
 		return add_fact(model, record, err);

@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "image/space.h"
+#include "lib/draft.h"
 #include "recording/model.h"
 #include "recording/ptm/format.h"
 
@@ -138,11 +139,29 @@ static void too_many_chunks(void **state)
 	assert_refused(file, "chunks");
 }
 
+static void writer_stops_short_of_them(void **state)
+{
+	struct trace_span span = { .loss = TRACE_LOSS_RING_FULL };
+	struct ptmod_trace *trace;
+	struct draft draft;
+
+	(void)state;
+	draft_begin(&draft, true);
+	for (size_t count = 0; count <= TRACE_MAX_SPANS; count++)
+		writer_begin_span(draft.writer, 0, &span, NULL);
+	assert_int_equal(writer_close(draft.writer, NULL, NULL), -E2BIG);
+	trace = draft_open(&draft);
+	assert_in_range(ptmod_trace_info(trace)->losses, 6000000, TRACE_MAX_SPANS);
+	ptmod_trace_close(trace);
+	draft_free(&draft);
+}
+
 int main(void)
 {
-	struct CMUnitTest tests[ARRAY_SIZE(floods) + 2] = {
+	struct CMUnitTest tests[ARRAY_SIZE(floods) + 3] = {
 		[ARRAY_SIZE(floods)] = cmocka_unit_test(too_many_spans),
 		cmocka_unit_test(too_many_chunks),
+		cmocka_unit_test(writer_stops_short_of_them),
 	};
 	bool full = !strcmp(getenv("PTMOD_SUITE") ?: "", "full");
 

@@ -53,6 +53,7 @@ function \name
 	dec %cx
 	jnz 1b
 	ret
+	.size \name, . - \name
 .endm
 
 .macro paging_off

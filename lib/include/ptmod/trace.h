@@ -106,6 +106,7 @@ struct ptmod_thread {
 	int32_t pid, tid;
 	const char *name; /* its last; "" if unknown */
 	uint64_t trace_bytes; /* where that is known without decoding */
+	int32_t vcpu; /* that it runs for the VMM @pid, or -1 */
 };
 
 struct ptmod_snapshot {

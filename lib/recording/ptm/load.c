@@ -3,9 +3,6 @@
 #include "recording/model.h"
 #include "recording/ptm/recording.h"
 
-/* What all sideband may unpack to. */
-#define MAX_SIDEBAND_BYTES (640ull << 20)
-
 struct loader {
 	struct recording *recording;
 	struct ptmod_trace *trace;
@@ -147,9 +144,9 @@ static int load_sideband(struct loader *loader, const struct ptm_place *place)
 	if (place->chunk.key < loader->next_sideband)
 		return 0;
 	loader->sideband_bytes += place->chunk.size;
-	if (loader->sideband_bytes > MAX_SIDEBAND_BYTES)
+	if (loader->sideband_bytes > PTM_MAX_SIDEBAND)
 		return model_too_many(model_of(loader->trace), "bytes of sideband",
-				      MAX_SIDEBAND_BYTES, loader->err);
+				      PTM_MAX_SIDEBAND, loader->err);
 	ret = read_payload(loader, place);
 	if (ret <= 0)
 		return ret;

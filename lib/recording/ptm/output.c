@@ -19,8 +19,9 @@ static void flush_locked(struct output *output)
 	if (queued) {
 		memcpy(queued->payload, output->records.at, size);
 		queued->chunk.size = size;
+		queued->nr_records = output->nr_records;
 	}
-	output->records.len = 0;
+	output->records.len = output->nr_records = 0;
 	queue_push(output->queue, queued);
 }
 
@@ -56,6 +57,7 @@ void output_record(struct output *output, const struct sideband *record)
 	if (vec_reserve(&output->records, sizeof(wire) + wire.name_size + wire.nr_bytes)) {
 		queue_push(output->queue, NULL);
 	} else {
+		output->nr_records++;
 		append(output, &wire, sizeof(wire));
 		if (record->name) {
 			append(output, record->name, wire.name_size - 1);

@@ -12,6 +12,7 @@ struct output {
 	struct queue *queue;
 	pthread_mutex_t lock;
 	VEC(uint8_t) records; /* held back */
+	size_t nr_records; /* the same */
 	uint64_t nr_chunks; /* of records */
 	uint64_t nr_files;
 };

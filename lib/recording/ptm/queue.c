@@ -3,6 +3,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "recording/model.h"
 #include "recording/ptm/queue.h"
 #include "util/pool.h"
 #include "util/thread.h"
@@ -19,7 +20,10 @@
 struct queue {
 	int fd;
 	bool no_compression;
-	uint64_t position; /* belongs to the thread that is writing */
+
+	/* These belong to the thread that is writing. */
+	uint64_t position;
+	uint64_t nr_chunks, nr_spans, nr_records, sideband_bytes;
 
 	pthread_mutex_t lock;
 	pthread_cond_t has_work, has_room;
@@ -61,11 +65,27 @@ static int write_all(struct queue *queue, const void *bytes, size_t size)
 	return 0;
 }
 
+/* A file must stay within what a reader takes. That adds a span to each stream of a cut file. */
+static bool fits(struct queue *queue, const struct queued *queued, int copies)
+{
+	const struct ptm_chunk *chunk = &queued->chunk;
+
+	queue->nr_chunks += copies;
+	queue->nr_records += queued->nr_records;
+	if (chunk->kind == PTM_SPANS)
+		queue->nr_spans += chunk->size / sizeof(struct ptm_span);
+	if (chunk->kind == PTM_SIDEBAND)
+		queue->sideband_bytes += chunk->size;
+	return queue->nr_chunks <= PTM_MAX_CHUNKS && queue->nr_records <= TRACE_MAX_RECORDS &&
+	       queue->nr_spans <= TRACE_MAX_SPANS - TRACE_MAX_STREAMS &&
+	       queue->sideband_bytes <= PTM_MAX_SIDEBAND;
+}
+
 static int write_chunk(struct queue *queue, struct queued *queued)
 {
 	struct ptm_chunk *chunk = &queued->chunk;
 	int copies = chunk->kind == PTM_SIDEBAND && chunk->stored_size <= MAX_DOUBLED ? 2 : 1;
-	int ret = 0;
+	int ret = fits(queue, queued, copies) ? 0 : -E2BIG;
 
 	while (!ret && copies--) {
 		chunk->header_sum = ptm_header_sum(chunk, queue->position);

@@ -17,6 +17,7 @@ struct queued {
 		QUEUED_PACKING,
 		QUEUED_READY
 	} state;
+	size_t nr_records; /* of sideband in it */
 	struct ptm_chunk chunk;
 	uint8_t payload[];
 };

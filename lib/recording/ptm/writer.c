@@ -32,6 +32,11 @@ static int write_error(const char *name, int code, struct ptmod_error *err)
 		return 0;
 	if (code == -ENOMEM)
 		return error_nomem(err);
+	if (code == -E2BIG)
+		return error_set(
+			err, code,
+			"%s has as many context switches or records as one recording holds, and ends here; record for a shorter time, or with --flight",
+			name);
 	return error_set(err, code, "cannot write %s: %s; %s", name, strerror(-code),
 			 full ? "make room, or record to another place with -o" :
 				"record to another place with -o");

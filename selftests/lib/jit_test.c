@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Jitdump files and perf maps that lie beside a trace, as they do for a perf.data file. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include <ptmod/symbols.h>
+
+#include "image/image.h"
+#include "lib/draft.h"
+
+#define PID 77
+#define CODE 0x7000
+#define MOVED 0x7800
+
+enum {
+	LOAD,
+	MOVE,
+	LINES,
+	UNKNOWN = 99
+};
+
+static char root[] = "/tmp/ptmod-jit.XXXXXX";
+static struct ptmod_trace *trace;
+static struct image_code code;
+
+static int enter_root(void **state)
+{
+	(void)state;
+	return !mkdtemp(root) || chdir(root) || mkdir("tmp", 0700);
+}
+
+static int remove_root(void **state)
+{
+	(void)state;
+	ptmod_trace_close(trace);
+	unlink("jit-77.dump");
+	unlink("tmp/perf-77.map");
+	return rmdir("tmp") || rmdir(root);
+}
+
+static void open_trace(bool with_dump)
+{
+	struct ptmod_trace_opts opts = { .size = sizeof(opts), .sysroot = root };
+	struct sideband map = { SIDEBAND_MAP, .pid = PID, .tsc = 1, .map.size = 0x1000 };
+
+	ptmod_trace_close(trace);
+	assert_int_equal(ptmod_trace_open_raw(&trace, NULL, 0, &opts, NULL), 0);
+	map.name = "/elsewhere/jit-77.dump";
+	assert_false(with_dump && trace_add(trace, &map, NULL));
+	map.name = "//anon";
+	map.map.address = CODE;
+	assert_int_equal(trace_add(trace, &map, NULL), 0);
+	assert_int_equal(trace_commit(trace, NULL), 0);
+}
+
+/* Also leaves what was found in @code. */
+static const char *name_at(uint64_t ip, uint64_t tsc)
+{
+	struct image_query query = { .tsc = tsc, .pid = PID, .tid = PID };
+	const struct ptmod_function *function;
+	struct image_context context;
+
+	image_resolve(trace->image, &query, &context);
+	image_code(trace->image, context.spaces[0], ip, tsc, &code);
+	function = ptmod_function_at(trace, code.mapping, ip);
+	return function ? function->name : "";
+}
+
+/* Its 64-bit words, and then @size more bytes. */
+static void put_record(FILE *file, uint32_t kind, uint64_t tsc, const uint64_t *words,
+		       size_t words_size, const char *rest, size_t size)
+{
+	uint64_t head[] = { kind | (16 + words_size + size) << 32, tsc };
+
+	fwrite(head, sizeof(head), 1, file);
+	fwrite(words, words_size, 1, file);
+	fwrite(rest, size, 1, file);
+}
+
+#define PUT(file, kind, tsc, rest, ...)                          \
+	put_record(file, kind, tsc, (uint64_t[]){ __VA_ARGS__ }, \
+		   sizeof((uint64_t[]){ __VA_ARGS__ }), rest, sizeof(rest) - 1)
+
+/* Returns its size. Its times are TSCs. */
+static long write_dump(void)
+{
+	uint32_t header[10] = { 0x4a695444, 1, sizeof(header), 62, 0, PID, [8] = 1 };
+	FILE *file = fopen("jit-77.dump", "w");
+	long size;
+
+	assert_non_null(file);
+	fwrite(header, sizeof(header), 1, file);
+	PUT(file, LINES, 100, "app.js", CODE, 1, CODE + 1, 12);
+	PUT(file, LOAD, 100, "_ZN3jit3oldEv\0AAA", PID, CODE, CODE, 3, 1);
+	PUT(file, UNKNOWN, 150, "", 0);
+	PUT(file, MOVE, 200, "", PID, MOVED, CODE, MOVED, 3, 1);
+	PUT(file, LOAD, 300, "new\0BB", PID, CODE, CODE, 2, 2);
+	size = ftell(file);
+	fclose(file);
+	return size;
+}
+
+static void dump_is_followed_over_time(void **state)
+{
+	struct ptmod_source source;
+
+	(void)state;
+	write_dump();
+	open_trace(true);
+	assert_string_equal(name_at(CODE + 1, 299), "jit::old");
+	assert_int_equal(code.bytes[CODE + 1 - code.first], 'A');
+	assert_int_equal(code.valid_until, 300);
+	assert_string_equal(name_at(CODE + 1, 300), "new");
+	assert_int_equal(code.bytes[CODE + 1 - code.first], 'B');
+	assert_string_equal(name_at(MOVED + 2, 300), "jit::old");
+	assert_int_equal(ptmod_source_at(trace, code.mapping, MOVED + 2, &source), 0);
+	assert_string_equal(source.file, "app.js");
+	assert_int_equal(source.line, 12);
+	assert_string_equal(name_at(MOVED + 3, 300), "");
+	assert_null(code.bytes);
+	assert_null(ptmod_trace_warning(trace, 0));
+}
+
+static void cut_dump_keeps_its_whole_records(void **state)
+{
+	(void)state;
+	assert_int_equal(truncate("jit-77.dump", write_dump() - 1), 0);
+	open_trace(true);
+	assert_string_equal(name_at(CODE, 300), "jit::old");
+}
+
+static void bad_dump_is_reported(void **state)
+{
+	(void)state;
+	write_dump();
+	assert_int_equal(truncate("jit-77.dump", 8), 0);
+	open_trace(true);
+	assert_non_null(strstr(ptmod_trace_warning(trace, 0), "not a jitdump file"));
+	unlink("jit-77.dump");
+	open_trace(true);
+	assert_non_null(strstr(ptmod_trace_warning(trace, 0), "--sysroot"));
+}
+
+static void map_gives_names(void **state)
+{
+	FILE *file = fopen("tmp/perf-77.map", "w");
+
+	(void)state;
+	assert_non_null(file);
+	fputs("\xef\xbb\xbf"
+	      "7000 10 LazyCompile:*run /my app.js:3\r\n"
+	      "\n# no symbol\n"
+	      "0x7020\t0x10\tearlier\n"
+	      "  7020 8 later  \n"
+	      "10000000000007040 10 too_high\n"
+	      "70A0 10 last",
+	      file);
+	fclose(file);
+	open_trace(false);
+	assert_string_equal(name_at(CODE + 0xf, 1), "LazyCompile:*run /my app.js:3");
+	assert_string_equal(name_at(CODE + 0x10, 1), "");
+	assert_string_equal(name_at(CODE + 0x20, 1), "later");
+	assert_string_equal(name_at(CODE + 0x40, 1), "");
+	assert_string_equal(name_at(CODE + 0xa0, 1), "last");
+	assert_non_null(strstr(ptmod_mapping_problem(trace, code.mapping), "jitdump"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(dump_is_followed_over_time),
+		cmocka_unit_test(cut_dump_keeps_its_whole_records),
+		cmocka_unit_test(bad_dump_is_reported),
+		cmocka_unit_test(map_gives_names),
+	};
+
+	return cmocka_run_group_tests(tests, enter_root, remove_root);
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * symbols_tool record ELF PATH IP: prints a recording in which ELF, mapped from PATH at its own
+ *	addresses, runs from IP up to its next return.
+ * symbols_tool frames TRACE [SYSROOT]: prints for each address on standard input what
+ *	"addr2line -a -f -i" would.
+ */
+#include <err.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "image/elf_file.h"
+#include "lib/draft.h"
+
+#define NO_SUCH_PID 0x7ffffff0
+#define MAX_FRAMES 32
+
+static void record(const char *elf, const char *path, uint64_t ip)
+{
+	struct sideband map = { .type = SIDEBAND_MAP, .pid = NO_SUCH_PID, .name = path };
+	struct elf_file file = { 0 };
+	struct build_id id;
+	struct draft draft;
+	GElf_Phdr segment;
+	off_t done = 0;
+
+	if (blob_map(&file.blob, elf) || !elf_file_parse(&file))
+		errx(1, "%s is no ELF file", elf);
+	id = elf_file_build_id(&file);
+	map.bytes = id.bytes;
+	map.nr_bytes = id.size;
+	draft_begin(&draft, true);
+	for (size_t i = 0; elf_file_segment(&file, i, &segment); i++) {
+		map.map.address = segment.p_vaddr;
+		map.map.size = segment.p_filesz;
+		map.map.offset = segment.p_offset;
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
+			draft_add(&draft, map);
+	}
+	draft_psb(&draft, (struct draft_state){ .tsc = 1, .ip = ip });
+	draft_disable(&draft);
+	draft_span(&draft, (struct trace_span){ .pid = NO_SUCH_PID, .tid = NO_SUCH_PID });
+	draft_end(&draft);
+	while (sendfile(STDOUT_FILENO, draft.fd, &done, 1 << 20) > 0)
+		;
+	draft_free(&draft);
+	elf_file_close(&file);
+}
+
+static void print_frames(const char *path, const char *sysroot)
+{
+	struct ptmod_trace_opts opts = { .size = sizeof(opts), .sysroot = sysroot };
+	struct ptmod_source frames[MAX_FRAMES];
+	struct ptmod_trace *trace;
+	struct ptmod_error error;
+	char line[32];
+
+	if (ptmod_trace_open(&trace, path, &opts, &error))
+		errx(1, "%s", error.message);
+	while (fgets(line, sizeof(line), stdin)) {
+		uint64_t ip = strtoull(line, NULL, 16);
+		size_t count = ptmod_inlines_at(trace, 1, ip, frames, MAX_FRAMES);
+		const struct ptmod_function *function = ptmod_function_at(trace, 1, ip);
+
+		printf("0x%016lx\n", ip);
+		if (!count)
+			printf("%s\n??:?\n", function ? function->name : "??");
+		for (size_t i = 0; i < count; i++)
+			printf("%s\n%s:%u\n", frames[i].function ?: "??", frames[i].file,
+			       frames[i].line);
+	}
+	ptmod_trace_close(trace);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 5 && !strcmp(argv[1], "record"))
+		record(argv[2], argv[3], strtoull(argv[4], NULL, 16));
+	else if (argc >= 3 && !strcmp(argv[1], "frames"))
+		print_frames(argv[2], argv[3]);
+	else
+		errx(2, "usage: symbols_tool record ELF PATH IP | frames TRACE [SYSROOT]");
+	return 0;
+}
