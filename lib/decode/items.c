@@ -53,7 +53,9 @@ static int peek(struct items *items, struct ptmod_packet *packet, bool in_psb)
 		size = packet_parse_in(&items->context, items->at, end, packet);
 		if (size < 0 || !is_filler(packet))
 			return size;
-		timing_packet(&items->timing, packet, in_psb);
+		if (!items->timeless ||
+		    (packet->type != PTMOD_PACKET_MTC && packet->type != PTMOD_PACKET_CYC))
+			timing_packet(&items->timing, packet, in_psb);
 		if (packet->type == PTMOD_PACKET_TSC) {
 			items->tsc_base = packet->value;
 			items->tsc_guest = items->guest;
@@ -184,6 +186,9 @@ void items_enter(struct items *items, const struct segment *segment, struct item
 	items->after_overflow = false;
 	items->pending_mode = 0;
 	items->context.item_size = 0;
+	if (items->timeless)
+		items->timing.cal = (struct timing_calibration){ 0 };
+	items->timeless = false;
 	timing_psb(&items->timing);
 
 	items->segment.end =

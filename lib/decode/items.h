@@ -78,6 +78,7 @@ struct items {
 	uint64_t tsc_base;
 	bool tsc_guest, guest;
 	bool after_overflow;
+	bool timeless; /* for the rest of the segment, MTCs and CYCs are passed over unread */
 	uint8_t pending_mode;
 	struct packet_context context;
 	struct errata errata;

@@ -94,14 +94,18 @@ static void next_span(struct job *job)
 	job->phase = JOB_AT_SPAN;
 }
 
-/* Counts have no times, and a stepper starts afresh at a PSB as libipt does. */
-static bool needs_primer(struct job *job)
+static bool result_has_time(struct job *job)
 {
 	const struct sink *sink = sink_of(job);
 
+	return sink->chunk || sink->opts->from_tsc || sink->opts->to_tsc != UINT64_MAX;
+}
+
+/* A stepper starts afresh at a PSB, as libipt does. */
+static bool needs_primer(struct job *job)
+{
 	return job->next_psb < min_u64(job->piece.to, job->window.end) &&
-	       !job->walker.track.exact_time &&
-	       (sink->chunk || sink->opts->from_tsc || sink->opts->to_tsc != UINT64_MAX);
+	       !job->walker.track.exact_time && result_has_time(job);
 }
 
 static int enter_span(struct job *job, struct ptmod_error *err)
@@ -158,6 +162,8 @@ static int enter_segment(struct job *job, struct ptmod_error *err)
 		report_switch(job, PTMOD_EVENT_SWITCH_IN, segment.offset);
 		job->switch_in_due = false;
 	}
+	if (!walker->track.exact_time && track_hold_steady(&walker->track, &walker->items))
+		walker->items.timeless = !result_has_time(job);
 	if (sink_of(job)->opts->engine == PTMOD_ENGINE_LIBIPT && walker->state != WALKER_DONE)
 		reference_decode(walker);
 	job->phase = JOB_IN_SEGMENT;
@@ -168,6 +174,7 @@ static int leave_segment(struct job *job, struct ptmod_error *err)
 {
 	const struct segment *segment = &job->walker.items.segment;
 
+	track_end_segment(&job->walker.track);
 	job->next_psb = segment->offset + (segment->end - segment->begin);
 	job->phase = JOB_AT_PSB;
 	if (segment->next_end > segment->end)

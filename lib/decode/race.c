@@ -23,6 +23,7 @@ void race_count(struct race *race, const struct runs *runs)
 
 /* A value for each lane. Comparing two gives all ones or zero in each. */
 typedef int32_t lanes __attribute__((__vector_size__(32), __may_alias__));
+typedef int8_t bytes __attribute__((__vector_size__(32)));
 typedef uint32_t unsigned_lanes __attribute__((__vector_size__(32)));
 
 #define TRACE_FETCH_AHEAD 128
@@ -64,12 +65,12 @@ static always_inline avx2 lanes spread_low_byte(lanes value)
 }
 
 /* All ones in each byte that is no short TNT. */
-static always_inline avx2 lanes other_bytes(lanes bytes)
+static always_inline avx2 lanes other_bytes(lanes four)
 {
 	const __m256i zero = _mm256_setzero_si256();
 
-	return (lanes)_mm256_cmpeq_epi8((__m256i)(bytes & (int)0xfcfcfcfc), zero) |
-	       (lanes)_mm256_cmpgt_epi8((__m256i)(bytes & 0x01010101), zero);
+	return (lanes)_mm256_cmpeq_epi8((__m256i)(four & (int)0xfcfcfcfc), zero) |
+	       (lanes)_mm256_cmpgt_epi8((__m256i)(four & 0x01010101), zero);
 }
 
 /* Scalar loads of what was just stored as a vector are cheaper than taking the vector apart. */
@@ -92,6 +93,42 @@ static always_inline avx2 __m256 load_packets(const struct squad *squad, int fir
 					  load_packet(squad, first + 5), 0xcc);
 
 	return (__m256)_mm256_blend_epi32(low, high, 0xf0);
+}
+
+/* In the low byte of each eight: how many bytes of them are fillers, up to seven. */
+static always_inline avx2 __m256i measure_fillers(__m256i words)
+{
+	const bytes places = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
+			       0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
+	bytes first = (bytes)words, second = (bytes)_mm256_srli_epi64(words, 8);
+	bytes third = (bytes)_mm256_srli_epi64(words, 16);
+
+	/* As filler_size() has it, for a packet at each byte; but negative. */
+	bytes more =
+		(first & (OPCODE_CYC | CYC_FIRST_HAS_MORE)) == (OPCODE_CYC | CYC_FIRST_HAS_MORE);
+	bytes still_more = more & ((second & 1) == 1);
+	bytes odd = (still_more & ((third & 1) == 1)) |
+		    ((second == (OPCODE_OVF & 0xff)) & (third == (int8_t)(OPCODE_OVF >> 8)));
+	bytes cyc = (((first & OPCODE_CYC) == OPCODE_CYC) + more + still_more) & ~odd;
+	bytes mtc = first == OPCODE_MTC;
+	bytes next = places - (cyc + mtc + mtc + (first == OPCODE_PAD));
+
+	/* One that ends outside its eight bytes leads nowhere. */
+	__m256i leads =
+		_mm256_blendv_epi8((__m256i)next, (__m256i)places, (__m256i)(next > (places | 7)));
+
+	for (int packets = 1; packets < 8; packets *= 2)
+		leads = _mm256_shuffle_epi8(leads, leads);
+	return leads;
+}
+
+static always_inline avx2 void pass_fillers(struct squad *squad)
+{
+	__m256i some = measure_fillers((__m256i)load_packets(squad, 0));
+	__m256i others = measure_fillers((__m256i)load_packets(squad, 2));
+	lanes sizes = (lanes)_mm256_shuffle_ps((__m256)some, (__m256)others, 0x88) & 7;
+
+	LANES(squad->at) += sizes & (LANES(squad->at) >> 31);
 }
 
 static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
@@ -251,6 +288,10 @@ avx2 unsigned int race_run(struct race *race, const struct runs *runs)
 		if (unlikely(race->nr_rounds == RACE_MAX_ROUNDS))
 			race_count(race, runs);
 		/* No stage needs the one just before it, so the CPU can overlap them. */
+		if (race->has_fillers) {
+			pass_fillers(last);
+			through_memory();
+		}
 		aim(last, shift);
 		through_memory();
 		stopped = take(&race->squads[turn], table);

@@ -34,6 +34,7 @@ struct squad {
 struct race {
 	struct squad squads[NR_SQUADS];
 	unsigned int nr_squads; /* in use; at least 2 */
+	bool has_fillers; /* so many that each round should look for them */
 	unsigned int turn; /* the squad that ran last */
 
 	/* Each lane's run in each round that has not been counted. */

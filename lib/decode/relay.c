@@ -6,6 +6,9 @@
 /* With fewer, one sprint after another is faster. */
 #define MIN_BUSY_LANES 6
 
+/* A stop for a filler costs as much as this many looks for one. */
+#define RUNS_PER_FILLER 40
+
 struct relay {
 	struct race race;
 	struct sprinter sprinters[RELAY_LANES]; /* with no walker in an idle lane */
@@ -14,6 +17,7 @@ struct relay {
 	node_id idle_stack[1 + RUN_MAX_PUSHES + 1];
 	struct worker *worker;
 	uint32_t narrowings;
+	uint64_t fillers_met, runs_taken;
 	relay_feed *feed;
 	void *arg;
 };
@@ -144,6 +148,7 @@ static void attend(struct relay *relay, unsigned int index)
 {
 	struct sprinter *s = take_from_race(relay, index);
 
+	relay->fillers_met += s->walker && s->bits == NO_BITS && filler_size(s->at);
 	if (unlikely(!s->walker)) {
 		runs_find(&relay->worker->runs, IDLE_RUN_KEY, 0);
 	} else if (likely(sprinter_count_one(s))) {
@@ -153,6 +158,19 @@ static void attend(struct relay *relay, unsigned int index)
 		relay->nr_busy--;
 		start_lane(relay, index);
 	}
+}
+
+static void adapt(struct relay *relay)
+{
+	struct runs *runs = &relay->worker->runs;
+
+	relay->runs_taken += relay->race.nr_counted;
+	runs->nr_taken += relay->race.nr_counted;
+	relay->race.nr_counted = 0;
+	relay->race.has_fillers |=
+		relay->fillers_met > RUNS_PER_FILLER + relay->runs_taken / RUNS_PER_FILLER;
+	if (reaches_are_due(runs))
+		reaches_review(runs);
 }
 
 void relay_run(struct worker *worker, relay_feed *feed, void *arg)
@@ -175,10 +193,8 @@ void relay_run(struct worker *worker, relay_feed *feed, void *arg)
 			disband_last_squad(&relay);
 		else if (unlikely(shift != runs->shift))
 			aim_all(&relay);
-		runs->nr_taken += relay.race.nr_counted;
-		relay.race.nr_counted = 0;
-		if (unlikely(reaches_are_due(runs)))
-			reaches_review(runs);
+		if (relay.race.nr_counted)
+			adapt(&relay);
 	}
 	race_count(&relay.race, runs);
 	stop_all(&relay);

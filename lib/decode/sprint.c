@@ -155,6 +155,8 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	if (run->growth == RUN_STUCK || (returns_outside(run) && !s->depth))
 		return false;
 	if (defers) {
+		while (s->walker->items.timeless && after < s->end && filler_size(after))
+			after += filler_size(after);
 		tip_size = after < s->end ? read_tip(s, after, &tag) : 0;
 		if (!tip_size)
 			return false;

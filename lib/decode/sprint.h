@@ -14,6 +14,7 @@
 #define OPCODE_IP_MASK 0x1f
 #define IP_FORM_SHIFT 5
 #define OPCODE_CYC 0x03
+#define OPCODE_OVF 0xf302
 #define CYC_FIRST_HAS_MORE 0x04
 
 /* Up to this depth no run can push the oldest call off the stack. */
@@ -55,31 +56,44 @@ static inline void sprinter_note_time_used(struct sprinter *s)
 	s->pace.used = s->at != s->pace.next_at ? s->pace.next : s->pace.used;
 }
 
-/* Passes padding, an MTC or a CYC. Returns false if the walker must take over. */
+/* The size of the padding, MTC or CYC at @at; 0 if it is none, or one for the walker. */
+static always_inline unsigned int filler_size(const uint8_t *at)
+{
+	if ((*at & OPCODE_CYC) == OPCODE_CYC) {
+		unsigned int more = (*at & CYC_FIRST_HAS_MORE) != 0;
+		unsigned int still_more = at[1] & more;
+
+		/* It is longer yet, or erratum SKD007 may have put an OVF in it. */
+		if (unlikely((at[2] & still_more) | (load_le(at + 1, 2) == OPCODE_OVF)))
+			return 0;
+		return 1 + more + still_more;
+	}
+	if (*at == OPCODE_MTC)
+		return 2;
+	return __builtin_ctzll(load_le(at, 8) | 1ull << 56) / 8;
+}
+
+/* Passes one of those. Returns false if the walker must take over. */
 static always_inline bool sprinter_pass_filler(struct sprinter *s)
 {
-	struct timing *timing = &s->walker->items.timing;
-	unsigned int byte = *s->at;
+	struct items *items = &s->walker->items;
+	unsigned int size = filler_size(s->at);
+	const uint8_t *at = s->at;
 
-	sprinter_note_time_used(s);
-	if ((byte & OPCODE_CYC) == OPCODE_CYC) {
-		unsigned int more = (byte & CYC_FIRST_HAS_MORE) != 0;
-		unsigned int second = s->at[1] & -more;
-
-		/* It is longer still, or erratum SKD007 may have put an OVF in it. */
-		if (unlikely((second & 1) | ((second == 0x02) & (s->at[2] == 0xf3))))
-			return false;
-		timing_cyc(timing, byte >> 3 | (second >> 1) << 5);
-		s->at += 1 + more;
-	} else if (byte == OPCODE_MTC) {
-		timing_mtc(timing, s->at[1]);
-		s->at += 2;
-	} else if (byte == OPCODE_PAD) {
-		s->at += __builtin_ctzll(load_le(s->at, 8) | 1ull << 56) / 8;
-	} else {
-		return false;
+	if (!size || items->timeless) {
+		s->at += size;
+		return size;
 	}
-	s->pace.next = max_u64(s->pace.used, timing->tsc);
+	sprinter_note_time_used(s);
+	if (*at == OPCODE_MTC) {
+		timing_mtc(&items->timing, at[1]);
+	} else if (*at != OPCODE_PAD) {
+		uint64_t cycles = at[0] >> 3 | (at[1] >> 1) << 5 | (at[2] >> 1) << 12;
+
+		timing_cyc(&items->timing, cycles & ((1u << (7 * size - 2)) - 1));
+	}
+	s->at += size;
+	s->pace.next = max_u64(s->pace.used, items->timing.tsc);
 	s->pace.next_at = s->at;
 	return s->pace.next < s->pace.deadline;
 }

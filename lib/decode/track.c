@@ -87,6 +87,7 @@ void track_start(struct track *track, uint32_t stream, int32_t cpu, const struct
 	track->stamp = (struct stamp){ 0 };
 	track->bias = span->tsc;
 	track->end_tsc = span->end_tsc ? min_u64(span->end_tsc, LATEST_TSC) : LATEST_TSC;
+	track->latest = track->end_tsc;
 
 	/* Until its first PSB+ a job may be far from the start of the span: that is no time. */
 	sink_time_is_known(&track->sink, false);
@@ -98,7 +99,7 @@ void track_host_time(struct track *track, uint64_t tsc)
 {
 	uint64_t deadline;
 
-	tsc = min_u64(tsc, track->end_tsc);
+	tsc = min_u64(tsc, track->latest);
 	if (tsc == track->sink.tsc || (tsc < track->sink.tsc && !track->exact_time))
 		return;
 	deadline = tsc < track->sink.tsc ? 0 : track_deadline(track);
@@ -199,4 +200,21 @@ void track_header(struct track *track, const struct item *header)
 	track_stamp(track, header->stamp);
 	track->settled = true;
 	sink_time_is_known(&track->sink, true);
+}
+
+bool track_hold_steady(struct track *track, const struct items *items)
+{
+	uint64_t turn = image_next_turn(track_cache(track)->image, track->sink.tsc);
+	struct item next;
+
+	if (items->segment.next_end == items->segment.end && track->end_tsc == LATEST_TSC)
+		return false;
+	if (turn > track->end_tsc)
+		return true;
+	items_next_header(items, &next);
+	if (next.stamp.base <= track->stamp.base || next.stamp.guest || track->stamp.guest ||
+	    next.stamp.base + track->bias >= turn)
+		return false;
+	track->latest = turn - 1;
+	return true;
 }

@@ -23,6 +23,7 @@ struct track {
 	struct stamp stamp; /* the last one */
 	uint64_t bias; /* added to a stamp, gives the host's time */
 	uint64_t end_tsc; /* of the span */
+	uint64_t latest; /* that the time can be in this segment */
 
 	uint32_t views[2]; /* for addresses with bit 63 clear, and set */
 	uint32_t epoch; /* changes when they do */
@@ -45,6 +46,18 @@ void track_change(struct track *track, const struct item *item, uint64_t ip);
 
 /* Takes on the state and time of a PSB+, which are no events. */
 void track_header(struct track *track, const struct item *header);
+
+/*
+ * Whether nothing but the time changes in the segment that @items has entered, and something after
+ * it tells the time again. If so, not even a wrong MTC can then take the time to other code. The answer
+ * does not depend on the cache, and so on no other worker.
+ */
+bool track_hold_steady(struct track *track, const struct items *items);
+
+static inline void track_end_segment(struct track *track)
+{
+	track->latest = track->end_tsc;
+}
 
 static inline struct cache *track_cache(const struct track *track)
 {

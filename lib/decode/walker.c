@@ -348,8 +348,8 @@ void walker_walk(struct walker *walker)
 		} else {
 			if (can_sprint(walker) && !walker->wants_sprint) {
 				refresh_nodes(walker);
-				walker->wants_sprint =
-					walker->in_relay && !walker->track.sink.muted;
+				walker->wants_sprint = walker->in_relay && walker->items.timeless &&
+						       !walker->track.sink.muted;
 				if (walker->wants_sprint)
 					return;
 				sprint(walker);

@@ -60,7 +60,7 @@ struct walker {
 	struct items items;
 	const struct ptmod_cpu *cpu;
 	bool single_step; /* return after every node or event */
-	bool in_relay; /* return instead of sprinting, with @wants_sprint set */
+	bool in_relay; /* where time is not read, return with @wants_sprint instead of sprinting */
 	bool wants_sprint;
 
 	uint8_t state; /* enum walker_state */

@@ -44,6 +44,7 @@ void image_destroy(struct image *image)
 	histories_free(&image->pokes);
 	histories_free(&image->births);
 	histories_free(&image->switches);
+	histories_free(&image->turns);
 	histories_free(&image->monotonic);
 	map_free(&image->stored);
 	map_free(&image->build_ids);
@@ -69,6 +70,21 @@ int image_too_many(const struct image *image, const char *what, size_t limit,
 			 ptmod_trace_info(image->trace)->name, limit, what);
 }
 
+static int add_turn(struct image *image, uint64_t tsc)
+{
+	struct moment moment = { .tsc = tsc };
+
+	return tsc ? histories_add(&image->turns, 0, moment) : 0;
+}
+
+uint64_t image_next_turn(const struct image *image, uint64_t tsc)
+{
+	const struct history *turns = histories_find(&image->turns, 0);
+	size_t passed = turns ? history_rank(turns, tsc, UINT64_MAX) : 0;
+
+	return turns && passed < turns->moments.len ? turns->moments.at[passed].tsc : UINT64_MAX;
+}
+
 int image_place(struct image *image, struct histories *layers, const struct sideband *record,
 		uint32_t mapping, const uint8_t *bytes)
 {
@@ -80,7 +96,7 @@ int image_place(struct image *image, struct histories *layers, const struct side
 		return -ENOMEM;
 	placement->bytes = bytes;
 	image->changed = true;
-	return histories_add(layers, record->pid, moment);
+	return add_turn(image, record->tsc) ?: histories_add(layers, record->pid, moment);
 }
 
 static int remember(struct map *map, uint64_t key1, uint64_t key2, const void *value)
@@ -127,10 +143,20 @@ static int add_switch(struct image *image, const struct sideband *record)
 	return histories_add(&image->switches, record->cpu, moment);
 }
 
+/* Code that is placed makes a turn too. */
+static bool makes_turn(enum sideband_type type)
+{
+	return type == SIDEBAND_FORK || type == SIDEBAND_EXEC || type == SIDEBAND_SWITCH ||
+	       type == SIDEBAND_TEXT_POKE || type == SIDEBAND_VM_ENTRY ||
+	       type == SIDEBAND_GUEST_PAGE;
+}
+
 int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
 	int ret = 0;
 
+	if (makes_turn(record->type) && add_turn(image, record->tsc))
+		return error_nomem(err);
 	switch (record->type) {
 	case SIDEBAND_MAP:
 		return process_add_map(image, record, err);
@@ -192,6 +218,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 	vec_for_each(dump, &image->jitdumps)
 		ret = ret ? ret : jitdump_read(image, dump, err);
 	image->jitdumps.len = 0;
+	histories_sort(&image->turns);
 	if (ret || !image->changed)
 		return ret;
 	image->changed = false;

@@ -69,6 +69,7 @@ struct image {
 
 	/* These are by pid, but for the switches, which are by CPU. */
 	struct histories maps, jit, pokes, births, switches;
+	struct histories turns; /* under key 0, each time at which code or its owner may change */
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
