@@ -8,6 +8,7 @@
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/out.h"
+#include "cli/source.h"
 #include "commands.h"
 
 /* Without --all, a list ends after this many rows. */
@@ -330,6 +331,7 @@ int cmd_info(int argc, char **argv)
 	int nr_damaged;
 
 	cli_parse(&command, argc, argv);
+	source_accept_without_pt();
 	input_open(argv[0]);
 	info = ptmod_trace_info(input.trace);
 	nr_damaged = cli_check(ptmod_trace_verify(input.trace, &err), &err);

@@ -14,7 +14,6 @@
 #include "recording/perf/tracepoint.h"
 
 #define DEFAULT_RING_SIZE (4 << 20)
-#define MIN_RING_SIZE (64 << 10)
 #define MAX_RING_SIZE (1 << 30)
 
 static const char *const tracepoints[] = { "kvm_entry", "kvm_exit",	 "kvm_mmio",	  "kvm_pio",
@@ -243,9 +242,9 @@ int kvm_events_open(struct kvm_events **result, const struct kvm_events_opts *op
 	if (!events)
 		return error_nomem(err);
 	events->opts = *opts;
-	for (events->opts.ring_size = MIN_RING_SIZE; events->opts.ring_size < wanted;)
-		events->opts.ring_size *= 2;
 	events->page_size = sysconf(_SC_PAGESIZE);
+	for (events->opts.ring_size = events->page_size; events->opts.ring_size < wanted;)
+		events->opts.ring_size *= 2;
 	events->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	status = start(events, err);
 	if (status)

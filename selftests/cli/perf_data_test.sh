@@ -37,7 +37,7 @@ answers() {
 	shows "$2" export --format folded "$file"
 	shows "$2" export --format perfetto "$file"
 	shows '<script' export --format html "$file"
-	shows ' [RW] ' mem "$file"
+	shows ' [RW]$' mem "$file"
 	[ "$1" = kcore ] || shows "FNDA:[1-9][0-9]*,$2" cover "$file"
 	ptdump info "$file" | grep intel_pt && ptdump log "$file"
 }

@@ -7,6 +7,7 @@
 #include "cli/out.h"
 #include "cli/source.h"
 #include "kvm/kvm.h"
+#include "report/report.h"
 
 static const char *input_path;
 
@@ -28,6 +29,8 @@ static const char *opt_exit(const char *text, void *to)
 static const struct cli_option options[] = {
 	{ "exit", 0, "N|slowest", opt_exit, &chosen.number,
 	  "show the guest's path to this exit and the host's path through it; needs their trace" },
+	{ "min-time", 0, "TIME", opt_duration, &call_view.min_ns,
+	  "with --exit: only calls that took this long, such as 10us" },
 	{ "input", 'i', "FILE", opt_string, &input_path, NULL },
 	{ "jobs", 'j', "N", opt_jobs, &input.decode.jobs, "workers that decode the trace" },
 	{ "engine", 0, "fast|libipt", opt_choice, &input.decode.engine,

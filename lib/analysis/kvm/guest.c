@@ -4,16 +4,19 @@
  * some exits ahead: each thread remembers its last few, and the address picks among them.
  */
 #include "analysis/kvm/guest.h"
+#include "image/image.h"
 
 #define NR_RECENT 16
+#define SEGMENT_ALIGNMENT 16
+#define REAL_MODE_LIMIT 0x110000
 
 struct departure {
 	uint64_t ip;
-	uint32_t mapping;
+	struct image_query where;
 };
 
 struct vcpu {
-	uint32_t mapping; /* of its last block in the guest */
+	struct image_query where; /* it last was in the guest */
 	struct departure recent[NR_RECENT];
 	uint64_t nr_departures;
 };
@@ -59,19 +62,26 @@ static struct vcpu *find_vcpu(struct guest *guest, int32_t tid)
 
 static int take_step(struct guest *guest, const struct ptmod_step *step)
 {
+	const struct ptmod_context *context = step->context;
 	const struct ptmod_event *event = step->event;
 	struct vcpu *vcpu;
 
-	if (!step->context->guest)
+	if (!context->guest)
 		return 0;
-	vcpu = find_vcpu(guest, step->context->tid);
+	vcpu = find_vcpu(guest, context->tid);
 	if (!vcpu)
 		return -ENOMEM;
-	if (!event)
-		vcpu->mapping = step->blocks[step->nr_blocks - 1]->mapping;
-	else if (event->type == PTMOD_EVENT_INTERRUPT || event->type == PTMOD_EVENT_ASYNC_DISABLED)
+	vcpu->where = (struct image_query){ .tsc = step->tsc,
+					    .cr3 = context->cr3,
+					    .vmcs = context->vmcs,
+					    .stream = context->stream,
+					    .pid = context->pid,
+					    .tid = context->tid,
+					    .guest = true };
+	if (event &&
+	    (event->type == PTMOD_EVENT_INTERRUPT || event->type == PTMOD_EVENT_ASYNC_DISABLED))
 		vcpu->recent[vcpu->nr_departures++ % NR_RECENT] =
-			(struct departure){ event->ip, vcpu->mapping };
+			(struct departure){ event->ip, vcpu->where };
 	return 0;
 }
 
@@ -90,32 +100,50 @@ static int advance(struct guest *guest, uint64_t tsc, struct ptmod_error *err)
 	return 0;
 }
 
-/* Where a segment has a base, as in real mode, the two addresses differ, and the latest counts. */
-static const struct departure *find_departure(const struct vcpu *vcpu, uint64_t ip)
+/* The tracepoint's address is within the code segment, and the trace's includes its base. */
+static bool is_in_real_mode_at(const struct departure *departure, uint64_t ip)
+{
+	return ip <= UINT16_MAX && ip < departure->ip && departure->ip < REAL_MODE_LIMIT &&
+	       (departure->ip - ip) % SEGMENT_ALIGNMENT == 0;
+}
+
+static struct departure find_departure(const struct vcpu *vcpu, uint64_t ip)
 {
 	for (uint64_t age = 1; age <= min_u64(vcpu->nr_departures, NR_RECENT); age++) {
 		const struct departure *one =
 			&vcpu->recent[(vcpu->nr_departures - age) % NR_RECENT];
 
-		if (one->ip == ip)
-			return one;
+		if (one->ip == ip || (age == 1 && is_in_real_mode_at(one, ip)))
+			return *one;
 	}
-	return NULL;
+	return (struct departure){ ip, vcpu->where };
+}
+
+static const struct ptmod_function *function_at(struct ptmod_trace *trace,
+						const struct departure *departure)
+{
+	struct image_context context;
+	struct image_code code;
+
+	if (!departure->where.guest)
+		return NULL;
+	image_resolve(trace->image, &departure->where, &context);
+	image_code(trace->image, context.spaces[departure->ip >> 63], departure->ip,
+		   departure->where.tsc, &code);
+	return ptmod_function_at(trace, code.mapping, departure->ip);
 }
 
 int guest_locate(struct guest *guest, int32_t tid, const struct kvm_event *exit,
-		 struct guest_place *place, struct ptmod_error *err)
+		 const struct ptmod_function **function, struct ptmod_error *err)
 {
 	int status = advance(guest, ptmod_trace_ns_to_tsc(guest->trace, exit->time), err);
 	const struct vcpu *vcpu = find_vcpu(guest, tid);
-	const struct departure *departure;
+	struct departure departure;
 
 	if (status || !vcpu)
 		return status ?: error_nomem(err);
 	departure = find_departure(vcpu, exit->ip);
-	place->ip = exit->ip;
-	place->function = ptmod_function_at(
-		guest->trace, departure ? departure->mapping : vcpu->mapping, exit->ip);
+	*function = function_at(guest->trace, &departure);
 	return 0;
 }
 

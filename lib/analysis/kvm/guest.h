@@ -10,24 +10,14 @@
 
 #define GUEST_NAME_MAX 1024
 
-struct guest_place {
-	const struct ptmod_function *function; /* or NULL */
-	uint64_t ip;
-};
-
-static inline uint64_t guest_place_key(const struct guest_place *place)
-{
-	return place->function ? (uintptr_t)place->function : place->ip;
-}
-
 struct guest;
 
 int guest_open(struct guest **result, struct ptmod_trace *trace,
 	       const struct ptmod_decode_opts *opts, struct ptmod_error *err);
 
-/* Exits must come in order of time. */
+/* Exits must come in order of time. *@function is NULL if it has no name. */
 int guest_locate(struct guest *guest, int32_t tid, const struct kvm_event *exit,
-		 struct guest_place *place, struct ptmod_error *err);
+		 const struct ptmod_function **function, struct ptmod_error *err);
 
 const struct ptmod_totals *guest_totals(struct guest *guest);
 

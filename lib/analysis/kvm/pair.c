@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "analysis/kvm/stat.h"
+#include "util/pool.h"
 
 enum role {
 	IGNORED,
@@ -82,6 +83,7 @@ static struct table_row *find_reason(struct ptmod_kvm_stat *stat, const struct k
 static struct table_row *find_group(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread)
 {
 	enum ptmod_kvm_grouping grouping = stat->opts.grouping;
+	const struct ptmod_function *function = thread->function;
 	uint64_t key1 = thread->guest_ip, key2 = 0;
 	char name[GUEST_NAME_MAX];
 	struct table_row *row;
@@ -89,17 +91,18 @@ static struct table_row *find_group(struct ptmod_kvm_stat *stat, const struct kv
 	if (grouping == PTMOD_KVM_BY_VCPU) {
 		key1 = thread->vcpu;
 		key2 = thread->pid;
-	} else if (grouping == PTMOD_KVM_BY_FUNCTION) {
-		key1 = guest_place_key(&thread->place);
-		key2 = thread->place.function ? thread->pid : 0;
+	} else if (function) {
+		/* Like a reason, a function of that name has one row for all VMs. */
+		key2 = strlen(function->name);
+		key1 = hash_bytes(function->name, key2, 0);
 	}
 	row = table_find(&stat->groups, key1, key2);
 	if (row)
 		return row;
 	if (grouping == PTMOD_KVM_BY_VCPU)
 		snprintf(name, sizeof(name), "%d/%d", thread->pid, thread->vcpu);
-	else if (grouping == PTMOD_KVM_BY_FUNCTION && thread->place.function)
-		snprintf(name, sizeof(name), "%s", thread->place.function->name);
+	else if (function)
+		snprintf(name, sizeof(name), "%s", function->name);
 	else
 		snprintf(name, sizeof(name), "0x%" PRIx64, key1);
 	return table_add(&stat->groups, key1, key2, name);
@@ -130,6 +133,7 @@ static int count(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread,
 		.vcpu = thread->vcpu,
 		.guest_ip = thread->guest_ip,
 		.entry_ns = thread->entry_time,
+		.exit_ns = thread->exit_time,
 		.begin_ns = thread->begin.time,
 		.end_ns = end->time,
 	};
@@ -162,6 +166,8 @@ int kvm_stat_pair(void *arg, const struct kvm_event *event, struct ptmod_error *
 		thread->entry_time = event->time;
 	if (event->point != KVM_EXIT)
 		return status;
+	thread->exit_time = event->time;
 	thread->guest_ip = event->ip;
-	return stat->guest ? guest_locate(stat->guest, thread->tid, event, &thread->place, err) : 0;
+	return stat->guest ? guest_locate(stat->guest, thread->tid, event, &thread->function, err) :
+			     0;
 }

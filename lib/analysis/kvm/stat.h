@@ -11,9 +11,10 @@
 
 struct kvm_thread {
 	int32_t pid, tid, vcpu;
-	uint64_t last_time, entry_time;
+	uint64_t last_time, entry_time, exit_time;
 	uint64_t guest_ip;
-	struct guest_place place; /* of its last exit */
+	const struct ptmod_function
+		*function; /* of its last exit, if that is asked for and known */
 	bool begun;
 	struct kvm_event begin;
 };

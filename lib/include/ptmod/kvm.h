@@ -48,6 +48,7 @@ struct ptmod_kvm_exit {
 	int32_t pid, tid, vcpu;
 	uint64_t guest_ip;
 	uint64_t entry_ns; /* when the guest had last been entered, or 0 */
+	uint64_t exit_ns; /* when it was last left, or 0 */
 	uint64_t begin_ns, end_ns;
 };
 

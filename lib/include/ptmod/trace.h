@@ -33,7 +33,7 @@ struct ptmod_trace_opts {
 	struct ptmod_cpu cpu; /* for raw traces */
 	uint64_t from, to; /* raw traces: use these bytes only; to == 0 is the end */
 	bool without_psb; /* take a file as a raw trace even if it has no PSB */
-	bool without_pt; /* take a perf.data file even if it holds no Intel PT */
+	bool without_pt; /* take a file even if it holds no Intel PT, as one of KVM's exits */
 };
 
 /* Code for a raw trace. */

@@ -209,7 +209,7 @@ static int perf_open(struct ptmod_trace *trace, void **state, const struct ptmod
 	if (status)
 		return status;
 	if (!perf->aux.nr_buffers)
-		return opts->without_pt ? 0 : refuse(perf, err);
+		return opts->without_pt && !perf->has_foreign_aux ? 0 : refuse(perf, err);
 	assign_owners(perf);
 	status = trace_add_setup(trace, &perf->cpu, err);
 	if (status >= 0)

@@ -3,6 +3,7 @@
 #include "image/build.h"
 #include "recording/model.h"
 #include "recording/ptm/recording.h"
+#include "recording/writer.h"
 
 /* One wrong bit is let pass, and so is a file that is cut off inside the magic. */
 static bool ptm_probe(const uint8_t *head)
@@ -55,13 +56,22 @@ static int read_piece(void *arg, uint64_t file, uint64_t offset, void *to, size_
 	return ret;
 }
 
+static bool holds_only_exits(const struct recording *recording)
+{
+	vec_for_each(place, &recording->chunks) {
+		if (place->chunk.kind == PTM_ATTACHMENT &&
+		    place->chunk.key == WRITER_CHANNEL_KVM_FORMATS)
+			return !recording->trace->setups.len;
+	}
+	return false;
+}
+
 static int ptm_open(struct ptmod_trace *trace, void **state, const struct ptmod_trace_opts *opts,
 		    struct ptmod_error *err)
 {
 	struct recording *recording = calloc(1, sizeof(*recording));
 	int ret;
 
-	(void)opts;
 	*state = recording;
 	if (!recording)
 		return error_nomem(err);
@@ -73,6 +83,11 @@ static int ptm_open(struct ptmod_trace *trace, void **state, const struct ptmod_
 		ret = recording_load(recording, err);
 	if (ret)
 		return ret;
+	if (!opts->without_pt && holds_only_exits(recording))
+		return error_set(
+			err, -ENODATA,
+			"%s holds KVM's exits and no Intel PT; read it with ptdump kvm stat",
+			recording->file->name);
 	recording->cache = chunk_cache_create(recording->file, recording->streams.len);
 	return recording->cache ? 0 : error_nomem(err);
 }
