@@ -20,9 +20,11 @@ static const struct choice {
 } choices[] = {
 	{ "mixed", work_mixed, 0 },
 	{ "32-bit", work_32_bit, 0 },
+	{ "carry", work_carry, 0 },
 	{ "sleep", work_sleep, 0 },
 	{ "ptwrite", work_ptwrite, CTL_PTW_EN },
 	{ "guest", work_guest, CTL_OS },
+	{ "travelling-guest", work_travelling_guest, CTL_OS },
 	{ "kernel", NULL, CTL_OS },
 	{ "no-user", NULL, CTL_USER },
 	{ "no-branches", NULL, CTL_BRANCH_EN },
@@ -38,7 +40,7 @@ static const struct choice {
 
 static const struct choice *choose(const char *name)
 {
-	for (size_t i = 0; i < sizeof(choices) / sizeof(choices[0]); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(choices); i++) {
 		if (!strcmp(choices[i].name, name))
 			return &choices[i];
 	}
@@ -93,7 +95,7 @@ int main(int argc, char **argv)
 	bare_take_cpu();
 	buffer = bare_buffer(PAGES);
 	buffer.table[PAGES - 1] |= TOPA_STOP;
-	if (work->work == work_guest)
+	if (work->work == work_guest || work->work == work_travelling_guest)
 		guest_prepare();
 	if (ctl & CTL_CR3_FILTER)
 		match_own_cr3(&buffer);

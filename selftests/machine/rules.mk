@@ -31,8 +31,9 @@ $(BARE_OBJS): $(B)/%.o: %.c $(wildcard selftests/machine/bare/*.h) selftests/mac
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(BASE_CFLAGS) -O2 -g -c -o $@ $<
 
-$(B)/selftests/machine/libipt_tool: $(BARE_OBJS)
-$(B)/selftests/machine/rules_tool: $(B)/selftests/machine/bare/hardware.o
+$(B)/selftests/machine/libipt_tool: $(filter-out %/model.o,$(BARE_OBJS))
+$(patsubst %.c,$(B)/%,$(wildcard selftests/machine/*_test.c)): \
+	$(filter %/hardware.o %/model.o,$(BARE_OBJS))
 
 # The model's header comes with QEMU.
 $(B)/lint/selftests/machine/plugin/%.tidy: TIDY_FLAGS += \

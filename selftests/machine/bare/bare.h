@@ -18,6 +18,7 @@ struct buffer {
 };
 
 /* hardware.c */
+void bare_pin(int pid, int cpu);
 void bare_take_cpu(void);
 bool bare_try_write(uint32_t msr, uint64_t value);
 bool bare_try_read(uint32_t msr, uint64_t *value);
@@ -33,6 +34,7 @@ extern const char __start_filtered[], __stop_filtered[];
 
 void work_mixed(void);
 void work_32_bit(void);
+void work_carry(void);
 void work_sleep(void);
 void work_ptwrite(void);
 uint64_t work_ptwrite_sum(void);
@@ -45,5 +47,6 @@ extern uint8_t *guest_memory;
 
 void guest_prepare(void);
 void work_guest(void);
+void work_travelling_guest(void);
 
 #endif

@@ -187,8 +187,43 @@ void decode_flow(const struct subject *subject, FILE *ips, FILE *facts)
 struct census {
 	uint64_t types[64];
 	uint64_t entries, exits, loose_vmcs, guest_tscs, misplaced_tscs, cr3;
-	bool in_psb, in_guest;
+	uint64_t long_ips, bare_disables, psb_fups, vmcs_in_psb, bare_overflows, lone_takens;
+	enum pt_packet_type last_flow;
+	bool in_psb, in_guest, enabled;
 };
+
+/* What the errata change. */
+static void count_flow_packet(struct census *census, const struct pt_packet *packet)
+{
+	enum pt_ip_compression form = packet->payload.ip.ipc;
+
+	switch (packet->type) {
+	case ppt_tip:
+		census->long_ips += form == pt_ipc_update_48 || form == pt_ipc_full;
+		break;
+	case ppt_tip_pge:
+		census->enabled = true;
+		break;
+	case ppt_tip_pgd:
+		census->bare_disables += form == pt_ipc_suppressed;
+		census->enabled = false;
+		break;
+	case ppt_fup:
+		census->psb_fups += census->in_psb && !census->enabled;
+		break;
+	case ppt_tnt_8:
+		census->bare_overflows += census->last_flow == ppt_ovf;
+		census->lone_takens += census->last_flow == ppt_tip_pge &&
+				       packet->payload.tnt.bit_size == 1 &&
+				       packet->payload.tnt.payload;
+		break;
+	case ppt_ovf:
+		break;
+	default:
+		return;
+	}
+	census->last_flow = packet->type;
+}
 
 static void count_packet(const struct subject *subject, struct census *census,
 			 const struct pt_packet *packet)
@@ -196,6 +231,8 @@ static void count_packet(const struct subject *subject, struct census *census,
 	census->types[packet->type % 64]++;
 	if (packet->type == ppt_psb || packet->type == ppt_psbend)
 		census->in_psb = packet->type == ppt_psb;
+	count_flow_packet(census, packet);
+	census->vmcs_in_psb += packet->type == ppt_vmcs && census->in_psb;
 	census->loose_vmcs += packet->type == ppt_vmcs && !census->in_psb;
 	if (packet->type == ppt_pip) {
 		census->entries += packet->payload.pip.nr && !census->in_guest;
@@ -240,6 +277,15 @@ void decode_packets(const struct subject *subject, FILE *facts)
 		{ "mtc", census.types[ppt_mtc] },
 		{ "cyc", census.types[ppt_cyc] },
 		{ "pip", census.types[ppt_pip] },
+		{ "cbr", census.types[ppt_cbr] },
+		{ "enables", census.types[ppt_tip_pge] },
+		{ "long_ips", census.long_ips },
+		{ "disables_without_ip", census.bare_disables },
+		{ "psb_fups_while_off", census.psb_fups },
+		{ "overflows_without_fup", census.bare_overflows },
+		{ "lone_taken_branches", census.lone_takens },
+		{ "vmcs_in_psb", census.vmcs_in_psb },
+		{ "vmcs", census.types[ppt_vmcs] },
 		{ "vm_entries", census.entries },
 		{ "vm_exits", census.exits },
 		{ "vmcs_outside_psb", census.loose_vmcs },
@@ -247,7 +293,7 @@ void decode_packets(const struct subject *subject, FILE *facts)
 		{ "misplaced_tscs", census.misplaced_tscs },
 	};
 
-	for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
 		fprintf(facts, "%s %" PRIu64 "\n", rows[i].name, rows[i].count);
 }
 

@@ -121,11 +121,26 @@ void guest_prepare(void)
 	control(vcpu, KVM_SET_DEVICE_ATTR, &clock);
 }
 
+static int run_to_port(void)
+{
+	control(vcpu, KVM_RUN, NULL);
+	if (run->exit_reason != KVM_EXIT_IO)
+		errx(1, "the guest stopped for reason %u", run->exit_reason);
+	return run->io.port;
+}
+
 void work_guest(void)
 {
-	do {
-		control(vcpu, KVM_RUN, NULL);
-		if (run->exit_reason != KVM_EXIT_IO)
-			errx(1, "the guest stopped for reason %u", run->exit_reason);
-	} while (run->io.port != LAST_PORT);
+	while (run_to_port() != LAST_PORT)
+		;
+}
+
+/* The vCPU visits another CPU and comes back, so this one loads it twice. */
+void work_travelling_guest(void)
+{
+	run_to_port();
+	bare_pin(0, 0);
+	run_to_port();
+	bare_pin(0, BARE_CPU);
+	work_guest();
 }

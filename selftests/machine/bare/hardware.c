@@ -9,9 +9,24 @@
 
 #include "bare.h"
 
+#define MSR_DEVICE "/dev/cpu/1/msr"
+
+/* Linux's driver remembers what it wrote to these, and does not write it again. */
+static const uint32_t remembered[] = { MSR_OUTPUT_BASE, MSR_OUTPUT_MASK, MSR_ADDR0_A,
+				       MSR_ADDR0_A + 1 };
+static uint64_t old_values[ARRAY_SIZE(remembered)];
+static size_t old_count;
 static int msrs;
 
-static void pin(pid_t pid, int cpu)
+static void restore_msrs(void)
+{
+	bare_try_write(MSR_CTL, 0);
+	bare_try_write(MSR_STATUS, 0);
+	for (size_t i = 0; i < old_count; i++)
+		bare_try_write(remembered[i], old_values[i]);
+}
+
+void bare_pin(int pid, int cpu)
 {
 	cpu_set_t set;
 
@@ -26,11 +41,17 @@ void bare_take_cpu(void)
 {
 	if (!getenv("PTMOD_VM"))
 		errx(1, "this breaks rules of the hardware, so it runs only in ptmod-vm");
-	pin(1, 0);
-	pin(0, BARE_CPU);
-	msrs = open("/dev/cpu/1/msr", O_RDWR);
+	bare_pin(1, 0);
+	bare_pin(0, BARE_CPU);
+	if (access(MSR_DEVICE, F_OK) && system("modprobe msr allow_writes=on"))
+		errx(1, "cannot load the msr module");
+	msrs = open(MSR_DEVICE, O_RDWR);
 	if (msrs < 0)
-		err(1, "/dev/cpu/1/msr");
+		err(1, MSR_DEVICE);
+	while (old_count < ARRAY_SIZE(remembered) &&
+	       bare_try_read(remembered[old_count], &old_values[old_count]))
+		old_count++;
+	atexit(restore_msrs);
 }
 
 bool bare_try_write(uint32_t msr, uint64_t value)

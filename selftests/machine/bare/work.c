@@ -12,6 +12,7 @@
 
 #define FILTERED __attribute__((section("filtered"), noinline))
 #define DEEPER_THAN_THE_RETURN_STACK 100
+#define CARRY_ROUNDS 20
 #define PTWRITE_ROUNDS 300
 
 static sigjmp_buf recovery;
@@ -113,6 +114,20 @@ void work_32_bit(void)
 	pointer[0] = (uintptr_t)target;
 	pointer[1] = 0x23;
 	((void (*)(void *, void *))low)(pointer, low + 4 * PAGE_BYTES);
+}
+
+static void shift_out_zero(int signal)
+{
+	(void)signal;
+	asm volatile("xor %%eax, %%eax; shl %%rax" : : : "rax", "cc");
+}
+
+/* Each JC is taken, as only its TNT bit can show, though a trap comes between it and the SHL. */
+void work_carry(void)
+{
+	signal(SIGTRAP, shift_out_zero);
+	for (int i = 0; i < CARRY_ROUNDS; i++)
+		asm volatile("mov $-1, %%rax; shl %%rax; int3; jc 1f; 1: int3" : : : "rax", "cc");
 }
 
 void work_sleep(void)

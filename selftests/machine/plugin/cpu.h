@@ -70,7 +70,7 @@ struct flow {
 	const struct block *block; /* running now; NULL while the gate is shut */
 	uint64_t ip; /* its address */
 	bool woken; /* by a far transfer whose target has not been seen yet */
-	bool carry; /* what SHL RAX shifted out */
+	bool carry; /* what SHL RAX shifted out, or IRET restored */
 	bool settled; /* an event or a VM entry has already led to the next block */
 	bool raised; /* an exception that is about to be delivered */
 	bool halted;

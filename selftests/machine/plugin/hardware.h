@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define BIT(n) (1ULL << (n))
 #define BITS(high, low) ((~0ULL >> (63 - (high))) & (~0ULL << (low)))
 #define FIELD(value, mask) (((value) & (mask)) >> __builtin_ctzll(mask))

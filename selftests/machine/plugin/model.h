@@ -12,8 +12,6 @@
 
 #include "cpu.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-
 /* plugin.c */
 void plugin_retranslate(void);
 

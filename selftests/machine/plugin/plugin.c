@@ -27,7 +27,8 @@ union site {
 		uint8_t kind;
 		uint8_t length;
 		uint8_t operand;
-		bool is_last;
+		bool is_last : 1;
+		bool is_iretq : 1;
 	};
 	void *pointer;
 };
@@ -49,6 +50,15 @@ static void on_event(unsigned int index, enum qemu_plugin_discon_type type, uint
 		flow_event(cpu, was_raised, from, to);
 }
 
+/* An event may have come between the SHL and the JC of an emulated PTWRITE. */
+static void note_restored_carry(struct cpu *cpu)
+{
+	uint64_t flags;
+
+	if (virtual_read(cpu, reg_read(cpu, RSP) + 2 * sizeof(flags), &flags, sizeof(flags)))
+		cpu->flow.carry = flags & 1;
+}
+
 static void on_instruction(unsigned int index, void *pointer)
 {
 	union site site = { .pointer = pointer };
@@ -56,6 +66,10 @@ static void on_instruction(unsigned int index, void *pointer)
 
 	switch (site.kind) {
 	case INSN_FAR:
+		if (site.is_iretq && tracing(cpu))
+			note_restored_carry(cpu);
+		flow_wake(cpu);
+		break;
 	case INSN_SET_CR3:
 		flow_wake(cpu);
 		break;
@@ -183,6 +197,7 @@ static void on_translation(struct qemu_plugin_tb *tb, void *unused G_GNUC_UNUSED
 		site.page_offset = qemu_plugin_insn_vaddr(insn) % PAGE_BYTES;
 		site.block_offset = block->size;
 		site.is_last = i + 1 == block->count;
+		site.is_iretq = bytes[0] == 0x48 && bytes[1] == 0xcf;
 		hook_instruction(tb, i, site);
 		if (log_memory)
 			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_PLUGIN_CB_NO_REGS,
