@@ -82,6 +82,14 @@ static void json_cover(const struct ptmod_cover *cover)
 	for (size_t index = 0; (item = ptmod_cover_item(cover, index));) {
 		json_object(NULL);
 		json_string("file", item->file);
+		if (item->origin.guest) {
+			json_bool("guest", true);
+			json_bool("host", item->origin.host);
+		}
+		if (item->origin.vm >= 0)
+			json_i64("vm", item->origin.vm);
+		if (item->origin.cr3)
+			json_address("cr3", item->origin.cr3);
 		for (uint32_t type = 0; type < ARRAY_SIZE(type_names); type++)
 			index = json_items(cover, index, item->file, type);
 		json_end();

@@ -84,6 +84,7 @@ static struct item item_at(const struct walk *walk, const struct ptmod_line *lin
 			     .object = walk->object->index,
 			     .statement = line->statement };
 
+	item.public.origin = walk->hits->origin;
 	if (index < walk->hits->counts.len && walk->hits->counts.at[index].ip == address) {
 		item.public.count = walk->hits->counts.at[index].count;
 		item.public.taken = walk->hits->counts.at[index].taken;
@@ -185,6 +186,23 @@ static int compare_items(const void *left, const void *right)
 		       compare_u64(b->public.count, a->public.count);
 }
 
+/* Several objects may have code of one file. */
+static void share_origins(struct ptmod_cover *cover)
+{
+	struct item *items = cover->items.at;
+
+	for (size_t first = 0, end; first < cover->items.len; first = end) {
+		struct ptmod_cover_origin origin = { 0 };
+
+		for (end = first; end < cover->items.len &&
+				  !strcmp(items[end].public.file, items[first].public.file);
+		     end++)
+			origin_add(&origin, items[end].public.origin);
+		for (size_t i = first; i < end; i++)
+			items[i].public.origin = origin;
+	}
+}
+
 /*
  * Of each copy of a line, the first item counts: the hottest that starts a statement. An optimiser
  * moves other instructions of a line to where they run even if the line does not.
@@ -194,6 +212,7 @@ static void merge_items(struct ptmod_cover *cover)
 	struct item *kept = NULL;
 
 	vec_sort(&cover->items, compare_items);
+	share_origins(cover);
 	vec_for_each(item, &cover->items) {
 		if (kept && item->public.type != PTMOD_COVER_BRANCH &&
 		    !compare_places(&kept->public, &item->public)) {

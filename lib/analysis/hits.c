@@ -33,6 +33,26 @@ static void merge(struct object_hits *hits)
 	hits->counts.len = kept;
 }
 
+void origin_add(struct ptmod_cover_origin *origin, struct ptmod_cover_origin more)
+{
+	if (!origin->guest) {
+		origin->vm = more.vm;
+		origin->cr3 = more.cr3;
+	} else if (more.guest) {
+		origin->vm = origin->vm == more.vm ? more.vm : -1;
+		origin->cr3 = origin->vm == more.vm && origin->cr3 == more.cr3 ? more.cr3 : 0;
+	}
+	origin->host |= more.host;
+	origin->guest |= more.guest;
+}
+
+static struct ptmod_cover_origin origin_of(const struct ptmod_mapping *mapping)
+{
+	bool guest = mapping->vm >= 0 || mapping->vmcs;
+
+	return (struct ptmod_cover_origin){ guest ? mapping->cr3 : 0, mapping->vm, !guest, guest };
+}
+
 int hits_gather(struct hits *hits, struct ptmod_trace *trace, const struct ptmod_count *counts,
 		size_t nr_counts, const char *pattern)
 {
@@ -55,6 +75,7 @@ int hits_gather(struct hits *hits, struct ptmod_trace *trace, const struct ptmod
 		}
 		object = &hits->objects.at[mapping->object->index];
 		object->mapping = object->mapping ?: mapping;
+		origin_add(&object->origin, origin_of(mapping));
 		count.ip -= mapping->bias;
 		if (vec_push(&object->counts, count))
 			return -ENOMEM;

@@ -3,7 +3,7 @@
 #ifndef PTMOD_ANALYSIS_HITS_H
 #define PTMOD_ANALYSIS_HITS_H
 
-#include <ptmod/decode.h>
+#include <ptmod/cover.h>
 #include <ptmod/symbols.h>
 
 #include "util/vec.h"
@@ -11,6 +11,7 @@
 struct object_hits {
 	const struct ptmod_mapping *mapping; /* one of the object's; NULL if it did not run */
 	VEC(struct ptmod_count) counts; /* @ip is the object's own address; in that order */
+	struct ptmod_cover_origin origin;
 	bool chosen; /* for the user of the hits */
 };
 
@@ -25,6 +26,9 @@ void hits_free(struct hits *hits);
 
 /* The index of the first count at or after @address. */
 size_t hits_find(const struct object_hits *hits, uint64_t address);
+
+/* Widens @origin, which is empty if zeroed, to take in @more. */
+void origin_add(struct ptmod_cover_origin *origin, struct ptmod_cover_origin more);
 
 /* Whether @path or its last part matches @pattern, which may be NULL. */
 bool path_matches(const char *path, const char *pattern);

@@ -63,12 +63,25 @@ static size_t write_part(struct sink *sink, const struct ptmod_cover *cover, siz
 	return index;
 }
 
+/* genhtml --show-details lists a file's counts by this name. */
+static void write_test_name(struct sink *sink, const struct ptmod_cover_origin *origin)
+{
+	sink_printf(sink, "TN:");
+	if (origin->guest)
+		sink_printf(sink, "%sguest", origin->host ? "host_and_" : "");
+	if (origin->vm >= 0)
+		sink_printf(sink, "_VM_%d", origin->vm);
+	if (origin->cr3)
+		sink_printf(sink, "_CR3_0x%" PRIx64, origin->cr3);
+}
+
 static size_t write_file(struct sink *sink, const struct ptmod_cover *cover, size_t index)
 {
 	const char *file = ptmod_cover_item(cover, index)->file;
 	const struct ptmod_cover_item *item;
 
-	sink_printf(sink, "TN:\nSF:");
+	write_test_name(sink, &ptmod_cover_item(cover, index)->origin);
+	sink_printf(sink, "\nSF:");
 	sink_text(sink, file, "");
 	sink_printf(sink, "\n");
 	for (size_t i = index; (item = ptmod_cover_item(cover, i)) && item->file == file &&

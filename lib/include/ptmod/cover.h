@@ -20,6 +20,13 @@ enum ptmod_cover_type {
 	PTMOD_COVER_LINE,
 };
 
+/* Where the code of a source file ran. This struct never grows. */
+struct ptmod_cover_origin {
+	uint64_t cr3; /* of a guest's address space, if there was just one; else 0 */
+	int32_t vm; /* the VMM's pid, if there was just one guest; else -1 */
+	bool host, guest;
+};
+
 struct ptmod_cover_item {
 	const char *file; /* equal paths are equal pointers */
 	const char *symbol; /* of a function */
@@ -27,6 +34,7 @@ struct ptmod_cover_item {
 	uint32_t type; /* enum ptmod_cover_type */
 	uint64_t count; /* for a line, that of its instruction that ran most, in each copy of it */
 	uint64_t taken; /* of a branch */
+	struct ptmod_cover_origin origin; /* the same for all of a file's items */
 };
 
 struct ptmod_cover_summary {
