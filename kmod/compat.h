@@ -15,9 +15,7 @@
 
 #ifndef HAVE_WRMSRQ
 #define rdmsrq_safe rdmsrl_safe
-#define wrmsrq_safe wrmsrl_safe
-#define rdmsrq rdmsrl
-#define wrmsrq wrmsrl
+#define native_wrmsrq native_wrmsrl
 #endif
 
 #ifndef PF_USER_WORKER
@@ -37,12 +35,15 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_f
 }
 #endif
 
-static inline u64 ptmod_rdmsr(u32 msr)
+/* No paravirtual guest has PT, so these spare every context switch the hooks and tracepoints. */
+static __always_inline u64 ptmod_rdmsr(u32 msr)
 {
-	u64 value;
+	return __rdmsr(msr);
+}
 
-	rdmsrq(msr, value);
-	return value;
+static __always_inline void ptmod_wrmsr(u32 msr, u64 value)
+{
+	native_wrmsrq(msr, value);
 }
 
 /*

@@ -149,7 +149,7 @@ void ptmod_cpu_suspend(enum ptmod_cause cause)
 	__this_cpu_write(ptmod_cpu_ring, NULL);
 	ptmod_pmi_acknowledge();
 	for (unsigned int i = 0; i < cpu->nr_saved; i++)
-		wrmsrq(cpu->saved[i].number, cpu->saved[i].value);
+		ptmod_wrmsr(cpu->saved[i].number, cpu->saved[i].value);
 }
 
 void ptmod_cpu_resume(void)

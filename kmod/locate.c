@@ -25,6 +25,7 @@ static void locate_in_file(struct mm_struct *mm, const struct ptmod_code *code, 
 	const struct inode *inode = d_real_inode(code->file.dentry);
 	u64 code_last = code->start + code->length - 1, found_bias = 0;
 	struct vm_area_struct *vma;
+
 	VMA_ITERATOR(vmas, mm, 0);
 
 	*first = 0;

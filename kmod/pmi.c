@@ -28,7 +28,7 @@ void ptmod_pmi_expect(void)
 
 void ptmod_pmi_acknowledge(void)
 {
-	wrmsrq(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_STATUS_TRACE_TOPAPMI);
+	ptmod_wrmsr(MSR_CORE_PERF_GLOBAL_OVF_CTRL, GLOBAL_STATUS_TRACE_TOPAPMI);
 	/* Delivery masks the entry. apic_write() is not available to modules. */
 	apic->write(APIC_LVTPC, APIC_DM_NMI);
 }

@@ -56,7 +56,7 @@ static int power_panic(struct notifier_block *block, unsigned long action, void 
 
 	if (ring) {
 		WRITE_ONCE(ring->blocked, PTMOD_CAUSE_SHUTDOWN);
-		wrmsrq(MSR_IA32_RTIT_CTL, ptmod_rdmsr(MSR_IA32_RTIT_CTL) & ~RTIT_CTL_TRACEEN);
+		ptmod_wrmsr(MSR_IA32_RTIT_CTL, ptmod_rdmsr(MSR_IA32_RTIT_CTL) & ~RTIT_CTL_TRACEEN);
 	}
 	return NOTIFY_DONE;
 }

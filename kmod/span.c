@@ -106,7 +106,7 @@ static __always_inline void span_pause(struct ptmod_ring *ring)
 	/* On such a CPU, VMXON clears TraceEn and tells nobody. */
 	taken = unlikely(ring->vmx_stops_trace) &&
 		!(ptmod_rdmsr(MSR_IA32_RTIT_CTL) & RTIT_CTL_TRACEEN);
-	wrmsrq(MSR_IA32_RTIT_CTL, ring->ctl);
+	ptmod_wrmsr(MSR_IA32_RTIT_CTL, ring->ctl);
 	outcome = ptmod_topa_collect(&ring->topa);
 	if (unlikely(outcome != PTMOD_TOPA_WHOLE))
 		span_handle_outcome(ring, outcome);
@@ -120,8 +120,8 @@ static void span_load_filter(struct ptmod_ring *ring)
 
 	ring->ctl = ring->trace->ctl;
 	for (u32 i = 0; i < filter->count; i++) {
-		wrmsrq(MSR_IA32_RTIT_ADDR0_A + 2 * i, filter->ranges[i].first);
-		wrmsrq(MSR_IA32_RTIT_ADDR0_B + 2 * i, filter->ranges[i].last);
+		ptmod_wrmsr(MSR_IA32_RTIT_ADDR0_A + 2 * i, filter->ranges[i].first);
+		ptmod_wrmsr(MSR_IA32_RTIT_ADDR0_B + 2 * i, filter->ranges[i].last);
 		ring->ctl |= (u64)filter->kinds[i]
 			     << (RTIT_CTL_ADDR0_OFFSET + RTIT_CTL_ADDR_BITS * i);
 	}
@@ -153,7 +153,7 @@ static __always_inline void span_begin(struct ptmod_ring *ring, enum ptmod_cause
 	ring->in_gap = false;
 	ring->open = true;
 	/* This clears Stopped and Error, and zeroes the byte count, which forces a PSB. */
-	wrmsrq(MSR_IA32_RTIT_STATUS, 0);
+	ptmod_wrmsr(MSR_IA32_RTIT_STATUS, 0);
 }
 
 static bool span_must_wait(const struct ptmod_ring *ring)
@@ -236,7 +236,7 @@ static __always_inline void span_run(struct ptmod_ring *ring, enum ptmod_cause c
 		return;
 	if (!ring->open)
 		span_begin(ring, cause);
-	wrmsrq(MSR_IA32_RTIT_CTL, ring->ctl | RTIT_CTL_TRACEEN);
+	ptmod_wrmsr(MSR_IA32_RTIT_CTL, ring->ctl | RTIT_CTL_TRACEEN);
 }
 
 /* A span has one set of ranges. */
@@ -431,7 +431,7 @@ void ptmod_span_unblock(struct ptmod_ring *ring)
 {
 	span_enter(ring);
 	if (ring->trace->ctl & RTIT_CTL_CR3EN)
-		wrmsrq(MSR_IA32_RTIT_CR3_MATCH, ring->trace->config.cr3);
+		ptmod_wrmsr(MSR_IA32_RTIT_CR3_MATCH, ring->trace->config.cr3);
 	ring->topa.moved = true;
 	ring->filter_changed = true;
 	ring->blocked = PTMOD_CAUSE_NONE;

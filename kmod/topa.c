@@ -138,8 +138,8 @@ void ptmod_topa_seek(struct ptmod_topa *topa)
 		pointers |= index << TOPA_INDEX_SHIFT;
 		index = 0;
 	}
-	wrmsrq(MSR_IA32_RTIT_OUTPUT_BASE, page_to_phys(topa->tables.pages[index]));
-	wrmsrq(MSR_IA32_RTIT_OUTPUT_MASK, pointers);
+	ptmod_wrmsr(MSR_IA32_RTIT_OUTPUT_BASE, page_to_phys(topa->tables.pages[index]));
+	ptmod_wrmsr(MSR_IA32_RTIT_OUTPUT_MASK, pointers);
 	topa->moved = false;
 }
 

@@ -36,7 +36,7 @@ breaks_case() {
 }
 
 breaks_case "a write to an MSR while tracing" span.c \
-	's/wrmsrq(MSR_IA32_RTIT_CTL, ring->ctl | RTIT_CTL_TRACEEN);/& wrmsrq(MSR_IA32_RTIT_STATUS, 0);/' \
+	's/ptmod_wrmsr(MSR_IA32_RTIT_CTL, ring->ctl | RTIT_CTL_TRACEEN);/&\n\twrmsrl_safe(MSR_IA32_RTIT_STATUS, 0);/' \
 	'WRMSR 0x571' stream flush_publishes_and_goes_on
 breaks_case "a missing PMI acknowledgement" pmi.c '/apic->write(APIC_LVTPC/d' \
 	'^not ok' stream lossless_ring_wraps_twenty_times

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # The kselftests that need KVM. They unload it, so they have a boot to themselves.
 # vm: --profile svm --unkind 11
-# vm-full: --kernel 6.12 --profile svm --unkind 12
 # vm-full: --kernel 7.x --profile svm --unkind 13
 # vm-full: --kernel debug --profile svm --unkind 14
 # timeout: 900

@@ -9,7 +9,7 @@ export programs PTMOD_KO
 # kselftests NAME: run one program, and count each of its cases as a check.
 kselftests() {
 	run "$programs/${1}_kselftest"
-	grep -Ev '^(# +(RUN|OK) |# +SKIP|# Starting|# PASSED|# Totals|TAP version|1\.\.)' "$tmp/out" \
+	grep -Ev '^(# +(RUN|OK|SKIP) |# Starting|# PASSED|# Totals|TAP version|1\.\.)' "$tmp/out" \
 		>"$tmp/cases"
 	while IFS= read -r line; do
 		case $line in
