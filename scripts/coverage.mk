@@ -3,7 +3,7 @@
 # one file for each process, where gcov's is one for each source, which the machine is slow to write.
 
 COVERAGE := $(abspath $(B))/coverage
-COVERAGE_CFLAGS := -O2 -g -fprofile-instr-generate=$(COVERAGE)/profiles/%h-%p-%m.profraw \
+COVERAGE_CFLAGS := -O1 -g -fprofile-instr-generate=$(COVERAGE)/profiles/%h-%p-%m.profraw \
 	-fcoverage-mapping -fprofile-update=atomic
 
 # The sanitizers have builds of their own, and installing tests no line.
