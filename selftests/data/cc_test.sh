@@ -40,8 +40,10 @@ check "a shared library with thread-local data" sh -c 'ptmod-cc gcc -O2 -fPIC -s
 	ptmod-cc clang -O2 -o shared main.c ./libcount.so && ./shared'
 check "the same, relaxed by the linker, in Intel's syntax" sh -c \
 	'ptmod-cc gcc -O2 -fPIC -masm=intel -static -o static main.c library.c && ./static'
-check "a compiler under another name" sh -c "ln -s $(command -v clang) compiler &&
-	ptmod-cc ./compiler -O2 -c library.c && objdump -d library.o | grep ptwrite"
+printf '#!/bin/sh\nexec clang "$@"\n' >compiler
+chmod +x compiler
+check "a compiler under another name" sh -c \
+	'ptmod-cc ./compiler -O2 -c library.c && objdump -d library.o | grep ptwrite'
 
 ptmod-cc gcc -g -O2 -c -o first.o library.c
 ptmod-cc gcc -g -O2 -c -o second.o library.c

@@ -29,13 +29,13 @@ threads_of() {
 	ptdump info --json "$1" | jq --arg name "$2" '.threads[] | select(.name == $name) | .tid'
 }
 
-# equals_log TRACE LOG NAME: in those threads, every known reference is the one in the machine's
-# log, and none is missing. Prints how many were compared.
+# equals_log TRACE LOG NAME [OBJECT]: in those threads, every known reference is the one in the
+# machine's log, and none is missing. Prints how many were compared.
 equals_log() {
 	total=0
 	for tid in $(threads_of "$1" "$3"); do
 		"$build/ptlog" mem --file "$2" --tid "$tid" >logged
-		ptdump mem --strict --unknown --tid "$tid" "$1" >listed 2>/dev/null || return
+		ptdump mem --strict --unknown --tid "$tid" --object "${4-*}" "$1" >listed 2>/dev/null || return
 		count=$("$data/mem_compare_tool" listed logged) || return
 		total=$((total + count))
 	done

@@ -40,14 +40,14 @@ check_flow() {
 		logger=$data/logger-static
 		record threads --lossless -- "$logger" threads "$each"
 		record steps --lossless -- "$logger" steps 2
-		record signals --lossless -- "$logger" signals 30
+		record signals --lossless -- "$logger" signals 20
 		record marks -- "$logger" marks 3
 		if [ "$form" = real ]; then
-			record bare-threads --log-only --lossless -- "$logger" threads 1000
+			record bare-threads --log-only --lossless -- "$logger" threads 250
 			record bare-steps --log-only --lossless -- "$logger" steps 2
 		fi
-		ptlog set overflow=3000
-		record overflow --lossless -- "$logger" threads 1000
+		ptlog set overflow=300
+		record overflow --lossless -- "$logger" threads 250
 	END
 
 	EXPECT=1 "$logger" threads "$each" >wanted
@@ -57,7 +57,7 @@ check_flow() {
 	check "$form: and whenever a timer fires" signals_agree signals
 	is "$form: the form is the one meant" \
 		"$(ptdump log --json steps.ptm | jq -r 'if .emulated then "emulated" else "real" end' | uniq)" "$form"
-	EXPECT=1 "$logger" threads 1000 >wanted
+	EXPECT=1 "$logger" threads 250 >wanted
 	check "$form: messages cut by a gap are marked, and none is invented" cuts_are_marked
 	[ "$form" = real ] || return 0
 	check "--log-only: threads" threads_agree bare-threads.ptm

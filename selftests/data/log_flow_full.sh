@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# 100,000 messages on unkind CPUs, a CPU without PT, and more strings than a 16-bit index could name.
+# 100,000 messages on unkind CPUs, a CPU without PT, perf's files, and very many strings.
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/data/data.sh"
 . "$top/selftests/data/log_flow.sh"
@@ -13,6 +13,14 @@ check "without PT, there is no SIGILL" in_machine --profile nopt --no-module <<'
 "$data/logger-gcc" kinds 1
 "$data/refs-gcc"
 END
+
+check "perf records" in_machine <<'END'
+perf record -q -o /tmp/perf.data -m 8,4096 -e intel_pt/ptw,fup_on_ptw/u -- "$data/logger-gcc" kinds 1
+cp /tmp/perf.data .
+END
+EXPECT=1 "$data/logger-gcc" kinds 1 >wanted
+ptdump log --bare perf.data >got
+same "and its file gives the messages" got wanted
 
 # As many PTLOG statements would take minutes to compile.
 cat >many.c <<END

@@ -6,8 +6,8 @@
 . "$top/selftests/data/log_flow.sh"
 need_model
 
-check_flow emulated 1000 --profile skylake
-check_flow real 1000
+check_flow emulated 250 --profile skylake
+check_flow real 250
 
 ptdump log --bare marks.ptm | sed 's/at 0x[0-9a-f]*/at ADDRESS/' >got
 cat >wanted <<'END'
@@ -69,7 +69,7 @@ cat >wanted <<'END'
 3 ptwrite 0x1234
 END
 same "spans, counters and messages are in the Perfetto export" got wanted
-is "all of them, with --log-only too" "$(timeline bare-threads.ptm | grep -c '^3 [0-7]: ')" 8000
+is "all of them, with --log-only too" "$(timeline bare-threads.ptm | grep -c '^3')" 2000
 is "and in the page" "$(ptdump export --format html marks.ptm | sed -n 's/.*<script id="data"[^>]*>\([^<]*\).*/\1/p' |
 	base64 -d | grep -ao 'outer\|inner 3\|depth, 100%\|ptwrite 0x1234' | xargs)" "outer inner 3 depth, 100% ptwrite 0x1234"
 

@@ -2,8 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # Messages equal the C library's text: with real PTWRITE on the first CPU, emulated on the second.
 # vm: --profile recent
-# vm:
-# vm-full: --profile recent --unkind 7
 # vm-full: --unkind 7
 # shellcheck source=selftests/tap.sh
 . "$(dirname "$0")/../tap.sh"
@@ -16,12 +14,13 @@ record() {
 	ptdump record "$@" >output 2>recorded || diag_file recorded
 }
 
-every_build="for kind in gcc stripped clang c++ fixed; do '$data'/logger-\$kind kinds 1; done"
+every_build="for kind in gcc stripped clang c++ fixed emulate; do '$data'/logger-\$kind kinds 1; done"
 EXPECT=1 sh -c "$every_build" >wanted
 record -- sh -c "$every_build"
 ptdump log --json >messages
 jq -r .text messages >got
 same "every kind of argument: gcc, clang, C++, not PIE, stripped with LTO and --gc-sections" got wanted
+like "PTLOG_EMULATE emulates on any CPU" "$(tail -n 1 messages)" '"emulated": ?true'
 real=$(grep -c '"emulated": *false' messages)
 [ -z "${PTMOD_VM-}" ] ||
 	is "PTWRITE is real just where the CPU has it" "$((real > 0))" "$(echo "$PTMOD_VM" | grep -c recent)"
@@ -45,7 +44,7 @@ if on_model && [ "$real" != 0 ]; then
 	like "a message with two integers costs at most 10 instructions" "$(cost_of ptlog)" '^([3-9]|10)$'
 fi
 
-if on_model; then
+if on_model && [ "${PTMOD_SUITE-}" = full ]; then
 	at_exit 'rmmod log_test'
 	insmod "$data/module/log_test.ko"
 	record --kernel -- sh -c 'echo -42 >/sys/module/log_test/parameters/say'

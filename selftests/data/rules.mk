@@ -5,11 +5,12 @@ DATA := $(B)/selftests/data
 DATA_FLAGS := -D_GNU_SOURCE -Wall -Wextra -Werror -g -pthread $(PUBLIC_INCLUDES)
 LOG_HEADER := lib/include/ptmod/log.h
 
-LOGGERS := $(addprefix $(DATA)/logger-,gcc stripped clang c++ fixed)
+LOGGERS := $(addprefix $(DATA)/logger-,gcc stripped clang c++ fixed emulate)
 $(DATA)/logger-gcc: HOW := gcc -O2
 $(DATA)/logger-stripped: HOW := gcc -O2 -flto -ffunction-sections -fdata-sections -Wl,--gc-sections -s
 $(DATA)/logger-clang: HOW := clang -O2
 $(DATA)/logger-c++: HOW := g++ -O2 -x c++
+$(DATA)/logger-emulate: HOW := clang -O1 -DPTLOG_EMULATE
 $(DATA)/logger-fixed: HOW := gcc -O0 -fno-pie -no-pie
 
 $(LOGGERS): selftests/data/logger.c $(DATA)/liblogger.so $(LOG_HEADER)
