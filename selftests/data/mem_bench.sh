@@ -9,7 +9,7 @@ need_model
 # Static and stripped, so that Valgrind has little to do before the work begins.
 check "zlib builds" build_zlib plain gcc minigzip LDFLAGS='-static -s'
 check "and with ptmod-cc" build_zlib wrapped 'ptmod-cc gcc' minigzip LDFLAGS='-static -s'
-cat "$zlib"/deflate.c "$zlib"/inflate.c "$zlib"/zlib.h >text
+cp "$zlib/deflate.c" text
 gzip <text >text.gz
 head -c 2048 text >short
 : >empty
