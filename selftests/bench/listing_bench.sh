@@ -12,7 +12,7 @@ record() {
 	ln -s "$cache/$1.data" "$tmp/$1.data"
 	[ ! -s "$cache/$1.data" ] || return 0
 	mkdir -p "$cache"
-	"$top/selftests/machine/ptmod-vm" --share "$cache" --no-module -c "cd /tmp &&
+	"$top/selftests/machine/ptmod-vm" --share "$cache" -c "cd /tmp &&
 		perf record -q -N --no-bpf-event -m ,32M -e intel_pt//u -o new.data -- $2 >/dev/null &&
 		cp new.data '$cache/$1.new'" && mv "$cache/$1.new" "$cache/$1.data" && return
 	bail_out "perf cannot record $1"

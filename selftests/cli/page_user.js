@@ -65,7 +65,7 @@
 			element("search").dispatchEvent(new Event("input"));
 			element("search").dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
 		});
-		notes.found = hover(label(canvas, name));
+		notes.found = hover({ ...label(canvas, name), x: canvas.clientWidth / 2 });
 	} catch (error) {
 		notes.errors.push(String(error));
 	}

@@ -52,7 +52,7 @@ write_recorder() {
 		}
 		ulimit -c 0
 		sample stacks -- "$workloads/stacks"
-		export LD_LIBRARY_PATH="$PWD/bare"
+		export LD_PRELOAD="$PWD/bare/libc.so.6"
 		sample kernel --kernel -- "$workloads/stacks"
 		sample variants -- sh -c 'for name; do ./$name >$name.out; done' - $variants
 		for name in exceptions covered requests; do
