@@ -100,13 +100,14 @@ static int run_view(struct run *run, bool last)
 {
 	struct tracker *tracker = &run->calls->tracker;
 	const struct ptmod_view_opts *opts = &run->view.opts;
+	bool whole = !opts->function && !opts->min_ns && !opts->max_depth && !opts->inlines;
 
 	tracker_free(tracker);
 	tracker->routines = run->calls->routines;
 	tracker->show_stubs = opts->stubs;
 	tracker->observer = (struct observer){
 		.arg = run,
-		.call = view_call,
+		.call = whole ? view_every_call : view_call,
 		.instruction = opts->inlines ? view_instruction : NULL,
 		.step = last && run->handlers.step ? pass_step : NULL,
 		.hindsight = opts->no_lookahead ? NULL : get_hindsight,

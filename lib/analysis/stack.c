@@ -1,14 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "analysis/tracker.h"
 
-void stack_tell(struct tracker *tracker, struct lane *lane, struct ptmod_call *call)
-{
-	call->lane = &lane->public;
-	call->tsc = tracker->tsc;
-	if (tracker->observer.call && !tracker->error)
-		tracker_note(tracker, tracker->observer.call(tracker->observer.arg, call));
-}
-
 static void tell_enter(struct tracker *tracker, struct lane *lane, struct frame *frame)
 {
 	struct ptmod_call call = { .type = PTMOD_CALL_ENTER, .frame = &frame->public };
@@ -59,19 +51,8 @@ struct frame *stack_push(struct tracker *tracker, struct lane *lane, const struc
 		tracker_note(tracker, -ENOMEM);
 		return NULL;
 	}
-	frame = &stack->frames.at[stack->frames.len++];
-	*frame = (struct frame){
-		.public = { .routine = &routine->public,
-			    .id = ++tracker->nr_frames,
-			    .start_tsc = tracker->tsc,
-			    .site = lane->branch.ip,
-			    .site_mapping = lane->branch.mapping,
-			    .kind = kind },
-		.return_ip = return_ip,
-		.start_instructions = lane->public.instructions,
-		.hidden = true,
-		.traits = routine->traits,
-	};
+	frame = stack_add(tracker, lane, routine, kind, return_ip);
+	frame->hidden = true;
 	if (kind == PTMOD_FRAME_TAIL && stack->frames.len > 1)
 		frame->traits |= frame[-1].traits & ~(TRAIT_STUB | TRAIT_COLD);
 	lane->started = true;

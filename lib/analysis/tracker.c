@@ -91,7 +91,7 @@ static void take_stream(struct tracker *tracker, struct lane *lane, struct lane 
 			  LANE_OFF_CPU);
 }
 
-static void arrive(struct tracker *tracker, struct lane *lane, const struct ptmod_block *block,
+static noinline void arrive(struct tracker *tracker, struct lane *lane, const struct ptmod_block *block,
 		   size_t offset)
 {
 	const struct place *place =
@@ -110,7 +110,7 @@ static void arrive(struct tracker *tracker, struct lane *lane, const struct ptmo
 	lane->branch.kind = BRANCH_NONE;
 }
 
-static void note_branch(struct lane *lane, const struct ptmod_block *block)
+static always_inline void note_branch(struct lane *lane, const struct ptmod_block *block)
 {
 	static const uint8_t kinds[PTMOD_CLASS_PTWRITE + 1] = {
 		[PTMOD_CLASS_CALL] = BRANCH_CALL,
@@ -136,7 +136,7 @@ static void note_branch(struct lane *lane, const struct ptmod_block *block)
 }
 
 /* For a block that runs on into the next function, and for an observer of instructions. */
-static void run_slowly(struct tracker *tracker, struct lane *lane, const struct ptmod_block *block)
+static noinline void run_slowly(struct tracker *tracker, struct lane *lane, const struct ptmod_block *block)
 {
 	const struct observer *observer = &tracker->observer;
 	size_t offset = 0;
@@ -158,6 +158,73 @@ static void run_slowly(struct tracker *tracker, struct lane *lane, const struct 
 	}
 }
 
+/* What branch_arrive() would do for a call of an ordinary function. Returns whether it was one. */
+static always_inline bool call_plainly(struct tracker *tracker, struct lane *lane,
+				       const struct ptmod_block *block)
+{
+	const struct place *place = routines_place(tracker->routines, block->mapping, block->ip);
+	struct ptmod_call call = { .type = PTMOD_CALL_ENTER };
+	size_t depth = lane->stack.frames.len;
+	struct frame *frame;
+
+	if (!place || !place_is_start(place) || place->routine->traits ||
+	    block->ip - lane->branch.next <= IDIOM_NEAR ||
+	    idiom_calls_ahead(block->code, block->nr_bytes) || depth == lane->stack.frames.cap ||
+	    depth >= PTMOD_MAX_DEPTH)
+		return false;
+	frame = stack_add(tracker, lane, place->routine, PTMOD_FRAME_CALL, lane->branch.next);
+	frame->caller_first = lane->first;
+	frame->caller_size = lane->size;
+	lane->first = place->first;
+	lane->size = place->size;
+	call.frame = &frame->public;
+	stack_tell(tracker, lane, &call);
+	return true;
+}
+
+/* The same for the return from such a call. */
+static always_inline bool return_plainly(struct tracker *tracker, struct lane *lane,
+					 const struct ptmod_block *block, const struct frame *top)
+{
+	struct ptmod_call call = { .type = PTMOD_CALL_LEAVE,
+				   .frame = &top->public,
+				   .ticks = tracker->tsc - top->public.start_tsc,
+				   .instructions = lane->public.instructions - top->start_instructions };
+
+	if (top->return_ip != block->ip || block->ip - top->caller_first >= top->caller_size ||
+	    block->mapping != top->public.site_mapping || top->return_jumps)
+		return false;
+	stack_tell(tracker, lane, &call);
+	lane->first = top->caller_first;
+	lane->size = top->caller_size;
+	lane->stack.frames.len--;
+	return true;
+}
+
+/* Applies the lane's last branch, which led to @block. */
+static always_inline void reach(struct tracker *tracker, struct lane *lane,
+				const struct ptmod_block *block)
+{
+	const struct frame *top = lane_top(lane);
+	uint32_t kind = lane->branch.kind;
+
+	if (likely(top && !top->hidden && !lane->detour.active && lane->state == LANE_RUNNING) &&
+	    (kind == BRANCH_CALL ? call_plainly(tracker, lane, block) :
+				   kind == BRANCH_RETURN && return_plainly(tracker, lane, block, top))) {
+		lane->mapping = block->mapping;
+		lane->branch.kind = BRANCH_NONE;
+		return;
+	}
+	if (kind != BRANCH_NONE || lane->detour.active || block->ip - lane->first >= lane->size ||
+	    block->mapping != lane->mapping) {
+		if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
+			set_state(tracker, lane, LANE_UNTRACED);
+		arrive(tracker, lane, block, 0);
+	}
+	if (unlikely(lane->state != LANE_RUNNING))
+		set_state(tracker, lane, LANE_RUNNING);
+}
+
 static inline bool lies_within(const struct lane *lane, const struct ptmod_block *block)
 {
 	return block->ip - lane->first < lane->size &&
@@ -172,25 +239,19 @@ static void run_blocks(struct tracker *tracker, struct lane *lane, const struct 
 
 	while (next < end && !tracker->error) {
 		const struct ptmod_block *block = *next++;
-		uint64_t count = 0;
+		uint64_t count = block->nr_insns;
 
-		if (lane->branch.kind != BRANCH_NONE || lane->detour.active ||
-		    block->ip - lane->first >= lane->size || block->mapping != lane->mapping) {
-			if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
-				set_state(tracker, lane, LANE_UNTRACED);
-			arrive(tracker, lane, block, 0);
-		}
-		if (unlikely(lane->state != LANE_RUNNING))
-			set_state(tracker, lane, LANE_RUNNING);
+		reach(tracker, lane, block);
 		if (unlikely(slowly || (!lies_within(lane, block) && lane->size > 1))) {
 			run_slowly(tracker, lane, block);
-		} else {
+			count = 0;
+		} else if (likely(lane_top(lane) && !lane_top(lane)->stub)) {
 			/* Most branches stay in their function, and need only be counted. */
-			for (count = block->nr_insns;
-			     next < end && block->last_class <= PTMOD_CLASS_JUMP &&
-			     lies_within(lane, *next) && !lane_top(lane)->stub;
-			     count += block->nr_insns)
+			while (block->last_class <= PTMOD_CLASS_JUMP && next < end &&
+			       lies_within(lane, *next)) {
 				block = *next++;
+				count += block->nr_insns;
+			}
 		}
 		lane->public.instructions += count;
 		tracker->moment += count;

@@ -3,7 +3,7 @@
  * Rebuilds call stacks from the flow. The trace holds no stack pointer, so a frame is known by
  * its return address and its function.
  *
- *   tracker.c    steps and events, sorted onto lanes
+ *   tracker.c    steps and events, sorted onto lanes; the plainest calls and returns
  *   branches.c   what each kind of branch does to a stack
  *   nonlocal.c   longjmp, exceptions and switches of stacks
  *   stack.c      pushing and popping, and telling the observer
@@ -41,6 +41,7 @@ struct frame {
 	uint64_t return_ip; /* 0 if unknown; a tail call has that of the frame below */
 	uint64_t start_instructions;
 	uint64_t setjmp_ip; /* where its latest call of setjmp returned */
+	uint64_t caller_first, caller_size; /* the lane's @first and @size at the call, or 0 */
 	struct branch interrupted; /* a handler's: what to take up again after it */
 	bool stub; /* it gives way to what it jumps to */
 	bool hidden; /* a stub that the observer has not been told of */
@@ -174,6 +175,43 @@ static inline size_t stack_called(const struct stack *stack, size_t index)
 	return index;
 }
 
+static inline void stack_tell(struct tracker *tracker, struct lane *lane, struct ptmod_call *call)
+{
+	call->lane = &lane->public;
+	call->tsc = tracker->tsc;
+	if (tracker->observer.call && !tracker->error)
+		tracker_note(tracker, tracker->observer.call(tracker->observer.arg, call));
+}
+
+/* Needs room for the frame. It is set field by field: clearing it whole takes far longer. */
+static inline struct frame *stack_add(struct tracker *tracker, struct lane *lane,
+				      const struct routine *routine, enum ptmod_frame_kind kind,
+				      uint64_t return_ip)
+{
+	struct frame *frame = &lane->stack.frames.at[lane->stack.frames.len++];
+
+	frame->public = (struct ptmod_frame){ .routine = &routine->public,
+					      .id = ++tracker->nr_frames,
+					      .start_tsc = tracker->tsc,
+					      .site = lane->branch.ip,
+					      .site_mapping = lane->branch.mapping,
+					      .kind = kind };
+	frame->return_ip = return_ip;
+	frame->start_instructions = lane->public.instructions;
+	frame->setjmp_ip = 0;
+	frame->caller_first = 0;
+	frame->caller_size = 0;
+	frame->interrupted = (struct branch){ 0 };
+	frame->stub = false;
+	frame->hidden = false;
+	frame->lazy = false;
+	frame->resolver = false;
+	frame->return_jumps = false;
+	frame->restorer = false;
+	frame->traits = routine->traits;
+	return frame;
+}
+
 /* tracker.c */
 int tracker_step(struct tracker *tracker, const struct ptmod_step *step);
 int tracker_finish(struct tracker *tracker);
@@ -191,7 +229,6 @@ void nonlocal_switch(struct tracker *tracker, struct lane *lane, const struct pl
 void nonlocal_return(struct tracker *tracker, struct lane *lane, const struct place *place);
 
 /* stack.c */
-void stack_tell(struct tracker *tracker, struct lane *lane, struct ptmod_call *call);
 void stack_reveal(struct tracker *tracker, struct lane *lane);
 
 /*

@@ -134,6 +134,20 @@ int view_call(void *arg, struct ptmod_call *call)
 	return tell(view, call);
 }
 
+int view_every_call(void *arg, struct ptmod_call *call)
+{
+	struct view *view = arg;
+	struct view_lane *lane = lane_of(view, call->lane);
+	bool enters = call->type == PTMOD_CALL_ENTER;
+
+	if (!lane)
+		return -ENOMEM;
+	call->depth = lane->depth - (call->type == PTMOD_CALL_LEAVE);
+	lane->depth = call->depth + enters;
+	view->reported += enters;
+	return call->type == PTMOD_CALL_ON_CPU && !call->depth ? 0 : tell(view, call);
+}
+
 /* Returns the chain, plus one, of @source inlined into @outer at @site; 0 is no memory. */
 static uint32_t extend_chain(struct view *view, uint32_t outer, const struct ptmod_source *site,
 			     const struct routine *routine)

@@ -17,6 +17,7 @@ struct shown {
 
 struct view_lane {
 	VEC(struct shown) stack;
+	uint32_t depth; /* instead, in a view of all calls */
 };
 
 /* An inlined function, with all that it is inlined into. */
@@ -46,6 +47,7 @@ struct view {
 
 /* For struct observer; @arg is the view. */
 int view_call(void *arg, struct ptmod_call *call);
+int view_every_call(void *arg, struct ptmod_call *call); /* quicker, if nothing is left out */
 int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
 		     uint64_t tsc);
 

@@ -6,13 +6,7 @@
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/out.h"
-#include "report/report.h"
-
-#define TIME_WIDTH 12
-#define WHO_WIDTH 11
-#define SPAN_WIDTH 11
-/* Deeper calls show their depth as a number, so that recursion cannot make output quadratic. */
-#define MAX_INDENT 100
+#include "report/call_line.h"
 
 struct ptmod_view_opts call_view = { .size = sizeof(call_view) };
 
@@ -49,9 +43,10 @@ static const struct {
 
 /* A call is held back for one line, so that a leaf can share a line with its return. */
 static struct {
-	struct ptmod_call call;
+	const struct ptmod_lane *lane; /* NULL if none is held */
 	struct ptmod_frame frame;
-	struct ptmod_context context;
+	uint64_t tsc, cr3;
+	uint32_t depth;
 	bool lines;
 } held;
 
@@ -126,39 +121,6 @@ static void json_call(const struct ptmod_call *call, bool lines)
 	json_end();
 }
 
-static char *put_right(char *to, const char *text, size_t size, size_t width)
-{
-	memset(to, ' ', 16);
-	return mempcpy(to + (size < width ? width - size : 0), text, size);
-}
-
-/* The columns, and the indentation. @ticks may be NULL. */
-static void print_margin(const struct ptmod_call *call, const struct ptmod_context *context,
-			 const uint64_t *ticks)
-{
-	static char time[2 * PUT_MAX];
-	static uint64_t time_tsc;
-	static size_t time_size;
-	size_t indent = 2 + 2 * (call->depth < MAX_INDENT ? call->depth : MAX_INDENT);
-	char *to = out_reserve(8 * PUT_MAX + 2 * MAX_INDENT), who[2 * PUT_MAX];
-	struct label span = { "" };
-
-	if (!time_size || time_tsc != call->tsc)
-		time_size = put_time(time, call->tsc) - time;
-	time_tsc = call->tsc;
-	if (ticks)
-		span = label_span(*ticks);
-	to = put_right(to, time, time_size, TIME_WIDTH);
-	*to++ = ' ';
-	to = put_right(to, who, put_who(who, context) - who, WHO_WIDTH - 1);
-	*to++ = ' ';
-	to = put_right(to, span.text, strlen(span.text), SPAN_WIDTH - 1);
-	memset(to, ' ', indent);
-	out_commit(to + indent);
-	if (call->depth > MAX_INDENT)
-		out_printf("<%u> ", call->depth);
-}
-
 static void print_note(const char *note)
 {
 	out_str("  [");
@@ -174,28 +136,37 @@ static void print_flags(uint16_t flags)
 	}
 }
 
-/* @leave is the return, if it follows at once. */
-static void print_held(const struct ptmod_call *leave)
+static void print_notes_of_held(uint16_t flags)
 {
 	struct ptmod_source source;
 
-	if (!held.call.frame)
-		return;
-	held.call.frame = NULL;
-	print_margin(&held.call, &held.context, leave ? &leave->ticks : NULL);
-	out_text(held.frame.routine->name);
-	out_str(leave ? "();" : "() {");
 	if (held.frame.kind != PTMOD_FRAME_CALL)
 		print_note(kind_names[held.frame.kind]);
-	print_flags(leave ? leave->frame->flags : held.frame.flags);
-	if (held.context.guest && held.context.cr3)
-		out_printf("  [CR3 0x%" PRIx64 "]", held.context.cr3);
+	print_flags(flags);
+	if (held.cr3)
+		out_printf("  [CR3 0x%" PRIx64 "]", held.cr3);
 	if (held.lines && site_source(&held.frame, &source)) {
 		out_str("  from ");
 		out_text(source.file);
 		out_char(':');
 		out_u64(source.line);
 	}
+}
+
+/* @leave is the return, if it follows at once. */
+static inline void print_held(const struct ptmod_call *leave)
+{
+	uint16_t flags = leave ? leave->frame->flags : held.frame.flags;
+	char *to;
+
+	if (!held.lane)
+		return;
+	held.lane = NULL;
+	to = begin_line(held.tsc, leave ? &leave->ticks : NULL, held.depth);
+	to = put_routine(to, held.frame.routine);
+	out_commit(leave ? mempcpy(to, "();", 3) : mempcpy(to, "() {", 4));
+	if (held.frame.kind | flags | held.cr3 | held.lines)
+		print_notes_of_held(flags);
 	out_char('\n');
 }
 
@@ -208,33 +179,41 @@ void print_calls_header(void)
 
 void print_call(const struct ptmod_call *call, bool lines)
 {
+	const struct ptmod_context *context = call->lane->context;
+	char *to;
+
 	if (call->type > PTMOD_CALL_ON_CPU)
 		return;
 	if (input.json) {
 		json_call(call, lines);
 		return;
 	}
-	if (call->type == PTMOD_CALL_LEAVE && held.call.frame && held.call.lane == call->lane) {
+	if (call->type == PTMOD_CALL_LEAVE && held.lane == call->lane) {
 		print_held(call);
 		return;
 	}
 	print_held(NULL);
+	set_who(context);
 	if (call->type == PTMOD_CALL_ENTER) {
-		held.call = *call;
+		held.lane = call->lane;
 		held.frame = *call->frame;
-		held.context = *call->lane->context;
+		held.tsc = call->tsc;
+		held.cr3 = context->guest ? context->cr3 : 0;
+		held.depth = call->depth;
 		held.lines = lines;
 		return;
 	}
-	print_margin(call, call->lane->context, call->type == PTMOD_CALL_GAP ? NULL : &call->ticks);
+	to = begin_line(call->tsc, call->type == PTMOD_CALL_GAP ? NULL : &call->ticks, call->depth);
 	if (call->type == PTMOD_CALL_LEAVE) {
-		out_str("} ");
-		out_text(call->frame->routine->name);
-		print_flags(call->frame->flags & ~ENTER_FLAGS);
-	} else if (call->type == PTMOD_CALL_GAP) {
-		out_printf("[gap: %s]", ptmod_gap_name(call->gap->gap.cause));
+		out_commit(put_routine(mempcpy(to, "} ", 2), call->frame->routine));
+		if (call->frame->flags)
+			print_flags(call->frame->flags & ~ENTER_FLAGS);
 	} else {
-		out_str("[off CPU]");
+		out_commit(to);
+		if (call->type == PTMOD_CALL_GAP)
+			out_printf("[gap: %s]", ptmod_gap_name(call->gap->gap.cause));
+		else
+			out_str("[off CPU]");
 	}
 	out_char('\n');
 }
