@@ -53,6 +53,7 @@ struct frame *stack_push(struct tracker *tracker, struct lane *lane, const struc
 	}
 	frame = stack_add(tracker, lane, routine, kind, return_ip);
 	frame->hidden = true;
+	frame->traits = routine->traits;
 	if (kind == PTMOD_FRAME_TAIL && stack->frames.len > 1)
 		frame->traits |= frame[-1].traits & ~(TRAIT_STUB | TRAIT_COLD);
 	lane->started = true;

@@ -158,25 +158,39 @@ static noinline void run_slowly(struct tracker *tracker, struct lane *lane, cons
 	}
 }
 
+static noinline bool learn_callee(struct tracker *tracker, struct callee *callee,
+				  const struct ptmod_block *block)
+{
+	const struct place *place = routines_place(tracker->routines, block->mapping, block->ip);
+
+	if (!place || !place_is_start(place) || place->routine->traits ||
+	    idiom_calls_ahead(block->code, block->nr_bytes))
+		return false;
+	*callee = (struct callee){ place->ip, place->size, place->routine, place->mapping };
+	return true;
+}
+
 /* What branch_arrive() would do for a call of an ordinary function. Returns whether it was one. */
 static always_inline bool call_plainly(struct tracker *tracker, struct lane *lane,
 				       const struct ptmod_block *block)
 {
-	const struct place *place = routines_place(tracker->routines, block->mapping, block->ip);
+	struct callee *callee =
+		&tracker->callees[block->ip * 0x9e3779b97f4a7c15ull >> (64 - CALLEE_BITS)];
 	struct ptmod_call call = { .type = PTMOD_CALL_ENTER };
 	size_t depth = lane->stack.frames.len;
 	struct frame *frame;
 
-	if (!place || !place_is_start(place) || place->routine->traits ||
-	    block->ip - lane->branch.next <= IDIOM_NEAR ||
-	    idiom_calls_ahead(block->code, block->nr_bytes) || depth == lane->stack.frames.cap ||
+	if ((callee->ip != block->ip || callee->mapping != block->mapping || !callee->routine) &&
+	    !learn_callee(tracker, callee, block))
+		return false;
+	if (block->ip - lane->branch.next <= IDIOM_NEAR || depth == lane->stack.frames.cap ||
 	    depth >= PTMOD_MAX_DEPTH)
 		return false;
-	frame = stack_add(tracker, lane, place->routine, PTMOD_FRAME_CALL, lane->branch.next);
+	frame = stack_add(tracker, lane, callee->routine, PTMOD_FRAME_CALL, lane->branch.next);
 	frame->caller_first = lane->first;
 	frame->caller_size = lane->size;
-	lane->first = place->first;
-	lane->size = place->size;
+	lane->first = callee->ip;
+	lane->size = callee->size;
 	call.frame = &frame->public;
 	stack_tell(tracker, lane, &call);
 	return true;

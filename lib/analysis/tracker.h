@@ -124,6 +124,15 @@ struct observer {
 	int (*hindsight)(void *arg, const struct hindsight **hindsight);
 };
 
+/* The start of a function that is called in the plain way. */
+struct callee {
+	uint64_t ip, size;
+	const struct routine *routine;
+	uint32_t mapping;
+};
+
+#define CALLEE_BITS 10
+
 struct tracker {
 	struct routines *routines;
 	struct observer observer;
@@ -136,6 +145,7 @@ struct tracker {
 	VEC(struct stack) parked; /* the oldest first */
 	uint64_t moment, tsc, nr_frames;
 	int error; /* the first; the tracker stays consistent, but tells the observer no more */
+	struct callee callees[1 << CALLEE_BITS]; /* few, so that they stay in the CPU's cache */
 };
 
 /* Where the flow has got to: a place, and the bytes there. */
@@ -208,7 +218,7 @@ static inline struct frame *stack_add(struct tracker *tracker, struct lane *lane
 	frame->resolver = false;
 	frame->return_jumps = false;
 	frame->restorer = false;
-	frame->traits = routine->traits;
+	frame->traits = 0;
 	return frame;
 }
 

@@ -142,10 +142,12 @@ int view_every_call(void *arg, struct ptmod_call *call)
 
 	if (!lane)
 		return -ENOMEM;
+	if (unlikely(call->type == PTMOD_CALL_ON_CPU && !lane->depth))
+		return 0;
 	call->depth = lane->depth - (call->type == PTMOD_CALL_LEAVE);
 	lane->depth = call->depth + enters;
 	view->reported += enters;
-	return call->type == PTMOD_CALL_ON_CPU && !call->depth ? 0 : tell(view, call);
+	return tell(view, call);
 }
 
 /* Returns the chain, plus one, of @source inlined into @outer at @site; 0 is no memory. */

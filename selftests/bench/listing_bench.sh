@@ -7,13 +7,16 @@ need_program perf perl
 ROUNDS=3
 cache=${PTMOD_BENCH_CACHE:-$build/bench-traces}
 
+# perf's build ID cache, which has the machine's vdso.
+home=$HOME HOME=$cache
+
 # record NAME COMMAND: with perf, in the machine, the first time.
 record() {
 	ln -s "$cache/$1.data" "$tmp/$1.data"
 	[ ! -s "$cache/$1.data" ] || return 0
 	mkdir -p "$cache"
-	"$top/selftests/machine/ptmod-vm" --share "$cache" -c "cd /tmp &&
-		perf record -q -N --no-bpf-event -m ,32M -e intel_pt//u -o new.data -- $2 >/dev/null &&
+	HOME=$home "$top/selftests/machine/ptmod-vm" --share "$cache" -c "cd /tmp &&
+		HOME='$cache' perf record -q --no-bpf-event -m ,32M -e intel_pt//u -o new.data -- $2 >/dev/null &&
 		cp new.data '$cache/$1.new'" && mv "$cache/$1.new" "$cache/$1.data" && return
 	bail_out "perf cannot record $1"
 }

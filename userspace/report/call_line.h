@@ -15,16 +15,17 @@
 /* Deeper calls show their depth as a number, so that recursion cannot make output quadratic. */
 #define MAX_INDENT 100
 #define LINE_ROOM 1024
-#define PART_BITS 12
+#define SPAN_BITS 8
+#define NR_NAMES 4096
 
 struct line_part {
 	uint64_t key;
 	uint32_t size; /* 0 if it is not filled, or does not fit */
 	char text[48];
-};
+} __attribute__((aligned(64)));
 
 extern struct line_parts {
-	struct line_part time, who, spans[1 << PART_BITS], names[1 << PART_BITS];
+	struct line_part time, who, spans[1 << SPAN_BITS], names[NR_NAMES];
 	struct ptmod_context context; /* that @who is of */
 } line_parts;
 
@@ -60,7 +61,7 @@ static inline char *begin_line(uint64_t tsc, const uint64_t *ticks, uint32_t dep
 	to = put_part(put_part(to, &line_parts.time), &line_parts.who);
 	if (ticks) {
 		struct line_part *span =
-			&line_parts.spans[*ticks * 0x9e3779b97f4a7c15ull >> (64 - PART_BITS)];
+			&line_parts.spans[*ticks * 0x9e3779b97f4a7c15ull >> (64 - SPAN_BITS)];
 
 		if (span->key != *ticks || !span->size)
 			fill_span(span, *ticks);
@@ -78,7 +79,7 @@ static inline char *begin_line(uint64_t tsc, const uint64_t *ticks, uint32_t dep
 /* Leaves room for PUT_MAX more bytes. */
 static inline char *put_routine(char *to, const struct ptmod_routine *routine)
 {
-	struct line_part *name = &line_parts.names[routine->index % (1 << PART_BITS)];
+	struct line_part *name = &line_parts.names[routine->index % NR_NAMES];
 
 	if (name->key != (uintptr_t)routine || !name->size)
 		return put_new_routine(to, name, routine);
