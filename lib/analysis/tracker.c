@@ -91,8 +91,8 @@ static void take_stream(struct tracker *tracker, struct lane *lane, struct lane 
 			  LANE_OFF_CPU);
 }
 
-static noinline void arrive(struct tracker *tracker, struct lane *lane, const struct ptmod_block *block,
-		   size_t offset)
+static noinline void arrive(struct tracker *tracker, struct lane *lane,
+			    const struct ptmod_block *block, size_t offset)
 {
 	const struct place *place =
 		routines_place(tracker->routines, block->mapping, block->ip + offset);
@@ -136,7 +136,8 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 }
 
 /* For a block that runs on into the next function, and for an observer of instructions. */
-static noinline void run_slowly(struct tracker *tracker, struct lane *lane, const struct ptmod_block *block)
+static noinline void run_slowly(struct tracker *tracker, struct lane *lane,
+				const struct ptmod_block *block)
 {
 	const struct observer *observer = &tracker->observer;
 	size_t offset = 0;
@@ -203,7 +204,8 @@ static always_inline bool return_plainly(struct tracker *tracker, struct lane *l
 	struct ptmod_call call = { .type = PTMOD_CALL_LEAVE,
 				   .frame = &top->public,
 				   .ticks = tracker->tsc - top->public.start_tsc,
-				   .instructions = lane->public.instructions - top->start_instructions };
+				   .instructions =
+					   lane->public.instructions - top->start_instructions };
 
 	if (top->return_ip != block->ip || block->ip - top->caller_first >= top->caller_size ||
 	    block->mapping != top->public.site_mapping || top->return_jumps)
@@ -223,8 +225,9 @@ static always_inline void reach(struct tracker *tracker, struct lane *lane,
 	uint32_t kind = lane->branch.kind;
 
 	if (likely(top && !top->hidden && !lane->detour.active && lane->state == LANE_RUNNING) &&
-	    (kind == BRANCH_CALL ? call_plainly(tracker, lane, block) :
-				   kind == BRANCH_RETURN && return_plainly(tracker, lane, block, top))) {
+	    (kind == BRANCH_CALL ?
+		     call_plainly(tracker, lane, block) :
+		     kind == BRANCH_RETURN && return_plainly(tracker, lane, block, top))) {
 		lane->mapping = block->mapping;
 		lane->branch.kind = BRANCH_NONE;
 		return;
