@@ -1,13 +1,28 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Passes on which vCPU runs, and where its VMM keeps the guest's memory. */
 #include "capture/capture.h"
+#include "capture/host.h"
 
 #define SIDEBAND_TSC_SHIFT 48
 
+/* In KVM's host/guest mode, the CPU turns the host's tracing off at each VM entry. */
+static int check_pt_mode(struct ptmod_error *err)
+{
+	char mode[8];
+
+	if (!host_read(mode, sizeof(mode), "/sys/module/kvm_intel/parameters/pt_mode") ||
+	    strcmp(mode, "1") != 0)
+		return 0;
+	return error_set(err, -EOPNOTSUPP,
+			 "KVM gives Intel PT to its guests, so the host cannot trace them; load kvm_intel with pt_mode=0");
+}
+
 int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	int status = guest_sink_open(&capture->guests, capture->file.writer, err);
+	int status = capture->opts.nr_vms ? check_pt_mode(err) : 0;
 
+	if (!status)
+		status = guest_sink_open(&capture->guests, capture->file.writer, err);
 	if (status)
 		return status;
 	capture->sinks.at[capture->sinks.len++] =

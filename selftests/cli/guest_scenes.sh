@@ -51,10 +51,15 @@ modprobe kvm-amd
 echo 600000 >/sys/module/ptmod/parameters/vm_linger_ms
 ptlog start
 
-record --ring-size 16M -k -- sh -c "$vmm $workloads/guest_one; $vmm $workloads/guest_two"
+record --flight=16M --ring-size 16M -k -- sh -c "$vmm $workloads/guest_one; $vmm $workloads/guest_two"
 keep command
 
 start_vmms
+mount -t tmpfs tmpfs /sys/module
+mkdir -p /sys/module/kvm_intel/parameters
+echo 1 >/sys/module/kvm_intel/parameters/pt_mode
+ptdump record --vm "$one" --duration 1ms -o "$trace" 2>"$folder/pt_mode" || :
+umount /sys/module
 start_recorder --ring-size 16M --vm "$one,$two"
 run_guests
 end_vmms

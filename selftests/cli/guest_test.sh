@@ -24,8 +24,9 @@ equal_vcpus() {
 is "--vm: each vCPU equals the log" "$(equal_vcpus vm ptdump)" 4
 is "and with libipt" "$(equal_vcpus vm ptdump --engine libipt)" 4
 is "-a: each vCPU equals the log" "$(equal_vcpus all ptdump)" 4
-is "a command whose VMs come one after the other, and end at once" \
+is "--flight, with VMs that come one after the other and are gone at the snapshot" \
 	"$(equal_vcpus command ptdump)" 4
+like "--vm is refused where KVM gives PT to guests" "$(cat pt_mode)" 'with pt_mode=0$'
 check "there is no gap, in the host either" ptdump stat --strict vm.ptm
 
 read -r _ one _ one_tid <vm.vcpus

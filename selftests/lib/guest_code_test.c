@@ -352,6 +352,32 @@ static void kallsyms_for_each_vm(void **state)
 	assert_non_null(strstr(ptmod_trace_warning(trace, 0), "same boot"));
 }
 
+extern const uint8_t guest_function[];
+asm(".pushsection .text\n"
+    ".balign 16\n"
+    ".type guest_function, @function\n"
+    "guest_function: clc; jmp *%rax\n"
+    ".popsection");
+
+/* The first VM runs a page of this very program. The second has other code at that address. */
+static void program_is_found_where_it_was_loaded(void **state)
+{
+	struct ptmod_guest_symbols_opts opts = { .size = sizeof(opts), .elf = "/proc/self/exe" };
+	uint64_t ip = (uintptr_t)guest_function;
+	char wanted[128];
+
+	(void)state;
+	memcpy(one->memory + (*entry_of(one, CR3_A, ip) & ~PRESENT),
+	       (const void *)(uintptr_t)(ip - ip % PAGE), PAGE);
+	draft_code(two->memory + (*entry_of(two, CR3_A, ip) & ~PRESENT) + ip % PAGE, 3);
+	run(one, CR3_A, ip);
+	run(two, CR3_A, ip);
+	finish();
+	assert_int_equal(ptmod_trace_add_guest_symbols(trace, &opts, NULL), 0);
+	snprintf(wanted, sizeof(wanted), "%lx+2:guest_function %lx+3", ip, ip);
+	assert_flow(wanted);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -367,6 +393,7 @@ int main(void)
 		TEST(wild_tables_give_gaps),
 		TEST(time_is_the_hosts),
 		TEST(kallsyms_for_each_vm),
+		TEST(program_is_found_where_it_was_loaded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The program in the stored recordings. It has no library, so they hold no code but this. */
+#define SYS_FORK 57
+#define SYS_EXIT 60
+#define SYS_WAIT4 61
+
+void _start(void);
+
+static inline __attribute__((always_inline)) long call_kernel(long number, long first)
+{
+	register long fourth asm("r10") = 0;
+
+	asm volatile("syscall"
+		     : "+a"(number)
+		     : "D"(first), "S"(0), "d"(0), "r"(fourth)
+		     : "rcx", "r11", "memory");
+	return number;
+}
+
+static __attribute__((noinline)) long fibonacci(long n)
+{
+	return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+}
+
+void _start(void)
+{
+	long child = call_kernel(SYS_FORK, 0);
+
+	if (child)
+		call_kernel(SYS_WAIT4, child);
+	call_kernel(SYS_EXIT, fibonacci(child ? 7 : 4));
+}
