@@ -69,7 +69,7 @@ static always_inline avx2 lanes other_bytes(lanes four)
 {
 	const __m256i zero = _mm256_setzero_si256();
 
-	return (lanes)_mm256_cmpeq_epi8((__m256i)(four & (int)0xfcfcfcfc), zero) |
+	return (lanes)_mm256_cmpeq_epi8((__m256i)(four & ~0x03030303), zero) |
 	       (lanes)_mm256_cmpgt_epi8((__m256i)(four & 0x01010101), zero);
 }
 

@@ -324,9 +324,32 @@ static bool psb_ends_at(const uint8_t *begin, const uint8_t *at)
 	return at - begin >= PSB_SIZE && is_psb(at - PSB_SIZE);
 }
 
+/* Passes over each 64 bytes in which no word starts as a PSB's would. It leaves a word. */
+static const uint8_t *skip_lines(const uint8_t *at, const uint8_t *end)
+{
+	typedef uint32_t quad __attribute__((__vector_size__(16), __aligned__(1), __may_alias__));
+
+	for (; end - at >= 64 + 8; at += 64) {
+		quad found = { 0 };
+
+#pragma GCC unroll 4
+		for (int i = 0; i < 4; i++) {
+			quad some = ((const quad *)at)[i];
+
+			found |= (quad)((some == (uint32_t)PSB_WORD) |
+					(some == (uint32_t)PSB_WORD_SHIFTED));
+		}
+		if (found[0] | found[2])
+			break;
+	}
+	return at;
+}
+
 const uint8_t *psb_find(const uint8_t *begin, const uint8_t *end)
 {
 	for (const uint8_t *word = begin; end - word >= 8; word += 8) {
+		if ((word - begin) % 64 == 0)
+			word = skip_lines(word, end);
 		if (unlikely(is_psb_word(word))) {
 			const uint8_t *after = run_end(word, end);
 
