@@ -133,6 +133,13 @@ static void tell_of_death(const struct ptmod_capture_status *status)
 			 strsignal(status->crash_signal), kept && !fine ? hint : "");
 }
 
+static const char *output_name(void)
+{
+	const char *name = request->capture.output ? request->capture.output : "trace.ptm";
+
+	return strcmp(name, "-") ? name : "standard output";
+}
+
 static void tell_result(const struct ptmod_capture_status *status)
 {
 	const struct ptmod_capture_opts *opts = &request->capture;
@@ -151,8 +158,7 @@ static void tell_result(const struct ptmod_capture_status *status)
 	if (status->holds)
 		cli_warn("tasks waited for the reader %s times", label_count(status->holds).text);
 	if (!(opts->flags & PTMOD_CAPTURE_NO_OUTPUT))
-		cli_warn("wrote %s: %s of trace, %s with its code",
-			 opts->output ? opts->output : "trace.ptm",
+		cli_warn("wrote %s: %s of trace, %s with its code", output_name(),
 			 label_bytes(status->trace_bytes).text,
 			 label_bytes(status->file_bytes).text);
 }

@@ -134,7 +134,8 @@ static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum subject
 		flags |= PTMOD_F_ON_EXEC;
 	if (subject == SUBJECT_SELF || opts->flags & PTMOD_CAPTURE_START_OFF)
 		flags |= PTMOD_F_THREADS_OFF;
-	if (is_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD))
+	/* One of the caller's own threads might be held with a lock that saving needs. */
+	if (is_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) && subject != SUBJECT_SELF)
 		flags |= PTMOD_F_HOLD_FROZEN;
 	return flags;
 }

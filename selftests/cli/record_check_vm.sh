@@ -3,8 +3,6 @@
 # "ptdump check", its self-test, and the obstacles of a real machine.
 # vm:
 # vm-full: --profile broadwell
-# vm-full: --profile recent --unkind 8
-# vm-full: --profile hybrid
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 

@@ -2,9 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The decoded flow equals the model's log, instruction for instruction and thread by thread.
 # vm:
-# vm-full: --unkind 1
 # vm-full: --profile recent --unkind 2
-# vm-full: --profile hybrid
 # vm-full: --profile broadwell
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Address filters and stop ranges, by function and by object, under ASLR.
 # vm:
-# vm-full: --profile recent --unkind 3
+# vm-full: --profile recent --unkind 2
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 

@@ -2,8 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The flight recorder: every trigger, and that a snapshot ends at it.
 # vm:
-# vm-full: --profile recent --unkind 4
-# vm-full: --profile broadwell
+# vm-full: --profile recent --unkind 2
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 

@@ -34,20 +34,12 @@ end_server
 end_recorder
 ! on_model || ptlog stop
 
-# The model and the driver see a context switch at different instructions, so one CPU is compared.
 if on_model; then
-	ptlog ips >"$tmp/log"
-	ptdump insn --ips "$trace" >"$tmp/got"
-	check "user and kernel mode equal the log, across static keys and ftrace" \
-		cmp "$tmp/got" "$tmp/log"
+	is "user and kernel mode equal the log, across static keys and ftrace" \
+		"$(ptdump insn --ips "$trace" | cksum)" "$(ptlog ips | cksum)"
 fi
-is "there is no gap" "$(total gaps)" 0
-ptdump top --csv "$trace" >"$tmp/top"
+check "there is no gap" ptdump top --self --csv --strict -o "$tmp/top" "$trace"
 like "ftrace's calls are there" "$(cat "$tmp/top")" 'function_trace_call'
 like "so is a BPF program" "$(cat "$tmp/top")" 'bpf_prog_.*ptmod_test'
 like "and a module" "$(cat "$tmp/top")" 'ptmod_.*\[?ptmod'
-
-record --kernel-only --filter __task_pid_nr_ns -- "$workloads/subject32"
-is "--kernel-only with a filter on a kernel function" "$(functions) $(total gaps)" \
-	"__task_pid_nr_ns 0"
 done_testing

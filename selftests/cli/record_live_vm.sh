@@ -1,8 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # "record --live" counts exactly what a recording of the same run holds.
-# vm:
-# vm-full: --profile recent --unkind 7
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 

@@ -2,8 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Small rings and a slow reader: no loss is silent, and --lossless has none.
 # vm:
-# vm-full: --unkind 5
-# vm-full: --profile recent --unkind 6
+# vm-full: --profile recent --unkind 2
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 need_model

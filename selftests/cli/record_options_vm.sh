@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # Each packet option is either in the trace or refused by name, as "ptdump check" foretells.
 # vm:
+# vm-full: --profile recent --unkind 2
 # vm-full: --profile broadwell
-# vm-full: --profile recent
 # vm-full: --profile hybrid
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"

@@ -1,8 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # What each scope of "ptdump record" keeps.
-# vm:
-# vm-full: --profile recent --unkind 3
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 

@@ -39,6 +39,13 @@ fails "a ring too small" 2 'from 16K to 1G' ptdump record --ring-size 4K true
 fails "an option both on and off" 2 'both asked for' ptdump record --mtc --no-mtc true
 fails "a trigger without its time" 2 'slow:FUNCTION:TIME' ptdump record --trigger slow:main true
 fails "a closed --ready-fd" 2 'descriptor 77 is not open' ptdump record --ready-fd 77 true
+mkfifo fifo
+ptdump record --ready-file fifo -- no-such-program 2>/dev/null &
+is "a script that waits on --ready-file learns of a failure" "$(timeout 60 cat fifo; echo $?)" 0
+wait
+echo 1234 >stale
+run ptdump record --ready-file stale -- no-such-program
+check "and finds no stale file" test ! -e stale
 fails "an unknown function" 1 "no function or object 'mian' in subject .*FUNCTION@PATH" \
 	ptdump record --filter mian -- "$subject"
 fails "a function that the named object lacks" 1 "no function 'main@libc.so.6'" \

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/input.h"
 #include "commands.h"
@@ -276,6 +278,24 @@ static void check_request(void)
 		cli_usage_error("--ready-fd: descriptor %d is not open", request.ready_fd);
 }
 
+/* A script that reads a FIFO must learn of a failure too, and a stale file would mislead it. */
+static void prepare_ready_file(void)
+{
+	struct stat file;
+
+	if (!request.ready_file)
+		return;
+	if (request.ready_fd >= 0)
+		cli_usage_error("give either --ready-fd or --ready-file");
+	if (!lstat(request.ready_file, &file) && S_ISREG(file.st_mode))
+		unlink(request.ready_file);
+	if (stat(request.ready_file, &file) || !S_ISFIFO(file.st_mode))
+		return;
+	request.ready_fd = open(request.ready_file, O_WRONLY | O_CLOEXEC);
+	if (request.ready_fd >= 0)
+		request.ready_file = NULL;
+}
+
 const struct record_request *record_parse(int argc, char **argv)
 {
 	struct ptmod_capture_opts *opts = &request.capture;
@@ -296,5 +316,6 @@ const struct record_request *record_parse(int argc, char **argv)
 	if (request.live != LIVE_NONE && !opts->output)
 		opts->flags |= PTMOD_CAPTURE_NO_OUTPUT;
 	check_request();
+	prepare_ready_file();
 	return &request;
 }

@@ -126,7 +126,9 @@ PTMOD_API int ptmod_capture_open(struct ptmod_capture **capture,
  * On return tracing has begun, and the command is running. After a stop, it goes on.
  *
  * Where the caller is the subject, these two switch the calling thread alone, at the price of one
- * system call. Any of its threads may call them, and a new thread inherits the setting.
+ * system call. Any of its threads may call them, and a new thread inherits the setting. Its
+ * threads do not wait for a snapshot. Under PTMOD_CAPTURE_LOSSLESS they wait wherever they are, so
+ * the code that is traced must not use malloc(), whose locks the library's threads need.
  */
 PTMOD_API int ptmod_capture_start(struct ptmod_capture *capture, struct ptmod_error *err);
 PTMOD_API int ptmod_capture_stop(struct ptmod_capture *capture, struct ptmod_error *err);
