@@ -15,6 +15,7 @@
 #include "uapi/ptmod.h"
 #include "util/thread.h"
 
+#define HURRY_NICENESS (-10)
 #define THREAD_STACK_SIZE (512 << 10)
 #define USE_THE_MODEL \
 	"to record on a model of a PT CPU instead, run 'ptmod-vm -- ptdump record ...'"
@@ -39,6 +40,11 @@ bool host_read(char *text, size_t size, const char *path_format, ...)
 	if (got > 0 && text[got - 1] == '\n')
 		text[got - 1] = '\0';
 	return got >= 0;
+}
+
+void host_hurry(void)
+{
+	(void)!nice(HURRY_NICENESS);
 }
 
 int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), void *arg,

@@ -12,6 +12,9 @@ __printf(3, 4) bool host_read(char *text, size_t size, const char *path_format, 
 
 uint64_t host_tsc(void);
 
+/* Puts the calling thread ahead of the tasks that it has to keep up with, if that is allowed. */
+void host_hurry(void);
+
 /* Starts a thread that has a small stack and takes no signals. */
 int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), void *arg,
 		struct ptmod_error *err);

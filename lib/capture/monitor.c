@@ -212,6 +212,7 @@ static void *run_monitor(void *arg)
 	struct ptmod_capture *capture = monitor->capture;
 	uint32_t requests = 0;
 
+	host_hurry();
 	while (!(requests & REQUEST_QUIT)) {
 		bool tick;
 

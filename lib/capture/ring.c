@@ -170,6 +170,7 @@ static void *read_ring(void *arg)
 	struct ptmod_error err;
 	int more = 0;
 
+	host_hurry();
 	/* The poll also tells the driver that the tails have moved. */
 	while (more > 0 || (!more && !fds[0].revents)) {
 		bool prompt = ring->capture->prompt || guest_sink_is_active(ring->capture->guests);

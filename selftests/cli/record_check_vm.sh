@@ -24,7 +24,9 @@ setpriv --bounding-set -all,+perfmon,+ipc_lock,+dac_read_search --inh-caps -all 
 	ptdump record -q -o "$trace" -- "$small"
 is "CAP_PERFMON does for user mode" "$(calls_of ask_pid)" 20
 
-if command -v perf >/dev/null && [ -e /sys/bus/event_source/devices/intel_pt ]; then
+if [ "${PTMOD_SUITE-}" != full ]; then
+	diag "perf takes long to start, so it is left to test-full"
+elif command -v perf >/dev/null && [ -e /sys/bus/event_source/devices/intel_pt ]; then
 	fails "perf holds the hardware" 1 'is busy: perf holds' \
 		perf stat -o /dev/null -a -e intel_pt//u -- ptdump check
 else

@@ -22,10 +22,6 @@ like "and of each worker's share" "$(cat "$tmp/err")" '^workers: +3, with shares
 like_recording "one buffer that is smaller than the PSB period" --buffer-size 4K --buffers 1 \
 	--psb-period 4 -- "$subject" churn 30000
 
-mkdir "$tmp/root"
-cp "$workloads/subject32" "$tmp/root/inside"
-like_recording "a 32-bit program in a container" -- unshare --root "$tmp/root" /inside
-
 cd "$tmp" || exit 1
 record --live cover --report live.info -- "$subject" calls 3
 ptdump cover "$trace" >later.info
@@ -39,15 +35,16 @@ logged subject32 run ptdump record --ring-size 1M --live stat --json -- "$worklo
 	"\"instructions\": *$(ptlog ips | wc -l),"
 check "and without -o, no trace is kept" test ! -e trace.ptm
 
-# The copy is deleted while it runs, as after an upgrade.
-cp "$subject" server
-start_server ./server serve 1000
-rm server
-start_recorder --live stat --json --interval 200ms -p "$server" >"$tmp/reports"
+# No path leads to its code: it runs in a container, and is deleted as after an upgrade.
+mkdir root
+cp "$workloads/interpreter" root/inside
+start_server unshare --root root /inside
+rm root/inside
+start_recorder --lossless --live stat --json --interval 200ms -p "$server" >"$tmp/reports"
 ask_server
 check "counts appear while the program runs" await grep -q '"instructions": *[1-9]' "$tmp/reports"
 ask_server
-end_recorder INT
+stop_recorder INT
 end_server
 is "Ctrl-C drains everything" \
 	"$(sed -n 's/.*"instructions": *\([0-9]*\).*/\1/p' "$tmp/reports" | tail -n 1)" \

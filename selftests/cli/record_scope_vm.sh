@@ -13,52 +13,38 @@ ask_server
 start_recorder -p "$server,$server"
 ask_server
 ask_server
-end_recorder INT
+stop_recorder INT
 ask_server
 is "-p keeps what a running thread does between readiness and the signal" \
 	"$status $(calls_of marked)" "0 2"
 equals_traced "which equals the log"
+! on_model || ptlog stop
 
 for task in "/proc/$server/task"/*; do worker=${task##*/}; done
 start_recorder -t "$worker" --filter marked
 ask_server
-end_recorder INT
+stop_recorder INT
 is "-t, with a filter in the deleted file" "$(calls_of 'marked churn')" "1 0"
-
-start_recorder -C 0 --ring-size 16M
-ask_server
-end_recorder INT
-is "-C sees what runs on the CPU" "$(calls_of marked --tid "$worker")" 1
-start_recorder -C 1 --ring-size 16M
-ask_server
-end_recorder INT
-is "and nothing of the others" "$(calls_of marked)" 0
-
-if on_model; then
-	start_recorder -a --cr3 "$(ptlog spaces --tid "$worker")"
-	ask_server
-	end_recorder INT
-	is "--cr3 keeps one address space of the whole system" \
-		"$(calls_of marked) $(total instructions)" "1 $(total instructions --tid "$worker")"
-	ptlog stop
-fi
 
 start_recorder -p "$server"
 end_server
 end_recorder
 is "-p ends with the process" "$status" 0
 
-record -a --ring-size 16M -- "$subject" threads 100
-is "-a decodes new processes" "$(calls_of churn)" 30
-
 record --no-children -- sh -c "$subject calls 1; :"
 is "--no-children" "$(calls_of marked)" 0
 
-# In the container the program has another path and the pid 1.
+# In the container the program has another path and the pid 1. It waits until it has been copied.
 mkdir "$tmp/root"
-cp "$workloads/subject32" "$tmp/root/inside"
-record -- unshare --pid --mount --fork --root "$tmp/root" /inside
-is "a program in a container" "$(calls_of ask_pid)" 20
+cp "$workloads/interpreter" "$tmp/root/inside"
+mkfifo "$tmp/hold"
+start_recorder --lossless -- \
+	sh -c "exec unshare --pid --mount --fork --root $tmp/root /inside <$tmp/hold >/dev/null"
+exec 3>"$tmp/hold"
+await was_called random_operation
+exec 3>&-
+end_recorder
+is "a program in a container" "$(calls_of random_operation)" 65536
 
 rm "$trace"
 unshare --pid --fork --mount-proc ptdump record -q -o "$trace" -- "$workloads/subject32"

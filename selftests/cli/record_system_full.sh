@@ -7,6 +7,31 @@
 
 small=$workloads/subject32
 
+start_server taskset 1 "$subject" serve 200
+for task in "/proc/$server/task"/*; do worker=${task##*/}; done
+logged subject ask_server
+start_recorder -C 0 --ring-size 16M
+ask_server
+stop_recorder INT
+is "-C sees what runs on the CPU" "$(calls_of marked --tid "$worker")" 1
+start_recorder -C 1 --ring-size 16M
+ask_server
+stop_recorder INT
+is "and nothing of the others" "$(calls_of marked)" 0
+
+if on_model; then
+	start_recorder -a --cr3 "$(ptlog spaces --tid "$worker")"
+	ask_server
+	stop_recorder INT
+	is "--cr3 keeps one address space of the whole system" \
+		"$(calls_of marked) $(total instructions)" "1 $(total instructions --tid "$worker")"
+fi
+
+end_server
+
+record -a --ring-size 16M -- "$subject" threads 100
+is "-a decodes new processes" "$(calls_of churn)" 30
+
 record --kernel-only --filter __task_pid_nr_ns -- "$small"
 is "--kernel-only with a filter on a kernel function" "$(functions) $(total gaps)" \
 	"__task_pid_nr_ns 0"
