@@ -82,7 +82,7 @@ struct ptmod_capture {
  * capture.c: the two halves of ptmod_capture_open(). @tap, which may be NULL, is a second sink;
  * it is not called before capture_prepare().
  */
-int capture_open(struct ptmod_capture **capture, const struct ptmod_capture_opts *opts,
+int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts *opts,
 		 const struct capture_sink *tap, struct ptmod_error *err);
 int capture_prepare(struct ptmod_capture *capture, struct ptmod_error *err);
 /* The first half of ptmod_capture_finish(): all trace has reached the sinks, which stay open. */

@@ -13,7 +13,7 @@ static VEC(uint64_t) truth, stretch;
 static size_t matched, nr_stretches;
 static bool after_gap;
 
-static void die(const char *message)
+static __attribute__((noreturn)) void die(const char *message)
 {
 	printf("stretch %zu: %s\n", nr_stretches + 1, message);
 	exit(1);

@@ -64,7 +64,10 @@ static void init(struct fixture *fixture, int32_t cpu)
 	static const struct sink_ops ops = { .begin = on_begin, .bytes = on_bytes, .end = on_end };
 
 	*fixture = (struct fixture){
-		.view = { fixture->data, fixture->records, RING_SIZE, NR_RECORDS },
+		.view = { .data = fixture->data,
+			  .records = fixture->records,
+			  .data_size = RING_SIZE,
+			  .nr_records = NR_RECORDS },
 		.sinks = { { { &ops, fixture } }, 1 },
 		.spans = { .sinks = &fixture->sinks, .cpu = cpu },
 	};
