@@ -60,7 +60,7 @@ ptdump kvm stat record 2>messages &
 recorder=$!
 await grep -q 'Ctrl-C ends it' messages
 "$vmm" "$guest" >/dev/null
-stop_recorder TERM
+end_recorder TERM
 is "without a command it ends at a signal, and all is there" "$status $(cpuids)" "0 20"
 
 head -c "$(($(wc -c <trace.ptm) - 9))" trace.ptm >cut.ptm

@@ -112,16 +112,12 @@ start_recorder() {
 	read -r _ <"$tmp/ready" || { diag_file "$tmp/err"; bail_out "the recorder did not start"; }
 }
 
-# end_recorder: waits for it, and sets $status.
+# end_recorder [SIGNAL]: waits for it, and sets $status.
+# shellcheck disable=SC2120
 end_recorder() {
+	[ $# = 0 ] || kill -s "$1" "$recorder"
 	status=0
 	wait "$recorder" || status=$?
-}
-
-# stop_recorder SIGNAL
-stop_recorder() {
-	kill -s "$1" "$recorder"
-	end_recorder
 }
 
 # start_server COMMAND...: it prints a line whenever it waits for one. Sets $server.

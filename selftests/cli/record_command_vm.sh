@@ -71,7 +71,7 @@ fi
 
 start_recorder -- sh -c "trap '' TERM; echo \$\$ >stubborn; read -r _ <go"
 await test -s stubborn
-stop_recorder TERM
+end_recorder TERM
 like "a command that ignores the signal is left to run" "$status $(grep ignores err)" \
 	"^143 .* process $(cat stubborn) ignores SIGTERM"
 echo >go
@@ -80,6 +80,6 @@ mkfifo unread
 ptdump record -o unread -- touch ran 2>err &
 recorder=$!
 await grep -qs wait_for_partner "/proc/$recorder/wchan"
-stop_recorder TERM
+end_recorder TERM
 is "a signal ends the wait for a FIFO's reader" "$status $(echo ra*n)" "143 ra*n"
 done_testing

@@ -62,7 +62,7 @@ for n in 1 2; do
 	await has_snapshots $n
 done
 ask_server
-stop_recorder INT
+end_recorder INT
 end_server
 is "two signals give two snapshots" "$(grep -c snapshot "$tmp/err") $(calls_of marked)" "2 2"
 done_testing

@@ -44,7 +44,7 @@ start_recorder --lossless --live stat --json --interval 200ms -p "$server" >"$tm
 ask_server
 check "counts appear while the program runs" await grep -q '"instructions": *[1-9]' "$tmp/reports"
 ask_server
-stop_recorder INT
+end_recorder INT
 end_server
 is "Ctrl-C drains everything" \
 	"$(sed -n 's/.*"instructions": *\([0-9]*\).*/\1/p' "$tmp/reports" | tail -n 1)" \

@@ -76,7 +76,7 @@ equals_log "and the whole log is there" 1
 begin --ring-size 256K --lossless
 stop_reader
 echo >&3
-stop_recorder KILL
+end_recorder KILL
 check "a dead reader releases the task" timeout 60 head -n 1 <&4
 end_server
 ptlog stop

@@ -13,7 +13,7 @@ ask_server
 start_recorder -p "$server,$server"
 ask_server
 ask_server
-stop_recorder INT
+end_recorder INT
 ask_server
 is "-p keeps what a running thread does between readiness and the signal" \
 	"$status $(calls_of marked)" "0 2"
@@ -23,7 +23,7 @@ equals_traced "which equals the log"
 for task in "/proc/$server/task"/*; do worker=${task##*/}; done
 start_recorder -t "$worker" --filter marked
 ask_server
-stop_recorder INT
+end_recorder INT
 is "-t, with a filter in the deleted file" "$(calls_of 'marked churn')" "1 0"
 
 start_recorder -p "$server"

@@ -34,14 +34,14 @@ done
 start_recorder -- sleep 600
 fails "a second trace is refused" 1 'CPU [0-9]+ is busy with another ptmod trace' \
 	ptdump record -o other -- "$small"
-stop_recorder TERM
+end_recorder TERM
 is "a signal ends the recording and the command" "$status $(total gaps)" "143 0"
 
 start_server "$subject" serve 20000
 start_recorder -p "$server"
 ask_server
 await was_called marked
-stop_recorder KILL
+end_recorder KILL
 end_server
 is "after kill -9, the file holds what came before" "$(calls_of marked | cut -d ' ' -f 1)" 1
 like "and says that it is cut off" "$(ptdump stat "$trace" 2>&1)" 'cut'

@@ -12,17 +12,17 @@ for task in "/proc/$server/task"/*; do worker=${task##*/}; done
 logged subject ask_server
 start_recorder -C 0 --ring-size 16M
 ask_server
-stop_recorder INT
+end_recorder INT
 is "-C sees what runs on the CPU" "$(calls_of marked --tid "$worker")" 1
 start_recorder -C 1 --ring-size 16M
 ask_server
-stop_recorder INT
+end_recorder INT
 is "and nothing of the others" "$(calls_of marked)" 0
 
 if on_model; then
 	start_recorder -a --cr3 "$(ptlog spaces --tid "$worker")"
 	ask_server
-	stop_recorder INT
+	end_recorder INT
 	is "--cr3 keeps one address space of the whole system" \
 		"$(calls_of marked) $(total instructions)" "1 $(total instructions --tid "$worker")"
 fi
