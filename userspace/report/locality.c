@@ -113,14 +113,15 @@ static void print_bytes(uint64_t bytes)
 static void print_shared(const struct ptmod_locality_row *row)
 {
 	out_printf("%016" PRIx64
-		   "  %s sharing by %u threads of process %d: %s writes, %s handovers\n",
+		   "  %s sharing by %u threads of process %d: %s writes, %s handover%s\n",
 		   row->address, row->false_sharing ? "false" : "true", row->nr_writers, row->pid,
-		   label_count(row->writes).text, label_count(row->handovers).text);
+		   label_count(row->writes).text, label_count(row->handovers).text,
+		   row->handovers == 1 ? "" : "s");
 	for (size_t i = 0; i < row->nr_sites && i < SHARING_SITES; i++) {
 		const struct ptmod_locality_site *site = &row->sites[i];
 
-		out_printf("  thread %-7d %13s writes to bytes ", site->tid,
-			   label_count(site->references).text);
+		out_printf("  thread %-7d %13s write%s to bytes ", site->tid,
+			   label_count(site->references).text, site->references == 1 ? " " : "s");
 		print_bytes(site->bytes);
 		out_str("  ");
 		print_site(site->mapping, site->ip);
