@@ -152,7 +152,8 @@ static bool is_real_call(struct lane *lane, const struct arrival *at)
 {
 	uint64_t ahead = at->place.ip - lane->branch.next;
 
-	if (likely(ahead > IDIOM_NEAR && place_is_start(&at->place)))
+	if (likely(ahead > IDIOM_NEAR && place_is_start(&at->place) &&
+		   !(at->place.routine->traits & TRAIT_STUB)))
 		return true;
 	if (idiom_replaces_return(at->code, at->size)) {
 		lane_top(lane)->return_jumps = true;

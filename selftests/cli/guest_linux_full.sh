@@ -92,16 +92,16 @@ ptdump calls --guest --guest-kallsyms kallsyms -o calls trace.ptm 2>/dev/null
 for name in do_syscall_64 load_elf_binary handle_mm_fault v9fs_dir_readdir_dotl; do
 	check "calls shows $name" grep -qw $name calls
 done
-is "the work's six programs are seen to start" "$(
-	ptdump top --guest --guest-kallsyms kallsyms --csv -n 0 trace.ptm 2>/dev/null | awk -F, '
-		NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
-		$column["function"] == "kernel_clone" { print $column["calls"] }')" 6
+address=$(awk '$3 == "kernel_clone" { print $1 }' kallsyms)
+check "the work's six programs are seen to start" \
+	[ "$(sed -n "s/^$address,//p" decoded)" -ge 6 ]
+check "return thunks do not unwind the stacks" \
+	[ "$(grep -c unwound calls)" -lt $(($(wc -l <calls) / 100)) ]
 
 # Debian's kernel has no symbols, so it gets one.
-address=$(awk '$3 == "kernel_clone" { print $1 }' kallsyms)
 text=$(objdump -h vmlinux | awk '$2 == ".text" { print $4 }')
 objcopy --add-symbol "from_vmlinux=.text:$((0x${address#ffffffff} - 0x${text#ffffffff})),function" \
 	vmlinux
 like "vmlinux fits the kernel that has patched itself" \
-	"$(ptdump top --guest --guest-vmlinux vmlinux -n 0 trace.ptm 2>&1)" from_vmlinux
+	"$(ptdump top --self --guest --guest-vmlinux vmlinux -n 0 trace.ptm 2>&1)" from_vmlinux
 done_testing

@@ -86,8 +86,8 @@ static void with_dump(const char *folder)
 static void with_map(void)
 {
 	run(first, sizeof(first));
-	fprintf(create("/tmp", "perf", "map"), "%lx %zx py::listed\n", (uintptr_t)code,
-		sizeof(first) - 1);
+	fprintf(create("/tmp", "perf", "map"), "%lx %zx py::%s\n", (uintptr_t)code,
+		sizeof(first) - 1, "listed");
 	puts("done");
 	fflush(stdout);
 	getchar();
