@@ -13,8 +13,9 @@ static int check_pt_mode(struct ptmod_error *err)
 	if (!host_read(mode, sizeof(mode), "/sys/module/kvm_intel/parameters/pt_mode") ||
 	    strcmp(mode, "1") != 0)
 		return 0;
-	return error_set(err, -EOPNOTSUPP,
-			 "KVM gives Intel PT to its guests, so the host cannot trace them; load kvm_intel with pt_mode=0");
+	return error_set(
+		err, -EOPNOTSUPP,
+		"KVM gives Intel PT to its guests, so the host cannot trace them; load kvm_intel with pt_mode=0");
 }
 
 int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err)

@@ -77,11 +77,10 @@ ptlog ips --file log --guest --kernel |
 	awk '{ count[$1]++ } END { for (ip in count) print ip "," count[ip] }' >logged
 ptdump top --by ip --csv --guest trace.ptm 2>gaps | grep ^f >decoded
 diag_file gaps
-read -r ran decoded invented <<END
-$(awk -F, 'NR == FNR { count[$1 ""] = $2; ran += $2; next }
+awk -F, 'NR == FNR { count[$1 ""] = $2; ran += $2; next }
 	{ decoded += $2; if ($2 > count[$1 ""]) invented += $2 - count[$1 ""] }
-	END { print ran + 0, decoded + 0, invented + 0 }' logged decoded)
-END
+	END { print ran + 0, decoded + 0, invented + 0 }' logged decoded >sums
+read -r ran decoded invented <sums
 diag "of $ran instructions of the guest's kernel, $decoded are decoded"
 check "the guest's kernel ran" [ "$ran" -gt 1000000 ]
 check "at least 99% of it decodes" [ $((decoded * 100)) -ge $((ran * 99)) ]

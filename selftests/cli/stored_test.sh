@@ -48,10 +48,10 @@ refused "a program" "$build/ptdump" 'an ELF file; name the trace'
 refused "a compressed recording" packed 'gzip; unpack it first'
 refused "a directory" "$stored" 'is a directory'
 
-head -c -1 "$stored/v1.ptm" >cut
-run ptdump insn --ips cut
+head -c -1 "$stored/v1.ptm" >cut.ptm
+run ptdump insn --ips cut.ptm
 same "without its last byte, it has all its trace" out "$stored/v1.ips"
-like "and says what happened" "$(cat err)" 'cut is cut off, and is used up to its last whole chunk'
+like "and says what happened" "$(cat err)" 'cut.ptm is cut off, and is used up to its last whole chunk'
 cp "$stored/v1.ptm" flipped
 printf X | dd of=flipped bs=1 seek=70 conv=notrunc status=none
 like "info finds damage" "$(ptdump info flipped 2>&1 | paste -s)" '1 damaged chunk.*damaged at byte 16'

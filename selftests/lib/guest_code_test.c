@@ -342,8 +342,7 @@ static void kallsyms_for_each_vm(void **state)
 				      one->vm.pid, NULL),
 			 0);
 	assert_flow("ffffffff81000000+3:first ffffffff81000000+3");
-	assert_int_equal(add_kallsyms("\xef\xbb\xbf"
-				      "FFFFFFFF81000000 t second\t[module]\r\n",
+	assert_int_equal(add_kallsyms("\357\273\277FFFFFFFF81000000 t second\t[module]\r\n",
 				      two->vm.pid, NULL),
 			 0);
 	assert_flow("ffffffff81000000+3:first ffffffff81000000+3:second");

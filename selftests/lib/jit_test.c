@@ -152,8 +152,7 @@ static void map_gives_names(void **state)
 
 	(void)state;
 	assert_non_null(file);
-	fputs("\xef\xbb\xbf"
-	      "7000 10 LazyCompile:*run /my app.js:3\r\n"
+	fputs("\357\273\2777000 10 LazyCompile:*run /my app.js:3\r\n"
 	      "\n# no symbol\n"
 	      "0x7020\t0x10\tearlier\n"
 	      "  7020 8 later  \n"

@@ -225,7 +225,9 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 
 static int append(struct trace_buffer *buffer, const uint8_t *bytes, size_t size)
 {
-	if (vec_reserve(&buffer->bytes, size + 1))
+	if (!size)
+		return 0;
+	if (vec_reserve(&buffer->bytes, size))
 		return -ENOMEM;
 	memcpy(buffer->bytes.at + buffer->bytes.len, bytes, size);
 	buffer->bytes.len += size;
