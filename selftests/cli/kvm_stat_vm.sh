@@ -87,7 +87,7 @@ fails "a user without rights" 1 'run as root' \
 # An interrupt just before a CPUID would leave no calls since the last entry.
 shows_guest_calls() {
 	for number in 3 4 5 6 7 8 9 10; do
-		ptdump kvm stat --reason cpuid --exit $number "$@" | sed "/^The host's/q" |
+		ptdump kvm stat --reason cpuid --exit "$number" "$@" | sed "/^The host's/q" |
 			grep -E ' vm[0-9]+/[01] .* exit_twice\(\) \{' && return
 	done
 	return 1

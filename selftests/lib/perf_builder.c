@@ -171,8 +171,8 @@ void builder_begin(struct perf_builder *builder, const char *path,
 	}
 }
 
-static void compress(struct perf_builder *builder, const void *bytes, size_t size,
-		     ZSTD_EndDirective end)
+static void pack(struct perf_builder *builder, const void *bytes, size_t size,
+		 ZSTD_EndDirective end)
 {
 	static uint8_t packed[MAX_COMPRESSED];
 	ZSTD_inBuffer in = { bytes, size, 0 };
@@ -199,13 +199,12 @@ static void compress(struct perf_builder *builder, const void *bytes, size_t siz
 static void put_compressed(struct perf_builder *builder, const uint8_t *bytes, size_t size)
 {
 	if (builder->in_bulk) {
-		compress(builder, bytes, size, ZSTD_e_continue);
+		pack(builder, bytes, size, ZSTD_e_continue);
 		return;
 	}
 	for (size_t done = 0; done < size; done += COMPRESSED_PART)
-		compress(builder, bytes + done,
-			 size - done < COMPRESSED_PART ? size - done : COMPRESSED_PART,
-			 ZSTD_e_flush);
+		pack(builder, bytes + done,
+		     size - done < COMPRESSED_PART ? size - done : COMPRESSED_PART, ZSTD_e_flush);
 }
 
 void builder_record(struct perf_builder *builder, uint32_t type, uint16_t misc, const void *body,
@@ -274,7 +273,7 @@ static void end_seekable(struct perf_builder *builder)
 void builder_end(struct perf_builder *builder)
 {
 	if (builder->in_bulk)
-		compress(builder, "", 0, ZSTD_e_flush);
+		pack(builder, "", 0, ZSTD_e_flush);
 	if (!builder->piped)
 		end_seekable(builder);
 	if (fclose(builder->file))

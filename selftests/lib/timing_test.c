@@ -36,7 +36,7 @@ static struct pt_config config_for(const struct stream *stream, size_t size)
 		.size = sizeof(config),
 		.begin = bytes,
 		.end = bytes + size,
-		.cpu = { pcv_intel, stream->cpu.family, stream->cpu.model },
+		.cpu = { pcv_intel, stream->cpu.family, stream->cpu.model, 0 },
 		.cpuid_0x15_eax = stream->cpu.cpuid_15_eax,
 		.cpuid_0x15_ebx = stream->cpu.cpuid_15_ebx,
 		.mtc_freq = stream->cpu.mtc_freq,
