@@ -144,6 +144,18 @@ awk 'BEGIN { for (i = 1; i <= 66000; i++)
 like "rows past the limit are counted together" "$(report --event mmio wide.data | head)" \
 	'\(others\) +464 '
 
+capped() {
+	prlimit --as=1000000000 --cpu=10 ptdump kvm stat "$@"
+}
+awk 'BEGIN { for (i = 1; i <= 262145; i++) printf "kvm_entry %d 0 1 %d 0\n", i, i }' |
+	build_kvm_file vmx crowd.data
+fails "too many threads" 1 'vCPU threads, which is the limit' capped crowd.data
+awk 'BEGIN { for (i = 1; i <= 70000; i++)
+	printf "kvm_exit %d 0 1 1 2 %d 0\nkvm_entry %d 0 1 1 0\n", 1e6 - 10 * i, i, 1e6 - 10 * i + 5 }' |
+	build_kvm_file svm backwards.data
+like "a file that runs backwards, with a reason for each exit" "$(capped backwards.data)" \
+	'^Total Samples:70000, .* time:350\.00us'
+
 head -c 100000 piped.data >cut.data
 like "a cut pipe is used as far as it goes" "$(report cut.data)" 'cut off'
 head -c 100000 many.data >cut.data

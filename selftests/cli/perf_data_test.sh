@@ -59,7 +59,7 @@ like "files that cannot be checked are told" "$(ptdump stat compressed.data 2>&1
 	'lacks the build IDs'
 fails "the kernel's trace without its code" 3 'perf record --kcore' \
 	ptdump stat --strict kcore.data/data
-id=$(perf buildid-list -k -i kcore.data)
+id=$(perf buildid-list -i kcore.data | awk '/kernel.kallsyms/ { print $1 }')
 mkdir -p ".debug/[kernel.kcore]/$id/other"
 cp -R kcore.data/kcore_dir ".debug/[kernel.kcore]/$id/same"
 sed -i '/ _text$/s/^f/e/' ".debug/[kernel.kcore]/$id/same/kallsyms"

@@ -61,7 +61,7 @@ static bool holds_only_exits(const struct recording *recording)
 	vec_for_each(place, &recording->chunks) {
 		if (place->chunk.kind == PTM_ATTACHMENT &&
 		    place->chunk.key == WRITER_CHANNEL_KVM_FORMATS)
-			return !recording->trace->setups.len;
+			return !recording->trace->streams.len;
 	}
 	return false;
 }
