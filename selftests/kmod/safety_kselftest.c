@@ -190,15 +190,28 @@ static bool is_zero(const void *memory, size_t size)
 	return !*(const char *)memory && !memcmp(memory, (const char *)memory + 1, size - 1);
 }
 
+/* Pipes take their pages from the same free lists as rings do. A program's own memory does not. */
+static void soil_free_pages(void)
+{
+	void *dirt = memset(shared_memory(MIB), 0xff, MIB);
+	int pipes[8][2];
+
+	for (size_t i = 0; i < ARRAY_SIZE(pipes); i++) {
+		must(!pipe(pipes[i]) && fcntl(pipes[i][1], F_SETPIPE_SZ, MIB) >= 0);
+		must(write(pipes[i][1], dirt, MIB) == MIB);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(pipes); i++) {
+		close(pipes[i][0]);
+		close(pipes[i][1]);
+	}
+}
+
 TEST(pages_are_zeroed)
 {
-	const size_t dirty_size = 8 * MIB;
-	void *dirty = shared_memory(dirty_size);
 	struct session *session;
 
-	session_close(session_trace(config_for(0), count_job, 5000));
-	memset(dirty, 0xff, dirty_size);
-	munmap(dirty, dirty_size);
+	pin_to(nth_cpu(0));
+	soil_free_pages();
 	session = session_open(config_for(0));
 	for (const struct ring *ring = session->rings; ring < session->rings + session->nr_rings;
 	     ring++) {
