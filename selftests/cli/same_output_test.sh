@@ -16,26 +16,27 @@ alike() {
 	like "$* on $trace" "$(paste -s -d , "$tmp/sums")" '^[0-9]+ [0-9]{3,}$'
 }
 
-for name in threads variants; do
-	check "$name.ptm is cut into several pieces" [ "$(ptdump stat --stats $name.ptm 2>&1 |
-		sed -n 's/.* in \([0-9]*\) pieces.*/\1/p')" -gt 2 ]
-	alike $name stat --json
-	alike $name calls --json
-	alike $name top
-	alike $name top --by ip --csv
-	alike $name export --format perfetto
-done
-alike variants insn --ips
-alike variants latency probe
-alike variants crash
-alike variants cover --format drcov
-alike variants export --format folded --weight time
-alike threads cover
-alike threads export --format html
+check "the trace is cut into several pieces" [ "$(ptdump stat --stats threads.ptm 2>&1 |
+	sed -n 's/.* in \([0-9]*\) pieces.*/\1/p')" -gt 2 ]
+alike threads stat --json
+alike threads insn --ips
 alike threads insn --times --events --source
-alike threads top --by line --total
+alike threads calls --json
 alike threads calls --inline --stubs --min-time 1us
+alike threads top
+alike threads top --by ip --csv
+alike threads top --by line --total
+alike threads latency churn
+alike threads crash
+alike threads cover
+alike threads cover --format drcov
+alike threads export --format perfetto
+alike threads export --format folded --weight time
+alike threads export --format html
+alike stacks calls
 alike kernel calls --no-lookahead
+# libipt takes long over this one.
+[ "${PTMOD_SUITE-}" != full ] || alike variants calls
 
 # A line for each instruction: its time in nanoseconds, its thread and its address.
 listed() {

@@ -4,13 +4,9 @@
 # "PROGRAM+0xADDRESS NAME", it names the functions of stripped programs. With -v by_program=1, each
 # line starts with the name of the program.
 
-function field(key,    value) {
-	if (!match($0, "\"" key "\": ?(\"[^\"]*\"|[0-9]+)"))
-		return ""
-	value = substr($0, RSTART, RLENGTH)
-	sub(/^"[a-z_]*": ?"?/, "", value)
-	sub(/"$/, "", value)
-	return value
+# The number after a key.
+function number(text) {
+	return substr(text, 3) + 0
 }
 
 function wrong(what) {
@@ -21,35 +17,34 @@ function wrong(what) {
 BEGIN {
 	while (symbols && (getline < symbols) > 0)
 		named[$1] = $2
+	FS = "\""
 }
 
 {
-	type = field("type")
-	tid = field("tid")
-	name = field("function")
-	if (name in named)
-		name = named[name]
-	if (field("time_ns") + 0 < now)
+	type = $4
+	tid = number(substr($0, index($0, "\"tid\"") + 5))
+	name = $12 in named ? named[$12] : $12
+	if (number($7) < now)
 		wrong("time runs backwards")
-	now = field("time_ns") + 0
+	now = number($7)
 }
 
 type == "return" && stack[tid, --depth[tid]] != name {
 	wrong("not the innermost")
 }
 
-field("depth") + 0 != depth[tid] + 0 {
+number($9) != depth[tid] + 0 {
 	wrong("wrong depth")
 }
 
 type == "call" {
 	stack[tid, depth[tid] + 0] = name
-	jumped[tid, depth[tid]++] = field("kind") == "tail call"
+	jumped[tid, depth[tid]++] = $20 == "tail call"
 }
 
 # An unwinder cannot see a function that has made a tail call.
 type == "call" && name == "probe" && !/"(inferred|resumed)"/ {
-	program = field("object")
+	program = $16
 	sub(/.*\//, "", program)
 	if (by_program)
 		printf "%s: ", program
