@@ -250,10 +250,23 @@ static void store_elf(struct output *output, struct output_file *file, struct el
 	output_file(output, file);
 }
 
-static void store_debug_file(struct output *output, const char *path, uint64_t owner,
-			     enum sideband_role role, struct elf_file *elf)
+/* A process's root goes with it, even between the search and now. */
+static int open_found(struct debug_search *search, struct elf_file *owner, enum sideband_role role)
 {
-	struct output_file file = { .owner = owner, .role = role, .fd = open_regular(path) };
+	for (;; search->root = NULL) {
+		bool found = role == SIDEBAND_ROLE_DEBUG ? debug_file_find(search, owner) :
+							   debug_file_find_shared(search, owner);
+		int fd = found ? open_regular(search->found) : -1;
+
+		if (fd >= 0 || !found || !search->root)
+			return fd;
+	}
+}
+
+static void store_debug_file(struct output *output, int fd, uint64_t owner, enum sideband_role role,
+			     struct elf_file *elf)
+{
+	struct output_file file = { .owner = owner, .role = role, .fd = fd };
 	struct stat status;
 
 	if (file.fd < 0)
@@ -274,11 +287,11 @@ static void store_debug_files(struct output *output, const struct file_job *job,
 	struct debug_search search = { root, job->path, "" };
 
 	snprintf(root, sizeof(root), "/proc/%d/root", job->pid);
-	if (debug_file_find(&search, code))
-		store_debug_file(output, search.found, job->number, SIDEBAND_ROLE_DEBUG, &debug);
-	if (debug_file_find_shared(&search, debug.elf ? &debug : code))
-		store_debug_file(output, search.found, job->number, SIDEBAND_ROLE_SHARED_DEBUG,
-				 &shared);
+	store_debug_file(output, open_found(&search, code, SIDEBAND_ROLE_DEBUG), job->number,
+			 SIDEBAND_ROLE_DEBUG, &debug);
+	store_debug_file(output,
+			 open_found(&search, debug.elf ? &debug : code, SIDEBAND_ROLE_SHARED_DEBUG),
+			 job->number, SIDEBAND_ROLE_SHARED_DEBUG, &shared);
 	elf_file_close(&shared);
 	elf_file_close(&debug);
 }
