@@ -63,6 +63,17 @@ for name in $variants; do
 	same "$name, with a C library that has no debug file" "$tmp/got" "$truth"
 done
 
+# own OPTION...: the calls of the program's own functions, with their depths below main.
+own() {
+	ask 'select(.function // "" | test("^(main|collatz|describe)$")) | "\(.type) \(.depth) \(.function)"' \
+		calls --function main "$@"
+}
+own covered.ptm >"$tmp/truth"
+own filtered.ptm >"$tmp/got"
+same "calls that leave an address filter" "$tmp/got" "$tmp/truth"
+like "a deep recursion shows its depth as a number" "$(ptdump calls overflow.ptm | grep -m 1 '<')" \
+	'^.{34} {202}<101> '
+
 stacks kernel
 same "with the kernel: system calls, faults, interrupts and switches" "$tmp/got" kernel.out
 # For each call: its kind, its caller and its name.

@@ -20,10 +20,9 @@ from_gcov() {
 }
 
 check "it writes a file" ptdump cover --object covered -o "$tmp/run.info" covered.ptm
-is "for the program's source" "$(lcov SF)" "$(readlink -f "$sources/covered.c")"
+is "for the program's source" "$(readlink -f "$(lcov SF)")" "$(readlink -f "$sources/covered.c")"
 
 # gcov counts a function on the line of its name; its code is on the lines of the outer braces.
-# shellcheck disable=SC2016
 statements() {
 	awk -F , 'NR == FNR { text[FNR] = $0; next } text[$1] ~ /^\t/ && text[$1] !~ /^\t*(case|default)/' \
 		"$sources/covered.c" -
@@ -36,6 +35,7 @@ is "each function too" "$(lcov FNDA | sort)" "$(from_gcov '.functions[] | "\(.ex
 
 # A switch is one jump through a table, and not branches.
 switch=$(grep -n 'switch (' "$sources/covered.c" | cut -d : -f 1)
+# shellcheck disable=SC2016
 from_gcov '.lines[] | .line_number as $line | .branches[] | "\($line),\(.count)"' |
 	grep -v "^$switch," | sort >"$tmp/wanted"
 lcov BRDA | cut -d , -f 1,4 | tr - 0 | grep -v "^$switch," | sort >"$tmp/got"

@@ -111,8 +111,8 @@ slices "$@" 2>/dev/null >"$tmp/slices"
 is "and the timeline, whose slices still nest" \
 	"$(grep -c '|0|.*|\[gap: ' "$tmp/slices") $(grep -c ^wrong "$tmp/slices")" "$gaps 0"
 
-size=$(wc -c <"$raw")
-head -c 64 /dev/zero | tr '\0' '\002' | dd of="$raw" bs=1 seek=$((size / 2)) conv=notrunc 2>/dev/null
+middle=$(ptdump "$raw" | awk '$2 == "tnt.8" && ++count == 30000 { print $1 }')
+head -c 64 /dev/zero | tr '\0' '\002' | dd of="$raw" bs=1 seek=$((0x$middle)) conv=notrunc 2>/dev/null
 run ptdump insn --ips "$@"
 like "a corrupt stretch joins the same summary" "$(wc -l <"$tmp/err") $(cat "$tmp/err")" '^1 .*corrupt there'
 sort -u "$tmp/out" >"$tmp/got"

@@ -26,7 +26,8 @@ like "a call names its target" "$(cat "$tmp/plain")" ' call 0x[0-9a-f]+ <collatz
 awk '/^covered.c:/ { place = $1 } /^0/ && $2 ~ /^collatz/ { print $2, place }' "$tmp/listing" >"$tmp/places"
 cut -d ' ' -f 2 "$tmp/places" >"$tmp/got"
 while read -r place _; do
-	printf '%x\n' $((start ${place#collatz}))
+	offset=${place#collatz}
+	printf '%x\n' $((start + ${offset:-0}))
 done <"$tmp/places" | addr2line -s -e "$program" | cut -d ' ' -f 1 >"$tmp/wanted"
 same "each instruction stands under the line that addr2line gives" "$tmp/got" "$tmp/wanted"
 line=$(grep -n 'n = 3 \* n + 1' "$sources/covered.c" | cut -d : -f 1)

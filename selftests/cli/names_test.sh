@@ -24,6 +24,10 @@ is "Rust and C++ names are demangled" \
 shop::Cart::add"
 like "a symbol finds its function too" "$(ptdump calls -f _ZN4shop4Cart3addEi names.ptm)" 'shop::Cart::add'
 
+is "a very long name is whole in calls" "$(ptdump calls names.ptm | grep -cF " $verbose(")" 1
+is "and in insn" "$(ptdump insn names.ptm | grep -F " $verbose" | awk '{ print $3 }' | paste -s -d ' ')" \
+	"mov mov ret"
+
 end=$(ask 'select(.type == "return").time_ns' calls -f 'q"*' names.ptm)
 plain calls "$escaped" calls --lines names.ptm
 plain insn "$escaped" insn names.ptm

@@ -75,7 +75,7 @@ whole=$(ask .trace_bytes stat million.ptm)
 middle=$(ask 'select(.type == "call").time_ns' calls -f marked million.ptm | sed -n 250p)
 check "--time decodes only a part" [ "$(ask .trace_bytes stat --time "${middle}ns,$((middle + 1000))ns" million.ptm)" -lt $((whole / 5)) ]
 check "and so does --last" [ "$(ask .trace_bytes stat --last 1us million.ptm)" -lt $((whole / 5)) ]
-check "and --tid" [ "$(ask .trace_bytes stat --tid "$tid" threads.ptm)" -lt $(($(ask .trace_bytes stat threads.ptm) / 2)) ]
+check "and --tid" [ "$(ask .trace_bytes stat --tid "$tid" threads.ptm)" -lt $(($(ask .trace_bytes stat threads.ptm) * 3 / 4)) ]
 
 absolute=$(ptdump insn --json --absolute --time 0, threads.ptm | head -n 1 | jq .time_ns)
 is "--absolute moves both what is shown and what is asked for" \

@@ -8,6 +8,7 @@
 samples=${PTMOD_SAMPLES:-$build/samples}
 sources=$top/selftests/workloads
 hostile=$(printf 'q"u'\''o;t,e</script><script>alert(1)</script>\033[31m\nend\377%%n')
+verbose=$(printf 'v%030000d' 0)
 
 # Other ways to compile stacks.c and exceptions.cc that change what the trace shows of them.
 variants='stacks-O0 stacks-noplt stacks-retpoline stacks-clang stacks-static stacks-stripped
@@ -36,7 +37,8 @@ build_variants() {
 	mkdir bare &&
 		objcopy -R .note.gnu.build-id -R .gnu_debuglink \
 			"$(readlink -f "$(gcc -print-file-name=libc.so.6)")" bare/libc.so.6 &&
-		objcopy --redefine-sym "hostile=$hostile" "$workloads/names" 'na"m;e,s<b>' &&
+		objcopy --redefine-sym "hostile=$hostile" --redefine-sym "verbose=$verbose" \
+			"$workloads/names" 'na"m;e,s<b>' &&
 		objcopy --only-keep-debug "$workloads/requests" split.debug &&
 		objcopy --strip-all --add-gnu-debuglink=split.debug "$workloads/requests" split
 }
@@ -58,6 +60,7 @@ write_recorder() {
 		for name in exceptions covered requests; do
 			sample "$name" -- "$workloads/$name"
 		done
+		sample filtered --filter covered -- "$workloads/covered"
 		sample names -- ./na*s*
 		sample crash -- ./split 7
 		for name in wild abort thread overflow; do

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Names that need care. cli/samples.sh gives hostile() a name that no compiler would take. The
- * thread's name and that of the source file are as bad.
+ * Names that need care. cli/samples.sh gives hostile() a name that no compiler would take, and
+ * verbose() a very long one. The thread's name and that of the source file are as bad.
  */
 /* cflags: -O1 -fno-optimize-sibling-calls */
 #include <sys/prctl.h>
@@ -24,11 +24,18 @@ static void in_cxx(void)
 	sink = 2;
 }
 
+FUNCTION void verbose(void)
+{
+	sink = 4;
+	sink = 5;
+}
+
 int main(void)
 {
 	prctl(PR_SET_NAME, "a;\"<b>\033[1m\n");
 	in_rust();
 	in_cxx();
+	verbose();
 	hostile();
 	return 0;
 }

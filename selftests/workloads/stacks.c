@@ -181,7 +181,7 @@ FUNCTION void t_handler(int number)
 		mprotect(guarded, 1, PROT_WRITE);
 	if (number == SIGHUP)
 		siglongjmp(escape, 1);
-	rung = number == SIGALRM;
+	rung = number == SIGVTALRM;
 	t_leaf();
 }
 
@@ -199,7 +199,7 @@ FUNCTION void t_hang_up(void)
 
 FUNCTION void t_signal(void)
 {
-	const int numbers[] = { SIGUSR1, SIGUSR2, SIGSEGV, SIGHUP, SIGALRM };
+	const int numbers[] = { SIGUSR1, SIGUSR2, SIGSEGV, SIGHUP, SIGVTALRM };
 
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
 		sigaction(numbers[i], &(struct sigaction){ .sa_handler = t_handler }, NULL);
@@ -211,7 +211,8 @@ FUNCTION void t_signal(void)
 	if (!sigsetjmp(escape, 1))
 		t_hang_up();
 	probe();
-	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 20000 }, NULL);
+	/* This timer runs only in user mode, so the loop is sure to be interrupted. */
+	setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 10000 }, NULL);
 	while (!rung)
 		;
 	probe();
