@@ -23,6 +23,8 @@ BEGIN {
 {
 	type = $4
 	tid = number(substr($0, index($0, "\"tid\"") + 5))
+	if (match($0, /"guest".*"vmcs": "[^"]*|"guest"/))
+		tid = tid substr($0, RSTART, RLENGTH)
 	name = $12 in named ? named[$12] : $12
 	if (number($7) < now)
 		wrong("time runs backwards")

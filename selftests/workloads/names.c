@@ -10,16 +10,15 @@
 
 static volatile int sink;
 
-FUNCTION void in_rust(void) __asm__("_ZN4shop4cart5total17h0123456789abcdefE");
-FUNCTION void in_cxx(void) __asm__("_ZN4shop4Cart3addEi");
 FUNCTION void hostile(void);
 
-static void in_rust(void)
+/* As Rust and C++ would name them. */
+FUNCTION void _ZN4shop4cart5total17h0123456789abcdefE(void)
 {
 	sink = 1;
 }
 
-static void in_cxx(void)
+FUNCTION void _ZN4shop4Cart3addEi(void)
 {
 	sink = 2;
 }
@@ -33,8 +32,8 @@ FUNCTION void verbose(void)
 int main(void)
 {
 	prctl(PR_SET_NAME, "a;\"<b>\033[1m\n");
-	in_rust();
-	in_cxx();
+	_ZN4shop4cart5total17h0123456789abcdefE();
+	_ZN4shop4Cart3addEi();
 	verbose();
 	hostile();
 	return 0;

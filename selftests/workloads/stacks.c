@@ -16,12 +16,33 @@
 #define STACK_SIZE 65536
 
 /* dladdr() finds only global functions. */
-void t_leaf(void), t_tail_2(void), t_tail_1(void), t_even(int left), t_odd(int left), t_tail(void);
+void t_leaf(void);
+void t_tail_2(void);
+void t_tail_1(void);
+void t_even(int left);
+void t_odd(int left);
+void t_tail(void);
 int t_compare(const void *a, const void *b);
-void t_sort(int *numbers), t_plt(void), t_descend(int level), t_longjmp(void), t_yield(int next);
-void t_first(void), t_second(void), t_deeper(void), t_third(void), t_swapcontext(void);
-void t_handler(int number), t_touch(void), t_hang_up(void), t_signal(void), t_thunk(void);
-void t_thunk_tail(void), t_inline_thunk(void), t_retpoline(void), t_forked(void), t_midstack(void);
+void t_sort(int *numbers);
+void t_plt(void);
+void t_descend(int level);
+void t_longjmp(void);
+void t_yield(int next);
+void t_first(void);
+void t_second(void);
+void t_deeper(void);
+void t_third(void);
+void t_swapcontext(void);
+void t_handler(int number);
+void t_touch(void);
+void t_hang_up(void);
+void t_signal(void);
+void t_thunk(void);
+void t_thunk_tail(void);
+void t_inline_thunk(void);
+void t_retpoline(void);
+void t_forked(void);
+void t_midstack(void);
 
 FUNCTION void t_leaf(void)
 {
