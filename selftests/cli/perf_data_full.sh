@@ -22,7 +22,7 @@ same "running: with the code of the kernel that still runs, as perf script" runn
 like "running: which may have changed" "$(cat running.err)" 'patched itself since'
 
 perf_script system.data
-threads=$(ptdump info system.data | awk '$4 == "subject" { print $2 }')
+threads=$(ptdump info --all system.data 2>/dev/null | awk '$4 == "subject" { print $2 }')
 is "system: the program's threads are named" "$(echo "$threads" | wc -w)" 4
 for thread in $threads; do
 	check "system: thread $thread has the instructions of perf script" \
