@@ -116,12 +116,40 @@ static int64_t owner_of(const struct lane *lane)
 	return context->vm >= 0 ? INT64_MIN + context->vm : -(int64_t)(context->vmcs >> 12) - 2;
 }
 
+static void count_return(struct tracker *tracker, uint64_t ip, int change)
+{
+	uint64_t *count = map_insert(&tracker->parked_returns, ip, 0);
+
+	if (count)
+		*count += change;
+	else
+		tracker_note(tracker, -ENOMEM);
+}
+
+static void count_returns(struct tracker *tracker, const struct stack *stack, int change)
+{
+	for (size_t i = stack->frames.len; i-- && stack->frames.len - i <= GUESS_FRAMES;) {
+		count_return(tracker, stack->frames.at[i].return_ip, change);
+		if (stack->frames.at[i].setjmp_ip)
+			count_return(tracker, stack->frames.at[i].setjmp_ip, change);
+	}
+}
+
+/* Spares a search through thousands of stacks. */
+static bool is_awaited(const struct tracker *tracker, uint64_t ip)
+{
+	const uint64_t *count = map_find(&tracker->parked_returns, ip, 0);
+
+	return count && *count;
+}
+
 static void park(struct tracker *tracker, struct lane *lane, bool oldest)
 {
 	struct stack *parked;
 
 	lane->stack.owner = owner_of(lane);
 	if (tracker->parked.len == MAX_PARKED) {
+		count_returns(tracker, tracker->parked.at, -1);
 		vec_free(&tracker->parked.at[0].frames);
 		memmove(tracker->parked.at, tracker->parked.at + 1,
 			--tracker->parked.len * sizeof(*parked));
@@ -133,6 +161,7 @@ static void park(struct tracker *tracker, struct lane *lane, bool oldest)
 	parked = tracker->parked.at + (oldest ? 0 : tracker->parked.len);
 	memmove(parked + 1, parked, oldest ? tracker->parked.len * sizeof(*parked) : 0);
 	*parked = lane->stack;
+	count_returns(tracker, parked, 1);
 	tracker->parked.len++;
 	lane->stack = (struct stack){ 0 };
 }
@@ -141,6 +170,7 @@ static struct stack unpark(struct tracker *tracker, struct stack *parked)
 {
 	struct stack stack = *parked;
 
+	count_returns(tracker, parked, -1);
 	tracker->parked.len--;
 	memmove(parked, parked + 1,
 		(tracker->parked.at + tracker->parked.len - parked) * sizeof(*parked));
@@ -224,6 +254,8 @@ static size_t find_in_parked(const struct lane *lane, const struct stack *parked
 
 static bool switch_by_address(struct tracker *tracker, struct lane *lane, uint64_t ip)
 {
+	if (!is_awaited(tracker, ip))
+		return false;
 	vec_for_each(parked, &tracker->parked) {
 		size_t index = find_in_parked(lane, parked, GUESS_FRAMES, ip);
 
@@ -245,6 +277,8 @@ static struct stack *choose_parked(struct tracker *tracker, struct lane *lane, u
 	struct stack *best = NULL;
 	bool asked = false;
 
+	if (!is_awaited(tracker, ip))
+		return NULL;
 	vec_for_each(parked, &tracker->parked) {
 		if (find_in_parked(lane, parked, 1, ip) == NOT_FOUND)
 			continue;

@@ -391,6 +391,7 @@ void tracker_free(struct tracker *tracker)
 	vec_free(&tracker->by_stream);
 	vec_free(&tracker->parked);
 	map_free(&tracker->lane_index);
+	map_free(&tracker->parked_returns);
 	*tracker = (struct tracker){ 0 };
 }
 

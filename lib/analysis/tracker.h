@@ -143,6 +143,7 @@ struct tracker {
 	struct map lane_index;
 	VEC(struct lane *) by_stream; /* the lane that last ran on each */
 	VEC(struct stack) parked; /* the oldest first */
+	struct map parked_returns; /* from an address to how many of their inner frames await it */
 	uint64_t moment, tsc, nr_frames;
 	int error; /* the first; the tracker stays consistent, but tells the observer no more */
 	struct callee callees[1 << CALLEE_BITS]; /* few, so that they stay in the CPU's cache */

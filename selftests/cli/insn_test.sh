@@ -33,7 +33,7 @@ same "each instruction stands under the line that addr2line gives" "$tmp/got" "$
 line=$(grep -n 'n = 3 \* n + 1' "$sources/covered.c" | cut -d : -f 1)
 like "with that line's text" "$(cat "$tmp/listing")" "^covered.c:$line  n = 3 \* n \+ 1;\$"
 
-ptdump insn --times covered.ptm | grep -v '\[' | tail -n 5000 | tr -s ' ' >"$tmp/wanted"
+ptdump insn --times covered.ptm | grep -E '^[ 0-9.]+  0' | tail -n 5000 | tr -s ' ' >"$tmp/wanted"
 ptdump insn --json covered.ptm | grep '^{"ip"' | tail -n 5000 | jq -r \
 	'"\(.time_ns) \(.ip[2:]) \(.text)"' >"$tmp/got"
 awk '{ sub(/\./, "", $1); sub(/^0+/, "", $1); sub(/^0+/, "", $2); $3 = ""; sub(/ <.*/, ""); print }' \

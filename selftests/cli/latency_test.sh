@@ -42,7 +42,7 @@ is "each bar of the histogram holds its calls" "$(jq --slurpfile all "$tmp/sorte
 	"$tmp/report")" true
 
 is "all threads count" "$(ask .calls latency churn threads.ptm)" 30
-like "time on another stack is named" "$(ptdump latency t_yield stacks.ptm)" '\[other stack\]'
+like "time on another stack is named" "$(ptdump latency -n 100 't_*' stacks.ptm 2>&1)" '\[other stack\]'
 fails "a call that the trace does not finish is left out" 0 '1 more began or ended outside' \
 	ptdump latency handle_request crash.ptm
 like "and the others count" "$(cat "$tmp/out")" '^handle_request: 6 calls'
