@@ -55,13 +55,6 @@ static int add_stream(void *state, int32_t cpu, struct ptmod_error *err)
 	return feed_add_lane(&live->feed, cpu) ? error_nomem(err) : 0;
 }
 
-static int add_kernel(void *state, struct ptmod_error *err)
-{
-	struct ptmod_live *live = state;
-
-	return trace_add_kcore(live->trace, "/proc/kcore", "/proc/kallsyms", err);
-}
-
 static int begin_span(void *state, uint32_t stream, const struct trace_span *span,
 		      const struct ptmod_cpu *setup, struct ptmod_error *err)
 {
@@ -136,7 +129,6 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 
 static const struct sink_ops live_sink_ops = {
 	.add_stream = add_stream,
-	.add_kernel = add_kernel,
 	.begin = begin_span,
 	.bytes = add_bytes,
 	.end = end_span,
@@ -321,6 +313,18 @@ static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *t
 	return status;
 }
 
+static int check_user_mode(const struct ptmod_capture_opts *theirs, struct ptmod_error *err)
+{
+	struct ptmod_capture_opts opts;
+	int status = sized_import(&opts, sizeof(opts), theirs, err);
+
+	if (!status && (opts.flags & (PTMOD_CAPTURE_KERNEL | PTMOD_CAPTURE_NO_USER) || opts.nr_vms))
+		return error_set(
+			err, -EINVAL,
+			"only user mode is decoded live; record the kernel or a guest to a file");
+	return status;
+}
+
 static void close_nothing(void *state)
 {
 	(void)state;
@@ -341,10 +345,10 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 	live_code_init(&live->code);
 	status = take_options(live, opts, err);
 	if (!status)
+		status = check_user_mode(capture, err);
+	if (!status)
 		status = capture_open(&live->capture, capture,
 				      &(struct capture_sink){ &live_sink_ops, live }, err);
-	if (!status && live->capture->opts.nr_vms)
-		status = error_set(err, -EINVAL, "guests are not decoded live; record to a file");
 	if (!status && live->capture->plan.subject == SUBJECT_CPUS)
 		live->own_pid = getpid();
 	if (!status)

@@ -36,11 +36,8 @@ record --kernel-only --filter __task_pid_nr_ns -- "$small"
 is "--kernel-only with a filter on a kernel function" "$(functions) $(total gaps)" \
 	"__task_pid_nr_ns 0"
 
-record --kernel --live top --csv --strict --report "$tmp/live" -- "$small"
-is "--live decodes the kernel" "$status $(grep -c ',__task_pid_nr_ns,' "$tmp/live")" "0 1"
-
 record -a --ring-size 16M --live top --csv --report "$tmp/live" -- "$small"
-like "and the whole system" "$(cat "$tmp/live")" ',ask_pid,'
+like "--live decodes the whole system" "$(cat "$tmp/live")" '^ask_pid,60,'
 
 record -a --flight=4M -- "$subject" crash 100
 like "a flight recorder of the whole system keeps a crash" "$(cat "$tmp/err")" \

@@ -24,6 +24,7 @@ mkdir other.old
 echo precious >other
 fails "no place for the old recording" 1 'cannot keep other as .*other.old' \
 	ptdump record -o other -- true
+fails "the kernel, live" 2 'only user mode is decoded live' ptdump record --live top -k true
 fails "nothing to wait for" 2 'is for a command' ptdump record --wait-all -a
 fails "an option that needs one that is off" 2 'both asked for' \
 	ptdump record --no-mtc --mtc-period 3 true
