@@ -6,6 +6,8 @@
 make_debug_kernel() {
 	ln -s ../debug-source build
 	write_make gcc
+	# Only TCP uses this file, and in some 6.12 releases it does not link without it.
+	sed -i 's/ request_sock\.o//' build/net/core/Makefile
 	./make KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
 	missing=$(grep ^CONFIG "$here/debug.config" | grep -vxFf build/.config || :)
 	[ -z "$missing" ] || die "Kconfig refused: $missing"
