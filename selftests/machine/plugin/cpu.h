@@ -111,7 +111,7 @@ struct trace {
 	uint64_t reported_cr3; /* as in a PIP */
 	uint64_t returns[RETURN_STACK];
 	unsigned int return_top, return_count;
-	bool psb_due;
+	bool psb_due, vmcs_due;
 };
 
 #define DEFERRED_TIPS 8

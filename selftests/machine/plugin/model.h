@@ -73,7 +73,6 @@ void trace_condition(struct cpu *cpu, bool taken, uint64_t target);
 void trace_far(struct cpu *cpu, uint64_t target, struct context context);
 void trace_event(struct cpu *cpu, uint64_t from, uint64_t to, struct context context);
 void trace_set_cr3(struct cpu *cpu, uint64_t next_ip, uint64_t cr3);
-void trace_vmcs(struct cpu *cpu);
 void trace_ptwrite(struct cpu *cpu, uint64_t ip, uint64_t value, unsigned int size);
 void trace_sleep(struct cpu *cpu, uint64_t ip);
 void trace_wake(struct cpu *cpu);

@@ -56,7 +56,7 @@ static void load_vmcb(struct cpu *cpu, uint64_t vmcb)
 	if (vmcb == cpu->svm.vmcb && (uint32_t)vmcb_read(cpu, VMCB_CLEAN_BITS))
 		return;
 	cpu->svm.vmcb = vmcb;
-	trace_vmcs(cpu);
+	cpu->trace.vmcs_due = true;
 }
 
 /* The VMCB is read now, since an exit overwrites it before the model is called again. */

@@ -278,13 +278,23 @@ static void change_context(struct cpu *cpu, uint64_t target, struct context cont
 		stop_here(cpu);
 }
 
+/* libipt binds this packet and the entry's PIP to one instruction only if no CBR parts them. */
+static void report_vmcs(struct cpu *cpu)
+{
+	if (cpu->trace.vmcs_due && cpu->trace.context_en)
+		packet_timed(cpu, PKT_VMCS, cpu->svm.vmcb >> 12, 5);
+	cpu->trace.vmcs_due = false;
+}
+
 /* Returns whether the change concerns the trace. */
 static bool begin_change(struct cpu *cpu, struct context context)
 {
-	if (trigger_en(cpu))
+	if (trigger_en(cpu)) {
 		timing_tick(cpu);
-	else
+		report_vmcs(cpu);
+	} else {
 		cpu->context = context;
+	}
 	return tracing(cpu);
 }
 
@@ -319,12 +329,6 @@ void trace_set_cr3(struct cpu *cpu, uint64_t next_ip, uint64_t cr3)
 		send_enable(cpu, next_ip);
 	if (stop)
 		stop_here(cpu);
-}
-
-void trace_vmcs(struct cpu *cpu)
-{
-	if (trigger_en(cpu) && cpu->trace.context_en)
-		packet_timed(cpu, PKT_VMCS, cpu->svm.vmcb >> 12, 5);
 }
 
 void trace_ptwrite(struct cpu *cpu, uint64_t ip, uint64_t value, unsigned int size)
