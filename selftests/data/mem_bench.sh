@@ -11,7 +11,7 @@ check "zlib builds" build_zlib plain gcc minigzip LDFLAGS='-static -s'
 check "and with ptmod-cc" build_zlib wrapped 'ptmod-cc gcc' minigzip LDFLAGS='-static -s'
 cp "$zlib/deflate.c" text
 gzip <text >text.gz
-head -c 2048 text >short
+head -c 512 text >short
 : >empty
 
 check "both are recorded" in_machine <<'END'
@@ -44,7 +44,7 @@ done
 diag "pack: under lackey --trace-mem=yes, $(ratio "$(work lackey)" "$(work plain)")"
 
 references=$(ptdump mem wrapped-pack.ptm 2>/dev/null | wc -l)
-measure 5 binary "ptdump mem --binary wrapped-pack.ptm" text "ptdump mem wrapped-pack.ptm" \
+measure 3 binary "ptdump mem --binary wrapped-pack.ptm" text "ptdump mem wrapped-pack.ptm" \
 	unwritten "ptdump mem --range 0x1-0x1 wrapped-pack.ptm" 2>/dev/null
 for form in unwritten binary text; do
 	diag "$form: $(ratio "$references" "$(ms $form)e3") million references a second, of $references"
