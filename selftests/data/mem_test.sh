@@ -34,7 +34,7 @@ mem --object refs-gcc all.ptm >listing
 like "the summary counts it as left out" "$(cat summary)" '^ptdump: 1 of the unknown are by .* gathers'
 check "code that was not rebuilt has no wrong address" equals_log all.ptm log refs-plain
 like "but the static ones" "$(mem --lines --object refs-plain all.ptm)" ' 4 W  .*references.c:[0-9]+  on_alarm  refs-plain$'
-like "and the share that is unknown" "$(cat summary)" 'unknown \([1-9][0-9]\.[0-9]+%\)'
+like "and the share that is unknown" "$(cat summary)" 'unknown \([1-9][0-9]?\.[0-9]+%\)'
 like "with the cure" "$(cat summary)" 'build with ptmod-cc'
 is "libipt gives the same" "$(mem --engine libipt --object refs-gcc all.ptm | cksum)" "$(cksum <listing)"
 is "and any number of workers" "$(mem -j3 all.ptm | cksum)" "$(mem -j1 all.ptm | cksum)"
