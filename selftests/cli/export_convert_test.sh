@@ -17,7 +17,7 @@ cat >"$tmp/record" <<-EOF
 	record pipeline --ring-size 1M -- sh -c '$subject plugin 3 $workloads/libsubject.so | $workloads/subject32'
 	record signals --ring-size 1M --cyc -- ./doomed signals 3
 	echo | record flight --flight=16K -- $static
-	record kernel --ring-size 2M --kernel -- $static </dev/null
+	[ "${PTMOD_SUITE-}" != full ] || record kernel --ring-size 2M --kernel -- $static </dev/null
 	echo | record static --ring-size 1M -- $static
 EOF
 in_machine "sh $tmp/record"
@@ -38,11 +38,13 @@ exported pipeline 3
 exported signals 1
 like "code that is gone lies beside the file" "$(cat export.messages; ls signals.data.code)" doomed
 exported flight 1
-exported kernel 1 --kallsyms kernel.data.code/kallsyms
-like "perf has the kernel's names" \
-	"$(perf script -i kernel.data --kallsyms kernel.data.code/kallsyms --itrace=c -F ip,sym)" \
-	do_syscall_64
-like "perf has the program's, and its threads'" \
+if [ "${PTMOD_SUITE-}" = full ]; then
+	set -- --kallsyms kernel.data.code/kallsyms
+	exported kernel 1 "$@"
+	like "perf has the kernel's names" \
+		"$(perf script -i kernel.data "$@" --itrace=c -F ip,sym)" do_syscall_64
+fi
+like "perf has the names of functions and threads" \
 	"$(perf script -i threads.data --itrace=c -F comm,ip,sym)" '^ *subject +[0-9a-f]+ churn$'
 check "perf report takes it" perf report -i threads.data --stdio
 
