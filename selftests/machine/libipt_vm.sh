@@ -126,14 +126,14 @@ ptwrites() {
 
 guests() {
 	modprobe kvm-amd
-	vouch extra-psb=300 guest mtc
+	vouch extra-psb=300,cbr=1 guest mtc
 	some vm_entries guest_tscs
 	is "each entry has its exit" "$(fact vm_exits)" "$(fact vm_entries)"
 	is "a VMCS packet comes once, not with each entry" "$(fact vmcs_outside_psb)" 1
 	some vmcs_in_psb
 	is "only the guest's time has its offset" "$(fact misplaced_tscs)" 0
 	is "the log has the guest's five loops" "$(ptlog vcpus | awk '{ print int($4 / 1000) }')" 25
-	vouch unkind=6,cbr=1 guest mtc cyc
+	vouch unkind=6 guest mtc cyc
 	is "it comes for a new vCPU, even at the last one's address" "$(fact vmcs_outside_psb)" 1
 	trace kind travelling-guest no-branches
 	is "and again when one comes back from another CPU" "$(fact vmcs_outside_psb)" 2
