@@ -16,7 +16,8 @@ record() {
 	[ ! -s "$cache/$1.data" ] || return 0
 	mkdir -p "$cache"
 	HOME=$home "$top/selftests/machine/ptmod-vm" --share "$cache" -c "cd /tmp &&
-		HOME='$cache' perf record -q --no-bpf-event -m ,32M -e intel_pt//u -o new.data -- $2 >/dev/null &&
+		HOME=/tmp perf record -q --no-bpf-event -m ,32M -e intel_pt//u -o new.data -- $2 >/dev/null &&
+		cp -r --parents .debug/.build-id .debug/*vdso* '$cache' &&
 		cp new.data '$cache/$1.new'" && mv "$cache/$1.new" "$cache/$1.data" && return
 	bail_out "perf cannot record $1"
 }
