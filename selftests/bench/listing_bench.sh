@@ -17,7 +17,7 @@ record() {
 	mkdir -p "$cache"
 	HOME=$home "$top/selftests/machine/ptmod-vm" --share "$cache" -c "cd /tmp &&
 		HOME=/tmp perf record -q --no-bpf-event -m ,32M -e intel_pt//u -o new.data -- $2 >/dev/null &&
-		cp -r --parents .debug/.build-id .debug/*vdso* '$cache' &&
+		cp -r --parents .debug/.build-id \$(find .debug -maxdepth 1 -name '*vdso*') '$cache' &&
 		cp new.data '$cache/$1.new'" && mv "$cache/$1.new" "$cache/$1.data" && return
 	bail_out "perf cannot record $1"
 }
