@@ -24,7 +24,7 @@ $(B)/libptmod.so: $(B)/libptmod.so.$(SOVERSION)
 # One object with the internal names made local, so that they cannot clash with a program's.
 $(B)/libptmod.a: $(LIB_OBJS)
 	$(call say,AR,$@)
-	$(Q)$(LD) -r -o $(B)/libptmod.o $^
+	$(Q)$(LD) -r --force-group-allocation -o $(B)/libptmod.o $^
 	$(Q)objcopy --localize-hidden $(B)/libptmod.o
 	$(Q)rm -f $@ && $(AR) rcs $@ $(B)/libptmod.o
 

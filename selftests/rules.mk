@@ -35,12 +35,12 @@ $(patsubst %.c,$(B)/%,$(TEST_SRCS) $(TEST_TOOL_SRCS)): %: %.o $(B)/selftests/lib
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS) $(LDLIBS) \
 		-Wl,--as-needed -lcmocka
 
-# Tests depend on a workload's exact code, so the user's CFLAGS stay out. It names its own flags
-# in a comment: "cflags: ...".
+# Tests depend on a workload's exact code, so the user's CC and CFLAGS stay out. It names its own
+# flags in a comment: "cflags: ...".
 define build_workload
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -I. -O2 -g -MMD -MP -MF $@.d $(1) -o $@ $< \
+	$(Q)gcc $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -I. -O2 -g -MMD -MP -MF $@.d $(1) -o $@ $< \
 		$(shell sed -n 's@^[/ ][/*] cflags: \([^*]*\).*@\1@p' $<)
 endef
 
