@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 
+OBJCOPY ?= objcopy
+
 LIB_SRCS := $(sort $(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_OBJS := $(LIB_SRCS:%.c=$(B)/%.o)
 
@@ -25,7 +27,7 @@ $(B)/libptmod.so: $(B)/libptmod.so.$(SOVERSION)
 $(B)/libptmod.a: $(LIB_OBJS)
 	$(call say,AR,$@)
 	$(Q)$(LD) -r --force-group-allocation -o $(B)/libptmod.o $^
-	$(Q)objcopy --localize-hidden $(B)/libptmod.o
+	$(Q)$(OBJCOPY) --localize-hidden $(B)/libptmod.o
 	$(Q)rm -f $@ && $(AR) rcs $@ $(B)/libptmod.o
 
 -include $(LIB_OBJS:.o=.d)

@@ -10,7 +10,8 @@ COVERAGE_CFLAGS := -O1 -g -fprofile-instr-generate=$(COVERAGE)/profiles/%h-%p-%m
 coverage:
 	$(Q)rm -rf $(COVERAGE)/profiles && mkdir -p -m 777 $(COVERAGE)/profiles
 	$(Q)status=0; PTMOD_PROFILES=$(COVERAGE)/profiles $(MAKE) --no-print-directory B=$(B)/coverage \
-		CC=clang WERROR= CFLAGS='$(COVERAGE_CFLAGS)' T='$(T) no:fuzz/ no:install/' test || status=$$?; \
+		CC=clang WERROR= CFLAGS='$(COVERAGE_CFLAGS)' OBJCOPY='objcopy -W __llvm_profile_filename' \
+		T='$(T) no:fuzz/ no:install/' test || status=$$?; \
 	scripts/coverage-report $(COVERAGE) && exit $$status
 
 .PHONY: coverage
