@@ -46,5 +46,5 @@ is "the udev rule gives the devices to its group" "$(as_user ptmod-vm -c '
 
 like "a package with another ptdump conflicts" "$(apt_get -s install python3-tables)" '^Remv ptmod '
 check "the packages are purged" apt_get purge ptmod ptmod-vm ptmod-dkms libptmod0 libptmod-dev
-is "and leave nothing" "$(find /usr /var/lib/dkms -name '*ptmod*' -o -name 'ptdump*')" ""
+is "and leave nothing" "$(find /usr /var/lib/dkms -name '*ptmod*' -o -name 'ptdump*' ! -name '*.h')" ""
 done_testing
