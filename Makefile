@@ -9,7 +9,9 @@ PTMOD_CORPUS ?= $(abspath ../shared/corpus)
 export PTMOD_CORPUS
 
 CFLAGS ?= -O2 -g
-WERROR ?= -Werror
+# A newer compiler's warning must not stop a user's build. It does fail the tests.
+WERROR ?= $(if $(filter test% lint% fuzz%,$(MAKECMDGOALS)),-Werror)
+export WERROR
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wmissing-prototypes -Wstrict-prototypes
 BASE_CFLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DPTMOD_VERSION='"$(VERSION)"' $(WARNINGS)
 PUBLIC_INCLUDES := -Ilib/include

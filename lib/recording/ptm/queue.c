@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <poll.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -7,6 +6,7 @@
 #include "recording/ptm/queue.h"
 #include "util/pool.h"
 #include "util/thread.h"
+#include "util/system.h"
 
 #define MAX_QUEUED (64 << 20)
 #define MAX_QUEUED_FILES 8 /* chunks; stored files must not crowd out the trace */
@@ -47,22 +47,13 @@ struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t of
 	return queued;
 }
 
-static int write_all(struct queue *queue, const void *bytes, size_t size)
+static int append(struct queue *queue, const void *bytes, size_t size)
 {
-	while (size) {
-		ssize_t put = write(queue->fd, bytes, size);
+	int ret = write_all(queue->fd, bytes, size);
 
-		if (put < 0 && errno == EAGAIN)
-			poll(&(struct pollfd){ .fd = queue->fd, .events = POLLOUT }, 1, -1);
-		else if (put < 0 && errno != EINTR)
-			return -errno;
-		if (put <= 0)
-			continue;
-		bytes = (const uint8_t *)bytes + put;
-		size -= put;
-		queue->position += put;
-	}
-	return 0;
+	if (!ret)
+		queue->position += size;
+	return ret;
 }
 
 /* A file must stay within what a reader takes. That adds a span to each stream of a cut file. */
@@ -89,8 +80,8 @@ static int write_chunk(struct queue *queue, struct queued *queued)
 
 	while (!ret && copies--) {
 		chunk->header_sum = ptm_header_sum(chunk, queue->position);
-		ret = write_all(queue, (uint8_t *)queued + offsetof(struct queued, chunk),
-				sizeof(*chunk) + chunk->stored_size);
+		ret = append(queue, (uint8_t *)queued + offsetof(struct queued, chunk),
+			     sizeof(*chunk) + chunk->stored_size);
 	}
 	return ret;
 }
@@ -193,7 +184,7 @@ int queue_open(struct queue **opened, const struct writer_opts *opts)
 	pthread_cond_init(&queue->has_work, NULL);
 	pthread_cond_init(&queue->has_room, NULL);
 	memcpy(header.magic, PTM_MAGIC, sizeof(header.magic));
-	ret = write_all(queue, &header, sizeof(header));
+	ret = append(queue, &header, sizeof(header));
 	while (!ret && queue->nr_packers < wanted) {
 		ret = thread_start(&queue->packers[queue->nr_packers], run_packer, queue);
 		queue->nr_packers += !ret;
