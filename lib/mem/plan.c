@@ -393,7 +393,9 @@ size_t ptmod_instrument_code(uint32_t registers, uint8_t *code)
 {
 	uint8_t *end = code;
 
-	for (unsigned int reg = 0; reg < MEM_FS; reg++) {
+	/* RCX goes first, as it must come right after a scan. */
+	for (unsigned int i = 0; i < MEM_FS; i++) {
+		unsigned int reg = i ^ MEM_RCX;
 		const uint8_t ptwrite[] = {
 			MEM_REGISTER_PREFIX, 0xf3, 0x48 | reg >> 3, 0x0f, 0xae, 0xe0 | (reg & 7),
 		};

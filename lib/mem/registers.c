@@ -97,12 +97,19 @@ static inline uint64_t result(const struct registers *registers, const struct me
 	}
 }
 
+/* Whether the block is the PTWRITE that tells how far the scan went. */
+static bool ends_scan(const struct script *script, const struct scan *scan)
+{
+	return script->ip == scan->next_ip && script->nr_ops == 1 && !script->ops->offset &&
+	       script->ops->code == MEM_LEARN && script->ops->to == MEM_RCX;
+}
+
 void registers_run(struct registers *registers, const struct script *script, uint32_t mapping,
 		   struct reference_sink *sink)
 {
 	registers->learning = 0;
 	registers->mapping = mapping;
-	if (unlikely(registers->scan.len) && registers->scan.next_ip != script->ip)
+	if (unlikely(registers->scan.len) && !ends_scan(script, &registers->scan))
 		give_up_scan(&registers->scan, sink);
 	for (const struct mem_op *op = script->ops; op < script->ops + script->nr_ops; op++) {
 		struct ptmod_reference reference = {
