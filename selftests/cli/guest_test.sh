@@ -91,9 +91,9 @@ like "top labels" "$(ptdump top -n 0 --guest "$@")" "right +guest_one \(guest VM
 like "insn labels" "$(ptdump insn --cr3 "$right" "$@")" "^\[guest VM $two vCPU 1, CPU ., CR3 $right\]"
 like "insn --json labels" "$(ptdump insn --json --cr3 "$right" --vcpu 1 "$@" | tr -d ' ')" \
 	"\"guest\":true,\"vm\":$two,\"vcpu\":1,\"vmcs\":\"0x[0-9a-f]+\",\"cr3\":\"$right\""
-ptdump calls --vm "$one" --vcpu 1 "$@" >calls
-like "calls labels" "$(cat calls)" "vm$one/1 .* right\(\).*CR3 $right"
-unlike "and filters" "$(cat calls)" "vm$two/|vm$one/0|svm_vcpu_run"
+ptdump calls --vm "$one" --vcpu 1 "$@" >calls.txt
+like "calls labels" "$(cat calls.txt)" "vm$one/1 .* right\(\).*CR3 $right"
+unlike "and filters" "$(cat calls.txt)" "vm$two/|vm$one/0|svm_vcpu_run"
 like "the host's side has KVM's names" "$(ptdump calls --host --tid "$one_tid" -f kvm_emulate_cpuid "$@")" \
 	kvm_emulate_cpuid
 
@@ -109,9 +109,9 @@ like "and labels" "$(ptdump cover --vm "$two" --cr3 "$right" "$@" 2>&1)" "^TN:gu
 like "in JSON too" "$(ptdump cover --json --vm "$one" --cr3 "$right" "$@" 2>&1)" \
 	"guest_one.S\", \"guest\": true, \"host\": false, \"vm\": $one, \"cr3\": \"$right\""
 
-ptdump export --format folded --vcpu 1 "$@" >folded
-like "folded stacks label" "$(cat folded)" "^guest_VM_${one}_vCPU_1;.*\[CR3 $right\].*;right "
-unlike "and filter" "$(cat folded)" vCPU_0
+ptdump export --format folded --vcpu 1 "$@" >stacks
+like "folded stacks label" "$(cat stacks)" "^guest_VM_${one}_vCPU_1;.*\[CR3 $right\].*;right "
+unlike "and filter" "$(cat stacks)" vCPU_0
 ptdump export --format perfetto --vm "$two" -o two.pftrace "$@"
 is "Perfetto has a track for each vCPU that is asked for" \
 	"$(grep -ao 'guest VM [0-9]* vCPU .' two.pftrace | sort -u | paste -s -d ,)" \

@@ -9,9 +9,9 @@ cd "$tmp" || exit
 version=$(sed -n 's/^#define PTM_VERSION //p' "$top/lib/recording/ptm/format.h")
 for n in $(seq "$version"); do
 	trace=$stored/v$n.ptm
-	ptdump info "$trace" >info
-	like "version $n opens whole" "$(cat info)" "recording of format $n, [0-9.]+ KiB$"
-	like "it tells how the command ended" "$(cat info)" '^ended +with status 13$'
+	ptdump info "$trace" >info.txt
+	like "version $n opens whole" "$(cat info.txt)" "recording of format $n, [0-9.]+ KiB$"
+	like "it tells how the command ended" "$(cat info.txt)" '^ended +with status 13$'
 	is "it holds one file" "$(ptdump info --json "$trace" | grep -o '"path": "[^"]*"')" \
 		'"path": "/tmp/program"'
 	for engine in fast libipt; do
@@ -19,7 +19,7 @@ for n in $(seq "$version"); do
 		same "the $engine engine gives the model's log" got "$stored/v$n.ips"
 	done
 	is "each process has its own calls, with names" "$(
-		awk '$5 == "program" { print $2 }' info | while read -r tid; do
+		awk '$5 == "program" { print $2 }' info.txt | while read -r tid; do
 			ptdump calls --tid "$tid" "$trace" | grep -c 'fibonacci()'
 		done | paste -s -d ' ')" "41 9"
 	like "and with lines" "$(ptdump top --by line "$trace")" 'program\.c:22'

@@ -42,7 +42,7 @@ compile() {
 		bail_out "cannot compile: $(cat err)"
 }
 
-addresses() {
+addresses_of() {
 	objdump -d "$1" | sed -n 's/^ *\([0-9a-f]*\):.*/\1/p'
 }
 
@@ -57,7 +57,7 @@ frames() {
 
 expect_frames_of() {
 	measure=$(nm "$1" | sed -n 's/ T _ZN3app7measureEi//p')
-	addresses "$1" >addresses
+	addresses_of "$1" >addresses
 	addr2line -a -f -i -e "$1" <addresses | c++filt -p | sed 's/ (discriminator.*//' >wanted
 }
 
@@ -147,7 +147,7 @@ _Znot_mangled _Znot_mangled
 END
 awk '{ printf ".type \"%s\", @function\n\"%s\": ret\n", $1, $1 }' names >names.s
 cc -nostdlib -static -Wl,-e,0,-z,noexecstack -o names.elf names.s
-addresses names.elf >addresses
+addresses_of names.elf >addresses
 record names.elf
 frames
 is "C++ and Rust are demangled" "$(awk 'NR % 3 == 2' got)" "$(cut -d ' ' -f 2- names)"
