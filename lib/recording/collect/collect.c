@@ -143,6 +143,8 @@ static struct jit_process *jit_process_of(struct collector *collector, const str
 	if (!process || vec_push(&collector->jits, process))
 		return NULL;
 	*process = (struct jit_process){ .pid = map->pid, .dump_fd = -1, .map_fd = -1 };
+	/* Code that the first poll finds must not seem older than the process. */
+	process->polled_tsc = map->tsc;
 	if (!(map->flags & SIDEBAND_EXISTING))
 		process->started = collector->started - 1;
 	pthread_cond_broadcast(&collector->changed);
