@@ -35,7 +35,7 @@ chmod +x script
 cd work || exit
 echo input >../input
 run vm --no-module -i --share ../shared --env "GREETING=it's me" -- \
-	"$tmp/script" 'a  b' '' "'\$x\"" '-n\' <../input
+	"$tmp/script" 'a  b' '' "'\$x\"" "-n\\" <../input
 is "the status is the command's" "$status" 42
 case $tmp in
 /tmp/*) shown='' ;;

@@ -119,7 +119,7 @@ ptwrites() {
 		is "each PTWRITE has its value" "$(fact ptwrites) $(fact ptwrites_right)" "604 1"
 	done
 	trace kind carry
-	more lone_taken_branches 19
+	more lone_taken_branches 30
 	vouch kind sleep kernel power mtc
 	some wakes
 }

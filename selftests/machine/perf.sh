@@ -31,13 +31,13 @@ counter() {
 perf_equals_log() {
 	perf script --itrace=i1ie -F tid,ip >decoded 2>&1
 	unlike "perf script reports no error" "$(grep -Ev '^ *[0-9]+ +[0-9a-f]+ *$' decoded)" .
-	"$build/ptlog" threads --file log >threads
-	is "the log has $1 threads" "$(wc -l <threads)" "$1"
+	"$build/ptlog" threads --file log >tids
+	is "the log has $1 threads" "$(wc -l <tids)" "$1"
 	while read -r tid _ count name; do
 		"$build/ptlog" ips --file log --tid "$tid" | sed 's/^0*//' >logged
 		awk -v tid="$tid" '$1 == tid { print $2 }' decoded >own
 		same "perf decodes exactly the $count instructions of $name" own logged
-	done <threads
+	done <tids
 }
 
 # The reader shares the program's CPU at a higher priority, so that it never falls behind.

@@ -29,7 +29,7 @@ static char *ask(const char *verb, const char *rest)
 	static char line[HOST_CONTROL_SIZE];
 
 	memset(line, 0, sizeof(line));
-	memcpy(mempcpy(line, verb, strlen(verb)), rest, strlen(rest));
+	memcpy(mempcpy(line, verb, strlen(verb)), rest, strlen(rest) + 1);
 	return exchange(line);
 }
 
