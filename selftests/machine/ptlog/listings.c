@@ -56,14 +56,18 @@ static void flush_lines(void)
 
 static void print_ips(const struct log_context *context, const struct log_run *run)
 {
-	static uint8_t line[IP_LINE] = "0000000000000000\n";
+	static char line[IP_LINE];
 	static uint64_t shown;
 	const uint8_t *lengths = (const uint8_t *)(run + 1);
 	uint64_t ip = run->ip;
 
 	(void)context;
+	if (!line[0]) {
+		memset(line, '0', IP_LINE - 1);
+		line[IP_LINE - 1] = '\n';
+	}
 	for (unsigned int i = 0; i < run->count; ip += lengths[i++]) {
-		uint8_t *digit = line + IP_LINE - 2;
+		char *digit = line + IP_LINE - 2;
 
 		for (uint64_t fresh = ip, old = shown; fresh != old; fresh >>= 4, old >>= 4)
 			*digit-- = "0123456789abcdef"[fresh & 15];
