@@ -134,7 +134,7 @@ static int read_kallsyms(struct kallsyms *kallsyms, bool modules_only)
 {
 	int ret = read_text_file(AT_FDCWD, "/proc/kallsyms", &kallsyms->text);
 	struct text text = { kallsyms->text.all.at, kallsyms->text.all.len };
-	const char *bracket = ret || !modules_only ? NULL : strstr(text.start, "\t[");
+	const char *bracket = text.start && modules_only ? strstr(text.start, "\t[") : NULL;
 	struct text_symbol symbol;
 
 	/* The kernel's own lines come first, and are most of the file. */
@@ -171,7 +171,7 @@ static bool add_names(struct bytes *names, const struct stretch *stretch)
 	for (const struct text_symbol *symbol = stretch->first; symbol != stretch->end; symbol++) {
 		size_t length = symbol->name.start + symbol->name.length - symbol->line.start;
 
-		if (vec_reserve(&names->all, length + 1))
+		if (vec_reserve(&names->all, length + 1) || !names->all.at)
 			return false;
 		memcpy(names->all.at + names->all.len, symbol->line.start, length);
 		names->all.len += length;
@@ -232,9 +232,10 @@ static void copy_constants(struct image_copy *copy, struct text module)
 		 module.start + 1);
 	sections = opendir(path);
 	while (sections && (entry = readdir(sections))) {
-		uint64_t start = read_text_file(dirfd(sections), entry->d_name, &text) ?
-					 0 :
-					 strtoull(text.all.at, NULL, 16);
+		uint64_t start =
+			read_text_file(dirfd(sections), entry->d_name, &text) || !text.all.at ?
+				0 :
+				strtoull(text.all.at, NULL, 16);
 
 		if (!start || vec_push(&starts, start) ||
 		    strncmp(entry->d_name, ".rodata", strlen(".rodata")) != 0)
