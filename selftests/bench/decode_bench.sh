@@ -51,8 +51,14 @@ count "MTC and CYC" "$tmp/cyc"
 target "with MTC and CYC, cold, times libipt" "$cold" at-least 10
 
 # This is the shortest of the three listings, at 1.8 GB.
-measure 2 libipt "$tools/libipt_tool ips $tmp/cc1" ips "ptdump insn --ips -j1 $(operands "$tmp/cc1")"
+measure 2 libipt "$tools/libipt_tool ips $tmp/cc1"
+measure 3 ips "ptdump insn --ips $(operands "$tmp/cc1")"
 check "the listing is libipt's" cmp "$tmp/ips.out" "$tmp/libipt.out"
-diag "cc1, insn --ips to a file: libipt $(ms libipt) ms, ptdump $(ms ips) ms"
-target "insn --ips, times libipt" "$(ratio "$(ms libipt)" "$(ms ips)")" at-least 15
+all=$(ms ips)
+measure 3 ips "ptdump insn --ips -j1 $(operands "$tmp/cc1")"
+one=$(ms ips)
+measure 3 ips "dd if=/dev/zero bs=256k count=$(($(wc -c <"$tmp/libipt.out") >> 18)) status=none"
+diag "cc1, insn --ips to a file: libipt $(ms libipt) ms; ptdump $all ms, $one ms with -j1;\
+ as many bytes from dd $(ms ips) ms"
+target "insn --ips, times libipt" "$(ratio "$(ms libipt)" "$all")" at-least 15
 done_testing

@@ -134,6 +134,18 @@ is "kvm_trap_enter names the traps" "$(report --event trap trap.data | counts)" 
 like "and kvm_trap_exit ends them" "$(report --event trap --vcpu 7 trap.data)" \
 	'Samples:1, .* time:2\.50us'
 
+build_kvm_file arm64 mmio.data <<-EOF
+	kvm_exit 1000 0 50 52 0x24 2 0
+	kvm_mmio 2000 0 50 52 0x9000000 2
+	kvm_entry 6000 0 50 52 0
+	kvm_exit 7000 0 50 52 0x24 2 0
+	kvm_mmio 8000 0 50 52 0x9000018 0
+	kvm_mmio 10000 0 50 52 0x9000018 1
+	kvm_entry 19000 0 50 52 0
+EOF
+like "arm64: an MMIO write lasts to the entry" "$(report --event mmio mmio.data)" '0x9000000:W +1 .* 4\.00us'
+like "and a read until it has its value" "$(report --event mmio mmio.data)" '0x9000018:R +1 .* 3\.00us'
+
 { one_each 1 10 && echo "lost 17"; } | build_kvm_file vmx lost.data
 like "lost events are told" "$(report lost.data)" '^Lost events: 17$'
 fails "and fail --strict" 3 'were lost' ptdump kvm stat --strict lost.data
