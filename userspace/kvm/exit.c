@@ -10,8 +10,10 @@
 #include "kvm/kvm.h"
 #include "report/report.h"
 
-/* Decoded on each side of the exit, for the callers of what runs then. */
+/* Decoded on each side of the exit, for the callers of what runs then: the longer of these. */
 #define MARGIN_NS 50000000
+#define MARGIN_BYTES (16 << 20)
+
 #define MAX_FRAMES 64
 
 struct stack {
@@ -128,15 +130,19 @@ static int take_call(void *arg, const struct ptmod_call *call)
 
 static void choose_window(const struct ptmod_kvm_exit *exit)
 {
+	const struct ptmod_trace_info *info = ptmod_trace_info(input.trace);
 	uint64_t start_ns = exit->entry_ns ?: exit->begin_ns;
-	uint64_t first_ns =
-		ptmod_trace_tsc_to_ns(input.trace, ptmod_trace_info(input.trace)->first_tsc);
+	uint64_t first_ns = ptmod_trace_tsc_to_ns(input.trace, info->first_tsc);
+	uint64_t last_ns = ptmod_trace_tsc_to_ns(input.trace, info->last_tsc);
+	uint64_t margin_ns = (last_ns - first_ns) / (info->trace_bytes / MARGIN_BYTES + 1);
 
+	if (margin_ns < MARGIN_NS)
+		margin_ns = MARGIN_NS;
 	opt_time_absolute(NULL, NULL);
 	input.decode.tid = exit->tid;
-	if (start_ns > first_ns + MARGIN_NS)
-		input.decode.from_tsc = ptmod_trace_ns_to_tsc(input.trace, start_ns - MARGIN_NS);
-	input.decode.to_tsc = ptmod_trace_ns_to_tsc(input.trace, exit->end_ns + MARGIN_NS);
+	if (start_ns > first_ns + margin_ns)
+		input.decode.from_tsc = ptmod_trace_ns_to_tsc(input.trace, start_ns - margin_ns);
+	input.decode.to_tsc = ptmod_trace_ns_to_tsc(input.trace, exit->end_ns + margin_ns);
 }
 
 int kvm_open_exit(const struct ptmod_kvm_exit *exit)
