@@ -11,5 +11,5 @@ fails "insmod fails with ENODEV" 1 'No such device$' insmod "$PTMOD_KO"
 is "one line in the log says why" \
 	"$(dmesg | tail -n "+$((lines + 1))" | grep -v taint | sed 's/^\[[^]]*\] //')" \
 	"ptmod: this CPU has no Intel Processor Trace, or the hypervisor hides it"
-is "nothing is left" "$(find /dev /sys/module /sys/class -maxdepth 1 -name 'pt[rm][ao]*')" ""
+is "nothing is left" "$(find /dev /sys/module /sys/class -maxdepth 1 \( -name 'ptrace*' -o -name ptmod \))" ""
 done_testing
