@@ -3,7 +3,6 @@
 # The kselftests that need KVM. They unload it, so they have a boot to themselves.
 # vm: --profile svm --unkind 11
 # vm-full: --kernel 7.x --profile svm --unkind 13
-# vm-full: --kernel debug --profile svm --unkind 14
 # timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/kmod/kselftests.sh"

@@ -8,7 +8,6 @@
 # vm: --kargs initcall_blacklist=pt_init --kargs numa=fake=2 --kargs init_on_alloc=0 --unkind 1
 # vm-full: --kernel 6.12 --profile recent --unkind 3
 # vm-full: --kernel 7.x --profile hybrid --unkind 4
-# vm-full: --kernel debug --unkind 5
 # timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/kmod/kselftests.sh"

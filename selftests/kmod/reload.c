@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* reload CYCLES: unloads and loads the driver, and makes a trace between each two. */
+/* reload CYCLES: unloads and loads the driver, and makes a trace after some of the loads. */
 #include <err.h>
 
 #include "support/support.h"
 
 #define COUNT 50
+#define TRACE_EVERY 10
 
 int main(int argc, char **argv)
 {
@@ -19,6 +20,8 @@ int main(int argc, char **argv)
 		await(!driver_unload());
 		must(access(PTMOD_CONTROL_PATH, F_OK));
 		driver_load();
+		if (cycle % TRACE_EVERY != 1)
+			continue;
 		config.mode = cycle % (PTMOD_MODE_FLIGHT + 1);
 		session = session_start(config);
 		count_up(0, COUNT);

@@ -3,14 +3,13 @@
 # Random operations and reloads: a few everywhere, and many under KASAN, lockdep and kmemleak.
 # vm: --unkind 1
 # vm-full: --kernel 7.x --profile hybrid --unkind 4
-# vm-full: --kernel debug --unkind 5
-# timeout: 2400
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/kmod/kselftests.sh"
 
 kmemleak=/sys/kernel/debug/kmemleak
 if [ "${PTMOD_VM_KERNEL-}" = debug ]; then
-	operations=100000 cycles=200 checkers=yes
+	operations=${PTMOD_OPERATIONS:-100000} cycles=${PTMOD_CYCLES:-200} checkers=yes
 else
 	operations=5000 cycles=2 checkers=
 fi

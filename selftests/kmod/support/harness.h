@@ -8,7 +8,7 @@
 
 /* The emulated CPU is slow, and slower under a kernel with KASAN. */
 #undef TEST_TIMEOUT_DEFAULT
-#define TEST_TIMEOUT_DEFAULT 300
+#define TEST_TIMEOUT_DEFAULT 1800
 
 /* Each case has a process of its own. */
 #define NEED(condition, why)                         \

@@ -59,6 +59,12 @@ bool on_model(void)
 	return getenv("PTMOD_VM");
 }
 
+/* Emulated, with KASAN and lockdep, it is some twenty times slower. */
+bool on_debug_kernel(void)
+{
+	return !strcmp(getenv("PTMOD_VM_KERNEL") ?: "", "debug");
+}
+
 /* Whether a test may suspend the machine or take its CPUs offline. */
 bool may_disrupt(void)
 {

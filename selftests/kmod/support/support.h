@@ -29,7 +29,7 @@
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 #define PAGE 4096UL
-#define WAIT_MS 20000 /* for what has to happen */
+#define WAIT_MS (on_debug_kernel() ? 600000 : 20000) /* for what has to happen */
 
 /* Fails the test, from any thread or child. */
 #define must(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
@@ -66,6 +66,7 @@ bool set_online(unsigned int cpu, bool online);
 int write_text(const char *path, const char *text);
 long read_number(const char *path);
 bool on_model(void);
+bool on_debug_kernel(void);
 bool may_disrupt(void);
 bool model_set(const char *switches);
 bool read_msr(unsigned int cpu, uint32_t number, uint64_t *value);
