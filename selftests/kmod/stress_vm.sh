@@ -15,7 +15,7 @@ else
 fi
 lines=$(dmesg | wc -l)
 
-run "$programs/stress" "${PTMOD_SEED:-1}" $operations
+run "$programs/stress" "${PTMOD_SEED:-1}" "$operations"
 is "$operations random operations leave the driver working and nothing behind" "$status" 0
 diag_file "$tmp/out"
 diag_file "$tmp/err"
@@ -23,7 +23,7 @@ diag_file "$tmp/err"
 vital='command|mmap|new trace|fork'
 [ -z "$checkers" ] || vital='.*'
 unlike "they were not all refused" "$(cat "$tmp/out")" "^($vital) .* 0 succeeded"
-check "$cycles cycles of unloading, loading and tracing" "$programs/reload" $cycles
+check "$cycles cycles of unloading, loading and tracing" "$programs/reload" "$cycles"
 
 if [ -n "$checkers" ]; then
 	# Objects count as leaked once they are five seconds old, and two scans agree.
