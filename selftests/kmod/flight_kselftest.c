@@ -319,6 +319,7 @@ TEST(trigger_in_the_kernel)
 	struct ptmod_config config = config_for(0);
 
 	NEED(place.start, "no kernel symbols");
+	NEED(kernel_symbol("register_kprobe\n"), "without kprobes the kernel forbids breakpoints");
 	config.flags |= PTMOD_F_KERNEL;
 	config.mode = PTMOD_MODE_FLIGHT;
 	for (config.scope = PTMOD_SCOPE_THREAD; config.scope <= PTMOD_SCOPE_CPU; config.scope++) {
