@@ -12,5 +12,5 @@ all_commands() {
 # long_options COMMAND...
 long_options() {
 	"$@" --help | grep -E '^ {2,6}-' | sed -E 's/^ +//; s/  .*//' |
-		grep -oE '(^|, )--[a-z0-9][-a-z0-9.]*' | sed 's/^, //' | sort -u
+		grep -oE '(^|, )--[a-z0-9][-a-z0-9.:]*' | sed 's/^, //' | sort -u
 }

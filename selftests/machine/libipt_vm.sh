@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # libipt vouches for the model: with no driver in between, it must decode exactly the log.
-# vm: --profile recent
+# vm-full: --profile recent
 # vm: --profile svm
 # vm-full: --profile hybrid --unkind 1
 # vm-full: --kargs mitigations=auto

@@ -4,7 +4,7 @@
 # vm:
 # vm: --profile broadwell --unkind 1
 # vm: --profile recent --unkind 1
-# vm: --profile hybrid --unkind 1
+# vm-full: --profile hybrid --unkind 1
 # vm: --profile svm
 # vm: --profile nopt
 # shellcheck source=selftests/tap.sh

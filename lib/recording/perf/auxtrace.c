@@ -135,8 +135,10 @@ static void place(struct spans *spans, struct aux_buffer *buffer)
 	buffer->offset = spans->open.offset + spans->open.size;
 }
 
+/* Our own exports have losses between snapshots, as perf starts afresh only at one of those. */
 static int join_snapshots(struct spans *spans, struct aux_queue *queue, struct ptmod_error *err)
 {
+	size_t next_loss = 0;
 	int status = 0;
 
 	spans->open.starts_midway = true;
@@ -144,14 +146,22 @@ static int join_snapshots(struct spans *spans, struct aux_queue *queue, struct p
 		struct aux_buffer *buffer = &queue->buffers.at[i];
 		uint64_t size_before = i ? buffer[-1].size : 0;
 		bool cut = queue->cut && i + 1 == queue->buffers.len;
+		size_t first_loss = next_loss;
 
-		if (i && aux_join_snapshots(spans->aux->file, buffer - 1, buffer, cut))
+		while (next_loss < queue->losses.len &&
+		       queue->losses.at[next_loss].ring_offset <= buffer->ring_offset)
+			next_loss++;
+		if (next_loss > first_loss)
+			status = break_span(spans, 0, TRACE_LOSS_RING_FULL, 0, err);
+		else if (i && aux_join_snapshots(spans->aux->file, buffer - 1, buffer, cut))
 			spans->open.size -= size_before - buffer[-1].size;
 		else
 			status = close_span(spans, 0, err);
 		place(spans, buffer);
 		extend_span(spans, buffer, 0, buffer->size);
 	}
+	if (!status && next_loss < queue->losses.len)
+		status = break_span(spans, 0, TRACE_LOSS_RING_FULL, 0, err);
 	if (!status && queue->cut)
 		status = break_span(spans, 0, TRACE_LOSS_FILE, 0, err);
 	return status ?: close_span(spans, 0, err);
