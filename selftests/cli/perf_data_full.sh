@@ -1,45 +1,101 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# More ways in which perf records, against perf script.
+# perf records in the machine, and ptdump decodes each form of its file as perf script does.
 # shellcheck source=selftests/tap.sh
 . "$(dirname "$0")/../tap.sh"
 # shellcheck source=selftests/cli/perf.sh
 . "$top/selftests/cli/perf.sh"
 
-record_with_perf defaults attached thread-snapshot kernel untimed cycles filter system lossy \
-	samples running
-form_equals_perf defaults 1
-like "the machine's vdso comes from perf's cache" "$(ptdump top defaults.data)" 'vdso'
-form_equals_perf attached 1
-form_equals_perf thread-snapshot 1
-form_equals_perf kernel 1
-form_equals_perf untimed 1
-form_equals_perf cycles 1
-form_equals_perf filter 1
+record_with_perf cpu thread pipeline snapshot pipe compressed kcore
+form_equals_perf cpu 4
+form_equals_perf thread 1
+form_equals_perf pipeline 3
+form_equals_perf snapshot 1
+form_equals_perf pipe 4
+form_equals_perf compressed 4
+form_equals_perf kcore 1
 
-tr -d ' ' <running.perf >wanted
-same "running: with the code of the kernel that still runs, as perf script" running.ips wanted
-like "running: which may have changed" "$(cat running.err)" 'patched itself since'
+# shows TEXT ARGUMENT...: ptdump finds no gap, and prints that.
+shows() {
+	text=$1
+	shift
+	ptdump "$@" --strict >answer && grep -aq -- "$text" answer && return
+	echo "ptdump $* fails, or lacks $text"
+	exit 1
+}
 
-perf_script system.data
-threads=$(ptdump info --all system.data 2>/dev/null | awk '$4 == "subject" { print $2 }')
-is "system: the program's threads are named" "$(echo "$threads" | wc -w)" 4
-for thread in $threads; do
-	check "system: thread $thread has the instructions of perf script" \
-		thread_equals system.data "$thread"
+# answers FORM FUNCTION
+answers() {
+	file=$1.data
+	shows psbend packets "$file"
+	shows instructions stat "$file"
+	shows "$2" insn "$file"
+	shows "$2" calls "$file"
+	shows "$2" top "$file"
+	shows "$2" latency "$2" "$file"
+	shows '[0-9a-f]\{16\}' crash "$file"
+	shows "$2" export --format folded "$file"
+	shows "$2" export --format perfetto "$file"
+	shows '<script' export --format html "$file"
+	shows ' [RW]$' mem "$file"
+	[ "$1" = kcore ] || shows "FNDA:[1-9][0-9]*,$2" cover "$file"
+	ptdump info "$file" | grep intel_pt && ptdump log "$file"
+}
+for form in cpu thread snapshot pipe compressed; do
+	check "$form: every command reads it" answers $form churn
 done
+check "kcore: every command reads it, with the kernel's names" answers kcore do_syscall_64
 
-# perf decodes on into the bytes after a loss, so only the first stretch is comparable.
-perf_script lossy.data
-if grep -q 'Lost trace data' perf.errors; then
-	fails "lossy: the loss is told" 3 'ring full' ptdump insn --strict lossy.data
-	count=$(sed '/^\[.*gap/q' "$tmp/out" | grep -c '^[0-9a-f]\{16\} ')
-	ptdump insn --ips lossy.data 2>/dev/null | head -n "$count" >got
-	cat perf/* | head -n "$count" >wanted
-	same "lossy: up to there, the instructions of perf script" got wanted
-else
-	equals_perf "lossy: perf kept up, and nothing is lost" lossy.data 1
-fi
+# shellcheck disable=SC2002 # It must be a pipe.
+cat pipe.data | ptdump insn --ips - >got
+ptdump insn --ips pipe.data >wanted
+same "a pipe on standard input" got wanted
+for options in '--engine libipt' -j1; do
+	# shellcheck disable=SC2086 # Words.
+	ptdump insn --ips $options pipe.data >got
+	same "the same with $options" got wanted
+done
+like "files that cannot be checked are told" "$(ptdump stat compressed.data 2>&1)" \
+	'lacks the build IDs'
+fails "the kernel's trace without its code" 3 'perf record --kcore' \
+	ptdump stat --strict kcore.data/data
+id=$(perf buildid-list -i kcore.data | awk '/kernel.kallsyms/ { print $1 }')
+mkdir -p ".debug/[kernel.kcore]/$id/other"
+cp -R kcore.data/kcore_dir ".debug/[kernel.kcore]/$id/same"
+sed -i '/ _text$/s/^f/e/' ".debug/[kernel.kcore]/$id/same/kallsyms"
+fails "a cached kernel of another boot is not used" 3 'perf record --kcore' \
+	ptdump stat --strict kcore.data/data
+cp kcore.data/kcore_dir/kallsyms ".debug/[kernel.kcore]/$id/same"
+equals_perf "that of the same boot is" kcore.data/data 1
 
-fails "samples: refused" 1 'without --aux-sample' ptdump insn samples.data
+# From here on, the program that ran as $tmp/program is no longer there.
+ptdump insn --ips thread.data >wanted
+mkdir -p "root$tmp" flat wrong
+mv program "root$tmp"
+cp "root$tmp/program" flat
+fails "a missing program" 3 'program \(build ID [0-9a-f]{40}\) was not found.*--sysroot' \
+	ptdump insn --strict thread.data
+objcopy --remove-section .note.gnu.build-id flat/program program
+fails "one without a build ID is not taken for it" 3 'program has build ID none' \
+	ptdump insn --strict thread.data
+cp "$workloads/requests" program
+cp program wrong
+for options in -j1 '--sysroot wrong'; do
+	# shellcheck disable=SC2086 # Words.
+	fails "nor is another build: $options" 3 'program has build ID [0-9a-f]{40}, but' \
+		ptdump insn --strict $options thread.data
+	unlike "and none of its code is shown" "$(cat "$tmp/out")" '^[0-9a-f]{16} +main\+'
+done
+for root in root flat; do
+	ptdump insn --ips --sysroot $root thread.data >got
+	same "the right one under --sysroot $root" got wanted
+done
+perf buildid-cache --add flat/program
+rm -r flat
+ptdump insn --ips thread.data >got
+same "the right one in perf's cache" got wanted
+mv .debug flat
+ptdump insn --ips --sysroot flat thread.data >got
+same "and in a cache that was copied from elsewhere" got wanted
+
 done_testing

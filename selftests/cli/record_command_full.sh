@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # How "ptdump record" treats its command: its surroundings, its end, and signals.
+# vm:
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 

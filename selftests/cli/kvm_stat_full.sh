@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # ptdump kvm stat record and live, on guests whose exits are known. They need no PT.
 # vm: --profile svm
-# vm-full: --profile svm --no-module
+# vm: --profile svm --no-module
 # shellcheck source=selftests/tap.sh
 . "$(dirname "$0")/../tap.sh"
 # shellcheck source=selftests/cli/record.sh

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # "ptdump check", its self-test, and the obstacles of a real machine.
 # vm:
-# vm-full: --profile broadwell
+# vm: --profile broadwell
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 
