@@ -15,7 +15,6 @@
 
 #ifndef HAVE_WRMSRQ
 #define rdmsrq_safe rdmsrl_safe
-#define native_wrmsrq native_wrmsrl
 #endif
 
 #ifndef PF_USER_WORKER
@@ -43,7 +42,7 @@ static __always_inline u64 ptmod_rdmsr(u32 msr)
 
 static __always_inline void ptmod_wrmsr(u32 msr, u64 value)
 {
-	native_wrmsrq(msr, value);
+	native_wrmsr(msr, lower_32_bits(value), upper_32_bits(value));
 }
 
 /*
