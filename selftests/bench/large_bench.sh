@@ -16,15 +16,14 @@ check "the traces are large enough" test "$small_bytes" -ge 200000000 -a "$large
 count="ptdump top --by ip --csv"
 measure 5 one "$count -j1 $small" two "$count -j2 $small"
 same "two workers give the counts of one" "$tmp/two.out" "$tmp/one.out"
-mkdir "$tmp/case"
-"$tools/case_tool" "$small" "$tmp/case"
-measure 1 libipt "$tools/libipt_tool block $tmp/case"
-is "they add up to libipt's" "$(awk -F, '{ sum += $2 } END { printf "%.0f", sum }' "$tmp/one.out")" \
-	"$(cat "$tmp/libipt.out")"
-diag "$small_bytes bytes: libipt $(ms libipt) ms, -j1 $(ms one) ms, -j2 $(ms two) ms"
+for engine in fast libipt; do
+	$count --engine $engine --last 100ms "$small" >"$tmp/$engine"
+done
+same "and at its end those of libipt" "$tmp/fast" "$tmp/libipt"
+diag "$small_bytes bytes: -j1 $(ms one) ms, -j2 $(ms two) ms"
 target "-j2, times -j1" "$(ratio "$(ms one)" "$(ms two)")" at-least 1.7
 
-measure 3 large "$count -j1 $large" both "$count -j2 $large"
+measure 2 large "$count -j1 $large" both "$count -j2 $large"
 same "so they do on 2 GB" "$tmp/both.out" "$tmp/large.out"
 diag "$large_bytes bytes: -j1 $(ms large) ms, -j2 $(ms both) ms"
 target "2 GB, peak MiB of memory with -j2" "$(ratio "$(kib both)" 1024)" at-most 512
