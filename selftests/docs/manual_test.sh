@@ -21,7 +21,7 @@ check_man_page() {
 	# shellcheck disable=SC2086
 	check "$*: has a man page" ls $page || return
 	# shellcheck disable=SC2086
-	render $page Documentation/man/ptdump.1 2>&1 | grep -oE -- '--[a-z0-9]([-a-z0-9]|\.e)*' |
+	render $page Documentation/man/ptdump.1 2>&1 | grep -oE -- '--[a-z0-9]([-a-z0-9]|\.e|:[a-z])*' |
 		sort -u >"$tmp/told"
 	is "$*: it has every option" "$(long_options "$@" | comm -23 - "$tmp/told" | grep -vx -- --help)" ""
 }
