@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <sched.h>
-
 #include "cli/input.h"
 #include "cli/out.h"
 #include "commands.h"
@@ -62,16 +60,6 @@ static void print_step(const struct ptmod_step *step)
 		print_blocks(&style, step);
 }
 
-/* Writing a listing takes as long as making it, so its thread gets a CPU of its own. */
-static uint32_t cpus_beside_writer(void)
-{
-	cpu_set_t cpus;
-
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) || CPU_COUNT(&cpus) < 2)
-		return 0;
-	return CPU_COUNT(&cpus) - 1;
-}
-
 int cmd_insn(int argc, char **argv)
 {
 	const struct ptmod_step *step;
@@ -84,8 +72,6 @@ int cmd_insn(int argc, char **argv)
 		cli_usage_error("--ips prints addresses alone; leave it out to get more");
 	style.source = listing_opts.source;
 	input_open(argv[0]);
-	if (!input.decode.jobs)
-		input.decode.jobs = cpus_beside_writer();
 	if (!ips)
 		cli_check(ptmod_listing_open(&style.listing, input.trace, &listing_opts, &err),
 			  &err);
