@@ -3,7 +3,7 @@
 # The other compiler and the other libipt: clang, with the 2.1 that Debian 13 has.
 . "$(dirname "$0")/../tap.sh"
 
-other=${build#"$top"/}/clang
+other=${build#"$top"/}/other-libipt
 libipt=$("$top/selftests/machine/setup" libipt) || bail_out "cannot fetch libipt 2.1"
 libraries=$libipt/usr/lib/x86_64-linux-gnu
 

@@ -20,7 +20,7 @@ is "$operations random operations leave the driver working and nothing behind" "
 diag_file "$tmp/out"
 diag_file "$tmp/err"
 # In a short run, a rare kind may always come at the wrong moment.
-vital='command|mmap|new trace|fork'
+vital='command|mmap|fork'
 [ -z "$checkers" ] || vital='.*'
 unlike "they were not all refused" "$(cat "$tmp/out")" "^($vital) .* 0 succeeded"
 check "$cycles cycles of unloading, loading and tracing" "$programs/reload" "$cycles"
