@@ -17,14 +17,9 @@ struct walk {
 	uint32_t steps[RUN_MAX_NODES];
 };
 
-static size_t table_len(const struct arena *table)
+static unsigned int shift_for(const struct runs *runs)
 {
-	return table->size / sizeof(struct run);
-}
-
-static unsigned int shift_for(const struct arena *table)
-{
-	return __builtin_clz(table_len(table) / RUNS_PER_BUCKET) + 1;
+	return __builtin_clz(runs_table_len(runs) / RUNS_PER_BUCKET) + 1;
 }
 
 void runs_fini(struct runs *runs)
@@ -163,10 +158,10 @@ static int add_nodes(struct runs *runs, struct walk *walk)
 }
 
 /* The run with this key, or the empty slot where the search for it ends. */
-static struct run *probe(const struct arena *table, size_t home, uint32_t key, uint64_t tag)
+static struct run *probe(const struct runs *runs, size_t home, uint32_t key, uint64_t tag)
 {
 	for (size_t i = home;; i++) {
-		struct run *run = (struct run *)table->at + (i & (table_len(table) - 1));
+		struct run *run = (struct run *)runs->table.at + (i & (runs_table_len(runs) - 1));
 
 		if (!run->key || !run_differs(run, key, tag))
 			return run;
@@ -198,7 +193,7 @@ static int grow_table(struct runs *runs)
 
 	if (arena_grow(&runs->table, 2 * runs->table.size))
 		return -ENOMEM;
-	runs->shift = shift_for(&runs->table);
+	runs->shift = shift_for(runs);
 	table = runs->table.at;
 	for (size_t i = old_len; i--;) {
 		struct run run = table[i], *slot;
@@ -213,7 +208,7 @@ static int grow_table(struct runs *runs)
 			runs->cache->failed = true;
 	}
 	vec_for_each(run, &left_over)
-		*probe(&runs->table, run_home(runs->shift, run->key, run_tag(run)), run->key,
+		*probe(runs, run_home(runs->shift, run->key, run_tag(run)), run->key,
 		       run_tag(run)) = *run;
 	vec_free(&left_over);
 	return 0;
@@ -221,7 +216,7 @@ static int grow_table(struct runs *runs)
 
 static bool is_crowded(const struct runs *runs)
 {
-	size_t len = table_len(&runs->table);
+	size_t len = runs_table_len(runs);
 
 	if (len <= SPARSE_UP_TO_RUNS)
 		return runs->nr_runs > len / 4;
@@ -242,7 +237,7 @@ static struct run *put_in_front(struct run *bucket, struct run *slot, struct run
 struct run *runs_find(struct runs *runs, uint32_t key, uint64_t tag)
 {
 	size_t home = run_home(runs->shift, key, tag);
-	struct run *run = probe(&runs->table, home, key, tag);
+	struct run *run = probe(runs, home, key, tag);
 
 	return run->key ? put_in_front((struct run *)runs->table.at + home, run, *run) : NULL;
 }
@@ -260,8 +255,8 @@ static struct run *store_run(struct runs *runs, struct walk *walk)
 	}
 	runs->nr_runs++;
 	home = run_home(runs->shift, key, tag);
-	return put_in_front((struct run *)runs->table.at + home,
-			    probe(&runs->table, home, key, tag), walk->run);
+	return put_in_front((struct run *)runs->table.at + home, probe(runs, home, key, tag),
+			    walk->run);
 }
 
 static void start_walk(struct walk *walk, uint32_t key, uint64_t tag)
@@ -353,7 +348,7 @@ int runs_init(struct runs *runs, struct cache *cache, struct block_store *store)
 	*runs = (struct runs){ .cache = cache, .store = store };
 	if (arena_grow(&runs->table, FIRST_RUNS * sizeof(struct run)))
 		return -ENOMEM;
-	runs->shift = shift_for(&runs->table);
+	runs->shift = shift_for(runs);
 	return store || store_run(runs, &idle) ? 0 : -ENOMEM;
 }
 

@@ -9,8 +9,9 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "util/system.h"
 
 #define MAX_COMMANDS 16
 #define MAX_WORDS 256
@@ -21,14 +22,6 @@ struct command {
 	double best_ms;
 	long peak_kib;
 };
-
-static double now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-}
 
 static void run(struct command *command)
 {
@@ -45,11 +38,11 @@ static void run(struct command *command)
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, path, O_WRONLY | O_CREAT, 0644);
 
-	start = now_ms();
+	start = monotonic_ns() / 1e6;
 	if (posix_spawnp(&pid, command->words[0], &actions, NULL, command->words, environ) ||
 	    wait4(pid, &status, 0, &usage) < 0 || status)
 		errx(1, "%s failed", command->words[0]);
-	ms = now_ms() - start;
+	ms = monotonic_ns() / 1e6 - start;
 	posix_spawn_file_actions_destroy(&actions);
 
 	if (!command->best_ms || ms < command->best_ms)

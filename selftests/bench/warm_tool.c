@@ -4,19 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include <ptmod/decode.h>
 
 #include "lib/corpus.h"
-
-static double now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-}
+#include "util/system.h"
 
 static void add_up(void *sum, const struct ptmod_count *counts, size_t nr_counts)
 {
@@ -45,14 +37,14 @@ int main(int argc, char **argv)
 	if (ptmod_counter_open(&counter, corpus_open(found, true), &opts, &error))
 		errx(1, "%s", error.message);
 	for (long round = 0; round <= strtol(argv[2], NULL, 10); round++) {
-		double start = now_ms(), ms;
+		double start = monotonic_ns() / 1e6, ms;
 		uint64_t sum = 0;
 
 		ptmod_counter_reset(counter);
 		if (ptmod_counter_run(counter, &error) ||
 		    ptmod_counter_list(counter, add_up, &sum, &error))
 			errx(1, "%s", error.message);
-		ms = now_ms() - start;
+		ms = monotonic_ns() / 1e6 - start;
 		if (round == 1 || ms < best)
 			best = ms;
 	}
