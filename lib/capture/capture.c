@@ -108,6 +108,8 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 		.name = capture->output.name,
 		.no_compression = capture->plan.subject == SUBJECT_CPUS ||
 				  capture->opts.flags & PTMOD_CAPTURE_NO_COMPRESSION,
+		/* Or a ring's reader would open the files, while its ring fills. */
+		.eager = capture->plan.subject != SUBJECT_CPUS,
 	};
 
 	if (!status)

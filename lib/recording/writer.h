@@ -19,6 +19,8 @@ struct writer_opts {
 	const char *name; /* for messages */
 	/* Set this if the recorder is itself traced: compressing makes more trace than it saves. */
 	bool no_compression;
+	/* Store the code of existing processes at once, not when each is first seen to run. */
+	bool eager;
 };
 
 int writer_open(struct writer **opened, const struct writer_opts *opts, struct ptmod_error *err);

@@ -166,7 +166,8 @@ static void seed_recording(void)
 	struct writer *writer;
 
 	begin("sealed");
-	check(writer_open(&writer, &(struct writer_opts){ fileno(seed), "sealed", false }, &error));
+	check(writer_open(&writer, &(struct writer_opts){ .fd = fileno(seed), .name = "sealed" },
+			  &error));
 	check(writer_add_setup(writer, &cpu, &error));
 	add_records(writer);
 	for (int stream = 0; stream < 2; stream++) {

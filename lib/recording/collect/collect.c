@@ -22,6 +22,7 @@ struct collector {
 	struct output *output;
 	pthread_t thread;
 	time_t started;
+	bool eager;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -110,7 +111,7 @@ static void *run_collector(void *arg)
 	return NULL;
 }
 
-int collector_open(struct collector **opened, struct output *output)
+int collector_open(struct collector **opened, struct output *output, bool eager)
 {
 	struct collector *collector = calloc(1, sizeof(*collector));
 	int ret;
@@ -119,6 +120,7 @@ int collector_open(struct collector **opened, struct output *output)
 		return -ENOMEM;
 	collector->output = collector->files.output = output;
 	collector->started = time(NULL);
+	collector->eager = eager;
 	pthread_mutex_init(&collector->lock, NULL);
 	pthread_cond_init(&collector->changed, NULL);
 	ret = thread_start(&collector->thread, run_collector, collector);
@@ -219,7 +221,7 @@ static void offer_map(struct collector *collector, const struct sideband *map)
 	struct sleeper *sleeper = NULL;
 	struct sideband kept = *map;
 
-	if (map->flags & SIDEBAND_EXISTING)
+	if (map->flags & SIDEBAND_EXISTING && !collector->eager)
 		sleeper = sleeper_of(collector, map->pid);
 	if (!sleeper || sleeper->awake) {
 		add_map(collector, map);

@@ -10,7 +10,7 @@
 
 struct collector;
 
-int collector_open(struct collector **opened, struct output *output);
+int collector_open(struct collector **opened, struct output *output, bool eager);
 
 /* True if the collector has stored the record, or will once it is needed. */
 bool collector_add(struct collector *collector, const struct sideband *record);

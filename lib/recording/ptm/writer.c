@@ -84,7 +84,7 @@ int writer_open(struct writer **opened, const struct writer_opts *opts, struct p
 	writer->name = strdup(name);
 	ret = writer->name ? queue_open(&writer->output.queue, opts) : -ENOMEM;
 	if (!ret) {
-		ret = collector_open(&writer->collector, &writer->output);
+		ret = collector_open(&writer->collector, &writer->output, opts->eager);
 		if (ret)
 			queue_close(writer->output.queue, &size);
 	}
