@@ -7,9 +7,9 @@
 . "$top/selftests/cli/record.sh"
 need_model
 
-# Each request makes more trace than a ring of 256 KiB holds.
+# Unless $short is set, each request makes more trace than a ring of 256 KiB holds.
 begin() {
-	start_server taskset 1 "$workloads/interpreter"
+	start_server taskset 1 "$workloads/interpreter" ${short:+short}
 	await is_asleep "$server"
 	ptlog start --comm interpreter
 	start_recorder -p "$server" "$@"
@@ -21,17 +21,20 @@ end() {
 	ptlog stop
 }
 
-is_asleep() {
-	! grep -L '^State:.S' "/proc/$1/task"/*/status | grep -q .
+# all_in STATE PID: every thread of it.
+all_in() {
+	for stat in "/proc/$2/task"/*/stat; do
+		read -r _ _ state _ <"$stat" && [ "$state" = "$1" ] || return
+	done
 }
 
-is_stopped() {
-	! grep -L '^State:.T' "/proc/$1/task"/*/status | grep -q .
+is_asleep() {
+	all_in S "$1"
 }
 
 stop_reader() {
 	kill -s STOP "$recorder"
-	await is_stopped "$recorder"
+	await all_in T "$recorder"
 }
 
 resume_reader() {
@@ -39,13 +42,16 @@ resume_reader() {
 	await is_asleep "$recorder"
 }
 
-# Sharing the CPU at a higher priority, the reader always keeps up.
+# A request fills a sixth of the ring, and waits until the reader has nothing left to do.
+short=yes
 begin --ring-size 32K
+short=
 taskset -a -p 1 "$recorder" >/dev/null
 chrt -a -f -p 1 "$recorder"
-ask_server
-ask_server
-ask_server
+for _ in $(seq 150); do
+	await is_asleep "$recorder"
+	ask_server
+done
 end
 check "the ring goes round 20 times" test "$(total trace_bytes)" -gt $((20 * 32768))
 equals_log "and the stream is whole" 1

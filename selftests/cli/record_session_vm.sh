@@ -49,12 +49,17 @@ head -c 11 "$trace" >stub
 fails "a file cut inside its header is refused" 1 'cut' ptdump stat stub
 
 mkdir disk
-mount -t tmpfs -o size=3m tmpfs disk
+mount -t tmpfs -o size=5m tmpfs disk
 at_exit "umount $tmp/disk"
-head -c 12 /dev/zero >passes
+trace=disk/trace.ptm
+mkfifo passes
+{
+	echo
+	await was_called random_operation
+	head -c 11 /dev/zero
+} >passes &
 fails "a full disk" 1 'No space left' ptdump record --no-compress --lossless -o disk/trace.ptm \
 	-- "$workloads/interpreter" <passes
 is "does not hurt the command" "$(wc -l <out)" 13
-trace=disk/trace.ptm
 check "and leaves a file that decodes" test "$(total instructions)" -gt 0
 done_testing

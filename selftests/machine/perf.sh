@@ -4,7 +4,7 @@
 
 need_program perf
 cd "$tmp" || exit
-head -c 3000 "$top/LICENSES/GPL-2.0" >text
+head -c 6000 "$top/LICENSES/GPL-2.0" >text
 HOME=$tmp PTMOD_CACHE=${PTMOD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ptmod}
 export PTMOD_CACHE
 
@@ -43,6 +43,7 @@ perf_equals_log() {
 # The reader shares the program's CPU at a higher priority, so that it never falls behind.
 perf_wraps_its_ring() {
 	perf_records "$1" 'taskset 2' -r 1 -e intel_pt//u -m 16,32K -- gzip -c text
+	diag "$(counter trace_bytes) bytes, $(counter pmis) interrupts"
 	check "the ring wrapped" test "$(counter trace_bytes)" -gt 32768 -a "$(counter pmis)" -gt 1
 	perf_equals_log 1
 }

@@ -4,9 +4,10 @@
  * A threaded-code interpreter that writes as much trace as it can for each instruction, so that
  * large traces are cheap to record. It runs a random program of OPS operations once for each byte
  * of its standard input, and rewrites the program as it goes: the flow never repeats. It prints
- * an empty line whenever it is ready for a byte.
+ * an empty line whenever it is ready for a byte. Any argument shortens the program.
  */
 #define OPS 65536			/* about 330 KB of trace */
+#define FEW_OPS 1024
 #define KINDS 64
 #define SPACING 16			/* as a power of two: each jump takes a 32-bit TIP */
 
@@ -20,10 +21,15 @@ byte:	.skip	1
 _start:
 	mov	$0x9e3779b97f4a7c15, %r8
 	mov	$1, %ebx
+	mov	$OPS - 1, %r9d
+	mov	$FEW_OPS - 1, %ecx
+	cmpq	$1, (%rsp)		/* argc */
+	cmovne	%ecx, %r9d
+	lea	program + 8(, %r9, 8), %ecx
 	mov	$program, %edi
 1:	call	random_operation
 	stosq
-	cmp	$program + 8 * OPS, %edi
+	cmp	%ecx, %edi
 	jne	1b
 	movq	$next_pass, (%rdi)
 next_pass:
@@ -41,7 +47,7 @@ next_pass:
 	call	random_operation
 	mov	%rbx, %rdx
 	shr	$32, %rdx
-	and	$OPS - 1, %edx
+	and	%r9d, %edx
 	mov	%rax, program(, %rdx, 8)
 	mov	$program, %esi
 	lodsq
