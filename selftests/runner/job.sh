@@ -33,7 +33,7 @@ run_test() {
 }
 
 kernel_trouble() {
-	dmesg 2>/dev/null | grep -E "$KERNEL_TROUBLE" || :
+	dmesg 2>/dev/null | grep -E "$KERNEL_TROUBLE" | grep -v "RETBleed: " || :
 }
 
 # run_inside JOB: runs as root where the module is loaded. A kernel warning fails its test.

@@ -56,9 +56,9 @@ qemu() {
 		-plugin "$(commas "$model/pt.so"),profile=$profile,$options" "$@" >qemu.log 2>&1
 }
 
-# Prints the kernel's log from its first complaint, if there is one.
+# Prints the kernel's log from its first complaint, if there is one. RETBleed's is about the CPU.
 kernel_complaints() {
-	tr -d '\r' <"$1" | awk '/WARNING:|BUG[: ]|Oops|Kernel panic|cut here/ ||
+	tr -d '\r' <"$1" | awk '/RETBleed: / { next } /WARNING:|BUG[: ]|Oops|Kernel panic|cut here/ ||
 		/unchecked MSR access|NMI received for unknown/ { found = 1 } found && lines++ < 80'
 }
 
