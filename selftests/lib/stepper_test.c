@@ -29,6 +29,7 @@ struct pair {
 	int status; /* libipt's last */
 	uint64_t events[PTMOD_EVENT_SWITCH_OUT + 1], libipt_events[ptev_mnt + 1];
 	uint64_t values, libipt_values; /* of PTWRITEs */
+	size_t other_times;
 };
 
 static int read_code(uint8_t *to, size_t size, const struct pt_asid *asid, uint64_t ip, void *arg)
@@ -108,6 +109,12 @@ static const struct ptmod_position *next_insn(struct pair *pair)
 	return ret ? position : NULL;
 }
 
+/* Next to a PIP or a MODE, libipt 2.1 gives a few instructions the time of a neighbour. */
+static size_t other_times_allowed(void)
+{
+	return pt_library_version().minor ? 8 : 0;
+}
+
 /* Returns false when both have ended. */
 static bool step_both(struct pair *pair)
 {
@@ -139,7 +146,7 @@ static bool step_both(struct pair *pair)
 	assert_int_equal(ours->context->speculative, insn.speculative);
 	assert_int_equal(ours->context->cr3, asid.cr3 == pt_asid_no_cr3 ? 0 : asid.cr3);
 	assert_int_equal(ours->cbr, cbr);
-	if (ours->tsc != tsc)
+	if (ours->tsc != tsc && ++pair->other_times > other_times_allowed())
 		fail_msg("at %#" PRIx64 ", before offset %#" PRIx64 ", the time is %#" PRIx64
 			 ", not %#" PRIx64,
 			 insn.ip, ours->offset, ours->tsc, tsc);
