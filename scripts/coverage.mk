@@ -4,7 +4,7 @@
 
 COVERAGE := $(abspath $(B))/coverage
 COVERAGE_CFLAGS := -O1 -g -fprofile-instr-generate=$(COVERAGE)/profiles/%h-%p-%m.profraw \
-	-fcoverage-mapping -fprofile-update=atomic
+	-fcoverage-mapping
 
 # The sanitizers have builds of their own, and installing tests no line.
 coverage:

@@ -25,6 +25,6 @@ use_debug_kernel() {
 	[ -e "$cache/debug-source/.complete" ] || use_release bookworm
 	piece debug-source "unpacking the source of Linux 6.12" unpack_source 6.12 \
 		--exclude='*/Documentation/[a-z]*' --exclude='*/drivers/gpu/drm/amd/include/*'
-	piece linux-debug "building the debug kernel, which takes about 10 CPU minutes" \
+	piece linux-debug "building the debug kernel, which takes about 20 CPU minutes" \
 		make_debug_kernel
 }
