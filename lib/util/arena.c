@@ -39,20 +39,35 @@ static void *map_huge(size_t size)
 	return at + lead;
 }
 
-/* Moves the pages themselves where that keeps them huge, and copies otherwise. */
-static void move_contents(const struct arena *arena, void *to)
+/*
+ * Moves the pages themselves, which keeps them huge. The mapping grows as it moves, and so stays
+ * one: older kernels refuse to move two at once.
+ */
+static void *grow_by_moving(const struct arena *arena, size_t size)
 {
-	if (arena->size >= HUGE_PAGE_SIZE && !IS_THREAD_SANITIZED &&
-	    mremap(arena->at, arena->size, arena->size, MREMAP_MAYMOVE | MREMAP_FIXED, to) == to)
-		return;
-	memcpy(to, arena->at, arena->size);
-	munmap(arena->at, arena->size);
+	void *to = map_huge(size);
+
+	/* A failed call may have unmapped @to, so that is not ours to use, nor to free. */
+	if (!to || mremap(arena->at, arena->size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to)
+		return NULL;
+	return to;
+}
+
+static void *grow_by_copying(const struct arena *arena, size_t size)
+{
+	void *to = size >= HUGE_PAGE_SIZE ? map_huge(size) : map_zeroes(size);
+
+	if (to && arena->at) {
+		memcpy(to, arena->at, arena->size);
+		munmap(arena->at, arena->size);
+	}
+	return to;
 }
 
 int arena_grow(struct arena *arena, size_t size)
 {
 	size_t rounded = SMALLEST_SIZE;
-	void *at;
+	void *at = NULL;
 
 	if (size <= arena->size)
 		return 0;
@@ -63,11 +78,12 @@ int arena_grow(struct arena *arena, size_t size)
 	while (rounded < size)
 		rounded *= 2;
 
-	at = rounded >= HUGE_PAGE_SIZE ? map_huge(rounded) : map_zeroes(rounded);
+	if (arena->size >= HUGE_PAGE_SIZE && !IS_THREAD_SANITIZED)
+		at = grow_by_moving(arena, rounded);
+	if (!at)
+		at = grow_by_copying(arena, rounded);
 	if (!at)
 		return -ENOMEM;
-	if (arena->at)
-		move_contents(arena, at);
 	*arena = (struct arena){ .at = at, .size = rounded };
 	return 0;
 }

@@ -1,3 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
 
+$(B)/selftests/lib/arena_test: LDLIBS += -Wl,--wrap=mremap
 $(B)/selftests/lib/edges_test: LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
