@@ -8,7 +8,6 @@
 #include "util/base.h"
 
 #define PSB_SIZE 16
-#define PACKET_MAX_SIZE PSB_SIZE
 
 enum packet_error {
 	PACKET_CUT_OFF = -1, /* the bytes end before the packet does */

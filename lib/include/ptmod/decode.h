@@ -108,7 +108,7 @@ struct ptmod_count {
 	uint8_t reserved;
 };
 
-/* Counts executions, and keeps its code caches warm from one trace to the next. */
+/* Counts executions, and keeps its code caches warm from one run to the next. */
 struct ptmod_counter;
 
 /* @trace gives the code, and must outlive the counter. */
