@@ -102,5 +102,9 @@ void live_tick(struct ptmod_live *live, const struct record_request *request, ui
 
 int live_report(struct ptmod_live *live, const struct record_request *request)
 {
-	return read_and_print(live, request, true);
+	int status = read_and_print(live, request, true);
+
+	/* The command may run on for long, and after Ctrl-C we do not return to main(). */
+	out_close();
+	return status;
 }
