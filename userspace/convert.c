@@ -14,13 +14,10 @@
 static struct ptmod_convert_opts convert_opts(const char *name)
 {
 	const struct ptmod_decode_opts *decode = &input.decode;
-	int fd = out_fd();
 
-	if (isatty(fd))
-		cli_usage_error("this format is not for a terminal; name a file with -o");
 	return (struct ptmod_convert_opts){
 		.size = sizeof(struct ptmod_convert_opts),
-		.fd = fd,
+		.fd = out_binary_fd(),
 		.name = name ? name : "standard output",
 		.pid = decode->pid,
 		.tid = decode->tid,
@@ -28,13 +25,6 @@ static struct ptmod_convert_opts convert_opts(const char *name)
 		.to_tsc = decode->to_tsc,
 		.progress = progress_show,
 	};
-}
-
-static void check_written(int status, const struct ptmod_error *err)
-{
-	if (status == -EPIPE)
-		exit(EXIT_DONE);
-	cli_check(status, err);
 }
 
 static void write_one_file(bool perf)
@@ -48,9 +38,8 @@ static void write_one_file(bool perf)
 	    S_ISREG(status.st_mode) && asprintf(&directory, "%s.code", input.output) < 0)
 		cli_need(NULL);
 	opts.code_directory = directory;
-	check_written(
-		(perf ? ptmod_convert_to_perf : ptmod_convert_to_raw)(input.trace, &opts, &err),
-		&err);
+	out_check((perf ? ptmod_convert_to_perf : ptmod_convert_to_raw)(input.trace, &opts, &err),
+		  &err);
 	free(directory);
 }
 
@@ -107,6 +96,7 @@ int export_converted(bool perf, const char *path)
 		write_stream(directory, i);
 	if (!directory)
 		write_one_file(perf);
+	input.matched = true;
 	input_finish(&totals);
 	if (info->losses)
 		cli_warn("trace was lost in %s places, which are marked in the output",

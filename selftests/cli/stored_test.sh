@@ -27,6 +27,8 @@ done
 like "the times of version 1" "$(ptdump info --json "$stored/v1.ptm")" '"duration_ns": 802816651,'
 ptdump insn --ips - <"$stored/v1.ptm" >got
 same "it reads from standard input" got "$stored/v1.ips"
+run ptdump export --tid 148 -o one.pt "$stored/v1.ptm"
+is "a filter that matches in an export of packets is no cause to warn" "$status $(cat err)" "0 "
 
 # refused NAME FILE REGEX: each command says the same single line.
 refused() {

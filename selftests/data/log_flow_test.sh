@@ -38,6 +38,9 @@ is "a counter in JSON" "$(ptdump log --json marks.ptm | jq -r 'select(.type == "
 	"depth, 100% -3"
 is "the number of workers changes nothing" "$(ptdump log -j1 overflow.ptm 2>&1 | cksum)" \
 	"$(ptdump log -j3 overflow.ptm 2>&1 | cksum)"
+pid=$(ptdump log --json bare-threads.ptm | jq -s 'map(.pid | values)[0]')
+unlike "messages without instructions still match a filter" \
+	"$(ptdump log --pid "$pid" bare-threads.ptm 2>&1 >/dev/null)" 'nothing that ran'
 
 # timeline TRACE: the export's events beside the calls, as protoc reads them.
 timeline() {

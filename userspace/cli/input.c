@@ -108,7 +108,7 @@ int input_finish(const struct ptmod_totals *totals)
 	progress_clear();
 	summary_of_warnings();
 	summary_of_gaps(totals);
-	if (!totals->instructions && !totals->gaps && is_filtered())
+	if (!totals->instructions && !totals->gaps && !input.matched && is_filtered())
 		cli_warn(
 			"nothing that ran matches the filters; 'ptdump info' lists the threads and the time");
 	if (input.stats)

@@ -15,6 +15,7 @@ struct input {
 	struct ptmod_decode_opts decode; /* as the options ask, with progress */
 	const char *output; /* -o */
 	bool json, stats, strict;
+	bool matched; /* the filters left something other than instructions */
 };
 
 cli_parser opt_jobs; /* uint32_t */

@@ -217,6 +217,7 @@ int log_finish(struct log *log, const struct ptmod_totals *totals)
 
 	cli_check(ptmod_messages_finish(log->messages, &err), &err);
 	ptmod_messages_close(log->messages);
+	input.matched = log->count;
 	status = input_finish(totals);
 	summarize(log, totals);
 	free(log);
