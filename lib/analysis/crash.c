@@ -3,6 +3,7 @@
 #include <ptmod/crash.h>
 
 #include "analysis/calls.h"
+#include "analysis/disassemble.h"
 
 #define MAX_INSN_SIZE 15
 
@@ -150,6 +151,19 @@ static uint32_t find_mapping(struct ptmod_trace *trace, const struct crash *cras
 	return found;
 }
 
+/* Of bytes that are no instruction, all that could be one are kept. */
+static uint8_t insn_length(const struct ptmod_bytes *code, unsigned int mode)
+{
+	size_t size = min_u64(code->size, MAX_INSN_SIZE);
+	ZydisDecodedInstruction insn;
+	ZydisDecoder decoder;
+
+	disassembler_init(&decoder, mode);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code->bytes, size, &insn)))
+		return size;
+	return insn.length;
+}
+
 static void locate(struct ptmod_trace *trace, struct crash *crash)
 {
 	struct ptmod_crash *found = &crash->public;
@@ -169,7 +183,7 @@ static void locate(struct ptmod_trace *trace, struct crash *crash)
 	if (!found->interrupted || !mapping ||
 	    ptmod_object_bytes(mapping->object, found->ip - mapping->bias, &bytes) || !bytes.size)
 		return;
-	crash->fault_length = min_u64(bytes.size, MAX_INSN_SIZE);
+	crash->fault_length = insn_length(&bytes, crash->last.mode);
 	crash->fault = (struct ptmod_block){ .ip = found->ip,
 					     .code = bytes.bytes,
 					     .lengths = &crash->fault_length,

@@ -26,6 +26,7 @@ is "has the lines, from a separate debug file" "$(ask '.stack[:2][].line' crash 
 like "the last calls show where the pointer came from" "$report" ' find_user'
 like "the last instructions do too" "$report" 'return id == lost_user \? NULL'
 like "the instruction that faulted is shown" "$(tail -n 1 "$tmp/out")" ' count_visit.*\[rdi\+0x4\]'
+like "with its own bytes alone" "$(ask '.fault[0].bytes' crash crash.ptm)" '^..4704(01)?$'
 ask '.instructions[].ip[2:]' crash --instructions 1000 crash.ptm >"$tmp/got"
 ptdump insn --ips crash.ptm | tail -n 1000 | sed 's/^0*//' >"$tmp/wanted"
 same "the last instructions are the end of the listing" "$tmp/got" "$tmp/wanted"
