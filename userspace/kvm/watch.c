@@ -112,7 +112,8 @@ static struct ptmod_kvm_watch *start(int nr_operands, char **argv)
 	command_pid = ptmod_kvm_watch_status(watch)->command_pid;
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
-	sigaction(SIGHUP, &action, NULL);
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+		sigaction(SIGHUP, &action, NULL);
 	return watch;
 }
 
