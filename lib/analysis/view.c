@@ -154,7 +154,7 @@ int view_every_call(void *arg, struct ptmod_call *call)
 static uint32_t extend_chain(struct view *view, uint32_t outer, const struct ptmod_source *site,
 			     const struct routine *routine)
 {
-	struct chain chain = { routine, outer, outer ? view->chains.at[outer - 1].length + 1 : 1 };
+	struct chain chain = { routine, outer };
 	uint64_t *index;
 
 	if (!routine)

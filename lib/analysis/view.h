@@ -24,7 +24,6 @@ struct view_lane {
 struct chain {
 	const struct routine *routine;
 	uint32_t outer; /* plus one */
-	uint32_t length;
 };
 
 struct view {

@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/clock.h"
 #include "cli/out.h"
 
 #define MESSAGE_MAX 4096
@@ -72,18 +72,10 @@ void *cli_need(void *memory)
 	return memory;
 }
 
-static uint64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void progress_show(void *unused, uint64_t done, uint64_t total)
 {
 	static uint64_t due;
-	uint64_t now = now_ms();
+	uint64_t now = clock_now_ns() / 1000000;
 
 	(void)unused;
 	if (!due)
