@@ -5,17 +5,18 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/clock.h"
+#include "cli/out.h"
+#include "cli/recorder.h"
 #include "cli/text.h"
 #include "commands.h"
 #include "record/live.h"
 #include "record/signals.h"
-#include "cli/clock.h"
 
 #define LOOK_EVERY_MS 100
 #define GRACE_MS 1000 /* for a command to act on a signal */
@@ -170,6 +171,7 @@ static int finish(struct ptmod_capture *capture)
 	struct ptmod_error err;
 
 	if (live ? ptmod_live_finish(live, &err) : ptmod_capture_finish(capture, &err)) {
+		out_abandon();
 		cli_warn("%s", err.message);
 		return EXIT_FAILED;
 	}
@@ -190,6 +192,7 @@ static int record(struct ptmod_capture *capture)
 	struct ptmod_error err;
 
 	if (ptmod_capture_start(capture, &err)) {
+		out_abandon();
 		if (signals_interruption())
 			return 128 + signals_interruption();
 		cli_warn("%s", err.message);
@@ -206,29 +209,8 @@ static int record(struct ptmod_capture *capture)
 	return own_status == EXIT_FAILED || !command_status ? own_status : command_status;
 }
 
-/* Whoever typed "sudo ptdump record" wants to decode without sudo. */
-static void choose_owner(struct ptmod_capture_opts *opts)
-{
-	const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
-
-	if (!getuid() && uid && gid &&
-	    (opt_u32(uid, &opts->owner_uid) || opt_u32(gid, &opts->owner_gid)))
-		opts->owner_uid = 0;
-}
-
-/* Each CPU takes two descriptors. Returns the limit as it was. */
-static struct rlimit raise_file_limit(void)
-{
-	struct rlimit limit = { 0 };
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-	return limit;
-}
-
 int cmd_record(int argc, char **argv)
 {
-	struct rlimit file_limit = raise_file_limit();
 	struct ptmod_capture *capture = NULL;
 	struct ptmod_capture_opts opts;
 	struct ptmod_error err;
@@ -237,7 +219,8 @@ int cmd_record(int argc, char **argv)
 	request = record_parse(argc, argv);
 	opts = request->capture;
 	opts.notify = request->quiet ? NULL : on_notice;
-	choose_owner(&opts);
+	recorder_choose_owner(&opts.owner_uid, &opts.owner_gid);
+	recorder_raise_file_limit();
 	if (request->live == LIVE_NONE)
 		status = ptmod_capture_open(&capture, &opts, &err);
 	else
@@ -247,8 +230,7 @@ int cmd_record(int argc, char **argv)
 	cli_check(status, &err);
 	if (live)
 		capture = ptmod_live_capture(live);
-	if (opts.command)
-		prlimit(status_of(capture).command_pid, RLIMIT_NOFILE, &file_limit, NULL);
+	recorder_pass_file_limit(status_of(capture).command_pid);
 	signals_take(capture);
 	status = record(capture);
 	signals_release();

@@ -24,6 +24,9 @@ cpuids() {
 	ptdump kvm stat --reason cpuid "$@" | counts | sed 's/.*=//'
 }
 
+SUDO_UID=1234 SUDO_GID=567 ptdump kvm stat record -o theirs -- true 2>/dev/null
+is "under sudo, the file is the user's alone" "$(stat -c '%u %g %a' theirs)" "1234 567 600"
+
 run ptdump kvm stat record -- sh -c "$vmm $guest; exit 7"
 is "record passes on the command's status" "$status" 7
 is "and has its guests' exits" "$(cpuids) $(cpuids --vcpu 0) $(cpuids --vcpu 1)" "20 10 10"

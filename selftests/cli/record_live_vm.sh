@@ -35,6 +35,22 @@ logged subject32 run ptdump record --ring-size 1M --live stat --json -- "$worklo
 	"\"instructions\": *$(ptlog ips | wc -l),"
 check "and without -o, no trace is kept" test ! -e trace.ptm
 
+echo old >report
+printf '#!/no/such/interpreter\n' >broken
+chmod +x broken
+run ptdump record --ring-size 1M --live stat --report report ./broken
+is "a failed run keeps the old report" "$status $(cat report) $(echo report*)" "1 old report"
+
+# The command outlasts the pipe's reader, and makes its calls only then.
+mkfifo go
+ptdump record -q --ring-size 1M --no-compress -o "$trace" --live stat --interval 1ms -- \
+	sh -c "read -r _ <go; sleep 0.3; $subject calls 3 >/dev/null" | {
+	head -n 1 >/dev/null
+	exec <&-
+	echo >go
+}
+is "a closed pipe does not cut the recording off" "$(calls_of marked)" 3
+
 # No path leads to its code: it runs in a container, and is deleted as after an upgrade.
 mkdir root
 cp "$workloads/interpreter" root/inside

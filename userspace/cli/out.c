@@ -36,7 +36,7 @@ static struct {
 	int fd;
 	const char *path; /* as the user gave it, or NULL for stdout */
 	char *target, *temporary;
-	bool started, terminal, threaded, one_thread;
+	bool started, terminal, threaded, one_thread, outlasts_reader;
 	bool allocates; /* the file's blocks, ahead of each write */
 	unsigned int nr_writes;
 
@@ -107,7 +107,7 @@ static int write_all(const char *bytes, size_t size)
 		if (done < 0 && errno == EAGAIN)
 			poll(&(struct pollfd){ .fd = out.fd, .events = POLLOUT }, 1, -1);
 		else if (done < 0 && errno != EINTR)
-			return errno;
+			return errno == EPIPE && out.outlasts_reader ? 0 : errno;
 		if (done > 0) {
 			bytes += done;
 			size -= done;
@@ -226,6 +226,11 @@ void out_use_one_thread(void)
 	out.one_thread = true;
 }
 
+void out_outlast_reader(void)
+{
+	out.outlasts_reader = true;
+}
+
 void out_begin_capture(void)
 {
 	capture.saved = out_window;
@@ -334,6 +339,7 @@ void out_abandon(void)
 		remove_temporary(0);
 	else
 		submit(BUFFER_SIZE, 0);
+	out.temporary = NULL;
 }
 
 void out_bytes(const void *bytes, size_t size)

@@ -42,6 +42,9 @@ bool out_reached_terminal(void);
 /* Long output is otherwise written by a thread of its own. */
 void out_use_one_thread(void);
 
+/* From now on, a closed pipe only swallows the output. */
+void out_outlast_reader(void);
+
 /*
  * What is printed between these goes into memory instead, where it lasts until the next capture.
  * The result is NULL if that was more than OUT_RESERVE_MAX bytes.

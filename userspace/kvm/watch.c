@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump kvm stat record, and ptdump kvm stat live. */
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/out.h"
+#include "cli/recorder.h"
 #include "kvm/kvm.h"
-#include "cli/clock.h"
 
 #define POLL_MS 100
 #define CLEAR_SCREEN "\033[H\033[2J"
@@ -98,18 +98,15 @@ static struct ptmod_kvm_watch *start(int nr_operands, char **argv)
 	struct sigaction action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO };
 	struct ptmod_kvm_watch *watch;
 	struct ptmod_error err;
-	struct rlimit files;
 
-	/* Each CPU takes a descriptor for each tracepoint. */
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	recorder_choose_owner(&opts.owner_uid, &opts.owner_gid);
+	recorder_raise_file_limit();
 	opts.argv = nr_operands ? argv : NULL;
 	opts.pids = kvm_query.opts.pids;
 	opts.nr_pids = kvm_query.opts.nr_pids;
 	cli_check(ptmod_kvm_watch_open(&watch, &opts, &err), &err);
 	command_pid = ptmod_kvm_watch_status(watch)->command_pid;
+	recorder_pass_file_limit(command_pid);
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)

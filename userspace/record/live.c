@@ -41,6 +41,9 @@ int live_open(struct ptmod_live **live, const struct record_request *request,
 	input.path = "the live trace";
 	input.strict = request->strict;
 	out_redirect(input.output);
+	/* "| head" must not cut a recording off. */
+	if (capture->output)
+		out_outlast_reader();
 	summary_start_clock();
 	status = ptmod_live_open(live, capture, &opts, err);
 	if (!status && opts.step) {

@@ -68,6 +68,8 @@ static int begin_recording(struct ptmod_kvm_watch *watch, struct ptmod_error *er
 	struct utsname host;
 	int status = output_plan(&watch->output, watch->opts.path, err);
 
+	watch->output.uid = watch->opts.owner_uid;
+	watch->output.gid = watch->opts.owner_gid;
 	status = status ?: output_create(&watch->output, err);
 	if (status)
 		return status;

@@ -121,6 +121,7 @@ struct ptmod_kvm_watch_opts {
 	/* Where the events go: one of these. An existing recording is kept as PATH.old. */
 	const char *path;
 	struct ptmod_kvm_stat *stat;
+	uint32_t owner_uid, owner_gid; /* of a new recording, unless the uid is 0 */
 };
 
 struct ptmod_kvm_watch_status {
