@@ -183,6 +183,8 @@ static void *read_ring(void *arg)
 	}
 	if (more < 0)
 		monitor_fail(ring->capture, &err);
+	if (sinks_call(ring->spans.sinks, done, ring->spans.stream, &err))
+		monitor_fail(ring->capture, &err);
 	return NULL;
 }
 

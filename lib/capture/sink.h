@@ -20,6 +20,8 @@ struct sink_ops {
 	int (*end)(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error *err);
 	/* The stream has nothing more for now. */
 	int (*idle)(void *state, uint32_t stream, struct ptmod_error *err);
+	/* The stream's reader has ended, perhaps long before the others do. */
+	int (*done)(void *state, uint32_t stream, struct ptmod_error *err);
 	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
 };
 

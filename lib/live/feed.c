@@ -224,11 +224,10 @@ static int flush(struct feed *feed, struct lane *lane)
 	return cut || lane->filling->stretches.len > 1 ? cut_at(feed, lane, cut) : 0;
 }
 
-/* The reader has looked at its ring since it was last idle, and has passed on all it saw. */
-static void settle(struct feed *feed, struct lane *lane)
+static void settle(struct feed *feed, struct lane *lane, uint64_t ns)
 {
 	pthread_mutex_lock(&feed->lock);
-	lane->settled_ns = lane->idle_ns;
+	lane->settled_ns = ns;
 	feed->news++;
 	pthread_cond_signal(&feed->filled);
 	pthread_mutex_unlock(&feed->lock);
@@ -242,9 +241,19 @@ int feed_idle(struct feed *feed, uint32_t stream)
 
 	if (lane->filling && (feed->prompt || monotonic_ns() >= lane->due_ns))
 		status = flush(feed, lane);
+	/* The reader has looked at its ring since it was last idle, and passed on all it saw. */
 	if (feed->prompt)
-		settle(feed, lane);
+		settle(feed, lane, lane->idle_ns);
 	return status;
+}
+
+void feed_done(struct feed *feed, uint32_t stream)
+{
+	struct lane *lane = &feed->lanes.at[stream];
+
+	if (lane->filling)
+		queue(feed, lane);
+	settle(feed, lane, UINT64_MAX);
 }
 
 void feed_close(struct feed *feed)

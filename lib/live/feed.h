@@ -59,6 +59,8 @@ int feed_bytes(struct feed *feed, uint32_t stream, const uint8_t *bytes, size_t 
 void feed_end(struct feed *feed, uint32_t stream, uint64_t tsc);
 /* Queues a buffer that has been filling for long, so that results keep up with a quiet CPU. */
 int feed_idle(struct feed *feed, uint32_t stream);
+/* The stream has ended. Other readers may need buffers that would wait for its news for ever. */
+void feed_done(struct feed *feed, uint32_t stream);
 /* Once the readers are done: queues what is left. */
 void feed_close(struct feed *feed);
 

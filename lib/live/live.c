@@ -89,6 +89,15 @@ static int idle(void *state, uint32_t stream, struct ptmod_error *err)
 	return feed_idle(&live->feed, stream) ? error_nomem(err) : 0;
 }
 
+static int done(void *state, uint32_t stream, struct ptmod_error *err)
+{
+	struct ptmod_live *live = state;
+
+	(void)err;
+	feed_done(&live->feed, stream);
+	return 0;
+}
+
 static void free_copy(const struct sideband *copy)
 {
 	free((void *)copy->name);
@@ -133,6 +142,7 @@ static const struct sink_ops live_sink_ops = {
 	.bytes = add_bytes,
 	.end = end_span,
 	.idle = idle,
+	.done = done,
 	.sideband = add_sideband,
 };
 
