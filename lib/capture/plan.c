@@ -78,11 +78,6 @@ static int plan_tasks(struct capture_plan *plan, const struct ptmod_capture_opts
 	return status;
 }
 
-static bool is_flight(const struct ptmod_capture_opts *opts)
-{
-	return opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
-}
-
 /* What is wrong with @opts, or NULL. */
 static const char *contradiction(const struct ptmod_capture_opts *opts, enum subject subject)
 {
@@ -96,7 +91,7 @@ static const char *contradiction(const struct ptmod_capture_opts *opts, enum sub
 		return "one recording takes either processes or single threads, not both";
 	if (lossless && subject == SUBJECT_CPUS)
 		return "--lossless makes tasks wait, so it needs a command or -p, not whole CPUs";
-	if (lossless && is_flight(opts))
+	if (lossless && plan_is_flight(opts))
 		return "a flight recorder overwrites by design; leave out --lossless";
 	if (opts->flags & PTMOD_CAPTURE_START_OFF && subject != SUBJECT_COMMAND &&
 	    subject != SUBJECT_SELF)
@@ -135,7 +130,8 @@ static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum subject
 	if (subject == SUBJECT_SELF || opts->flags & PTMOD_CAPTURE_START_OFF)
 		flags |= PTMOD_F_THREADS_OFF;
 	/* One of the caller's own threads might be held with a lock that saving needs. */
-	if (is_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) && subject != SUBJECT_SELF)
+	if (plan_is_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) &&
+	    subject != SUBJECT_SELF)
 		flags |= PTMOD_F_HOLD_FROZEN;
 	return flags;
 }
@@ -168,7 +164,7 @@ int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opt
 		.size = sizeof(*config),
 		.flags = driver_flags(opts, plan->subject),
 		.scope = opts->nr_tids ? PTMOD_SCOPE_THREAD : PTMOD_SCOPE_PROCESS,
-		.mode = is_flight(opts) ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM,
+		.mode = plan_is_flight(opts) ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM,
 		.pid = plan->tasks.len ? plan->tasks.at[0] : 0,
 	};
 	if (plan->subject == SUBJECT_CPUS)

@@ -35,6 +35,11 @@ int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opt
 int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
 		  const struct device *device, struct ptmod_error *err);
 
+static inline bool plan_is_flight(const struct ptmod_capture_opts *opts)
+{
+	return opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
+}
+
 static inline bool plan_has_cpu(const struct capture_plan *plan, const struct device *device,
 				size_t cpu)
 {

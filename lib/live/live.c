@@ -323,7 +323,8 @@ static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *t
 	return status;
 }
 
-static int check_user_mode(const struct ptmod_capture_opts *theirs, struct ptmod_error *err)
+static int check_capture(const struct ptmod_live *live, const struct ptmod_capture_opts *theirs,
+			 struct ptmod_error *err)
 {
 	struct ptmod_capture_opts opts;
 	int status = sized_import(&opts, sizeof(opts), theirs, err);
@@ -332,6 +333,11 @@ static int check_user_mode(const struct ptmod_capture_opts *theirs, struct ptmod
 		return error_set(
 			err, -EINVAL,
 			"only user mode is decoded live; record the kernel or a guest to a file");
+	/* A snapshot comes ring by ring, and the buffers cannot hold one until its turn. */
+	if (!status && live->opts.step && plan_is_flight(&opts))
+		return error_set(
+			err, -EINVAL,
+			"a flight recorder's snapshots cannot be listed live; record them to a file");
 	return status;
 }
 
@@ -355,7 +361,7 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 	live_code_init(&live->code);
 	status = take_options(live, opts, err);
 	if (!status)
-		status = check_user_mode(capture, err);
+		status = check_capture(live, capture, err);
 	if (!status)
 		status = capture_open(&live->capture, capture,
 				      &(struct capture_sink){ &live_sink_ops, live }, err);

@@ -42,10 +42,32 @@ static void an_ended_stream_holds_no_other_up(void **state)
 	feed_fini(&feed);
 }
 
+static int ignore_step(void *arg, const struct ptmod_step *step, struct ptmod_error *err)
+{
+	(void)arg;
+	(void)step;
+	(void)err;
+	return 0;
+}
+
+static void snapshots_are_not_listed(void **state)
+{
+	const struct ptmod_capture_opts capture = {
+		.size = sizeof(capture),
+		.flags = PTMOD_CAPTURE_FLIGHT | PTMOD_CAPTURE_NO_OUTPUT,
+	};
+	const struct ptmod_live_opts opts = { .size = sizeof(opts), .step = ignore_step };
+	struct ptmod_live *live;
+
+	(void)state;
+	assert_int_equal(ptmod_live_open(&live, &capture, &opts, NULL), -EINVAL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_ended_stream_holds_no_other_up),
+		cmocka_unit_test(snapshots_are_not_listed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
