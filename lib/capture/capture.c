@@ -339,6 +339,8 @@ int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!capture->finished) {
 		capture->finished = true;
 		capture_stop_threads(capture);
+		/* A live decoder's workers still run if the recording has failed to begin. */
+		watch_end(&capture->watch);
 		complete_file(capture);
 		release_hardware(capture);
 	}

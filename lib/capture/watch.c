@@ -127,6 +127,13 @@ int watch_begin(struct watch *watch, bool from_exec, struct ptmod_error *err)
 	return status;
 }
 
+void watch_end(struct watch *watch)
+{
+	pthread_mutex_lock(&watch->lock);
+	watch->begun = false;
+	pthread_mutex_unlock(&watch->lock);
+}
+
 static int note_fork(struct watch *watch, const struct sideband *record, struct ptmod_error *err)
 {
 	uint64_t *followed;

@@ -30,6 +30,9 @@ int watch_follow(struct watch *watch, int32_t pid, struct ptmod_error *err);
 /* Passes on the clock and, unless @from_exec, what the processes have mapped already. */
 int watch_begin(struct watch *watch, bool from_exec, struct ptmod_error *err);
 
+/* From its return on, watch_drain() leaves the sinks and the events alone. */
+void watch_end(struct watch *watch);
+
 /* Passes on all that has happened so far. Any thread may call this. */
 int watch_drain(struct watch *watch, struct ptmod_error *err);
 
