@@ -4,6 +4,7 @@
  * the code in memory differ from the code that the decoder has.
  */
 #include <linux/hw_breakpoint.h>
+#include <linux/pagemap.h>
 #include <linux/perf_event.h>
 #include <linux/timekeeping.h>
 #include <linux/uaccess.h>
@@ -60,7 +61,7 @@ static unsigned long watch_read_stack(const struct ptmod_watch *watch, unsigned 
 {
 	unsigned long word = 0;
 
-	return copy_from_user(&word, (void __user *)sp, watch->word_size) ? 0 : word;
+	return copy_from_user_nofault(&word, (void __user *)sp, watch->word_size) ? 0 : word;
 }
 
 /* Of nested calls the outermost is timed, unless its frame is gone, as after a longjmp(). */
@@ -83,9 +84,24 @@ static void watch_time_call(struct ptmod_watch *watch, unsigned long sp)
 	watch->call_sp = sp;
 }
 
+/* A fault can take for ever, and the tracer's close needs the lock, so it comes before that. */
+static void watch_fault_in_stack(const struct ptmod_watch *watch)
+{
+	unsigned long call_sp = READ_ONCE(watch->call_sp);
+
+	if (!watch->entry_sp)
+		return;
+	fault_in_readable((char __user *)watch->entry_sp, watch->word_size);
+	if (watch->entry_sp < call_sp)
+		fault_in_readable((char __user *)call_sp, watch->word_size);
+}
+
 /* @task is current, and stands at the first instruction of a function. */
 void ptmod_watch_time_calls(struct ptmod_task *task)
 {
+	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++)
+		watch_fault_in_stack(&task->watches[i]);
+
 	mutex_lock(&task->watch_lock);
 	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++) {
 		struct ptmod_watch *watch = &task->watches[i];

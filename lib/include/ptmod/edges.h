@@ -20,7 +20,7 @@ PTMOD_API int ptmod_edges_open(struct ptmod_edges **edges, struct ptmod_trace *t
 /*
  * Decodes @size bytes of PT from their first PSB. For each branch that ran, adds one to the byte of
  * @map that ptmod_edge_index() names, stopping at 255. A branch not taken is an edge to the next
- * instruction. Interrupts add no edges, so a run gives the same map wherever they strike.
+ * instruction. An interrupt adds no edge of its own, though a handler that is traced does.
  *
  * @map_size must be a power of two. Returns the number of gaps, or a negative errno.
  */

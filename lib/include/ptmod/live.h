@@ -40,7 +40,7 @@ struct ptmod_live;
 
 /*
  * Opens a capture that feeds the workers, and its file too unless PTMOD_CAPTURE_NO_OUTPUT is set.
- * It is for user mode: the kernel and guests are refused.
+ * It is for user mode: the kernel and guests are refused. So is a flight recorder with @opts->step.
  */
 PTMOD_API int ptmod_live_open(struct ptmod_live **live, const struct ptmod_capture_opts *capture,
 			      const struct ptmod_live_opts *opts, struct ptmod_error *err);
