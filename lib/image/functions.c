@@ -142,6 +142,13 @@ static int merge_symbols(struct object *object, struct symbols *symbols)
 	return 0;
 }
 
+/* A program's debug file that is no ELF file is damaged, and must not hide the program's names. */
+static bool has_kallsyms(const struct object *object)
+{
+	return object->public.kind != PTMOD_OBJECT_FILE && object->debug.blob.bytes &&
+	       !object->debug.elf;
+}
+
 /* For lack of memory, some functions go without names. */
 static void load_functions(struct object *object)
 {
@@ -150,7 +157,7 @@ static void load_functions(struct object *object)
 	object_load_debug_file(object);
 	if (object->public.kind == PTMOD_OBJECT_ANONYMOUS)
 		symbols_from_perf_map(&symbols, object);
-	else if (object->debug.blob.bytes && !object->debug.elf)
+	else if (has_kallsyms(object))
 		symbols_from_kallsyms(&symbols, object);
 	else if (object->file.elf && !symbols_from_elf(&symbols, object))
 		symbols_from_plt(&symbols, object);

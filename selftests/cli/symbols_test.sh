@@ -115,6 +115,17 @@ record plain
 frames
 unlike "and refuses another" "$(cat got)" measure
 
+# The last chunk of kind 4 holds the debug file, and its bytes start at 48.
+compile named
+objcopy --only-keep-debug named named.debug
+objcopy --strip-debug --add-gnu-debuglink=named.debug named
+record named
+chunk=$(LC_ALL=C grep -aboP '\xf5chk\x04\x00' trace.ptm | tail -n 1 | cut -d : -f 1)
+printf X | dd of=trace.ptm bs=1 seek=$((chunk + 48)) conv=notrunc status=none
+frames
+unlike "a damaged debug file costs the lines" "$(cat got)" 'program\.cc'
+like "but not the program's own names" "$(cat got)" '^app::measure$'
+
 # The recording names a file that it could not store.
 record program gone
 fails "missing code is a gap that names the file and the fix" 3 'gone.*--sysroot' \
