@@ -7,8 +7,8 @@
 
 #include "log/emulated.h"
 #include "log/format.h"
+#include "log/mem_writes.h"
 #include "log/threads.h"
-#include "mem/op.h"
 
 #define MAX_ARGUMENTS 15
 #define MAX_NESTING 8

@@ -9,10 +9,6 @@
 
 #include "util/base.h"
 
-/* ptmod-cc's PTWRITEs: of a register, with a prefix that sets them apart, and of %fs:0. */
-#define MEM_REGISTER_PREFIX 0x36
-static const uint8_t mem_write_fs[] = { 0x64, 0xf3, 0x48, 0x0f, 0xae, 0x24, 0x25, 0, 0, 0, 0 };
-
 enum mem_register {
 	MEM_RAX,
 	MEM_RCX,

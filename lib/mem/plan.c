@@ -15,6 +15,7 @@
 
 #include <ptmod/instrument.h>
 
+#include "log/mem_writes.h"
 #include "mem/op.h"
 
 #define NEVER (1u << 31) /* as an input: no register makes this known */

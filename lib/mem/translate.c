@@ -2,6 +2,7 @@
 /* Turns an instruction into operations. A register whose new value is not worked out is forgotten. */
 #include <Zydis/Zydis.h>
 
+#include "log/mem_writes.h"
 #include "mem/op.h"
 
 #define NO_REGISTER MEM_NR_REGISTERS
