@@ -40,7 +40,6 @@ struct model {
 	VEC(struct ptmod_snapshot) snapshots;
 	VEC(struct ptmod_fact) facts;
 	struct sideband clock; /* type 0 if there is none */
-	uint64_t lost_records;
 };
 
 static inline struct model *model_of(const struct ptmod_trace *trace)
