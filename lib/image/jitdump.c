@@ -106,8 +106,12 @@ static int place(struct jit_reader *reader, uint64_t time, uint64_t address, uin
 		.pid = object->pid,
 		.vm = -1,
 	};
-	int number = mapping_add(object->image, &mapping, reader->err);
+	int number;
 
+	if (object->image->nr_jit_placements++ >= IMAGE_MAX_MAPPINGS)
+		return image_too_many(object->image, "loads and moves of JIT code",
+				      IMAGE_MAX_MAPPINGS, reader->err);
+	number = mapping_add(object->image, &mapping, reader->err);
 	if (number > 0 && image_place(object->image, &object->image->jit, &placed, number, NULL))
 		return error_nomem(reader->err);
 	return number;

@@ -31,19 +31,31 @@ struct dwarf {
 	struct map strings; /* what libdw's paths and symbols are to be shown as */
 };
 
+static uint64_t unpacked_size(Elf_Scn *section, const char *name, const GElf_Shdr *header,
+			      const uint8_t *bytes)
+{
+	GElf_Chdr packed;
+
+	/* This older form starts with "ZLIB" and the size. */
+	if (strstr(name, ".zdebug") && header->sh_size >= 12 && !memcmp(bytes, "ZLIB", 4))
+		return __builtin_bswap64(load_le(bytes + 4, 8));
+	return gelf_getchdr(section, &packed) ? packed.ch_size : 0;
+}
+
 static bool load_sections(struct elf_file *file)
 {
 	Elf_Scn *section = NULL;
 	const char *name;
 	GElf_Shdr header;
-	GElf_Chdr packed;
 
 	while ((section = elf_file_next(file, section, &header, &name))) {
+		const uint8_t *bytes;
+
 		if (!strstr(name, "debug") || is_unused_debug_section(name) ||
 		    header.sh_type == SHT_NOBITS)
 			continue;
-		if (!blob_get(&file->blob, header.sh_offset, header.sh_size) ||
-		    (gelf_getchdr(section, &packed) && packed.ch_size > MAX_UNPACKED_SECTION))
+		bytes = blob_get(&file->blob, header.sh_offset, header.sh_size);
+		if (!bytes || unpacked_size(section, name, &header, bytes) > MAX_UNPACKED_SECTION)
 			return false;
 	}
 	return true;

@@ -73,7 +73,7 @@ struct image {
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
-	size_t poked_bytes;
+	size_t poked_bytes, nr_jit_placements;
 	bool changed;
 
 	VEC(struct given_code) given;

@@ -58,15 +58,23 @@ static FILE *begin_file(void)
 	return file;
 }
 
-static void put_chunk(FILE *file, enum ptm_chunk_kind kind, uint64_t key, size_t size)
+static void put_chunk_at(FILE *file, enum ptm_chunk_kind kind, uint64_t key, uint64_t offset,
+			 size_t size)
 {
 	struct ptm_chunk chunk = { PTM_CHUNK_MAGIC, kind, PTM_ZSTD, .size = size, .key = key };
+	int level = kind == PTM_FILE ? 1 : -5;
 
-	chunk.stored_size = size ? ZSTD_compress(packed, sizeof(packed), payload, size, -5) : 0;
+	chunk.offset = offset;
+	chunk.stored_size = size ? ZSTD_compress(packed, sizeof(packed), payload, size, level) : 0;
 	chunk.payload_sum = hash_bytes(packed, chunk.stored_size, 0);
 	chunk.header_sum = ptm_header_sum(&chunk, ftell(file));
 	fwrite(&chunk, sizeof(chunk), 1, file);
 	fwrite(packed, chunk.stored_size, 1, file);
+}
+
+static void put_chunk(FILE *file, enum ptm_chunk_kind kind, uint64_t key, size_t size)
+{
+	put_chunk_at(file, kind, key, 0, size);
 }
 
 static int open_within_limits(FILE *file, const char *what)
@@ -139,6 +147,59 @@ static void too_many_chunks(void **state)
 	assert_refused(file, "chunks");
 }
 
+/* A stored jitdump of one function, followed by records of @kind. All are 64 bytes long. */
+static FILE *with_jitdump(uint32_t kind, uint64_t size)
+{
+	static const char name[] = "/jit-1.dump";
+	const uint64_t header[8] = { 0x14a695444, 64 };
+	const uint64_t load[8] = { 64ull << 32, [5] = 1, [7] = 'f' };
+	const uint64_t other[8] = { 64ull << 32 | kind };
+	const struct ptm_record records[] = {
+		{ SIDEBAND_FILE, .words = { 1, size, 1 } },
+		{ SIDEBAND_MAP, .pid = 1, .words = { [1] = 1, [4] = 1 },
+		  .name_size = sizeof(name) },
+	};
+	FILE *file = begin_file();
+
+	memcpy(mempcpy(payload, records, sizeof(records)), name, sizeof(name));
+	put_chunk(file, PTM_SIDEBAND, 0, sizeof(records) + sizeof(name));
+	for (uint64_t offset = 0; offset < size; offset += IMAGE_PIECE_SIZE) {
+		for (size_t at = 0; at < IMAGE_PIECE_SIZE; at += sizeof(other))
+			memcpy(payload + at, other, sizeof(other));
+		if (!offset)
+			memcpy(mempcpy(payload, header, sizeof(header)), load, sizeof(load));
+		put_chunk_at(file, PTM_FILE, 1, offset, IMAGE_PIECE_SIZE);
+	}
+	return file;
+}
+
+static void too_many_jit_moves(void **state)
+{
+	(void)state;
+	assert_refused(with_jitdump(1, 200 << 20), "moves of JIT code");
+}
+
+static void stored_files_unpack_only_so_far(void **state)
+{
+	FILE *file = with_jitdump(99, 600 << 20);
+	struct ptmod_trace *trace;
+	const char *warning;
+	char path[32];
+
+	(void)state;
+	fflush(file);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(file));
+	assert_int_equal(ptmod_trace_open(&trace, path, NULL, NULL), 0);
+	for (size_t i = 0; (warning = ptmod_trace_warning(trace, i)); i++) {
+		print_message("# %s\n", warning);
+		if (strstr(warning, "unpack to over"))
+			break;
+	}
+	assert_non_null(warning);
+	ptmod_trace_close(trace);
+	fclose(file);
+}
+
 static void writer_stops_short_of_them(void **state)
 {
 	struct trace_span span = { .loss = TRACE_LOSS_RING_FULL };
@@ -158,9 +219,11 @@ static void writer_stops_short_of_them(void **state)
 
 int main(void)
 {
-	struct CMUnitTest tests[ARRAY_SIZE(floods) + 3] = {
+	struct CMUnitTest tests[ARRAY_SIZE(floods) + 5] = {
 		[ARRAY_SIZE(floods)] = cmocka_unit_test(too_many_spans),
 		cmocka_unit_test(too_many_chunks),
+		cmocka_unit_test(too_many_jit_moves),
+		cmocka_unit_test(stored_files_unpack_only_so_far),
 		cmocka_unit_test(writer_stops_short_of_them),
 	};
 	bool full = !strcmp(getenv("PTMOD_SUITE") ?: "", "full");

@@ -32,7 +32,7 @@ struct collector {
 	VEC(struct file_job) jobs;
 	VEC(struct jit_process *) jits;
 	struct kernel *kernel;
-	bool has_jitdump, closing;
+	bool has_jitdump, too_many_jits, closing;
 };
 
 static void out_of_memory(struct collector *collector)
@@ -139,8 +139,16 @@ static struct jit_process *jit_process_of(struct collector *collector, const str
 		if ((*known)->pid == map->pid)
 			return *known;
 	}
-	if (collector->jits.len == MAX_JIT_PROCESSES)
+	if (collector->jits.len == MAX_JIT_PROCESSES) {
+		if (!collector->too_many_jits)
+			output_warning(
+				collector->output,
+				"over %d processes made code at once, so some of it is missing; "
+				"trace fewer",
+				MAX_JIT_PROCESSES);
+		collector->too_many_jits = true;
 		return NULL;
+	}
 	process = pool_alloc(&collector->pool, sizeof(*process));
 	if (!process || vec_push(&collector->jits, process))
 		return NULL;

@@ -16,6 +16,8 @@ struct ptm_header {
 
 #define PTM_CHUNK_MAGIC 0x6b6863f5
 #define PTM_MAX_CHUNK (2 << 20) /* unpacked */
+#define PTM_UNPACKED_BASE (256ull << 20) /* of stored files, in memory */
+#define PTM_UNPACKED_PER_BYTE 32 /* more, for each byte of the recording */
 #define PTM_MAX_CHUNKS (4 << 20)
 #define PTM_MAX_SIDEBAND (640ull << 20) /* all of it, unpacked */
 #define PTM_TRACE_CHUNK (256 << 10) /* the most trace in one */

@@ -39,15 +39,32 @@ static int check_header(struct recording *recording, struct ptmod_error *err)
 	return 0;
 }
 
+/* What is unpacked stays in memory. Real code packs to about a third. */
+static bool may_unpack(struct recording *recording, size_t size)
+{
+	uint64_t limit = PTM_UNPACKED_BASE + PTM_UNPACKED_PER_BYTE * recording->file->size;
+
+	if (__atomic_add_fetch(&recording->unpacked_bytes, size, __ATOMIC_RELAXED) <= limit)
+		return true;
+	trace_warn(
+		recording->trace,
+		"the files in %s unpack to over %lu MiB, which no real code does, so the rest of "
+		"them is left out; record again",
+		recording->file->name, limit >> 20);
+	return false;
+}
+
 static int read_piece(void *arg, uint64_t file, uint64_t offset, void *to, size_t size)
 {
-	const struct recording *recording = arg;
+	struct recording *recording = arg;
 	const uint64_t *index = map_find(&recording->pieces, file, offset);
 	const struct ptm_place *place = index ? &recording->chunks.at[*index] : NULL;
 	int ret;
 
 	if (!place || place->chunk.size != size)
 		return -ENOENT;
+	if (!may_unpack(recording, size))
+		return -E2BIG;
 	ret = ptm_read_chunk(recording->file, place, to, NULL);
 	if (ret == -EBADMSG)
 		recording_warn_damaged(recording, place->position);
