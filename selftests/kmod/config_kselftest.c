@@ -323,9 +323,12 @@ TEST(psb_period)
 	struct tally often, seldom;
 
 	NEED(common_caps().psb_periods & 1 << 5, "the CPU has one PSB period");
+	/* How many PSBs the model would add depends on its dice and on the time that passes. */
+	model_set("extra-psb=0");
 	often = tally_of(config, count_job);
 	config.psb_period = 5;
 	seldom = tally_of(config, count_job);
+	model_set("extra-psb");
 	EXPECT_GT(often.packets[ppt_psb] - often.spans, 10);
 	EXPECT_LT(seldom.packets[ppt_psb] - seldom.spans, 6);
 }

@@ -12,10 +12,12 @@
 #define NR_THREADS 4
 
 static pid_t *tids;
+static volatile uint32_t *rounds;
 
-__attribute__((constructor)) static void share_tids(void)
+__attribute__((constructor)) static void share_with_children(void)
 {
 	tids = shared_memory(PAGE);
+	rounds = shared_memory(PAGE);
 }
 
 static void count_and_migrate(long first_cpu)
@@ -185,32 +187,33 @@ TEST(thread_that_execs_takes_its_leaders_id)
 	EXPECT_EQ(session->config.pid, last_record(session, PTMOD_RECORD_END)->tid);
 }
 
+static _Noreturn void count_in_rounds(long index)
+{
+	for (;; rounds[index]++) {
+		count_up(rounds[index] * 100, 100);
+		sleep_ms(1);
+	}
+}
+
 static void *endless_thread(void *unused)
 {
 	(void)unused;
 	__atomic_store_n(&tids[0], gettid(), __ATOMIC_RELEASE);
-	count_forever(0);
+	count_in_rounds(0);
 }
 
-static void count_forever_twice(long unused)
+static void count_in_two_threads(long index)
 {
 	pthread_t thread;
 
 	must(!pthread_create(&thread, NULL, endless_thread, NULL));
-	count_forever(unused);
-}
-
-static void await_bytes(struct session *session, uint64_t more)
-{
-	uint64_t wanted = session_status(session).bytes + more;
-
-	await(session_status(session).bytes >= wanted);
+	count_in_rounds(index);
 }
 
 TEST(running_processes_can_be_attached_and_added)
 {
-	struct child first = child_start(count_forever_twice, 0);
-	struct child second = child_start(count_forever, 0);
+	struct child first = child_start(count_in_two_threads, 1);
+	struct child second = child_start(count_in_rounds, 2);
 	struct ptmod_add_task add = { .size = sizeof(add), .pid = second.pid };
 	struct session *session;
 
@@ -223,7 +226,11 @@ TEST(running_processes_can_be_attached_and_added)
 	EXPECT_EQ(0, request(session->fd, PTMOD_IOC_ADD_TASK, &add));
 	EXPECT_EQ(0, request(session->fd, PTMOD_IOC_ADD_TASK, &add));
 	EXPECT_EQ(3, session_status(session).nr_tasks);
-	await_bytes(session, 128 * KIB);
+	for (int i = 0; i < 3; i++) {
+		uint32_t wanted = rounds[i] + 5;
+
+		await(rounds[i] >= wanted);
+	}
 	session_stop(session);
 	child_kill(&first);
 	child_kill(&second);
@@ -298,7 +305,9 @@ TEST(kernel_alone_includes_the_idle_task)
 	config.ring_size = 4 * MIB;
 	session = session_start(config);
 	count_up(0, 10);
-	sleep_ms(20);
+	/* On a busy host, one sleep can be over before the CPU has gone idle. */
+	for (int i = 0; i < 4; i++)
+		sleep_ms(5);
 	session_stop(session);
 	found = tally(session, getpid());
 	EXPECT_GT(found.kernel_ips, 0);

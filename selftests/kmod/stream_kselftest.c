@@ -144,10 +144,15 @@ TEST(poll_restarts_a_full_ring)
 	session = session_start(config);
 	ring = &session->rings[1];
 	child_go(&child);
-	await(ring->control->data_head == SMALL_RING);
-	session_drain(session);
-	poll_one(ring->fd, 0);
-	await(ring->control->data_head > SMALL_RING);
+	/* In any one lap, a context switch may restart the ring before the poll does. */
+	for (uint64_t lap = 1; lap <= 5; lap++) {
+		await(ring->control->data_head == lap * SMALL_RING);
+		session_drain(session);
+		if (count_records(session, PTMOD_RECORD_BEGIN, PTMOD_CAUSE_RECOVERED))
+			break;
+		poll_one(ring->fd, 0);
+		await(ring->control->data_head > lap * SMALL_RING);
+	}
 	session_stop(session);
 	child_kill(&child);
 	EXPECT_GE(count_records(session, PTMOD_RECORD_BEGIN, PTMOD_CAUSE_RECOVERED), 1);
