@@ -3,6 +3,7 @@
  * The model's counters are exact.
  * vm:
  */
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -82,10 +83,21 @@ static void msr_accesses(void **state)
 	assert_int_equal(cost("msr_reads", read_msr, 2), 2);
 }
 
+static uint64_t sleeps_so_far(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_nvcsw;
+}
+
+/* On a busy host, the time can be up before the task has left its CPU. */
 static void sleep_briefly(uint64_t times)
 {
-	while (times--)
-		usleep(20000);
+	uint64_t goal = sleeps_so_far() + times;
+
+	while (sleeps_so_far() < goal)
+		usleep(2000);
 }
 
 /* To the idle task and back. */
