@@ -140,6 +140,17 @@ end_server() {
 	wait "$server"
 }
 
+# all_in STATE PID: every thread of it.
+all_in() {
+	for stat in "/proc/$2/task"/*/stat; do
+		read -r _ _ state _ <"$stat" && [ "$state" = "$1" ] || return
+	done
+}
+
+is_asleep() {
+	all_in S "$1"
+}
+
 # await COMMAND...: waits up to a minute for it to succeed.
 await() {
 	await_tries=600

@@ -19,6 +19,7 @@ start_server taskset 1 sh -c "while echo; read -r command; do \$command || exit;
 ask() {
 	echo "$*" >&3
 	read -r _ <&4
+	await is_asleep "$server"
 }
 
 ! on_model || ptlog start

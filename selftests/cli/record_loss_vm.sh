@@ -21,17 +21,6 @@ end() {
 	ptlog stop
 }
 
-# all_in STATE PID: every thread of it.
-all_in() {
-	for stat in "/proc/$2/task"/*/stat; do
-		read -r _ _ state _ <"$stat" && [ "$state" = "$1" ] || return
-	done
-}
-
-is_asleep() {
-	all_in S "$1"
-}
-
 stop_reader() {
 	kill -s STOP "$recorder"
 	await all_in T "$recorder"

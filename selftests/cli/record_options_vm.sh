@@ -19,6 +19,13 @@ count_packets() {
 	ptdump packets "$trace" | grep -c "  $1"
 }
 
+# Each span begins with a PSB too, and how many there are is up to the scheduler.
+count_periodic_psbs() {
+	spans=$(ptdump info --json "$trace" | grep -o '"spans": *[0-9]*' |
+		awk -F : '{ sum += $2 } END { print sum }')
+	echo $(($(count_packets 'psb$') - spans))
+}
+
 # option NAME PACKET COUNT: where no CPU lacks it, that packet's count matches the expression.
 option() {
 	if lacks "$1"; then
@@ -65,10 +72,10 @@ fi
 
 if ! lacks mtc; then
 	record --mtc-period 0 --psb-period 0 -- "$subject" churn 5000
-	dense_mtc=$(count_packets mtc) dense_psb=$(count_packets 'psb$')
+	dense_mtc=$(count_packets mtc) dense_psb=$(count_periodic_psbs)
 	record --no-mtc --psb-period 5 -- "$subject" churn 5000
 	check "--mtc-period and --no-mtc" test "$dense_mtc" -gt 0 -a "$(count_packets mtc)" = 0
-	check "--psb-period" test "$dense_psb" -gt "$(count_packets 'psb$')"
+	check "--psb-period" test "$dense_psb" -gt "$(count_periodic_psbs)"
 fi
 
 if ! lacks cr3; then

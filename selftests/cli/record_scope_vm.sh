@@ -20,7 +20,9 @@ is "-p keeps what a running thread does between readiness and the signal" \
 equals_traced "which equals the log"
 ! on_model || ptlog stop
 
-for task in "/proc/$server/task"/*; do worker=${task##*/}; done
+for task in "/proc/$server/task"/*; do
+	[ "${task##*/}" = "$server" ] || worker=${task##*/}
+done
 start_recorder -t "$worker" --filter marked
 ask_server
 end_recorder INT
