@@ -146,7 +146,6 @@ static void on_alarm(int number, siginfo_t *info, void *context)
 	(void)context;
 	PTLOG("signal %d %d", alarms, number == SIGALRM);
 	alarms = alarms + 1;
-	set_alarm();
 }
 
 static void handle(int number, void (*handler)(int number, siginfo_t *info, void *context))
@@ -188,15 +187,19 @@ static void run_in_steps(void)
 	printf("%d %d\n", count, alarms);
 }
 
+/* On a slow CPU, a handler that set the next alarm would leave the loop no time to run. */
 static void run_with_signals(void)
 {
-	int i;
+	int i = 0;
 
 	handle(SIGALRM, on_alarm);
-	set_alarm();
-	for (i = 0; alarms < count; i++)
-		PTLOG("main %d %d %d", i, i + 1, i + 2);
-	signal(SIGALRM, SIG_IGN);
+	for (int round = 0; round < count; round++) {
+		set_alarm();
+		do {
+			PTLOG("main %d %d %d", i, i + 1, i + 2);
+			i++;
+		} while (alarms == round);
+	}
 	printf("%d %d\n", i, alarms);
 }
 
