@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # A recording made in the machine decodes out here, after its program is gone.
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 need_model

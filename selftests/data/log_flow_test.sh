@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # Real and emulated PTWRITE under load, and all the ways in which messages are shown.
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/data/data.sh"
 . "$top/selftests/data/log_flow.sh"

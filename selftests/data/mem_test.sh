@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # Memory references equal the machine's own log, in every form in which they are given.
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/data/data.sh"
 need_model

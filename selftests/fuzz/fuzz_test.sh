@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # Each fuzz target under ASan and UBSan: on its seeds, on all it ever found, and on seeded mutations.
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 # shellcheck source=selftests/fuzz/targets.sh
 . "$top/selftests/fuzz/targets.sh"

@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # The worker pool under ThreadSanitizer, on a recording of many pieces.
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 
 watched=$build/tsan/ptdump

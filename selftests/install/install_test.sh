@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # make install and make uninstall, and what a stranger does with the result.
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 
 prefix="$tmp/my prefix"
