@@ -3,12 +3,12 @@
 
 function number(name)
 {
-	printf "asm(\"@ %s %%c0\" : : \"i\"((int)(%s)));\n", name, name
+	printf "asm(\"# @ %s %%c0\" : : \"i\"((int)(%s)));\n", name, name
 }
 
 function field(path)
 {
-	printf "asm(\"@ %s.%s at %%c0 size %%c1\" : : \"i\"(__builtin_offsetof(struct %s, %s)), ",
+	printf "asm(\"# @ %s.%s at %%c0 size %%c1\" : : \"i\"(__builtin_offsetof(struct %s, %s)), ",
 		type, path, type, path
 	printf "\"i\"(sizeof(((struct %s *)0)->%s)));\n", type, path
 }
@@ -33,7 +33,7 @@ BEGIN {
 
 /^struct .* \{$/ {
 	type = $2
-	printf "asm(\"@ %s size %%c0\" : : \"i\"(sizeof(struct %s)));\n", type, type
+	printf "asm(\"# @ %s size %%c0\" : : \"i\"(sizeof(struct %s)));\n", type, type
 }
 
 /^\};$/ {
