@@ -36,7 +36,7 @@ ends_like_log "its snapshot ends at the fault"
 record --trigger crash -- "$subject" churn 10
 like "a trigger that never fires is reported" "$(cat "$tmp/err")" 'no trigger fired'
 
-record --ring-size 16K --trigger enter:marked -- "$subject" calls 3
+record --trigger enter:marked -- "$subject" calls 3
 is "each entry of a function is a trigger" "$(snapshots)" "enter marked,enter marked,enter marked"
 is "and nothing after the last is kept" "$(calls_of 'churn finale')" "3 0"
 
