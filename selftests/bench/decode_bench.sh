@@ -26,10 +26,12 @@ count() {
 	sed 1d "$tmp/warm" >"$tmp/warm.out"
 	same "$1: the warm counts are libipt's" "$tmp/warm.out" "$tmp/wanted"
 
+	warm_libipt=$("$tools/libipt_tool" warm "$2") || bail_out "libipt failed"
+
 	cold=$(ratio "$(ms libipt)" "$(ms cold)")
-	warm=$(ratio "$(ms libipt)" "$(head -n 1 "$tmp/warm")")
-	diag "$1: libipt $(ms libipt) ms; cold $(ms cold) ms, $cold times, $(kib cold) KiB;\
- warm $(head -n 1 "$tmp/warm") ms, $warm times"
+	warm=$(ratio "$warm_libipt" "$(head -n 1 "$tmp/warm")")
+	diag "$1: cold, libipt $(ms libipt) ms, ptdump $(ms cold) ms, $cold times, $(kib cold) KiB;\
+ warm, libipt $warm_libipt ms, libptmod $(head -n 1 "$tmp/warm") ms, $warm times"
 }
 
 colds='' warms=''

@@ -3,6 +3,7 @@
  * libipt on a case of the corpus, with its section cache on.
  *
  *   block CASE   runs the block decoder and prints the number of instructions
+ *   warm CASE    runs it again and again with one cache, and prints the best later time in ms
  *   counts CASE  prints what `ptdump top --by ip --csv` should
  *   ips CASE     prints what `ptdump insn --ips` should
  */
@@ -14,9 +15,11 @@
 
 #include "lib/corpus.h"
 #include "util/map.h"
+#include "util/system.h"
 #include "util/vec.h"
 
 #define IP_LINE_SIZE 17
+#define WARM_ROUNDS 3
 
 static struct map counts;
 static VEC(uint64_t) addresses;
@@ -58,7 +61,7 @@ static void expect_end(int status)
 		errx(1, "libipt: %s", pt_errstr(pt_errcode(status)));
 }
 
-static void run_blocks(const struct pt_config *config, struct pt_image *image)
+static uint64_t run_blocks(const struct pt_config *config, struct pt_image *image)
 {
 	struct pt_block_decoder *decoder = pt_blk_alloc_decoder(config);
 	int status = pt_blk_set_image(decoder, image) ?: pt_blk_sync_forward(decoder);
@@ -76,7 +79,22 @@ static void run_blocks(const struct pt_config *config, struct pt_image *image)
 		}
 	}
 	expect_end(status);
-	printf("%" PRIu64 "\n", instructions);
+	pt_blk_free_decoder(decoder);
+	return instructions;
+}
+
+static double best_warm_ms(const struct pt_config *config, struct pt_image *image)
+{
+	uint64_t best = UINT64_MAX;
+
+	run_blocks(config, image);
+	for (int round = 0; round < WARM_ROUNDS; round++) {
+		uint64_t start = monotonic_ns();
+
+		run_blocks(config, image);
+		best = min_u64(best, monotonic_ns() - start);
+	}
+	return best / 1e6;
 }
 
 static void run_insns(const struct pt_config *config, struct pt_image *image,
@@ -133,12 +151,14 @@ int main(int argc, char **argv)
 	struct pt_config config;
 
 	if (argc != 3)
-		errx(2, "usage: libipt_tool block|counts|ips CASE");
+		errx(2, "usage: libipt_tool block|warm|counts|ips CASE");
 	setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
 	found = corpus_load(argv[2]);
 	load_trace(&config, found);
 	if (!strcmp(argv[1], "block"))
-		run_blocks(&config, load_code(found));
+		printf("%" PRIu64 "\n", run_blocks(&config, load_code(found)));
+	else if (!strcmp(argv[1], "warm"))
+		printf("%.1f\n", best_warm_ms(&config, load_code(found)));
 	else
 		run_insns(&config, load_code(found), strcmp(argv[1], "ips") ? count_ip : print_ip);
 

@@ -12,14 +12,14 @@ check "and with ptmod-cc" build_zlib wrapped 'ptmod-cc gcc' minigzip LDFLAGS='-s
 cp "$zlib/deflate.c" text
 gzip <text >text.gz
 head -c 512 text >short
-: >empty
+head -c 1024 text >longer
 
 check "both are recorded" in_machine <<'END'
 for build in plain wrapped; do
 	record $build-pack --lossless -- $build/minigzip <text
 	record $build-unpack --lossless -- $build/minigzip -d <text.gz
 done
-for input in short empty; do
+for input in short longer; do
 	ptlog count -o plain-$input -- plain/minigzip <$input >/dev/null
 	ptlog count -o lackey-$input -- valgrind --tool=lackey --basic-counts=no --trace-mem=yes \
 		--log-file=/dev/null plain/minigzip <$input >/dev/null
@@ -32,9 +32,9 @@ instructions() {
 	ptdump stat --json --strict "$1.ptm" | jq .instructions
 }
 
-# work NAME: the user instructions that the short input adds to an empty one.
+# work NAME: the user instructions that 512 more bytes of input add.
 work() {
-	awk '$1 == "user_instructions" { sum = $2 - sum } END { print sum }' "$1-empty" "$1-short"
+	awk '$1 == "user_instructions" { sum = $2 - sum } END { print sum }' "$1-short" "$1-longer"
 }
 
 for job in pack unpack; do
