@@ -83,6 +83,7 @@ struct emulation {
 	uint8_t operand; /* the number of MOV's register */
 	uint16_t page_offset;
 	bool faults;
+	bool in_guest;
 	uint64_t rax, rcx, rdx;
 };
 

@@ -52,7 +52,21 @@ void emulate_before(struct cpu *cpu, struct emulation insn)
 	}
 	if (insn.kind == INSN_RDMSR || insn.kind == INSN_WRMSR)
 		check_msr_access(cpu, &insn);
+	insn.in_guest = cpu->svm.in_guest;
 	cpu->emulation = insn;
+}
+
+/* An exit may have come first. That moves the guest's RAX into the VMCB, and leaves RDX. */
+static void finish_rdtsc(struct cpu *cpu, const struct emulation *insn)
+{
+	uint64_t tsc = clock_tsc() + (insn->in_guest ? cpu->svm.tsc_offset : 0);
+
+	if (insn->in_guest && !cpu->svm.in_guest) {
+		svm_set_saved_rax(cpu, (uint32_t)tsc);
+		reg_write(cpu, RDX, tsc >> 32);
+	} else {
+		write_edx_eax(cpu, tsc);
+	}
 }
 
 static void finish_cpuid(struct cpu *cpu, const struct emulation *insn)
@@ -90,7 +104,7 @@ void emulate_after(struct cpu *cpu, uint64_t next_ip)
 			reg_write(cpu, insn.operand, reg_read(cpu, insn.operand) | CR4_VMXE);
 		break;
 	case INSN_RDTSC:
-		write_edx_eax(cpu, clock_tsc() + (cpu->svm.in_guest ? cpu->svm.tsc_offset : 0));
+		finish_rdtsc(cpu, &insn);
 		break;
 	case INSN_RDMSR:
 		if (msr_read(cpu, insn.rcx, &value))

@@ -142,6 +142,7 @@ void svm_before_vmrun(struct cpu *cpu, uint16_t page_offset);
 uint64_t svm_enter(struct cpu *cpu, struct context *context);
 bool svm_has_exited(struct cpu *cpu, uint64_t ip);
 uint64_t svm_exit(struct cpu *cpu, struct context *context, bool *by_instruction);
+void svm_set_saved_rax(struct cpu *cpu, uint64_t value);
 
 /* task.c: which Linux task is running */
 void task_forget(void);

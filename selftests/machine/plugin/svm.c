@@ -17,6 +17,7 @@ enum vmcb_field {
 	VMCB_EFER = 0x4d0,
 	VMCB_CR3 = 0x550,
 	VMCB_RIP = 0x578,
+	VMCB_RAX = 0x5f8,
 };
 
 #define CS_LONG BIT(16 + 9)
@@ -100,4 +101,9 @@ uint64_t svm_exit(struct cpu *cpu, struct context *context, bool *by_instruction
 	*context = saved_context(cpu);
 	*by_instruction = code < FIRST_EVENT_EXIT || code > LAST_EVENT_EXIT;
 	return vmcb_read(cpu, VMCB_RIP);
+}
+
+void svm_set_saved_rax(struct cpu *cpu, uint64_t value)
+{
+	physical_write(cpu, cpu->svm.vmcb + VMCB_RAX, &value, sizeof(value));
 }
