@@ -5,7 +5,7 @@
 trace=$tmp/trace.ptm
 subject=$workloads/subject
 
-# record ARG...: records into $trace, and ends the test if that fails. Sets $status.
+# record ARG...: records into $trace, and ends the test if no file comes of it. Sets $status.
 record() {
 	rm -f "$trace"
 	run ptdump record --no-compress --ring-size 1M -o "$trace" "$@"
@@ -153,7 +153,7 @@ is_asleep() {
 
 # await COMMAND...: waits up to a minute for it to succeed.
 await() {
-	await_tries=600
+	await_tries=$((600 * ${PTMOD_TIME_FACTOR:-1}))
 	until "$@"; do
 		[ $((await_tries -= 1)) -gt 0 ] || return 1
 		sleep 0.1

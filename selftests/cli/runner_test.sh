@@ -39,7 +39,7 @@ fails "a word that matches nothing" 2 "no test matches" runner nothing
 
 cat >"$tmp/vm" <<'END'
 #!/bin/sh
-echo "$1" >>"$tmp/boots"
+echo "$3" >>"$tmp/boots"
 while [ "$1" != -- ]; do shift; done
 shift
 "$@" && [ ! -e "$tmp/violation" ]

@@ -25,7 +25,8 @@ breaks() {
 		fail "$name" "it does not build: $(cat "$tmp/err")"
 		return
 	fi
-	run "$top/selftests/machine/ptmod-vm" --unkind 1 --timeout 600 --module "$tmp/module/ptmod.ko" "$@"
+	run "$top/selftests/machine/ptmod-vm" --unkind 1 --timeout $((600 * ${PTMOD_TIME_FACTOR:-1})) \
+		--module "$tmp/module/ptmod.ko" "$@"
 	like "$name is caught" "$([ "$status" = 0 ] || cat "$tmp/out" "$tmp/err")" "$evidence"
 }
 

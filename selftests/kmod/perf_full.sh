@@ -11,7 +11,7 @@ record_with_perf() {
 
 # The first read starts a trace of the CPU, which lasts until the file is closed.
 exec 3</dev/ptrace0
-check "ptmod traces" timeout 60 taskset -c 0 head -c 1 <&3
+check "ptmod traces" timeout $((60 * ${PTMOD_TIME_FACTOR:-1})) taskset -c 0 head -c 1 <&3
 fails "perf record is refused" 255 '[Bb]usy' record_with_perf
 exec 3<&-
 

@@ -4,6 +4,7 @@
 
 BOOT_SECONDS=900
 KERNEL_TROUBLE='WARNING:|BUG:|Oops|general protection fault|Kernel panic|unchecked MSR access'
+KERNEL_TROUBLE="$KERNEL_TROUBLE|NMI received for unknown|cut here"
 
 time_limit() {
 	limit=$(header "$1" timeout)
@@ -92,7 +93,8 @@ boot() {
 	mkdir -p "$logs/machine-boot"
 	start=$(date +%s) status=0
 	# shellcheck disable=SC2086
-	timeout --foreground -k 10 "$total" "${PTMOD_VM_PROGRAM:-selftests/machine/ptmod-vm}" $2 -- \
+	timeout --foreground -k 10 $((total + BOOT_SECONDS)) \
+		"${PTMOD_VM_PROGRAM:-selftests/machine/ptmod-vm}" --timeout "$total" $2 -- \
 		env PTMOD_CORPUS="${PTMOD_CORPUS-}" PTMOD_TIME_FACTOR="${PTMOD_TIME_FACTOR-}" \
 		PTMOD_BUILD="$PTMOD_BUILD" PTMOD_SUITE="${PTMOD_SUITE-}" \
 		PTMOD_PROFILES="${PTMOD_PROFILES-}" "$self" --inside "$1" \

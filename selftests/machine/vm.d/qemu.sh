@@ -45,7 +45,7 @@ qemu() {
 			-device "virtio-9p-pci,fsdev=$tag,mount_tag=$tag"
 	done
 	tree=$cache/qemu/usr
-	QEMU_MODULE_DIR=$tree/lib/x86_64-linux-gnu/qemu exec timeout --foreground "$seconds" \
+	QEMU_MODULE_DIR=$tree/lib/x86_64-linux-gnu/qemu exec timeout --foreground -k 10 "$seconds" \
 		"$tree/bin/qemu-system-x86_64" -L "$tree/share/qemu" -L "$tree/share/seabios" \
 		-nodefaults -no-user-config -display none -no-reboot -run-with exit-with-parent=on \
 		-machine pc,smm=off,vmport=off,memory-backend=ram -accel tcg,thread=multi,tb-size=512 \
@@ -82,7 +82,8 @@ use_snapshot() {
 	sum=$({
 		echo "$profile $cpus $memory $kargs $initramfs"
 		stat -c %Y "$cache/qemu/.complete" "$kernel_dir/.complete"
-		cat "$here/vm.d/qemu.sh" "$here/plugin/profile.c" "$here/plugin/cpuid.c"
+		cat "$here/vm.d/qemu.sh" "$here/plugin/profile.c" "$here/plugin/cpuid.c" \
+			"$here/plugin/msr.c" "$here/plugin/hardware.h"
 	} | digest)
 	recent_piece snapshot "$sum" "${PTMOD_SNAPSHOTS:-24}" "booting Linux $kernel on $profile" \
 		make_snapshot
