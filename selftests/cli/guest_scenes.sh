@@ -9,26 +9,25 @@ set -e
 folder=$1
 vmm=$workloads/vmm
 
-# Each reads its own lines, and both write to descriptor 4.
+# Each has its own pipes, so that the death of either ends a read.
 start_vmms() {
-	rm -f "$tmp/one" "$tmp/two" "$tmp/said"
-	mkfifo "$tmp/one" "$tmp/two" "$tmp/said"
-	exec 4<>"$tmp/said"
-	"$vmm" --wait "$workloads/guest_one" <"$tmp/one" >&4 &
+	rm -f "$tmp/to-one" "$tmp/to-two" "$tmp/from-one" "$tmp/from-two"
+	mkfifo "$tmp/to-one" "$tmp/to-two" "$tmp/from-one" "$tmp/from-two"
+	"$vmm" --wait "$workloads/guest_one" <"$tmp/to-one" >"$tmp/from-one" &
 	one=$!
-	"$vmm" --wait "$workloads/guest_two" <"$tmp/two" >&4 &
+	"$vmm" --wait "$workloads/guest_two" <"$tmp/to-two" >"$tmp/from-two" &
 	two=$!
-	exec 5>"$tmp/one" 6>"$tmp/two"
-	read -r _ <&4
-	read -r _ <&4
+	exec 5>"$tmp/to-one" 6>"$tmp/to-two" 7<"$tmp/from-one" 8<"$tmp/from-two"
+	read -r _ <&7
+	read -r _ <&8
 }
 
 # Both VMs run at once.
 run_guests() {
 	echo >&5
 	echo >&6
-	for _ in 1 2 3 4 5 6; do
-		read -r line <&4
+	for from in 7 7 7 8 8 8; do
+		read -r line <&"$from"
 		echo "$line"
 	done >"$tmp/out"
 }

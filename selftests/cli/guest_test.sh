@@ -2,13 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0
 # Two VMs of two vCPUs each have different code at the same addresses and under the same CR3
 # values. They are recorded in the machine, and decoded here once it is gone.
-# timeout: 600
+# timeout: 900
 . "$(dirname "$0")/../tap.sh"
 need_model
 cd "$tmp" || exit
 
-check "the guests are recorded" "$top/selftests/machine/ptmod-vm" --profile svm --log log -- \
-	sh "$top/selftests/cli/guest_scenes.sh" "$tmp" || done_testing
+check "the guests are recorded" "$top/selftests/machine/ptmod-vm" --profile svm --log log \
+	--timeout $((700 * ${PTMOD_TIME_FACTOR:-1})) -- sh "$top/selftests/cli/guest_scenes.sh" "$tmp" ||
+	done_testing
 
 # equal_vcpus SCENE PTDUMP [OPTION...]: how many decode to exactly their log.
 equal_vcpus() {

@@ -2,10 +2,11 @@
 /*
  * vmm [--wait] GUEST: runs an ELF file from real mode on two vCPUs, which move to the next CPU
  * after each round. Prints each vCPU's thread ID. With --wait it first prints "ready" and reads a
- * line, and afterwards prints "done" and waits for the end of its input.
+ * line, and afterwards prints "done" and reads another.
  */
 #include <elf.h>
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <pthread.h>
@@ -106,7 +107,10 @@ static void *run_vcpu(void *arg)
 
 	for (long round = 0;; round++) {
 		move_to_cpu(vcpu->id + round);
-		CALL(vcpu->fd, KVM_RUN, 0);
+		while (ioctl(vcpu->fd, KVM_RUN, 0) < 0) {
+			if (errno != EINTR)
+				err(1, "KVM_RUN");
+		}
 		if (vcpu->run->exit_reason != KVM_EXIT_IO)
 			errx(1, "vCPU %d stopped with reason %u", vcpu->id, vcpu->run->exit_reason);
 		if (vcpu->run->io.port != PORT_ROUND)
