@@ -64,6 +64,7 @@ $(L)/%.tidy: % .clang-tidy
 $(L)/sparse: $(wildcard Kbuild kmod/*.[ch] uapi/*.h)
 	$(call say,SPARSE,kmod)
 	@mkdir -p $(@D)
+	@rm -f $(L)/kmod/.stamp
 	$(Q)selftests/machine/setup module 6.1 $(CURDIR) $(abspath $(L))/kmod C=2 >$@.log 2>&1 || \
 		{ cat $@.log; false; }
 	$(Q)! grep -E '(kmod|uapi)/[^/: ]*:[0-9:]* (warning|error)' $@.log
