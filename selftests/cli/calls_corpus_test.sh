@@ -10,7 +10,10 @@ examine() {
 	# shellcheck disable=SC2046
 	set -- $(awk '$1 == "cpu:" && $2 ~ /\// { print "--cpu", $2 } $1 == "image:" { print "--image", $2 "@" $3 }' case.txt) \
 		-j1 trace.pt
-	ptdump stat --json "$@" >"$tmp/stat" || return 0 # some vectors have no PSB
+	if ! ptdump stat --json "$@" >"$tmp/stat" 2>"$tmp/err"; then
+		grep -q PSB "$tmp/err" || echo "stat failed" # some vectors have none
+		return
+	fi
 	all=$(sed 's/.*"instructions": \([0-9]*\).*/\1/' "$tmp/stat")
 	echo "$PWD" >>"$tmp/examined"
 	{

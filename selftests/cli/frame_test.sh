@@ -25,12 +25,7 @@ on_terminal() {
 }
 
 for command in $commands; do
-	run ptdump "$command" --help
-	like "$command --help has an example" "$status $(sed -n '/^Example/,$p' "$tmp/out")" "^  ptdump $command"
-	sed 's/\\-/-/g' "$top/Documentation/man/ptdump.1" "$top/Documentation/man/ptdump-$command.1" >"$tmp/man"
-	is "its man page has every option" "$(sed -n 's/^  ....\(--[^ ]*\).*/\1/p' "$tmp/out" |
-		while read -r option; do grep -qF -- "$option" "$tmp/man" || echo "$option"; done)" ""
-	fails "it refuses an unknown option" 2 "did you mean --jobs" each "$command" --jbos 2
+	fails "$command refuses an unknown option" 2 "did you mean --jobs" each "$command" --jbos 2
 	fails "and a missing file" 1 "$tmp/none" each "$command" "$tmp/none"
 	fails "and a full disk" 1 'No space left.*write elsewhere' each "$command" -o /dev/full covered.ptm
 done

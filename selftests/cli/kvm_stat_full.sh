@@ -67,7 +67,7 @@ end_recorder TERM
 is "without a command it ends at a signal, and all is there" "$status $(cpuids)" "0 20"
 
 head -c "$(($(wc -c <trace.ptm) - 9))" trace.ptm >cut.ptm
-like "a cut recording is read, with a warning" "$(ptdump kvm stat cut.ptm 2>&1)" 'cut off'
+fails "a cut recording is read, with a warning" 0 'cut off' ptdump kvm stat cut.ptm
 
 # The VMM runs while the recorder cannot, and makes more events than its rings hold.
 run ptdump kvm stat record -m 4K -- sh -c \

@@ -169,7 +169,7 @@ like "a file that runs backwards, with a reason for each exit" "$(capped backwar
 	'^Total Samples:70000, .* time:350\.00us'
 
 head -c 100000 piped.data >cut.data
-like "a cut pipe is used as far as it goes" "$(report cut.data)" 'cut off'
+fails "a cut pipe is used as far as it goes" 0 'cut off' ptdump kvm stat cut.data
 head -c 100000 many.data >cut.data
 fails "a cut file" 1 'cut off before the formats' ptdump kvm stat cut.data
 fails "traps on x86" 1 'try --event vmexit' ptdump kvm stat --event trap many.data

@@ -24,8 +24,9 @@ record -- sh -c "for _ in 1 2 3 4 5 6 7 8 9 10; do $small & $small & $small; don
 is "many short processes" "$(calls_of ask_pid)" 600
 
 record -- sh -c "$subject crash 10; exit 9"
-like "a child's crash is reported" "$status $(cat err)" 'process [0-9]+ died: Segmentation fault'
-like "and is the one that 'crash' shows" "$(ptdump crash "$trace" 2>&1)" 'SIGSEGV|Segmentation'
+like "a child's crash is reported" "$(cat err)" 'process [0-9]+ died: Segmentation fault'
+is "with the command's own status" "$status" 9
+like "and it is the one that 'crash' shows" "$(ptdump crash "$trace" 2>&1)" 'SIGSEGV|Segmentation'
 
 # The daemon waits for a line, long after the command has ended.
 mkfifo go

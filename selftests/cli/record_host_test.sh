@@ -22,5 +22,5 @@ done
 is "names survive too" "$(calls_of 'main plugin_work')" "1 6"
 
 head -c $(($(wc -c <"$trace") / 2)) "$trace" >"$tmp/half"
-like "half of the file opens, with a warning" "$(ptdump stat "$tmp/half" 2>&1)" 'cut'
+fails "half of the file opens, with a warning" 0 'cut off' ptdump stat "$tmp/half"
 done_testing

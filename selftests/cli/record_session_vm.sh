@@ -44,7 +44,7 @@ await was_called marked
 end_recorder KILL
 end_server
 is "after kill -9, the file holds what came before" "$(calls_of marked | cut -d ' ' -f 1)" 1
-like "and says that it is cut off" "$(ptdump stat "$trace" 2>&1)" 'cut'
+fails "and says that it is cut off" 0 'cut off' ptdump stat "$trace"
 head -c 11 "$trace" >stub
 fails "a file cut inside its header is refused" 1 'cut' ptdump stat stub
 

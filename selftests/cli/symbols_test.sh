@@ -103,7 +103,7 @@ same "it is found later by build ID, under the sysroot" got wanted
 cp other.debug "root/usr/lib/debug/$by_id.debug"
 cp other.debug program.debug
 frames root
-unlike "that of another build is not used" "$(cat got)" measure
+like "that of another build is not used" "$(cat got)" "^program\+0x${measure##*0000}$"
 
 compile plain -Wl,--build-id=none
 split plain
@@ -113,7 +113,7 @@ same "without a build ID, the link's CRC finds it" got wanted
 echo >>plain.debug
 record plain
 frames
-unlike "and refuses another" "$(cat got)" measure
+like "and refuses another" "$(cat got)" '^plain\+0x[0-9a-f]+$'
 
 # The last chunk of kind 4 holds the debug file, and its bytes start at 48.
 compile named

@@ -29,9 +29,9 @@ fails "a string beyond the reach of its index fails the link" 1 'relocation trun
 all='PTLOG_SCOPE("a %d", 1); PTLOG("%f %s", 1.0, PTLOG_STR("b")); PTLOG_COUNTER("c", 2)'
 check "it is strict C99" build "$all" gcc -c -std=c99 -pedantic -Wconversion -Wshadow
 check "and strict C++11" build "$all" clang++ -c -x c++ -std=c++11 -pedantic -Wconversion -Wshadow
-build "$all" gcc -O2 -c -fno-pie
+build "$all" gcc -O2 -c -fno-pie || bail_out "it does not build"
 is "there is nothing to link" "$(nm -u program)" ""
-build "$all" gcc -O2 -c -DPTLOG_DISABLE
+build "$all" gcc -O2 -c -DPTLOG_DISABLE || bail_out "it does not build with PTLOG_DISABLE"
 is "PTLOG_DISABLE leaves no string behind" "$(grep -c ptlog1 program)" 0
 
 for kind in gcc stripped clang c++ fixed; do

@@ -42,7 +42,8 @@ done
 reaches flow ptmod_listing_insn
 reaches recording ptmod_listing_insn
 reaches perf ptmod_kvm_stat_report
-reaches jitdump ptmod_function_at
+reaches perf ptmod_listing_insn
+reaches jitdump place
 reaches log log_format
 reaches guest ptmod_listing_insn
 done_testing

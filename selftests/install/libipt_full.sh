@@ -12,7 +12,9 @@ run env -u MAKEFLAGS -u PTMOD_BUILD make -C "$top" B="$other" CC=clang NO_SETUP=
 	T='lib/decode_ lib/stepper lib/timing cli/packets_suite' test
 is "it builds, and the decoder's tests pass" "$status" 0 || diag "$(tail -n 60 "$tmp/out" "$tmp/err")"
 diag "$(tail -n 1 "$tmp/out")"
-like "the headers were 2.1's" "$(cat "$libipt/usr/include/intel-pt.h")" 'LIBIPT_VERSION_MINOR[[:space:]]+[1-9]'
-like "so is the library" "$(ldd "$top/$other/ptdump")" "libipt.* $libraries/"
+like "the other libipt is newer" "$(cat "$libipt/usr/include/intel-pt.h")" \
+	'LIBIPT_VERSION_MINOR[[:space:]]+[1-9]'
+check "its headers were compiled" grep -qaF "$libipt/usr/include" "$top/$other/ptdump"
+like "and its library is loaded" "$(ldd "$top/$other/ptdump")" "libipt.* $libraries/"
 like "clang built it" "$(readelf -p .comment "$top/$other/ptdump")" clang
 done_testing

@@ -69,7 +69,9 @@ static void what_cannot_move_is_copied(void **state)
 {
 	(void)state;
 	refuse_all = true;
+	nr_refused = 0;
 	grow_and_check();
+	assert_true(nr_refused > 0);
 }
 
 int main(void)

@@ -23,7 +23,8 @@ trace() {
 	work=$2
 	shift 2
 	ptlog start
-	"$build/selftests/machine/libipt_tool" "$work" "$tmp/facts" "$@" >"$tmp/libipt"
+	"$build/selftests/machine/libipt_tool" "$work" "$tmp/facts" "$@" >"$tmp/libipt" ||
+		bail_out "libipt_tool failed on $work $*"
 	ptlog ips --cpu 1 >"$tmp/log"
 }
 
