@@ -12,8 +12,8 @@ seeds_tool() {
 }
 
 seed_perf() {
-	seeds_tool recording "$workloads/fuzzed" && ptdump export --format perf -o pt sealed 2>/dev/null &&
-		rm -rf sealed unsealed pt.* || return
+	seeds_tool recording "$(realpath "$workloads/fuzzed")" &&
+		ptdump export --format perf -o pt sealed 2>/dev/null && rm -rf sealed unsealed pt.* || return
 	random_exits 12 | "$build/selftests/cli/kvm_file_tool" vmx exits &&
 		random_exits 12 | "$build/selftests/cli/kvm_file_tool" svm piped piped &&
 		random_exits 12 | "$build/selftests/cli/kvm_file_tool" vmx compressed compressed
