@@ -23,6 +23,7 @@ static inline node_id add_node(struct cache *cache, const struct node *node)
 	    arena_reserve(&cache->links, nr_nodes * sizeof(struct links)))
 		return fail(cache);
 	cache->nr_nodes++;
+	cache->views.at[node->view].nr_nodes++;
 	*cache_node(cache, id) = *node;
 	cache_links(cache, id)->to[0] = node->kind;
 	return id;
@@ -42,8 +43,9 @@ static uint32_t add_view(struct cache *cache, uint32_t space, unsigned int mode,
 int cache_init(struct cache *cache, struct image *image)
 {
 	*cache = (struct cache){ .image = image, .slot_mask = FIRST_SLOTS - 1 };
-	add_node(cache, &(struct node){ .kind = INSN_NO_CODE });
 	add_view(cache, 0, 64, 0);
+	if (!cache->failed)
+		add_node(cache, &(struct node){ .kind = INSN_NO_CODE });
 	if (cache->failed || arena_grow(&cache->slots, FIRST_SLOTS * sizeof(struct node_slot))) {
 		cache_fini(cache);
 		return -ENOMEM;
@@ -70,6 +72,17 @@ size_t cache_bytes(const struct cache *cache)
 	       cache->views.cap * sizeof(struct view) +
 	       (cache->fragments.cap + cache->newest_views.cap) * sizeof(struct map_slot) +
 	       cache->stitched.len * INSN_READ_AHEAD;
+}
+
+size_t cache_dead_nodes(const struct cache *cache)
+{
+	size_t dead = 0;
+
+	vec_for_each(view, &cache->views) {
+		if (image_space_end(cache->image, view->space) < cache->tsc)
+			dead += view->nr_nodes;
+	}
+	return dead;
 }
 
 uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)

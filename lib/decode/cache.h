@@ -65,6 +65,7 @@ struct links {
 struct view {
 	uint64_t from, until; /* TSCs */
 	uint32_t space;
+	uint32_t nr_nodes;
 	uint32_t older; /* the next view of this space and mode, or 0 */
 	uint8_t mode;
 	struct image_code ranges[VIEW_RANGES]; /* the last ones used */
@@ -95,6 +96,9 @@ struct cache {
 int cache_init(struct cache *cache, struct image *image);
 void cache_fini(struct cache *cache);
 size_t cache_bytes(const struct cache *cache);
+
+/* How many nodes belong to processes that had ended by @cache->tsc. */
+size_t cache_dead_nodes(const struct cache *cache);
 
 /* A view that holds at @cache->tsc. */
 uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode);

@@ -224,38 +224,41 @@ int counts_harvest(struct counts *counts, struct cache *cache)
 	return ret;
 }
 
+/* From the top down and in place, since fresh pages cost more than moving the counts twice. */
+static void merge_into(struct counts *counts, const struct counts *more)
+{
+	struct ptmod_count *at = counts_at(counts);
+	size_t kept = counts->len, end = kept + more->len, to = end;
+
+	for (size_t left = more->len; left; left--) {
+		struct ptmod_count next = counts_at(more)[left - 1];
+
+		while (kept && compare_counts(&at[kept - 1], &next) > 0)
+			at[--to] = at[--kept];
+		if (kept && !compare_counts(&at[kept - 1], &next)) {
+			add_count(&at[--kept], &next);
+			next = at[kept];
+		}
+		at[--to] = next;
+	}
+	if (to > kept)
+		memmove(at + kept, at + to, (end - to) * sizeof(*at));
+	counts->len = kept + end - to;
+}
+
 int counts_merge(struct counts *counts, struct counts *more)
 {
-	struct counts merged = { 0 };
-	size_t a = 0, b = 0;
-
 	if (!more->len)
 		return 0;
 	if (!counts->len) {
 		counts_free(counts);
 		*counts = *more;
-		*more = merged;
+		*more = (struct counts){ 0 };
 		return 0;
 	}
-	if (arena_grow(&merged.arena, (counts->len + more->len) * sizeof(struct ptmod_count)))
+	if (arena_grow(&counts->arena, (counts->len + more->len) * sizeof(struct ptmod_count)))
 		return -ENOMEM;
-
-	while (a < counts->len || b < more->len) {
-		const struct ptmod_count *left = counts_at(counts) + a,
-					 *right = counts_at(more) + b;
-		struct ptmod_count *to = counts_at(&merged) + merged.len++;
-		int order = a == counts->len ? 1 :
-			    b == more->len   ? -1 :
-					       compare_counts(left, right);
-
-		*to = order <= 0 ? *left : *right;
-		if (!order)
-			add_count(to, right);
-		a += order <= 0;
-		b += order >= 0;
-	}
-	counts_free(counts);
+	merge_into(counts, more);
 	counts_free(more);
-	*counts = merged;
 	return 0;
 }

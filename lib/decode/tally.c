@@ -63,6 +63,7 @@ static void start_job(struct tally *tally, struct job *job, const struct piece *
 {
 	job_start(job, piece, tally->opts);
 	tally->totals.pieces++;
+	worker_review(&tally->worker);
 }
 
 static void add_subtotals(struct tally *tally, const struct subtotals *subtotals)

@@ -8,6 +8,10 @@
 #define SMALLEST_CEILING ((uint64_t)256 << 10)
 #define LARGEST_CEILING ((uint64_t)1 << 30)
 
+/* In parts of the ceiling: the size at the first review, and the growth until the next. */
+#define FIRST_REVIEW_PART 8
+#define NEXT_REVIEW_PART 32
+
 /* A table that grows exists twice for a moment, and arenas round up. */
 #define ADDRESS_SPACE_PER_CACHE_BYTE 6
 
@@ -90,4 +94,15 @@ int worker_flush(struct worker *worker)
 	*worker = fresh;
 	worker->runs.cache = &worker->cache;
 	return 0;
+}
+
+void worker_review(struct worker *worker)
+{
+	uint64_t bytes = worker_bytes(worker);
+
+	if (bytes < worker->ceiling / FIRST_REVIEW_PART ||
+	    bytes < worker->bytes_reviewed + worker->ceiling / NEXT_REVIEW_PART)
+		return;
+	worker->bytes_reviewed = bytes;
+	worker->mostly_dead = cache_dead_nodes(&worker->cache) > worker->cache.nr_nodes / 4 * 3;
 }

@@ -13,6 +13,8 @@ struct worker {
 	uint64_t ceiling;
 	uint64_t generation; /* of the image, when the cache was last emptied */
 	uint64_t flushes;
+	uint64_t bytes_reviewed;
+	bool mostly_dead;
 };
 
 /* Takes a caller's options, refuses what is wrong in them, and fills in the defaults. */
@@ -31,9 +33,15 @@ static inline uint64_t worker_bytes(const struct worker *worker)
 	       block_store_bytes(worker->runs.store);
 }
 
+/*
+ * The code of processes that have ended slows down every look-up. Call this now and then, and a
+ * cache of some size counts as full once it holds little else.
+ */
+void worker_review(struct worker *worker);
+
 static inline bool worker_is_full(const struct worker *worker)
 {
-	return worker_bytes(worker) > worker->ceiling;
+	return worker_bytes(worker) > worker->ceiling || worker->mostly_dead;
 }
 
 /* Whether it must be flushed before its next job. */

@@ -43,6 +43,7 @@ void image_destroy(struct image *image)
 	histories_free(&image->jit);
 	histories_free(&image->pokes);
 	histories_free(&image->births);
+	histories_free(&image->exits);
 	histories_free(&image->switches);
 	histories_free(&image->turns);
 	histories_free(&image->monotonic);
@@ -163,6 +164,11 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 	case SIDEBAND_FORK:
 	case SIDEBAND_EXEC:
 		return process_add_birth(image, record, err);
+	case SIDEBAND_EXIT:
+		if (record->tid == record->pid)
+			ret = histories_add(&image->exits, record->pid,
+					    (struct moment){ .tsc = record->tsc });
+		break;
 	case SIDEBAND_KSYMBOL:
 	case SIDEBAND_CODE:
 		return named_add_code(image, record, err);

@@ -51,6 +51,9 @@ void image_resolve(struct image *image, const struct image_query *query,
 int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
 	       struct image_code *code);
 
+/* When the last process in @space ended, or UINT64_MAX. A hint: its code is still to be had. */
+uint64_t image_space_end(struct image *image, uint32_t space);
+
 /* The first time after @tsc at which any answer above may change; UINT64_MAX for never. */
 uint64_t image_next_turn(const struct image *image, uint64_t tsc);
 

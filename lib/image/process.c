@@ -232,6 +232,20 @@ static int settle_life(struct image *image, const struct life_place *place)
 	return 0;
 }
 
+/* At the pid's next birth, or at the exit of its first thread. */
+static void note_end(const struct image *image, const struct life_place *place)
+{
+	const struct history *exits = histories_find(&image->exits, place->births->key);
+	size_t rank = exits ? history_rank(exits, place->birth->tsc, UINT64_MAX) : 0;
+	struct space *space = ((struct life *)place->birth->pointer)->space;
+	uint64_t end = next_birth(place) ? next_birth(place)->tsc : UINT64_MAX;
+
+	if (exits && rank < exits->moments.len)
+		end = min_u64(end, exits->moments.at[rank].tsc);
+	if (space)
+		space->end_tsc = max_u64(space->end_tsc, end);
+}
+
 static int compare_births(const void *left, const void *right)
 {
 	const struct life_place *a = left, *b = right;
@@ -254,8 +268,10 @@ static int settle_lives(struct image *image)
 			ret = ret ? ret : vec_push(&places, (struct life_place){ births, birth });
 	}
 	vec_sort(&places, compare_births);
-	vec_for_each(place, &places)
+	vec_for_each(place, &places) {
 		ret = ret ? ret : settle_life(image, place);
+		note_end(image, place);
+	}
 	vec_free(&places);
 	return ret;
 }
@@ -275,6 +291,7 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	histories_sort(&image->maps);
 	histories_sort(&image->jit);
 	histories_sort(&image->pokes);
+	histories_sort(&image->exits);
 	set_kernel_layer(&kernel->maps, &image->maps);
 	set_kernel_layer(&kernel->jit, &image->jit);
 	set_kernel_layer(&kernel->pokes, &image->pokes);

@@ -141,18 +141,29 @@ static const uint8_t *find_bytes(const struct lookup *lookup, struct space *spac
 		       bytes;
 }
 
+static struct space *space_get(struct image *image, uint32_t number)
+{
+	struct space *space;
+
+	pthread_mutex_lock(&image->lock);
+	space = image->spaces.at[number < image->spaces.len ? number : SPACE_EMPTY];
+	pthread_mutex_unlock(&image->lock);
+	return space;
+}
+
+uint64_t image_space_end(struct image *image, uint32_t space)
+{
+	return space_get(image, space)->end_tsc ?: UINT64_MAX;
+}
+
 int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
 	       struct image_code *code)
 {
 	struct lookup lookup = { image, ip, tsc, code };
 	const uint8_t *bytes;
-	struct space *found;
 
 	*code = (struct image_code){ .last = UINT64_MAX, .valid_until = UINT64_MAX };
-	pthread_mutex_lock(&image->lock);
-	found = image->spaces.at[space < image->spaces.len ? space : SPACE_EMPTY];
-	pthread_mutex_unlock(&image->lock);
-	bytes = find_bytes(&lookup, found);
+	bytes = find_bytes(&lookup, space_get(image, space));
 	if (!bytes)
 		return -ENOENT;
 	code->bytes = bytes - (ip - code->first);

@@ -19,6 +19,7 @@ struct space {
 	struct layer pokes; /* patches the maps; the bytes are the new and then the old */
 	struct space *parent; /* shows through as it was at @fork_tsc */
 	uint64_t fork_tsc;
+	uint64_t end_tsc; /* the latest of its lives', or 0 if it has none */
 	const struct guest_half *guest; /* or NULL */
 	VEC(struct moment) own_moments; /* for the maps, if no history holds them */
 };
@@ -68,7 +69,7 @@ struct image {
 	struct map build_ids; /* by interned path */
 
 	/* These are by pid, but for the switches, which are by CPU. */
-	struct histories maps, jit, pokes, births, switches;
+	struct histories maps, jit, pokes, births, exits, switches;
 	struct histories turns; /* under key 0, each time at which code or its owner may change */
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
