@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
 
 $(B)/selftests/lib/arena_test: LDLIBS += -Wl,--wrap=mremap
+$(B)/selftests/lib/clocks_test: LDLIBS += -Wl,--wrap=monotonic_ns
 $(B)/selftests/lib/edges_test: LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap

@@ -79,6 +79,7 @@ static void with_dump(const char *folder)
 		err(1, "mmap");
 	load(dump, "JS:first app.js:1", first, sizeof(first) - 1);
 	run(first, sizeof(first));
+	usleep(1000); /* the dump's clock and the trace's agree only so well */
 	load(dump, "JS:second app.js:9", second, sizeof(second) - 1);
 	run(second, sizeof(second));
 }

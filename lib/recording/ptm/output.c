@@ -5,8 +5,10 @@
 
 #include "image/build.h"
 #include "recording/ptm/output.h"
+#include "util/system.h"
 
 #define SIDEBAND_CHUNK (128 << 10)
+#define CLOCK_READINGS 5
 
 static void flush_locked(struct output *output)
 {
@@ -148,4 +150,28 @@ void output_file(struct output *output, const struct output_file *file)
 	/* Last, so that a recording that is cut off claims only the files that it has. */
 	output_record(output, &record);
 	output_flush(output);
+}
+
+/*
+ * Read after the clock, the TSC would put JIT code later than it may first have run. An
+ * interruption between the two would put it before the code that it replaces has finished, so the
+ * quickest of several readings counts.
+ */
+struct sideband read_both_clocks(void)
+{
+	struct sideband record = { .type = SIDEBAND_MONOTONIC };
+	uint64_t quickest = UINT64_MAX;
+
+	for (int i = 0; i < CLOCK_READINGS; i++) {
+		uint64_t tsc = tsc_now();
+		uint64_t ns = monotonic_ns();
+		uint64_t ticks = tsc_now() - tsc;
+
+		if (ticks <= quickest) {
+			quickest = ticks;
+			record.tsc = tsc;
+			record.count = ns;
+		}
+	}
+	return record;
 }

@@ -50,4 +50,7 @@ static inline uint64_t tsc_now(void)
 #endif
 }
 
+/* Both clocks at one moment, as SIDEBAND_MONOTONIC. */
+struct sideband read_both_clocks(void);
+
 #endif

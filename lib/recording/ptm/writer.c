@@ -2,7 +2,6 @@
 /* The writer's calls, and the cutting of streams into chunks. */
 
 #include "recording/collect/collect.h"
-#include "util/system.h"
 
 #define MAX_SPANS_IN_CHUNK 4096
 
@@ -50,11 +49,8 @@ static int status(struct writer *writer, struct ptmod_error *err)
 /* Jitdump files tell the time by this clock. */
 static void note_time(struct writer *writer)
 {
-	struct sideband record = { .type = SIDEBAND_MONOTONIC };
+	struct sideband record = read_both_clocks();
 
-	/* Read after the clock, the TSC would put code later than it may first have run. */
-	record.tsc = tsc_now();
-	record.count = monotonic_ns();
 	output_record(&writer->output, &record);
 }
 
