@@ -39,10 +39,11 @@ is "the table starts with the hottest" "$(ptdump top --by ip -n 1 covered.ptm | 
 
 is stat "$(ask '[.instructions, .addresses, .calls, .returns, .conditional_branches, .gaps] | join(" ")' stat covered.ptm)" \
 	"$all $(wc -l <"$tmp/wanted") $(awk '
-		$3 ~ /^(bnd|notrack|rep[ez]?)$/ { $3 = $4 }
-		$3 == "call" { calls++ }
-		$3 == "ret" { returns++ }
-		$3 ~ /^j/ && $3 != "jmp" { branches++ }
+		{ sub(/.*  /, "") } # not all code has a function, and so a column for it
+		$1 ~ /^(bnd|notrack|rep[ez]?)$/ { $1 = $2 }
+		$1 == "call" { calls++ }
+		$1 == "ret" { returns++ }
+		$1 ~ /^j/ && $1 != "jmp" { branches++ }
 		END { print calls, returns, branches }' "$tmp/listing") 0"
 like "for people" "$(ptdump stat covered.ptm | tr -d ,)" "^ +$all  instructions\$"
 
