@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := ptmod.o
 ptmod-y := $(addprefix kmod/, main.o caps.o cpu.o power.o pmi.o pages.o topa.o ring.o span.o \
-	config.o trace.o task.o work.o probes.o place.o locate.o freeze.o breakpoint.o kvm.o \
+	config.o trace.o task.o task_work.o probes.o filter.o locate.o freeze.o breakpoint.o kvm.o \
 	control_dev.o ring_dev.o)
 
 ccflags-y := -I$(src) '-Dpr_fmt(fmt)=KBUILD_MODNAME ": " fmt'

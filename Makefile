@@ -24,7 +24,7 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
 all:
 
 # Each part keeps its rules beside its code.
-include lib/rules.mk userspace/rules.mk
+include lib/rules.mk userspace/rules.mk userspace/ptmod-vm/rules.mk
 include $(wildcard kmod/rules.mk) $(sort $(wildcard scripts/*.mk)) selftests/rules.mk
 include $(sort $(wildcard selftests/*/rules.mk))
 

@@ -263,7 +263,7 @@ void ptmod_tasks_collect(struct ptmod_trace *trace, struct mm_struct *mm, struct
 void ptmod_tasks_release(struct ptmod_trace *trace);
 void ptmod_task_put(struct ptmod_task *task);
 
-/* work.c */
+/* task_work.c */
 void ptmod_work_request(struct ptmod_task *task, enum ptmod_chore chore);
 void ptmod_work_drain(void);
 
@@ -273,7 +273,7 @@ int ptmod_probes_attach(struct ptmod_trace *trace);
 int ptmod_probes_watch_mappings(struct ptmod_trace *trace);
 void ptmod_probes_detach(struct ptmod_trace *trace);
 
-/* place.c */
+/* filter.c */
 int ptmod_places_set_ranges(struct ptmod_trace *trace, struct ptmod_ranges *request);
 int ptmod_places_set_triggers(struct ptmod_trace *trace, struct ptmod_triggers *request);
 void ptmod_places_release(struct ptmod_trace *trace);

@@ -2,7 +2,7 @@
 
 OBJCOPY ?= objcopy
 
-LIB_SRCS := $(sort $(wildcard lib/*/*.c lib/*/*/*.c))
+LIB_SRCS := $(sort $(shell find lib -name '*.c'))
 LIB_OBJS := $(LIB_SRCS:%.c=$(B)/%.o)
 
 all: $(B)/libptmod.so $(B)/libptmod.a

@@ -25,7 +25,7 @@ lint_tidy := $(LINT_USER:%=$(L)/%.tidy)
 lint_sparse := $(if $(filter kmod/%.c uapi/%,$(LINT_C)),$(if $(wildcard Kbuild),$(L)/sparse))
 
 # A folder's rules.mk can add to TIDY_FLAGS, for the stamps of its files.
-TIDY_FLAGS = $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -Iuserspace -Iselftests $(CPPFLAGS)
+TIDY_FLAGS = $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -Iuserspace/ptdump -Iselftests $(CPPFLAGS)
 stamp = @mkdir -p $(@D) && touch $@
 
 $(L)/%.format: % .clang-format
@@ -65,7 +65,7 @@ $(L)/sparse: $(wildcard Kbuild kmod/*.[ch] uapi/*.h)
 	$(call say,SPARSE,kmod)
 	@mkdir -p $(@D)
 	@rm -f $(L)/kmod/.stamp
-	$(Q)selftests/machine/setup module 6.1 $(CURDIR) $(abspath $(L))/kmod C=2 >$@.log 2>&1 || \
+	$(Q)userspace/ptmod-vm/setup module 6.1 $(CURDIR) $(abspath $(L))/kmod C=2 >$@.log 2>&1 || \
 		{ cat $@.log; false; }
 	$(Q)! grep -E '(kmod|uapi)/[^/: ]*:[0-9:]* (warning|error)' $@.log
 	$(stamp)
@@ -73,7 +73,7 @@ $(L)/sparse: $(wildcard Kbuild kmod/*.[ch] uapi/*.h)
 lint-files: $(foreach check,$(CHECKS),$(lint_$(check)))
 
 lint:
-	$(Q)checkpatch=$$(selftests/machine/setup checkpatch) && \
+	$(Q)checkpatch=$$(userspace/ptmod-vm/setup checkpatch) && \
 		$(MAKE) --no-print-directory -k -O $(PARALLEL) CHECKPATCH="$$checkpatch" lint-files
 	@echo "lint: clean ($(words $(LINT_C)) C files, $(words $(LINT_SHELL)) scripts; $(CHECKS))"
 

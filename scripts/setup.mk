@@ -28,7 +28,7 @@ $(LIB_OBJS) $(TOOL_OBJS): | $(B)/.libraries
 # Also fills the machine's cache, so that the tests can run offline.
 setup:
 	$(Q)for piece in qemu busybox kernel checkpatch; do \
-		selftests/machine/setup $$piece >/dev/null || exit; \
+		userspace/ptmod-vm/setup $$piece >/dev/null || exit; \
 	done
 
 .PHONY: setup

@@ -1,23 +1,25 @@
 # SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 
-TOOL_SRCS := $(sort $(wildcard userspace/*.c userspace/*/*.c))
+TOOL_SRCS := $(sort $(shell find userspace/ptdump userspace/ptmod-cc -name '*.c'))
 TOOL_OBJS := $(TOOL_SRCS:%.c=$(B)/%.o)
 
-CC_OBJS := $(filter $(B)/userspace/cc/%,$(TOOL_OBJS))
+CC_OBJS := $(filter $(B)/userspace/ptmod-cc/%,$(TOOL_OBJS))
+# The archive hides its copy of lib/util, so the tools have their own.
+UTIL_OBJS := $(filter-out %/version.o,$(filter $(B)/lib/util/%,$(LIB_OBJS)))
 
 all: $(B)/ptdump $(B)/ptmod-cc
 
-# The tool sees the public headers alone.
+# The tools see the public headers, and of the rest only lib/util.
 $(B)/userspace/%.o: userspace/%.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -Iuserspace -ffunction-sections $(CPPFLAGS) $(CFLAGS) \
-		-MMD -MP -c -o $@ $<
+	$(Q)$(CC) $(BASE_CFLAGS) $(PUBLIC_INCLUDES) -Ilib -Iuserspace/ptdump -ffunction-sections \
+		$(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(B)/userspace/cc/fallback.o: userspace/cc/fallback.s
+$(B)/userspace/ptmod-cc/fallback.o: userspace/ptmod-cc/fallback.s
 
-$(B)/ptdump: $(filter-out $(CC_OBJS),$(TOOL_OBJS)) $(B)/libptmod.a
-$(B)/ptmod-cc: $(CC_OBJS) $(B)/libptmod.a
+$(B)/ptdump: $(filter-out $(CC_OBJS),$(TOOL_OBJS)) $(B)/libptmod.a $(UTIL_OBJS)
+$(B)/ptmod-cc: $(CC_OBJS) $(B)/libptmod.a $(UTIL_OBJS)
 $(B)/ptdump $(B)/ptmod-cc:
 	$(call say,LD,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections -o $@ $^ $(LIBS)

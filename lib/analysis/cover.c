@@ -3,7 +3,7 @@
 
 #include <ptmod/cover.h>
 
-#include "analysis/disassemble.h"
+#include "x86/disassemble.h"
 #include "analysis/hits.h"
 #include "util/map.h"
 

@@ -2,8 +2,8 @@
 /* Keeps the end of the first lane in rings, and if another ran later, that one's in a new pass. */
 #include <ptmod/crash.h>
 
-#include "analysis/calls.h"
-#include "analysis/disassemble.h"
+#include "callstack/calls.h"
+#include "x86/disassemble.h"
 
 #define MAX_INSN_SIZE 15
 

@@ -2,8 +2,8 @@
 /* One pass times every call. A second takes the slowest and the median one apart. */
 #include <ptmod/latency.h>
 
-#include "analysis/calls.h"
-#include "analysis/tree.h"
+#include "callstack/calls.h"
+#include "analysis/call_tree.h"
 
 #define MEDIAN 500000
 /* A path is a cause if it explains one part in this many of the extra time. */

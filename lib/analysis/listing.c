@@ -5,7 +5,7 @@
 
 #include <ptmod/listing.h>
 
-#include "analysis/disassemble.h"
+#include "x86/disassemble.h"
 #include "util/map.h"
 #include "util/vec.h"
 

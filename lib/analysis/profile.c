@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <ptmod/profile.h>
 
-#include "analysis/calls.h"
+#include "callstack/calls.h"
 
 #define NO_ROW UINT32_MAX
 

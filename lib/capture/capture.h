@@ -4,14 +4,14 @@
 #define PTMOD_CAPTURE_CAPTURE_H
 
 #include "capture/command.h"
-#include "capture/file_sink.h"
-#include "capture/guest/guest_sink.h"
+#include "capture/file_consumer.h"
+#include "capture/guest/guest_consumer.h"
 #include "capture/kvm_events.h"
-#include "capture/output.h"
-#include "capture/place.h"
-#include "capture/plan.h"
+#include "capture/output_file.h"
+#include "capture/filter_symbols.h"
+#include "capture/driver_config.h"
 #include "capture/spans.h"
-#include "capture/watch.h"
+#include "capture/process_filter.h"
 
 /* One CPU's ring, and the thread that empties it. A flight recorder has no such threads. */
 struct ring {

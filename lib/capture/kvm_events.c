@@ -11,7 +11,7 @@
 #include <linux/mount.h>
 
 #include "capture/kvm_events.h"
-#include "recording/perf/tracepoint.h"
+#include "sideband/tracepoint.h"
 
 #define DEFAULT_RING_SIZE (4 << 20)
 #define MAX_RING_SIZE (1 << 30)

@@ -3,7 +3,7 @@
 #ifndef PTMOD_CAPTURE_PROC_H
 #define PTMOD_CAPTURE_PROC_H
 
-#include "recording/sideband.h"
+#include "sideband/sideband.h"
 #include "util/base.h"
 
 /* A visitor returns 0 to go on. Anything else ends the walk, which returns it. */

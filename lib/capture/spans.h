@@ -3,7 +3,7 @@
 #ifndef PTMOD_CAPTURE_SPANS_H
 #define PTMOD_CAPTURE_SPANS_H
 
-#include "capture/sink.h"
+#include "capture/consumer.h"
 #include "uapi/ptmod.h"
 #include "util/map.h"
 

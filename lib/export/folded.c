@@ -2,7 +2,7 @@
 /* A line for each distinct stack, "thread;outer;inner WEIGHT", as flame graph tools read. */
 #include <inttypes.h>
 
-#include "analysis/tree.h"
+#include "analysis/call_tree.h"
 #include "export/timeline.h"
 #include "util/pool.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/calls.h"
+#include "callstack/calls.h"
 #include "export/timeline.h"
 #include "util/pool.h"
 

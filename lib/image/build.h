@@ -4,7 +4,7 @@
 #define PTMOD_IMAGE_BUILD_H
 
 #include "image/image.h"
-#include "recording/sideband.h"
+#include "sideband/sideband.h"
 
 /* Files in a recording are stored, and read back, in aligned pieces of this size. */
 #define IMAGE_PIECE_SIZE (256 << 10)

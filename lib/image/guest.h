@@ -4,7 +4,7 @@
 #define PTMOD_IMAGE_GUEST_H
 
 #include "image/image.h"
-#include "recording/sideband.h"
+#include "sideband/sideband.h"
 
 #define GUEST_PAGE_SIZE 4096
 #define GUEST_MAX_CONTENTS (64 << 10) /* different pages */

@@ -3,7 +3,7 @@
 #ifndef PTMOD_RECORDING_READER_H
 #define PTMOD_RECORDING_READER_H
 
-#include "recording/sideband.h"
+#include "sideband/sideband.h"
 #include "recording/trace.h"
 #include "util/base.h"
 

@@ -9,7 +9,7 @@
 #ifndef PTMOD_RECORDING_WRITER_H
 #define PTMOD_RECORDING_WRITER_H
 
-#include "recording/sideband.h"
+#include "sideband/sideband.h"
 #include "recording/trace.h"
 
 struct writer;

@@ -4,11 +4,6 @@
 
 #include "util/base.h"
 
-const char *ptmod_version(void)
-{
-	return PTMOD_VERSION;
-}
-
 int error_set(struct ptmod_error *err, int code, const char *format, ...)
 {
 	va_list args;

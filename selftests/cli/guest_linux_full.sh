@@ -6,7 +6,7 @@
 need_model
 
 # The guest boots the machine's own kernel, unpacked here to spare the emulated CPU.
-vmlinuz=$("$top/selftests/machine/setup" kernel)/vmlinuz
+vmlinuz=$("$top/userspace/ptmod-vm/setup" kernel)/vmlinuz
 start=$(grep -abo "$(printf '\3757zXZ')" "$vmlinuz" | sed 's/:.*//; q')
 tail -c +$((start + 1)) "$vmlinuz" | xz -dc --single-stream >"$tmp/vmlinux"
 
@@ -67,7 +67,7 @@ kill $qemu
 dd if=/tmp/trace.ptm of=trace.ptm bs=4M oflag=direct
 dd if=/tmp/share/kallsyms of=kallsyms bs=4M oflag=direct
 END
-qemu=$("$top/selftests/machine/setup" qemu)
+qemu=$("$top/userspace/ptmod-vm/setup" qemu)
 cd "$tmp" || exit
 check "a Linux guest is recorded" \
 	"$top/selftests/machine/ptmod-vm" --profile svm --log log -- sh scene "$qemu" ||

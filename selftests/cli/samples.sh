@@ -87,7 +87,7 @@ make_samples() (
 	stamp=$(cat "$build/ptdump" "$top/selftests/cli/samples.sh" "$workloads"/stacks \
 		"$workloads"/exceptions "$workloads"/covered "$workloads"/requests \
 		"$workloads"/names "$workloads"/faults "$workloads"/subject "$top"/kmod/*.[ch] \
-		"$top"/selftests/machine/plugin/*.[ch] | cksum)
+		"$top"/userspace/ptmod-vm/plugin/*.[ch] | cksum)
 	[ "$(cat "$samples/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
 	rm -rf "$samples" && mkdir "$samples" && cd "$samples" && build_variants &&
 		write_recorder >record && on_machine "" "sh record" && echo "$stamp" >stamp

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "log/format.h"
+#include "analysis/ptwrite/log/format.h"
 
 #define UNENDED 0x1000 /* the address of three bytes with no NUL after them */
 

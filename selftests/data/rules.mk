@@ -30,7 +30,7 @@ $(DATA)/liblogger.so: selftests/data/liblogger.c $(LOG_HEADER)
 $(DATA)/module/log_test.ko: $(wildcard selftests/data/module/*) $(LOG_HEADER)
 	$(call say,KBUILD,$@)
 	$(Q)rm -rf $(@D)
-	$(Q)selftests/machine/setup module 6.1 selftests/data/module $(@D) \
+	$(Q)userspace/ptmod-vm/setup module 6.1 selftests/data/module $(@D) \
 		KCFLAGS=-I$(abspath lib/include) >/dev/null
 
 REFERENCES := $(addprefix $(DATA)/refs-,gcc gcc-O0 clang c++ pic)
@@ -48,7 +48,7 @@ $(DATA)/sharing $(DATA)/wanderer $(DATA)/log_cost: $(DATA)/%: selftests/data/%.c
 $(DATA)/log_cost: $(LOG_HEADER)
 
 # ptmod-cc is linked anew with any change to the library, but only these parts change its output.
-$(WRAPPED): $(wildcard userspace/cc/* lib/mem/plan.c lib/mem/translate.c) | $(B)/ptmod-cc
+$(WRAPPED): $(wildcard userspace/ptmod-cc/* lib/analysis/ptwrite/mem/instrument.c lib/analysis/ptwrite/mem/translate.c) | $(B)/ptmod-cc
 
 $(WRAPPED) $(DATA)/refs-plain $(DATA)/log_cost:
 	$(call say,CC,$@)

@@ -4,7 +4,7 @@
 . "$(dirname "$0")/../tap.sh"
 
 other=${build#"$top"/}/other-libipt
-libipt=$("$top/selftests/machine/setup" libipt) || bail_out "cannot fetch libipt 2.1"
+libipt=$("$top/userspace/ptmod-vm/setup" libipt) || bail_out "cannot fetch libipt 2.1"
 libraries=$libipt/usr/lib/x86_64-linux-gnu
 
 run env -u MAKEFLAGS -u PTMOD_BUILD make -C "$top" B="$other" CC=clang NO_SETUP=1 JOBS=1 \

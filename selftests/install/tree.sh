@@ -2,8 +2,8 @@
 # shellcheck shell=sh disable=SC2154
 # Runs a test inside a freshly bootstrapped Debian 12.
 
-# shellcheck source=selftests/machine/setup.d/debian.sh
-. "$top/selftests/machine/setup.d/debian.sh"
+# shellcheck source=userspace/ptmod-vm/setup.d/debian.sh
+. "$top/userspace/ptmod-vm/setup.d/debian.sh"
 
 given=$tmp/given
 mkdir "$given"

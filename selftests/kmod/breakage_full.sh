@@ -19,7 +19,7 @@ breaks() {
 		fail "$name" "$file has changed, and '$script' no longer breaks it"
 		return
 	fi
-	run "$top/selftests/machine/setup" module 6.1 "$source" "$tmp/module"
+	run "$top/userspace/ptmod-vm/setup" module 6.1 "$source" "$tmp/module"
 	cp "$top/$file" "$source/$file"
 	if [ "$status" != 0 ]; then
 		fail "$name" "it does not build: $(cat "$tmp/err")"

@@ -7,7 +7,7 @@
 #include <err.h>
 #include <sched.h>
 
-#include "selftests/machine/protocol.h"
+#include "userspace/ptmod-vm/protocol.h"
 #include "support/perf.h"
 
 #define RING PTMOD_DEFAULT_RING_SIZE

@@ -10,7 +10,7 @@ KSELFTEST_CFLAGS = $(BASE_CFLAGS) -I. -isystem $(KSELFTEST_DIR) -O1 -g
 
 $(KSELFTEST_DIR)/kselftest_harness.h:
 	@mkdir -p $(@D)
-	$(Q)folder=$$(selftests/machine/setup kselftest) && cp "$$folder"/kselftest*.h $(@D)
+	$(Q)folder=$$(userspace/ptmod-vm/setup kselftest) && cp "$$folder"/kselftest*.h $(@D)
 
 $(B)/selftests/kmod/support/%.o: selftests/kmod/support/%.c
 	$(call say,CC,$<)

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "decode/plan.h"
+#include "decode/sched/split.h"
 #include "lib/draft.h"
 
 #define NR_PROCESSES 200

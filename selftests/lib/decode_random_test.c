@@ -9,7 +9,7 @@
 
 #include <ptmod/decode.h>
 
-#include "decode/tally.h"
+#include "decode/sched/count_worker.h"
 #include "lib/synth.h"
 
 #define SMALL_SIZE (12 << 10)

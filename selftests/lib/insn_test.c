@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "decode/insn.h"
+#include "x86/insn.h"
 #include "lib/synth.h"
 
 #define RANDOM_TRIES 400000

@@ -9,7 +9,7 @@
 
 #include <ptmod/live.h>
 
-#include "live/order.h"
+#include "capture/live/order.h"
 
 /* A reader with a backlog needs its buffers back after the readers of quiet CPUs have ended. */
 static void an_ended_stream_holds_no_other_up(void **state)

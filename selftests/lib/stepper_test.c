@@ -11,7 +11,7 @@
 #include <ptmod/decode.h>
 #include <ptmod/stepper.h>
 
-#include "decode/job.h"
+#include "decode/sched/unit_decoder.h"
 #include "lib/synth.h"
 
 #define NR_SEEDS 16

@@ -4,7 +4,7 @@
 #define PTMOD_ANALYSIS_KVM_EVENT_H
 
 #include "recording/kvm.h"
-#include "recording/perf/tracepoint.h"
+#include "sideband/tracepoint.h"
 
 #define KVM_NAME_MAX 96
 

@@ -5,7 +5,7 @@
  */
 #include "capture/guest/extract.h"
 #include "capture/guest/pages.h"
-#include "decode/tally.h"
+#include "decode/sched/count_worker.h"
 #include "image/build.h"
 #include "recording/reader.h"
 

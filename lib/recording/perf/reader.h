@@ -4,8 +4,8 @@
 #define PTMOD_RECORDING_PERF_READER_H
 
 #include "recording/perf/auxtrace.h"
-#include "recording/perf/kernel.h"
-#include "recording/perf/tracepoint.h"
+#include "recording/perf/kcore.h"
+#include "sideband/tracepoint.h"
 
 /* An address filter on a file, which gets its addresses when the file is mapped. */
 struct perf_filter {

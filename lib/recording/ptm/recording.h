@@ -3,7 +3,7 @@
 #ifndef PTMOD_RECORDING_PTM_RECORDING_H
 #define PTMOD_RECORDING_PTM_RECORDING_H
 
-#include "recording/ptm/cache.h"
+#include "recording/ptm/chunk_cache.h"
 #include "util/map.h"
 
 struct recording_stream {

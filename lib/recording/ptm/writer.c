@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The writer's calls, and the cutting of streams into chunks. */
 
-#include "recording/collect/collect.h"
+#include "capture/collect/collect.h"
 
 #define MAX_SPANS_IN_CHUNK 4096
 

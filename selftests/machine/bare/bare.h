@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "../plugin/hardware.h"
+#include "userspace/ptmod-vm/plugin/hardware.h"
 
 #define BARE_CPU 1
 #define CTL_PLAIN (CTL_TRACE_EN | CTL_USER | CTL_TOPA | CTL_BRANCH_EN)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../protocol.h"
+#include "userspace/ptmod-vm/protocol.h"
 #include "model.h"
 
 #define VIOLATIONS "/run/ptmod/job/violations"

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "analysis/ptwrite/mem/registers.h"
+
+static inline void put(struct reference_sink *sink, struct ptmod_reference reference)
+{
+	sink->totals.writes += reference.flags;
+	sink->totals.reads += !reference.flags;
+	*sink->next++ = reference;
+}
+
+static void put_unknown(struct reference_sink *sink, struct ptmod_reference reference)
+{
+	sink->totals.unknown++;
+	if (!sink->keep_unknown)
+		return;
+	reference.address = 0;
+	reference.size = 0;
+	reference.flags |= PTMOD_REFERENCE_UNKNOWN;
+	*sink->next++ = reference;
+}
+
+static void put_repeated(struct reference_sink *sink, struct ptmod_reference first, uint64_t count,
+			 bool down)
+{
+	if (!count)
+		return;
+	if (down)
+		first.address -= (count - 1) * first.size;
+	first.size *= count;
+	put(sink, first);
+}
+
+static void give_up_scan(struct scan *scan, struct reference_sink *sink)
+{
+	for (unsigned int i = 0; i < scan->len; i++)
+		put_unknown(sink, scan->references[i]);
+	scan->len = 0;
+}
+
+static inline uint64_t sum(const uint64_t *values, const struct mem_op *op)
+{
+	return values[op->a] + (values[op->b] << op->shift) + op->imm;
+}
+
+static inline uint64_t cut(uint64_t value, const struct mem_op *op)
+{
+	return op->narrow ? (uint32_t)value : value;
+}
+
+static inline void access(struct registers *registers, const struct mem_op *op,
+			  struct ptmod_reference reference, struct reference_sink *sink)
+{
+	const uint64_t *values = registers->values;
+	struct scan *scan = &registers->scan;
+
+	if (op->needs & ~registers->known) {
+		put_unknown(sink, reference);
+	} else if (likely(op->code == MEM_ACCESS)) {
+		reference.address = cut(sum(values, op), op) + values[op->to];
+		put(sink, reference);
+	} else if (op->code == MEM_ACCESS_REPEATED) {
+		reference.address = values[op->a] + values[op->to];
+		put_repeated(sink, reference, values[MEM_RCX], registers->down);
+	} else {
+		if (scan->next_ip != op->imm || scan->len == ARRAY_SIZE(scan->references))
+			give_up_scan(scan, sink);
+		reference.address = values[op->a] + values[op->to];
+		scan->references[scan->len++] = reference;
+		scan->count = values[MEM_RCX];
+		scan->next_ip = op->imm;
+	}
+}
+
+static inline uint64_t result(const struct registers *registers, const struct mem_op *op)
+{
+	uint64_t a = registers->values[op->a], y = registers->values[op->b] + op->imm;
+
+	if (likely(op->code == MEM_SUM))
+		return sum(registers->values, op);
+	switch (op->code) {
+	case MEM_SUBTRACT:
+		return a - y;
+	case MEM_MULTIPLY:
+		return a * y;
+	case MEM_AND:
+		return a & y;
+	case MEM_OR:
+		return a | y;
+	case MEM_XOR:
+		return a ^ y;
+	case MEM_EXTRACT:
+		return a << op->shift >> op->imm;
+	case MEM_EXTRACT_SIGNED:
+		return (int64_t)(a << op->shift) >> op->imm;
+	default:
+		return registers->down ? a - y * op->size : a + y * op->size;
+	}
+}
+
+/* Whether the block is the PTWRITE that tells how far the scan went. */
+static bool ends_scan(const struct script *script, const struct scan *scan)
+{
+	return script->ip == scan->next_ip && script->nr_ops == 1 && !script->ops->offset &&
+	       script->ops->code == MEM_LEARN && script->ops->to == MEM_RCX;
+}
+
+void registers_run(struct registers *registers, const struct script *script, uint32_t mapping,
+		   struct reference_sink *sink)
+{
+	registers->learning = 0;
+	registers->mapping = mapping;
+	if (unlikely(registers->scan.len) && !ends_scan(script, &registers->scan))
+		give_up_scan(&registers->scan, sink);
+	for (const struct mem_op *op = script->ops; op < script->ops + script->nr_ops; op++) {
+		struct ptmod_reference reference = {
+			.ip = script->ip + op->offset,
+			.size = op->size,
+			.mapping = mapping,
+			.flags = op->write ? PTMOD_REFERENCE_WRITE : 0,
+		};
+
+		if (op->code >= MEM_SUM) {
+			uint32_t known = !(op->needs & ~registers->known);
+
+			registers->values[op->to] = cut(result(registers, op), op);
+			registers->known = (registers->known & ~MEM_BIT(op->to)) | known << op->to;
+		} else if (op->code <= MEM_ACCESS_SCAN) {
+			access(registers, op, reference, sink);
+		} else if (op->code == MEM_FORGET) {
+			registers->known &= ~op->imm;
+		} else if (op->code == MEM_LEARN) {
+			registers->learning = MEM_BIT(op->to);
+		} else if (op->code == MEM_DIRECTION) {
+			registers->down = op->imm;
+		} else {
+			sink->totals.unsupported++;
+			put_unknown(sink, reference);
+		}
+	}
+}
+
+void registers_learn(struct registers *registers, const struct ptmod_event *ptwrite,
+		     struct reference_sink *sink)
+{
+	struct scan *scan = &registers->scan;
+	uint32_t bit = ptwrite->width == 8 ? registers->learning : 0;
+
+	registers->learning = 0;
+	if (!bit)
+		return;
+	registers->values[__builtin_ctz(bit)] = ptwrite->value;
+	registers->known |= bit;
+	sink->totals.registers++;
+	/* It was read from %fs:0, which is where it points. */
+	if (bit == MEM_BIT(MEM_FS))
+		put(sink, (struct ptmod_reference){ ptwrite->ip, ptwrite->value, 8,
+						    registers->mapping, 0 });
+	if (likely(!scan->len) || bit != MEM_BIT(MEM_RCX) || ptwrite->ip != scan->next_ip)
+		return;
+	for (unsigned int i = 0; i < scan->len; i++)
+		put_repeated(sink, scan->references[i], scan->count - ptwrite->value,
+			     registers->down);
+	scan->len = 0;
+}
+
+void registers_reset(struct registers *registers, struct reference_sink *sink)
+{
+	give_up_scan(&registers->scan, sink);
+	registers->known = 0;
+	registers->learning = 0;
+	registers->down = false;
+}

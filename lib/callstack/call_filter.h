@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Between the tracker and the user: adds inlined functions, and drops what is not asked for. */
+#ifndef PTMOD_CALLSTACK_CALL_FILTER_H
+#define PTMOD_CALLSTACK_CALL_FILTER_H
+
+#include "callstack/matcher.h"
+#include "callstack/callstack.h"
+
+struct shown {
+	uint64_t serial; /* counts the frames entered */
+	uint64_t enter_tsc, start_instructions;
+	uint32_t chain; /* of an inlined function, plus one */
+	uint32_t depth; /* of what it calls */
+	bool wanted; /* it is, or lies inside, the function asked for */
+	bool reported;
+};
+
+struct view_lane {
+	VEC(struct shown) stack;
+	uint32_t depth; /* instead, in a view of all calls */
+};
+
+/* An inlined function, with all that it is inlined into. */
+struct chain {
+	const struct routine *routine;
+	uint32_t outer; /* plus one */
+};
+
+struct view {
+	struct ptmod_view_opts opts;
+	struct routines *routines;
+	int (*call)(void *arg, const struct ptmod_call *call);
+	void *arg;
+
+	VEC(struct view_lane) lanes;
+	struct matcher matcher;
+	uint64_t serial, reported;
+
+	/* A first pass, without @call, sets a bit for each frame that lasts long enough. */
+	uint64_t min_ticks;
+	VEC(uint64_t) long_enough;
+
+	VEC(struct chain) chains;
+	struct map chain_at, chain_index;
+};
+
+/* For struct observer; @arg is the view. */
+int view_call(void *arg, struct ptmod_call *call);
+int view_every_call(void *arg, struct ptmod_call *call); /* quicker, if nothing is left out */
+int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
+		     uint64_t tsc);
+
+/* Gets ready for another pass. */
+void view_rewind(struct view *view);
+void view_free(struct view *view);
+
+#endif

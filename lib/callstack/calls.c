@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Runs the passes over a trace that a view of its calls needs. */
+#include "callstack/calls.h"
+#include "callstack/emulated_ptwrite.h"
+
+/* What the tracker's observer needs to find its way back. */
+struct run {
+	struct view view; /* first: it is also the observer's argument */
+	struct ptmod_calls *calls;
+	struct ptmod_calls_handlers handlers;
+	struct ptmod_error *err;
+	bool reported; /* @err has been filled */
+};
+
+int calls_error(int status, struct ptmod_error *err)
+{
+	if (status == -ENOMEM)
+		return error_nomem(err);
+	return error_set(err, status, "the analysis was stopped: %s", strerror(-status));
+}
+
+/* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
+static int track_in_parts(struct tracker *tracker, const struct ptmod_step *step)
+{
+	struct ptmod_step part = *step;
+	int status = 0;
+
+	for (size_t i = 1; i < step->nr_blocks && !status; i++) {
+		if (!emulated_is_bit(step->blocks[i - 1]) || emulated_is_bit(step->blocks[i]))
+			continue;
+		part.nr_blocks = step->blocks + i - part.blocks;
+		status = tracker_step(tracker, &part);
+		part.blocks = step->blocks + i;
+	}
+	part.nr_blocks = step->nr_blocks - (part.blocks - step->blocks);
+	return status ?: tracker_step(tracker, &part);
+}
+
+static int run_pass(struct run *run, struct tracker *tracker)
+{
+	const struct ptmod_step *step;
+	struct ptmod_flow *flow;
+	int status, failed = 0;
+
+	status = ptmod_flow_open(&flow, run->calls->trace, &run->calls->decode, run->err);
+	if (status < 0) {
+		run->reported = true;
+		return status;
+	}
+	while (!failed && (status = ptmod_flow_next(flow, &step, run->err)) > 0)
+		failed = (tracker->observer.step ? track_in_parts : tracker_step)(tracker, step);
+	if (!status)
+		failed = tracker_finish(tracker);
+	run->calls->totals = *ptmod_flow_totals(flow);
+	ptmod_flow_close(flow);
+	if (failed && !run->reported)
+		calls_error(failed, run->err);
+	run->reported |= failed || status < 0;
+	return failed ?: status;
+}
+
+/* Runs ahead through the whole trace, once, and only if the tracker is ever in doubt. */
+static int get_hindsight(void *arg, const struct hindsight **hindsight)
+{
+	struct run *run = arg;
+	struct ptmod_calls *calls = run->calls;
+	struct tracker scout = { .learnt = &calls->hindsight };
+	int status = 0;
+
+	if (!calls->has_hindsight) {
+		/* Its own routines, so that their order does not depend on having looked ahead. */
+		scout.routines = routines_new(calls->trace);
+		status = scout.routines ? run_pass(run, &scout) : -ENOMEM;
+		routines_free(scout.routines);
+		tracker_free(&scout);
+		calls->has_hindsight = !status;
+	}
+	if (status)
+		hindsight_free(&calls->hindsight);
+	*hindsight = &calls->hindsight;
+	return status;
+}
+
+static int pass_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step)
+{
+	struct run *run = arg;
+
+	return run->handlers.step(run->handlers.arg, lane, step);
+}
+
+static int pass_instruction(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
+			    uint64_t tsc)
+{
+	struct run *run = arg;
+
+	return run->calls->instruction(run->handlers.arg, lane, mapping, ip, tsc);
+}
+
+static int run_view(struct run *run, bool last)
+{
+	struct tracker *tracker = &run->calls->tracker;
+	const struct ptmod_view_opts *opts = &run->view.opts;
+	bool whole = !opts->function && !opts->min_ns && !opts->max_depth && !opts->inlines;
+
+	tracker_free(tracker);
+	tracker->routines = run->calls->routines;
+	tracker->show_stubs = opts->stubs;
+	tracker->observer = (struct observer){
+		.arg = run,
+		.call = whole ? view_every_call : view_call,
+		.instruction = opts->inlines ? view_instruction : NULL,
+		.step = last && run->handlers.step ? pass_step : NULL,
+		.hindsight = opts->no_lookahead ? NULL : get_hindsight,
+	};
+	if (run->calls->instruction)
+		tracker->observer.instruction = pass_instruction;
+	view_rewind(&run->view);
+	run->view.call = last ? run->handlers.call : NULL;
+	run->view.arg = run->handlers.arg;
+	return run_pass(run, tracker);
+}
+
+/* The fewest ticks that, rounded, are @ns. */
+static uint64_t least_ticks(const struct ptmod_trace *trace, uint64_t ns)
+{
+	uint64_t hz = ptmod_trace_info(trace)->tsc_hz ?: 1000000000;
+	unsigned __int128 ticks = ((unsigned __int128)ns * hz - hz / 2 + 999999999) / 1000000000;
+
+	return !ns ? 0 : ticks > INT64_MAX ? INT64_MAX : ticks;
+}
+
+int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *view,
+		    const struct ptmod_calls_handlers *handlers, struct ptmod_error *err)
+{
+	struct run run = { .view.routines = calls->routines, .calls = calls, .err = err };
+	int status;
+
+	status = sized_import(&run.view.opts, sizeof(run.view.opts), view, err);
+	if (!status)
+		status = sized_import(&run.handlers, sizeof(run.handlers), handlers, err);
+	if (status)
+		return status;
+	run.view.matcher =
+		(struct matcher){ .trace = calls->trace, .name = run.view.opts.function };
+	run.view.min_ticks = least_ticks(calls->trace, run.view.opts.min_ns);
+	if (run.view.min_ticks)
+		status = run_view(&run, false);
+	if (!status)
+		status = run_view(&run, true);
+	calls->reported = run.view.reported;
+	view_free(&run.view);
+	return status;
+}
+
+int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
+		     const struct ptmod_decode_opts *opts, struct ptmod_error *err)
+{
+	struct ptmod_calls *calls = calloc(1, sizeof(*calls));
+	int status;
+
+	if (!calls)
+		return error_nomem(err);
+	calls->trace = trace;
+	calls->routines = routines_new(trace);
+	status = calls->routines ? sized_import(&calls->decode, sizeof(calls->decode), opts, err) :
+				   error_nomem(err);
+	if (status) {
+		ptmod_calls_close(calls);
+		return status;
+	}
+	calls->decode.size = sizeof(calls->decode);
+	*result = calls;
+	return 0;
+}
+
+const struct ptmod_totals *ptmod_calls_totals(const struct ptmod_calls *calls)
+{
+	return &calls->totals;
+}
+
+uint64_t ptmod_calls_reported(const struct ptmod_calls *calls)
+{
+	return calls->reported;
+}
+
+void ptmod_calls_close(struct ptmod_calls *calls)
+{
+	if (!calls)
+		return;
+	tracker_free(&calls->tracker);
+	hindsight_free(&calls->hindsight);
+	routines_free(calls->routines);
+	free(calls);
+}

@@ -1,0 +1,405 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "callstack/idioms.h"
+#include "callstack/callstack.h"
+
+static void set_state(struct tracker *tracker, struct lane *lane, enum lane_state state)
+{
+	uint64_t ticks = tracker->tsc - lane->state_tsc;
+
+	if (lane->state == state)
+		return;
+	if (lane->state == LANE_RUNNING)
+		lane->last_tsc = tracker->tsc;
+	if (lane->state == LANE_UNTRACED)
+		lane->public.untraced_ticks += ticks;
+	if (lane->state == LANE_OTHER_SIDE)
+		lane->public.other_side_ticks += ticks;
+	if (lane->state == LANE_OFF_CPU && state != LANE_LOST) {
+		struct ptmod_call call = { .type = PTMOD_CALL_ON_CPU, .ticks = ticks };
+
+		lane->public.off_cpu_ticks += ticks;
+		lane->last_tsc = tracker->tsc;
+		if (ticks && lane_top(lane))
+			stack_tell(tracker, lane, &call);
+	}
+	lane->state = state;
+	lane->state_tsc = tracker->tsc;
+}
+
+/* Threads move between streams; what has no name of its own is known by its stream. */
+static void lane_key(const struct ptmod_context *context, uint64_t key[2])
+{
+	if (context->guest && context->vm >= 0) {
+		key[0] = 1ull << 32 | (uint32_t)context->vm;
+		key[1] = context->vcpu;
+	} else if (context->guest && context->vmcs) {
+		key[0] = 2;
+		key[1] = context->vmcs;
+	} else {
+		key[0] = 4 + 2 * (context->tid > 0) + context->guest;
+		key[1] = context->tid > 0 ? (uint32_t)context->tid : context->stream;
+	}
+}
+
+static struct lane *find_lane(struct tracker *tracker, const struct ptmod_context *context)
+{
+	uint64_t key[2], *index;
+	struct lane *lane;
+
+	lane_key(context, key);
+	index = map_insert(&tracker->lane_index, key[0], key[1]);
+	if (!index)
+		return NULL;
+	if (*index)
+		return tracker->lanes.at[*index - 1];
+	lane = calloc(1, sizeof(*lane));
+	if (!lane || vec_push(&tracker->lanes, lane)) {
+		free(lane);
+		return NULL;
+	}
+	*index = tracker->lanes.len;
+	lane->public.index = *index - 1;
+	lane->public.context = &lane->context;
+	lane->context = *context;
+	return lane;
+}
+
+static bool is_same_lane(const struct ptmod_context *a, const struct ptmod_context *b)
+{
+	return a->tid == b->tid && a->guest == b->guest && a->stream == b->stream &&
+	       (!a->guest || (a->vm == b->vm && a->vcpu == b->vcpu && a->vmcs == b->vmcs));
+}
+
+static bool is_on_cpu(const struct lane *lane)
+{
+	return lane->state == LANE_RUNNING || lane->state == LANE_UNTRACED;
+}
+
+/* Gives a stream to @lane, and takes it from whichever had it. */
+static void take_stream(struct tracker *tracker, struct lane *lane, struct lane **holder,
+			uint32_t stream)
+{
+	struct lane *old = *holder;
+
+	*holder = lane;
+	if (!old || old == lane || old->context.stream != stream || !is_on_cpu(old))
+		return;
+	set_state(tracker, old,
+		  old->context.guest != lane->context.guest &&
+				  old->context.tid == lane->context.tid ?
+			  LANE_OTHER_SIDE :
+			  LANE_OFF_CPU);
+}
+
+static noinline void arrive(struct tracker *tracker, struct lane *lane,
+			    const struct ptmod_block *block, size_t offset)
+{
+	const struct place *place =
+		routines_place(tracker->routines, block->mapping, block->ip + offset);
+	struct arrival at = { .code = block->code + offset, .size = block->nr_bytes - offset };
+
+	if (!place) {
+		tracker_note(tracker, -ENOMEM);
+		return;
+	}
+	at.place = *place;
+	branch_arrive(tracker, lane, &at);
+	lane->first = at.place.first;
+	lane->size = at.place.size;
+	lane->mapping = block->mapping;
+	lane->branch.kind = BRANCH_NONE;
+}
+
+static always_inline void note_branch(struct lane *lane, const struct ptmod_block *block)
+{
+	static const uint8_t kinds[PTMOD_CLASS_PTWRITE + 1] = {
+		[PTMOD_CLASS_CALL] = BRANCH_CALL,
+		[PTMOD_CLASS_RETURN] = BRANCH_RETURN,
+		[PTMOD_CLASS_FAR_RETURN] = BRANCH_FAR_RETURN,
+		[PTMOD_CLASS_FAR_JUMP] = BRANCH_INDIRECT,
+	};
+
+	lane->branch.ip = ptmod_block_last_ip(block);
+	lane->branch.next = block->ip + block->nr_bytes;
+	lane->branch.mapping = block->mapping;
+	lane->branch.kind = block->last_class < ARRAY_SIZE(kinds) ? kinds[block->last_class] : 0;
+	if (block->last_class == PTMOD_CLASS_JUMP && (block->flags & PTMOD_BLOCK_INDIRECT))
+		lane->branch.kind = BRANCH_INDIRECT;
+	if (unlikely(block->last_class == PTMOD_CLASS_FAR_CALL) && lane_top(lane)) {
+		lane->detour = (struct detour){
+			.resume = lane->branch.next,
+			.active = true,
+			.far_call = true,
+			.execs = (lane_top(lane)->traits & TRAIT_EXECS) || idiom_execs(block),
+		};
+	}
+}
+
+/* For a block that runs on into the next function, and for an observer of instructions. */
+static noinline void run_slowly(struct tracker *tracker, struct lane *lane,
+				const struct ptmod_block *block)
+{
+	const struct observer *observer = &tracker->observer;
+	size_t offset = 0;
+
+	for (size_t i = 0; i < block->nr_insns && !tracker->error; offset += block->lengths[i++]) {
+		uint64_t ip = block->ip + offset;
+
+		if (i && ip - lane->first >= lane->size && lane->size > 1) {
+			lane->branch.ip = ip - block->lengths[i - 1];
+			lane->branch.mapping = block->mapping;
+			arrive(tracker, lane, block, offset);
+		}
+		if (observer->instruction && !tracker->error)
+			tracker_note(tracker,
+				     observer->instruction(observer->arg, lane, block->mapping, ip,
+							   tracker->tsc));
+		lane->public.instructions++;
+		tracker->moment++;
+	}
+}
+
+static noinline bool learn_callee(struct tracker *tracker, struct callee *callee,
+				  const struct ptmod_block *block)
+{
+	const struct place *place = routines_place(tracker->routines, block->mapping, block->ip);
+
+	if (!place || !place_is_start(place) || place->routine->traits ||
+	    idiom_calls_ahead(block->code, block->nr_bytes))
+		return false;
+	*callee = (struct callee){ place->ip, place->size, place->routine, place->mapping };
+	return true;
+}
+
+/* What branch_arrive() would do for a call of an ordinary function. Returns whether it was one. */
+static always_inline bool call_plainly(struct tracker *tracker, struct lane *lane,
+				       const struct ptmod_block *block)
+{
+	struct callee *callee =
+		&tracker->callees[block->ip * 0x9e3779b97f4a7c15ull >> (64 - CALLEE_BITS)];
+	struct ptmod_call call = { .type = PTMOD_CALL_ENTER };
+	size_t depth = lane->stack.frames.len;
+	struct frame *frame;
+
+	if ((callee->ip != block->ip || callee->mapping != block->mapping || !callee->routine) &&
+	    !learn_callee(tracker, callee, block))
+		return false;
+	if (block->ip - lane->branch.next <= IDIOM_NEAR || depth == lane->stack.frames.cap ||
+	    depth >= PTMOD_MAX_DEPTH)
+		return false;
+	frame = stack_add(tracker, lane, callee->routine, PTMOD_FRAME_CALL, lane->branch.next);
+	frame->caller_first = lane->first;
+	frame->caller_size = lane->size;
+	lane->first = callee->ip;
+	lane->size = callee->size;
+	call.frame = &frame->public;
+	stack_tell(tracker, lane, &call);
+	return true;
+}
+
+/* The same for the return from such a call. */
+static always_inline bool return_plainly(struct tracker *tracker, struct lane *lane,
+					 const struct ptmod_block *block, const struct frame *top)
+{
+	struct ptmod_call call = { .type = PTMOD_CALL_LEAVE,
+				   .frame = &top->public,
+				   .ticks = tracker->tsc - top->public.start_tsc,
+				   .instructions =
+					   lane->public.instructions - top->start_instructions };
+
+	if (top->return_ip != block->ip || block->ip - top->caller_first >= top->caller_size ||
+	    block->mapping != top->public.site_mapping || top->return_jumps)
+		return false;
+	stack_tell(tracker, lane, &call);
+	lane->first = top->caller_first;
+	lane->size = top->caller_size;
+	lane->stack.frames.len--;
+	return true;
+}
+
+/* Applies the lane's last branch, which led to @block. */
+static always_inline void reach(struct tracker *tracker, struct lane *lane,
+				const struct ptmod_block *block)
+{
+	const struct frame *top = lane_top(lane);
+	uint32_t kind = lane->branch.kind;
+
+	if (likely(top && !top->hidden && !lane->detour.active && lane->state == LANE_RUNNING) &&
+	    (kind == BRANCH_CALL ?
+		     call_plainly(tracker, lane, block) :
+		     kind == BRANCH_RETURN && return_plainly(tracker, lane, block, top))) {
+		lane->mapping = block->mapping;
+		lane->branch.kind = BRANCH_NONE;
+		return;
+	}
+	if (kind != BRANCH_NONE || lane->detour.active || block->ip - lane->first >= lane->size ||
+	    block->mapping != lane->mapping) {
+		if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
+			set_state(tracker, lane, LANE_UNTRACED);
+		arrive(tracker, lane, block, 0);
+	}
+	if (unlikely(lane->state != LANE_RUNNING))
+		set_state(tracker, lane, LANE_RUNNING);
+}
+
+static inline bool lies_within(const struct lane *lane, const struct ptmod_block *block)
+{
+	return block->ip - lane->first < lane->size &&
+	       block->ip + block->nr_bytes - lane->first <= lane->size &&
+	       block->mapping == lane->mapping;
+}
+
+static void run_blocks(struct tracker *tracker, struct lane *lane, const struct ptmod_step *step)
+{
+	const struct ptmod_block *const *next = step->blocks, *const *end = next + step->nr_blocks;
+	bool slowly = tracker->observer.instruction;
+
+	while (next < end && !tracker->error) {
+		const struct ptmod_block *block = *next++;
+		uint64_t count = block->nr_insns;
+
+		reach(tracker, lane, block);
+		if (unlikely(slowly || (!lies_within(lane, block) && lane->size > 1))) {
+			run_slowly(tracker, lane, block);
+			count = 0;
+		} else if (likely(lane_top(lane) && !lane_top(lane)->stub)) {
+			/* Most branches stay in their function, and need only be counted. */
+			while (block->last_class <= PTMOD_CLASS_JUMP && next < end &&
+			       lies_within(lane, *next)) {
+				block = *next++;
+				count += block->nr_insns;
+			}
+		}
+		lane->public.instructions += count;
+		tracker->moment += count;
+		note_branch(lane, block);
+	}
+	lane->last_tsc = tracker->tsc;
+}
+
+static void cut(struct tracker *tracker, struct lane *lane)
+{
+	stack_pop_to(tracker, lane, 0, PTMOD_CALL_CUT);
+	lane->branch = (struct branch){ 0 };
+	lane->detour = (struct detour){ 0 };
+	lane->size = 0;
+	lane->started = false;
+	if (lane->guess)
+		lane->guess->moment = 0;
+}
+
+static void lose(struct tracker *tracker, struct lane *lane)
+{
+	cut(tracker, lane);
+	set_state(tracker, lane, LANE_LOST);
+}
+
+/* @ran is the lane whose code was the last on the stream; the event may be in another context. */
+static void take_event(struct tracker *tracker, struct lane *lane, struct lane *ran,
+		       const struct ptmod_event *event)
+{
+	struct ptmod_call gap = { .type = PTMOD_CALL_GAP, .gap = event };
+
+	switch (event->type) {
+	case PTMOD_EVENT_GAP:
+		if (ran != lane && is_on_cpu(ran))
+			lose(tracker, ran);
+		lose(tracker, lane);
+		stack_tell(tracker, lane, &gap);
+		break;
+	case PTMOD_EVENT_DISABLED:
+		branch_disable(tracker, ran, event->ip);
+		set_state(tracker, ran, LANE_UNTRACED);
+		break;
+	case PTMOD_EVENT_ASYNC_DISABLED:
+		branch_interrupt(tracker, ran, event->ip, 0);
+		set_state(tracker, ran, LANE_UNTRACED);
+		break;
+	case PTMOD_EVENT_INTERRUPT:
+		branch_interrupt(tracker, ran, event->ip, event->to);
+		break;
+	case PTMOD_EVENT_SWITCH_IN:
+		if (lane->state == LANE_OFF_CPU)
+			set_state(tracker, lane, LANE_UNTRACED);
+		break;
+	case PTMOD_EVENT_SWITCH_OUT:
+		if (is_on_cpu(lane))
+			lane->last_tsc = tracker->tsc;
+		if (lane->state != LANE_NEW && lane->state != LANE_LOST)
+			set_state(tracker, lane, LANE_OFF_CPU);
+		break;
+	default:
+		break;
+	}
+}
+
+static struct lane **holder_of(struct tracker *tracker, uint32_t stream)
+{
+	while (unlikely(tracker->by_stream.len <= stream)) {
+		if (vec_push(&tracker->by_stream, NULL))
+			return NULL;
+	}
+	return &tracker->by_stream.at[stream];
+}
+
+int tracker_step(struct tracker *tracker, const struct ptmod_step *step)
+{
+	const struct ptmod_context *context = step->context;
+	struct lane **holder = holder_of(tracker, context->stream);
+	struct lane *lane = holder ? *holder : NULL;
+
+	if (unlikely(!lane || !is_same_lane(&lane->context, context)))
+		lane = holder ? find_lane(tracker, context) : NULL;
+	if (!lane)
+		return -ENOMEM;
+	tracker->tsc = max_u64(tracker->tsc, step->tsc);
+	lane->context = *context;
+	if (step->event) {
+		struct lane *ran = *holder;
+
+		if (!ran || ran->context.stream != context->stream || !is_on_cpu(ran) ||
+		    ran->context.tid != context->tid)
+			ran = lane;
+		take_event(tracker, lane, ran, step->event);
+	} else {
+		take_stream(tracker, lane, holder, context->stream);
+		run_blocks(tracker, lane, step);
+	}
+	if (tracker->observer.step && !tracker->error)
+		tracker_note(tracker,
+			     tracker->observer.step(tracker->observer.arg, &lane->public, step));
+	return tracker->error;
+}
+
+int tracker_finish(struct tracker *tracker)
+{
+	vec_for_each(lane, &tracker->lanes)
+		cut(tracker, *lane);
+	return tracker->error;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+	vec_for_each(lane, &tracker->lanes) {
+		vec_free(&(*lane)->stack.frames);
+		free((*lane)->guess);
+		free(*lane);
+	}
+	vec_for_each(stack, &tracker->parked)
+		vec_free(&stack->frames);
+	vec_free(&tracker->lanes);
+	vec_free(&tracker->by_stream);
+	vec_free(&tracker->parked);
+	map_free(&tracker->lane_index);
+	map_free(&tracker->parked_returns);
+	*tracker = (struct tracker){ 0 };
+}
+
+const struct ptmod_frame *ptmod_lane_frame(const struct ptmod_lane *public, size_t index)
+{
+	const struct stack *stack = &((const struct lane *)public)->stack;
+
+	if (index >= stack->frames.len)
+		return NULL;
+	return &stack->frames.at[stack->frames.len - 1 - index].public;
+}

@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * Rebuilds call stacks from the flow. The trace holds no stack pointer, so a frame is known by
+ * its return address and its function.
+ *
+ *   tracker.c    steps and events, sorted onto lanes; the plainest calls and returns
+ *   branches.c   what each kind of branch does to a stack
+ *   nonlocal.c   longjmp, exceptions and switches of stacks
+ *   stack.c      pushing and popping, and telling the observer
+ */
+#ifndef PTMOD_CALLSTACK_CALLSTACK_H
+#define PTMOD_CALLSTACK_CALLSTACK_H
+
+#include "callstack/routines.h"
+
+enum branch_kind {
+	BRANCH_NONE, /* or a direct jump, which shows by where the flow goes on */
+	BRANCH_INDIRECT,
+	BRANCH_CALL,
+	BRANCH_RETURN,
+	BRANCH_FAR_RETURN,
+	BRANCH_OUTSIDE, /* the flow has left the address filters */
+};
+
+/* The last instruction of a lane. What it did is known only from the next. */
+struct branch {
+	uint64_t ip, next;
+	uint32_t mapping;
+	uint32_t kind; /* enum branch_kind */
+};
+
+/* The flow was taken away, by a system call or an interrupt, and should come back to @resume. */
+struct detour {
+	uint64_t resume;
+	uint64_t to; /* where an interrupt went, or 0 */
+	bool active, far_call, execs;
+};
+
+struct frame {
+	struct ptmod_frame public;
+	uint64_t return_ip; /* 0 if unknown; a tail call has that of the frame below */
+	uint64_t start_instructions;
+	uint64_t setjmp_ip; /* where its latest call of setjmp returned */
+	uint64_t caller_first, caller_size; /* the lane's @first and @size at the call, or 0 */
+	struct branch interrupted; /* a handler's: what to take up again after it */
+	bool stub; /* it gives way to what it jumps to */
+	bool hidden; /* a stub that the observer has not been told of */
+	bool lazy; /* a stub that jumps to the dynamic linker */
+	bool resolver; /* the dynamic linker, which also gives way */
+	bool return_jumps; /* its return address has been replaced */
+	bool restorer; /* it follows a signal handler, and calls sigreturn */
+	uint16_t traits; /* of its routine, and of those that tail-called it */
+};
+
+struct stack {
+	VEC(struct frame) frames;
+	/* Moments are counted in instructions of all lanes, which is the same in every pass. */
+	uint64_t born, parked;
+	uint64_t parked_instructions; /* the lane's count at that moment */
+	uint64_t cr3; /* when it last began to run */
+	int64_t owner; /* the process or guest */
+};
+
+#define GUESS_FRAMES 8
+
+/* Enough to park a stack again as it was, if it turns out not to be the one switched to. */
+struct guess {
+	uint64_t moment; /* 0 if there is none */
+	uint64_t parked;
+	size_t depth, nr_frames;
+	struct frame frames[GUESS_FRAMES];
+};
+
+enum lane_state {
+	LANE_NEW,
+	LANE_RUNNING,
+	LANE_UNTRACED,
+	LANE_OTHER_SIDE,
+	LANE_OFF_CPU,
+	LANE_LOST,
+};
+
+struct lane {
+	struct ptmod_lane public;
+	uint64_t first, size; /* code in which a jump needs no look */
+	uint32_t mapping;
+	struct branch branch;
+	struct detour detour;
+	struct stack stack;
+	struct guess *guess;
+	struct ptmod_context context;
+	enum lane_state state;
+	uint64_t state_tsc; /* when that began */
+	uint64_t last_tsc; /* when it last ran */
+	bool started; /* it has had a frame since its start or the last gap */
+};
+
+/* A caller that only a return brought to light. */
+struct outer {
+	uint64_t ip;
+	uint32_t mapping;
+	uint32_t inner; /* the one found before it, plus one */
+	uint16_t callee_kind; /* enum ptmod_frame_kind */
+};
+
+/* What one pass learns too late, for the next to know in time. */
+struct hindsight {
+	VEC(struct outer) outers;
+	struct map outermost; /* from a stack's birth to its last outer, plus one */
+	struct map switches; /* from a switch's moment to when the right stack was parked */
+};
+
+struct tracker;
+
+struct observer {
+	void *arg;
+	/* The depth is not filled in. */
+	int (*call)(void *arg, struct ptmod_call *call);
+	/* These may be NULL. This one comes before each instruction, and makes tracking slow. */
+	int (*instruction)(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
+			   uint64_t tsc);
+	int (*step)(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step);
+	/* Asked only when the tracker is in doubt. Stores NULL if there is none. */
+	int (*hindsight)(void *arg, const struct hindsight **hindsight);
+};
+
+/* The start of a function that is called in the plain way. */
+struct callee {
+	uint64_t ip, size;
+	const struct routine *routine;
+	uint32_t mapping;
+};
+
+#define CALLEE_BITS 10
+
+struct tracker {
+	struct routines *routines;
+	struct observer observer;
+	struct hindsight *learnt; /* or NULL */
+	bool show_stubs;
+
+	VEC(struct lane *) lanes;
+	struct map lane_index;
+	VEC(struct lane *) by_stream; /* the lane that last ran on each */
+	VEC(struct stack) parked; /* the oldest first */
+	struct map parked_returns; /* from an address to how many of their inner frames await it */
+	uint64_t moment, tsc, nr_frames;
+	int error; /* the first; the tracker stays consistent, but tells the observer no more */
+	struct callee callees[1 << CALLEE_BITS]; /* few, so that they stay in the CPU's cache */
+};
+
+/* Where the flow has got to: a place, and the bytes there. */
+struct arrival {
+	struct place place;
+	const uint8_t *code;
+	size_t size;
+};
+
+static inline void tracker_note(struct tracker *tracker, int status)
+{
+	if (unlikely(status < 0) && !tracker->error)
+		tracker->error = status;
+}
+
+static inline struct frame *lane_top(const struct lane *lane)
+{
+	return lane->stack.frames.len ? &lane->stack.frames.at[lane->stack.frames.len - 1] : NULL;
+}
+
+static inline const struct routine *frame_routine(const struct frame *frame)
+{
+	return (const struct routine *)frame->public.routine;
+}
+
+/* Whether the frame began by a detour, not by a call. */
+static inline bool frame_is_handler(const struct frame *frame)
+{
+	return frame->public.kind >= PTMOD_FRAME_SYSCALL;
+}
+
+/* The index of the frame that was really called, of which frame @index may be a tail call. */
+static inline size_t stack_called(const struct stack *stack, size_t index)
+{
+	while (index && stack->frames.at[index].public.kind == PTMOD_FRAME_TAIL)
+		index--;
+	return index;
+}
+
+static inline void stack_tell(struct tracker *tracker, struct lane *lane, struct ptmod_call *call)
+{
+	call->lane = &lane->public;
+	call->tsc = tracker->tsc;
+	if (tracker->observer.call && !tracker->error)
+		tracker_note(tracker, tracker->observer.call(tracker->observer.arg, call));
+}
+
+/* Needs room for the frame. It is set field by field: clearing it whole takes far longer. */
+static inline struct frame *stack_add(struct tracker *tracker, struct lane *lane,
+				      const struct routine *routine, enum ptmod_frame_kind kind,
+				      uint64_t return_ip)
+{
+	struct frame *frame = &lane->stack.frames.at[lane->stack.frames.len++];
+
+	frame->public = (struct ptmod_frame){ .routine = &routine->public,
+					      .id = ++tracker->nr_frames,
+					      .start_tsc = tracker->tsc,
+					      .site = lane->branch.ip,
+					      .site_mapping = lane->branch.mapping,
+					      .kind = kind };
+	frame->return_ip = return_ip;
+	frame->start_instructions = lane->public.instructions;
+	frame->setjmp_ip = 0;
+	frame->caller_first = 0;
+	frame->caller_size = 0;
+	frame->interrupted = (struct branch){ 0 };
+	frame->stub = false;
+	frame->hidden = false;
+	frame->lazy = false;
+	frame->resolver = false;
+	frame->return_jumps = false;
+	frame->restorer = false;
+	frame->traits = 0;
+	return frame;
+}
+
+/* tracker.c */
+int tracker_step(struct tracker *tracker, const struct ptmod_step *step);
+int tracker_finish(struct tracker *tracker);
+void tracker_free(struct tracker *tracker);
+
+/* branches.c: each applies the lane's branch and detour. */
+void branch_arrive(struct tracker *tracker, struct lane *lane, const struct arrival *at);
+void branch_interrupt(struct tracker *tracker, struct lane *lane, uint64_t ip, uint64_t to);
+void branch_disable(struct tracker *tracker, struct lane *lane, uint64_t target);
+
+/* nonlocal.c: these return whether they found the frame in which the flow goes on. */
+bool nonlocal_jump(struct tracker *tracker, struct lane *lane, const struct place *place);
+bool nonlocal_unwind(struct tracker *tracker, struct lane *lane, const struct place *place);
+void nonlocal_switch(struct tracker *tracker, struct lane *lane, const struct place *place);
+void nonlocal_return(struct tracker *tracker, struct lane *lane, const struct place *place);
+
+/* stack.c */
+void stack_reveal(struct tracker *tracker, struct lane *lane);
+
+/*
+ * Pushes a frame that is called from the lane's last instruction; stack_reveal() tells of it.
+ * Returns NULL if memory runs out.
+ */
+struct frame *stack_push(struct tracker *tracker, struct lane *lane, const struct routine *routine,
+			 enum ptmod_frame_kind kind, uint64_t return_ip);
+
+/* The same for the routine at @place, and reveals it. */
+struct frame *stack_enter(struct tracker *tracker, struct lane *lane, const struct place *place,
+			  enum ptmod_frame_kind kind, uint64_t return_ip);
+
+/* Leaves frames until @depth are left. @flags is for PTMOD_CALL_*. */
+void stack_pop_to(struct tracker *tracker, struct lane *lane, size_t depth, uint16_t flags);
+
+/* Starts an empty stack at @place; if @has_callers, below those that hindsight knows. */
+void stack_begin(struct tracker *tracker, struct lane *lane, const struct place *place,
+		 bool has_callers);
+
+/* Goes on in a caller of what was the outermost frame. */
+void stack_underflow(struct tracker *tracker, struct lane *lane, const struct place *place,
+		     enum ptmod_frame_kind callee_kind);
+
+/* Tell of all frames at once, when a stack is switched. */
+void stack_suspend(struct tracker *tracker, struct lane *lane);
+void stack_resume(struct tracker *tracker, struct lane *lane);
+
+const struct hindsight *stack_hindsight(struct tracker *tracker);
+void hindsight_free(struct hindsight *hindsight);
+
+#endif

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * Machine code that gives away what it is for, even in a stripped binary. Each test is of the
+ * instruction at @code, which has @size bytes of its block from there on.
+ */
+#ifndef PTMOD_CALLSTACK_IDIOMS_H
+#define PTMOD_CALLSTACK_IDIOMS_H
+
+#include <ptmod/flow.h>
+
+#include "util/base.h"
+
+#define STARTS_WITH(code, size, bytes) \
+	((size) >= sizeof(bytes) - 1 && !memcmp(code, bytes, sizeof(bytes) - 1))
+
+/* Far enough for a retpoline to call over its trap for speculation. */
+#define IDIOM_NEAR 16
+
+/* mov %reg,(%rsp): the next return is an indirect jump. */
+static inline bool idiom_replaces_return(const uint8_t *code, size_t size)
+{
+	return size >= 4 && (code[0] & 0xfb) == 0x48 && code[1] == 0x89 &&
+	       (code[2] & 0xc7) == 0x04 && code[3] == 0x24;
+}
+
+/* lea N(%rsp),%rsp or add $N,%rsp: the call only fed the return predictor. */
+static inline bool idiom_drops_return(const uint8_t *code, size_t size)
+{
+	return STARTS_WITH(code, size, "\x48\x8d\x64\x24\x08") ||
+	       (STARTS_WITH(code, size, "\x48\x83\xc4") && size > 3 && code[3] < 0x80);
+}
+
+/* A call of the next few bytes, with which a retpoline starts. */
+static inline bool idiom_calls_ahead(const uint8_t *code, size_t size)
+{
+	return size >= 5 && code[0] == 0xe8 && load_le(code + 1, 4) - 1 < IDIOM_NEAR;
+}
+
+static inline size_t idiom_endbr_size(const uint8_t *code, size_t size)
+{
+	return STARTS_WITH(code, size, "\xf3\x0f\x1e") && size >= 4 ? 4 : 0;
+}
+
+/* jmp *GOT(%rip), as in a PLT. */
+static inline bool idiom_jumps_through_table(const uint8_t *code, size_t size)
+{
+	size_t skip = idiom_endbr_size(code, size);
+
+	return STARTS_WITH(code + skip, size - skip, "\xff\x25") ||
+	       STARTS_WITH(code + skip, size - skip, "\xf2\xff\x25");
+}
+
+/* push $INDEX or push GOT+8: a PLT is on its way to the dynamic linker. */
+static inline bool idiom_binds_lazily(const uint8_t *code, size_t size)
+{
+	size_t skip = idiom_endbr_size(code, size);
+
+	return STARTS_WITH(code + skip, size - skip, "\x68") ||
+	       STARTS_WITH(code, size, "\xff\x35") || STARTS_WITH(code, size, "\xff\xb3");
+}
+
+/* mov %rsp,%rdi; call: the dynamic linker's entry point. */
+static inline bool idiom_starts_process(const uint8_t *code, size_t size)
+{
+	return STARTS_WITH(code, size, "\x48\x89\xe7\xe8");
+}
+
+/* Whether @block ends in mov $SYS_execve,%eax; syscall. */
+static inline bool idiom_execs(const struct ptmod_block *block)
+{
+	return block->nr_bytes >= 7 &&
+	       !memcmp(block->code + block->nr_bytes - 7, "\xb8\x3b\x00\x00\x00\x0f\x05", 7);
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Tells whether a routine is the one that the user named. */
+#ifndef PTMOD_CALLSTACK_MATCHER_H
+#define PTMOD_CALLSTACK_MATCHER_H
+
+#include <ptmod/calls.h>
+
+#include "util/vec.h"
+
+struct matcher {
+	struct ptmod_trace *trace;
+	const char *name; /* a name, symbol or alias, or a shell pattern */
+	VEC(uint8_t) known; /* for each routine: 0 not yet, 1 no, 2 yes */
+};
+
+/* 1 or 0, or -ENOMEM. */
+int matcher_test(struct matcher *matcher, const struct ptmod_routine *routine);
+
+#endif

@@ -1,0 +1,378 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Finds the frame in which the flow goes on when it does not simply return. */
+#include "callstack/callstack.h"
+
+/* The oldest of more stacks than this is forgotten; it begins anew if it runs again. */
+#define MAX_PARKED 4096
+/* How far out a search goes when nothing says that the stack is being unwound. */
+#define SEARCH_FRAMES 256
+#define NOT_FOUND SIZE_MAX
+
+static uint16_t traits_near_top(const struct lane *lane)
+{
+	const struct stack *stack = &lane->stack;
+	uint16_t traits = 0;
+
+	/* longjmp calls a helper, which often has no symbol. */
+	for (size_t i = stack->frames.len; i-- && stack->frames.len - i <= 2;)
+		traits |= stack->frames.at[i].traits;
+	return traits;
+}
+
+/* Searches run from the innermost frame down to this one. Only longjmp leaves a handler. */
+static size_t search_floor(const struct lane *lane)
+{
+	const struct stack *stack = &lane->stack;
+	size_t floor = 0;
+
+	if (traits_near_top(lane) & TRAIT_UNWINDS)
+		return 0;
+	if (stack->frames.len > SEARCH_FRAMES)
+		floor = stack->frames.len - SEARCH_FRAMES;
+	for (size_t i = stack->frames.len; i-- > floor;) {
+		if (frame_is_handler(&stack->frames.at[i]) &&
+		    stack->frames.at[i].public.kind != PTMOD_FRAME_SIGNAL)
+			return i;
+	}
+	return floor;
+}
+
+/* The frame to which a call or setjmp returns at @ip. */
+static size_t find_by_address(const struct stack *stack, size_t floor, uint64_t ip)
+{
+	for (size_t i = stack->frames.len; i-- > floor;) {
+		const struct frame *frame = &stack->frames.at[i];
+
+		if (frame->setjmp_ip == ip)
+			return i;
+		if (frame->return_ip == ip && stack_called(stack, i))
+			return stack_called(stack, i) - 1;
+	}
+	return NOT_FOUND;
+}
+
+static bool holds(const struct frame *frame, const struct routine *routine)
+{
+	const struct ptmod_function *function = frame->public.routine->function;
+	size_t length;
+
+	if (frame_routine(frame) == routine)
+		return true;
+	if (!function || !(routine->traits & TRAIT_COLD))
+		return false;
+	length = strlen(function->symbol);
+	return !strncmp(routine->public.function->symbol, function->symbol, length) &&
+	       !strncmp(routine->public.function->symbol + length, ".cold", 5);
+}
+
+static size_t find_by_routine(const struct stack *stack, size_t floor,
+			      const struct routine *routine)
+{
+	for (size_t i = stack->frames.len; routine && i-- > floor;) {
+		if (holds(&stack->frames.at[i], routine))
+			return i;
+	}
+	return NOT_FOUND;
+}
+
+/* Of several frames of a recursive function, only the exception tables tell which one catches. */
+static size_t find_by_landing_pad(struct tracker *tracker, const struct stack *stack,
+				  const struct place *place)
+{
+	for (size_t i = stack->frames.len; i-- > 1;) {
+		const struct frame *callee = &stack->frames.at[i];
+
+		if (callee->public.kind != PTMOD_FRAME_TAIL &&
+		    callee->public.site_mapping == place->mapping &&
+		    routines_landing_pad(tracker->routines, place->mapping, callee->public.site) ==
+			    place->ip)
+			return i - 1;
+	}
+	return NOT_FOUND;
+}
+
+static bool unwind_to(struct tracker *tracker, struct lane *lane, size_t index)
+{
+	if (index == NOT_FOUND)
+		return false;
+	stack_pop_to(tracker, lane, index + 1, PTMOD_CALL_UNWOUND);
+	return true;
+}
+
+bool nonlocal_unwind(struct tracker *tracker, struct lane *lane, const struct place *place)
+{
+	size_t floor = search_floor(lane);
+
+	return unwind_to(tracker, lane, find_by_address(&lane->stack, floor, place->ip)) ||
+	       unwind_to(tracker, lane, find_by_routine(&lane->stack, floor, place->routine));
+}
+
+static int64_t owner_of(const struct lane *lane)
+{
+	const struct ptmod_context *context = &lane->context;
+
+	if (!context->guest)
+		return context->pid;
+	return context->vm >= 0 ? INT64_MIN + context->vm : -(int64_t)(context->vmcs >> 12) - 2;
+}
+
+static void count_return(struct tracker *tracker, uint64_t ip, int change)
+{
+	uint64_t *count = map_insert(&tracker->parked_returns, ip, 0);
+
+	if (count)
+		*count += change;
+	else
+		tracker_note(tracker, -ENOMEM);
+}
+
+static void count_returns(struct tracker *tracker, const struct stack *stack, int change)
+{
+	for (size_t i = stack->frames.len; i-- && stack->frames.len - i <= GUESS_FRAMES;) {
+		count_return(tracker, stack->frames.at[i].return_ip, change);
+		if (stack->frames.at[i].setjmp_ip)
+			count_return(tracker, stack->frames.at[i].setjmp_ip, change);
+	}
+}
+
+/* Spares a search through thousands of stacks. */
+static bool is_awaited(const struct tracker *tracker, uint64_t ip)
+{
+	const uint64_t *count = map_find(&tracker->parked_returns, ip, 0);
+
+	return count && *count;
+}
+
+static void park(struct tracker *tracker, struct lane *lane, bool oldest)
+{
+	struct stack *parked;
+
+	lane->stack.owner = owner_of(lane);
+	if (tracker->parked.len == MAX_PARKED) {
+		count_returns(tracker, tracker->parked.at, -1);
+		vec_free(&tracker->parked.at[0].frames);
+		memmove(tracker->parked.at, tracker->parked.at + 1,
+			--tracker->parked.len * sizeof(*parked));
+	}
+	if (!lane->stack.frames.len || vec_reserve(&tracker->parked, 1)) {
+		vec_free(&lane->stack.frames);
+		return;
+	}
+	parked = tracker->parked.at + (oldest ? 0 : tracker->parked.len);
+	memmove(parked + 1, parked, oldest ? tracker->parked.len * sizeof(*parked) : 0);
+	*parked = lane->stack;
+	count_returns(tracker, parked, 1);
+	tracker->parked.len++;
+	lane->stack = (struct stack){ 0 };
+}
+
+static struct stack unpark(struct tracker *tracker, struct stack *parked)
+{
+	struct stack stack = *parked;
+
+	count_returns(tracker, parked, -1);
+	tracker->parked.len--;
+	memmove(parked, parked + 1,
+		(tracker->parked.at + tracker->parked.len - parked) * sizeof(*parked));
+	return stack;
+}
+
+static void leave_stack(struct tracker *tracker, struct lane *lane)
+{
+	if (lane_top(lane) && (lane_top(lane)->traits & TRAIT_ABANDONS))
+		stack_pop_to(tracker, lane, 0, PTMOD_CALL_UNWOUND);
+	stack_suspend(tracker, lane);
+	lane->stack.parked = tracker->moment;
+	park(tracker, lane, false);
+	if (lane->guess)
+		lane->guess->moment = 0;
+}
+
+static void note_guess(struct tracker *tracker, struct lane *lane)
+{
+	const struct stack *stack = &lane->stack;
+	struct guess *guess = lane->guess ?: malloc(sizeof(*guess));
+
+	lane->guess = guess;
+	if (!guess)
+		return;
+	guess->moment = tracker->moment;
+	guess->parked = stack->parked;
+	guess->depth = stack->frames.len;
+	guess->nr_frames = min_u64(guess->depth, GUESS_FRAMES);
+	memcpy(guess->frames, stack->frames.at + guess->depth - guess->nr_frames,
+	       guess->nr_frames * sizeof(struct frame));
+}
+
+/* Parks the lane's stack as it was before a wrong guess, if it has only returned since. */
+static bool retract_guess(struct tracker *tracker, struct lane *lane, const struct stack *right)
+{
+	struct guess *guess = lane->guess;
+	struct stack *stack = &lane->stack;
+	uint64_t *slot;
+
+	if (!guess || !guess->moment || guess->parked != stack->parked ||
+	    guess->depth - stack->frames.len >= guess->nr_frames)
+		return false;
+	slot = tracker->learnt ? map_insert(&tracker->learnt->switches, guess->moment, 0) : NULL;
+	if (slot)
+		*slot = right->parked;
+	stack_suspend(tracker, lane);
+	stack->frames.len = guess->depth;
+	memcpy(stack->frames.at + guess->depth - guess->nr_frames, guess->frames,
+	       guess->nr_frames * sizeof(struct frame));
+	guess->moment = 0;
+	park(tracker, lane, true);
+	return true;
+}
+
+/* Goes on in frame @index of a parked stack. @switched is false if that comes as a surprise. */
+static void switch_to(struct tracker *tracker, struct lane *lane, struct stack *parked,
+		      size_t index, bool switched)
+{
+	struct stack stack = unpark(tracker, parked);
+
+	if (switched || !retract_guess(tracker, lane, &stack))
+		leave_stack(tracker, lane);
+	lane->stack = stack;
+	lane->stack.cr3 = lane->context.cr3;
+	stack_resume(tracker, lane);
+	if (switched)
+		note_guess(tracker, lane);
+	stack_pop_to(tracker, lane, index + 1, 0);
+}
+
+/* The frame of a parked stack that one of its innermost @frames returns to at @ip. */
+static size_t find_in_parked(const struct lane *lane, const struct stack *parked, size_t frames,
+			     uint64_t ip)
+{
+	if (parked->owner != owner_of(lane))
+		return NOT_FOUND;
+	return find_by_address(parked, parked->frames.len - min_u64(parked->frames.len, frames),
+			       ip);
+}
+
+static bool switch_by_address(struct tracker *tracker, struct lane *lane, uint64_t ip)
+{
+	if (!is_awaited(tracker, ip))
+		return false;
+	vec_for_each(parked, &tracker->parked) {
+		size_t index = find_in_parked(lane, parked, GUESS_FRAMES, ip);
+
+		if (index != NOT_FOUND) {
+			switch_to(tracker, lane, parked, index, false);
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * Stacks that were all parked by the same yield() look alike until they return from it. Take the
+ * one that hindsight names, or else the oldest in this address space, as a scheduler would.
+ */
+static struct stack *choose_parked(struct tracker *tracker, struct lane *lane, uint64_t ip)
+{
+	const uint64_t *hint = NULL;
+	struct stack *best = NULL;
+	bool asked = false;
+
+	if (!is_awaited(tracker, ip))
+		return NULL;
+	vec_for_each(parked, &tracker->parked) {
+		if (find_in_parked(lane, parked, 1, ip) == NOT_FOUND)
+			continue;
+		if (best && !asked) {
+			const struct hindsight *hindsight = stack_hindsight(tracker);
+
+			hint = hindsight ? map_find(&hindsight->switches, tracker->moment, 0) :
+					   NULL;
+			asked = true;
+		}
+		if (!best || (best->cr3 != lane->context.cr3 && parked->cr3 == lane->context.cr3))
+			best = parked;
+		if (hint && *hint == parked->parked)
+			return parked;
+		if (asked && !hint && best->cr3 == lane->context.cr3)
+			break;
+	}
+	return best;
+}
+
+static void switch_to_new(struct tracker *tracker, struct lane *lane, const struct place *place)
+{
+	leave_stack(tracker, lane);
+	/* Even its first function may have been given a caller, by makecontext() or fork(). */
+	stack_begin(tracker, lane, place, true);
+}
+
+void nonlocal_switch(struct tracker *tracker, struct lane *lane, const struct place *place)
+{
+	/* Where threads are known, the kernel's switch has already been taken as a new lane. */
+	bool by_thread = place->ip >> 63 && lane->context.tid >= 0 && !lane->context.guest;
+	struct stack *parked = by_thread ? NULL : choose_parked(tracker, lane, place->ip);
+	size_t index;
+
+	if (parked) {
+		switch_to(tracker, lane, parked, find_in_parked(lane, parked, 1, place->ip), true);
+		return;
+	}
+	index = find_by_address(&lane->stack, search_floor(lane), place->ip);
+	if (index != NOT_FOUND) {
+		stack_pop_to(tracker, lane, index + 1,
+			     lane_top(lane)->return_ip == place->ip ? 0 : PTMOD_CALL_UNWOUND);
+	} else if (by_thread && !place_is_start(place)) {
+		nonlocal_return(tracker, lane, place);
+	} else if (!switch_by_address(tracker, lane, place->ip)) {
+		switch_to_new(tracker, lane, place);
+	}
+}
+
+bool nonlocal_jump(struct tracker *tracker, struct lane *lane, const struct place *place)
+{
+	uint16_t traits = traits_near_top(lane);
+	bool lands =
+		place->routine && (!place_is_start(place) || place->routine->traits & TRAIT_COLD);
+
+	/* Without symbols, most indirect jumps are those of a switch statement. */
+	if (!lands && !(traits & TRAIT_UNWINDS) &&
+	    (place->routine || place->mapping == lane->mapping))
+		return false;
+	if (((traits & TRAIT_THROWS) || (lands && !(traits & TRAIT_UNWINDS))) &&
+	    unwind_to(tracker, lane, find_by_landing_pad(tracker, &lane->stack, place)))
+		return true;
+	if (!lands && place->routine)
+		return false;
+	if (nonlocal_unwind(tracker, lane, place) || switch_by_address(tracker, lane, place->ip))
+		return true;
+	if (!lands || !(traits & TRAIT_UNWINDS) ||
+	    !(lane->stack.frames.at[0].public.flags & PTMOD_CALL_INFERRED))
+		return false;
+	stack_pop_to(tracker, lane, 0, PTMOD_CALL_UNWOUND);
+	stack_underflow(tracker, lane, place, PTMOD_FRAME_CALL);
+	return true;
+}
+
+void nonlocal_return(struct tracker *tracker, struct lane *lane, const struct place *place)
+{
+	struct stack *stack = &lane->stack;
+	size_t called = stack_called(stack, stack->frames.len - 1);
+	bool expected = lane_top(lane)->return_ip;
+
+	/* LLVM's unwinder, for one, returns to the landing pad. */
+	if ((traits_near_top(lane) & TRAIT_THROWS) &&
+	    unwind_to(tracker, lane, find_by_landing_pad(tracker, stack, place)))
+		return;
+	if (switch_by_address(tracker, lane, place->ip))
+		return;
+	if (expected &&
+	    unwind_to(tracker, lane, find_by_address(stack, search_floor(lane), place->ip)))
+		return;
+	if (expected && place_is_start(place)) {
+		switch_to_new(tracker, lane, place);
+		return;
+	}
+	stack_pop_to(tracker, lane, called, 0);
+	if (!called || !nonlocal_unwind(tracker, lane, place))
+		stack_underflow(tracker, lane, place, PTMOD_FRAME_CALL);
+}

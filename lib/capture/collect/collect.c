@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <time.h>
+#include <unistd.h>
+
+#include "capture/collect/collect.h"
+#include "capture/collect/parts.h"
+#include "util/thread.h"
+#include "util/system.h"
+
+#define MAX_JOBS 256 /* each holds a descriptor */
+#define MAX_JIT_PROCESSES 256
+#define POLL_NS 50000000
+
+/* A process that was there before the trace. Its maps wait until it runs. */
+struct sleeper {
+	VEC(struct sideband) maps;
+	uint64_t exec_tsc; /* after which those maps are of no use; 0 if it has not happened */
+	bool awake;
+};
+
+struct collector {
+	struct output *output;
+	pthread_t thread;
+	time_t started;
+	bool eager;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct pool pool;
+	struct map sleepers; /* by pid */
+	struct files files;
+	VEC(struct file_job) jobs;
+	VEC(struct jit_process *) jits;
+	struct kernel *kernel;
+	bool has_jitdump, too_many_jits, closing;
+};
+
+static void out_of_memory(struct collector *collector)
+{
+	queue_push(collector->output->queue, NULL);
+}
+
+/* Works on a copy, so that the lock is free meanwhile. */
+static void poll_jit(struct collector *collector, size_t index)
+{
+	struct jit_process *process = collector->jits.at[index], copy = *process;
+
+	pthread_mutex_unlock(&collector->lock);
+	jit_poll(collector->output, &copy);
+	pthread_mutex_lock(&collector->lock);
+	copy.dump_fd = process->dump_fd;
+	copy.dump_number = process->dump_number;
+	*process = copy;
+	if (!copy.gone)
+		return;
+	collector->jits.at[index] = collector->jits.at[--collector->jits.len];
+	pthread_mutex_unlock(&collector->lock);
+	jit_finish(collector->output, &copy);
+	pthread_mutex_lock(&collector->lock);
+}
+
+/* Nothing tells of new modules or of new lines in a perf map. */
+static void poll_all(struct collector *collector)
+{
+	struct kernel *kernel = collector->kernel;
+
+	for (size_t i = collector->jits.len; i--;)
+		poll_jit(collector, i);
+	if (!kernel)
+		return;
+	pthread_mutex_unlock(&collector->lock);
+	kernel_poll(kernel);
+	pthread_mutex_lock(&collector->lock);
+}
+
+static void run_job(struct collector *collector)
+{
+	struct file_job job = collector->jobs.at[0];
+
+	memmove(collector->jobs.at, collector->jobs.at + 1, --collector->jobs.len * sizeof(job));
+	pthread_cond_broadcast(&collector->changed);
+	pthread_mutex_unlock(&collector->lock);
+	file_job_run(collector->output, &job);
+	pthread_mutex_lock(&collector->lock);
+}
+
+static void *run_collector(void *arg)
+{
+	struct collector *collector = arg;
+	uint64_t due = 0;
+
+	pthread_mutex_lock(&collector->lock);
+	while (collector->jobs.len || !collector->closing) {
+		struct timespec until = { (time_t)(due / 1000000000), (long)(due % 1000000000) };
+		bool polls = collector->kernel || collector->jits.len;
+
+		if (polls && monotonic_ns() >= due) {
+			poll_all(collector);
+			due = monotonic_ns() + POLL_NS;
+		} else if (collector->jobs.len) {
+			run_job(collector);
+		} else if (polls) {
+			pthread_cond_clockwait(&collector->changed, &collector->lock,
+					       CLOCK_MONOTONIC, &until);
+		} else {
+			pthread_cond_wait(&collector->changed, &collector->lock);
+		}
+	}
+	poll_all(collector);
+	pthread_mutex_unlock(&collector->lock);
+	return NULL;
+}
+
+int collector_open(struct collector **opened, struct output *output, bool eager)
+{
+	struct collector *collector = calloc(1, sizeof(*collector));
+	int ret;
+
+	if (!collector)
+		return -ENOMEM;
+	collector->output = collector->files.output = output;
+	collector->started = time(NULL);
+	collector->eager = eager;
+	pthread_mutex_init(&collector->lock, NULL);
+	pthread_cond_init(&collector->changed, NULL);
+	ret = thread_start(&collector->thread, run_collector, collector);
+	if (ret)
+		free(collector);
+	else
+		*opened = collector;
+	return ret;
+}
+
+static struct jit_process *jit_process_of(struct collector *collector, const struct sideband *map)
+{
+	struct jit_process *process;
+
+	vec_for_each(known, &collector->jits) {
+		if ((*known)->pid == map->pid)
+			return *known;
+	}
+	if (collector->jits.len == MAX_JIT_PROCESSES) {
+		if (!collector->too_many_jits)
+			output_warning(
+				collector->output,
+				"over %d processes made code at once, so some of it is missing; "
+				"trace fewer",
+				MAX_JIT_PROCESSES);
+		collector->too_many_jits = true;
+		return NULL;
+	}
+	process = pool_alloc(&collector->pool, sizeof(*process));
+	if (!process || vec_push(&collector->jits, process))
+		return NULL;
+	*process = (struct jit_process){ .pid = map->pid, .dump_fd = -1, .map_fd = -1 };
+	/* Code that the first poll finds must not seem older than the process. */
+	process->polled_tsc = map->tsc;
+	if (!(map->flags & SIDEBAND_EXISTING))
+		process->started = collector->started - 1;
+	pthread_cond_broadcast(&collector->changed);
+	return process;
+}
+
+/* The file grows while the process runs, so it is stored only afterwards. */
+static void add_jitdump(struct collector *collector, const struct sideband *map)
+{
+	struct jit_process *process = jit_process_of(collector, map);
+	struct sideband record = *map;
+
+	if (process && process->dump_fd >= 0)
+		return;
+	record.map.object = output_new_file(collector->output);
+	output_record(collector->output, &record);
+	if (process) {
+		process->dump_fd = files_open_mapped(&collector->files, map);
+		process->dump_number = record.map.object;
+	}
+	if (!process || process->dump_fd < 0)
+		output_no_file(collector->output, record.map.object,
+			       "%s could not be opened while recording, so its code is missing",
+			       map->name);
+	__atomic_store_n(&collector->has_jitdump, true, __ATOMIC_RELAXED);
+}
+
+static void add_map(struct collector *collector, const struct sideband *map)
+{
+	struct file_job job;
+
+	if (is_jitdump(map->name)) {
+		add_jitdump(collector, map);
+	} else if (is_anonymous(map->name)) {
+		output_record(collector->output, map);
+		if (strcmp(map->name, "[vsyscall]") != 0)
+			jit_process_of(collector, map);
+	} else if (files_add_map(&collector->files, map, &job)) {
+		if (vec_push(&collector->jobs, job))
+			file_job_run(collector->output, &job);
+		pthread_cond_broadcast(&collector->changed);
+		while (collector->jobs.len >= MAX_JOBS)
+			pthread_cond_wait(&collector->changed, &collector->lock);
+	}
+}
+
+static struct sleeper *sleeper_of(struct collector *collector, int32_t pid)
+{
+	uint64_t *slot = map_insert(&collector->sleepers, (uint32_t)pid, 0);
+
+	if (slot && !*slot)
+		*slot = (uintptr_t)pool_alloc(&collector->pool, sizeof(struct sleeper));
+	if (!slot || !*slot)
+		out_of_memory(collector);
+	return slot ? (struct sleeper *)(uintptr_t)*slot : NULL;
+}
+
+static void wake(struct collector *collector, int32_t pid, uint64_t tsc)
+{
+	struct sleeper *sleeper = sleeper_of(collector, pid);
+
+	if (!sleeper || sleeper->awake || (sleeper->exec_tsc && tsc >= sleeper->exec_tsc))
+		return;
+	sleeper->awake = true;
+	vec_for_each(map, &sleeper->maps)
+		add_map(collector, map);
+	vec_free(&sleeper->maps);
+}
+
+static void offer_map(struct collector *collector, const struct sideband *map)
+{
+	struct sleeper *sleeper = NULL;
+	struct sideband kept = *map;
+
+	if (map->flags & SIDEBAND_EXISTING && !collector->eager)
+		sleeper = sleeper_of(collector, map->pid);
+	if (!sleeper || sleeper->awake) {
+		add_map(collector, map);
+		return;
+	}
+	kept.name = pool_intern(&collector->pool, map->name, strlen(map->name));
+	kept.bytes = pool_intern(&collector->pool, map->bytes, map->nr_bytes);
+	if (!kept.name || !kept.bytes || vec_push(&sleeper->maps, kept))
+		out_of_memory(collector);
+}
+
+static bool add_locked(struct collector *collector, const struct sideband *record)
+{
+	struct sleeper *sleeper;
+
+	switch (record->type) {
+	case SIDEBAND_MAP:
+		if (!record->name || record->pid == SIDEBAND_KERNEL_PID)
+			return false;
+		offer_map(collector, record);
+		return true;
+	case SIDEBAND_FORK:
+		if (record->pid != record->parent.pid)
+			wake(collector, record->parent.pid, record->tsc);
+		return false;
+	case SIDEBAND_EXEC:
+		sleeper = sleeper_of(collector, record->pid);
+		if (sleeper && (!sleeper->exec_tsc || record->tsc < sleeper->exec_tsc))
+			sleeper->exec_tsc = record->tsc;
+		return false;
+	case SIDEBAND_SWITCH:
+		wake(collector, record->pid, record->tsc);
+		return false;
+	case SIDEBAND_KSYMBOL:
+		if (!collector->kernel || record->nr_bytes)
+			return false;
+		kernel_add_symbol(collector->kernel, record);
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool collector_add(struct collector *collector, const struct sideband *record)
+{
+	bool taken;
+
+	pthread_mutex_lock(&collector->lock);
+	taken = add_locked(collector, record);
+	pthread_mutex_unlock(&collector->lock);
+	return taken;
+}
+
+int collector_add_kernel(struct collector *collector, struct ptmod_error *err)
+{
+	struct kernel *kernel;
+	int ret = kernel_open(&kernel, collector->output, err);
+
+	if (ret)
+		return ret;
+	pthread_mutex_lock(&collector->lock);
+	if (collector->kernel)
+		kernel_close(kernel);
+	else
+		collector->kernel = kernel;
+	pthread_cond_broadcast(&collector->changed);
+	pthread_mutex_unlock(&collector->lock);
+	return 0;
+}
+
+void collector_note_run(struct collector *collector, int32_t pid, uint64_t tsc)
+{
+	pthread_mutex_lock(&collector->lock);
+	wake(collector, pid, tsc);
+	pthread_mutex_unlock(&collector->lock);
+}
+
+bool collector_has_jit(struct collector *collector)
+{
+	return __atomic_load_n(&collector->has_jitdump, __ATOMIC_RELAXED);
+}
+
+void collector_close(struct collector *collector)
+{
+	pthread_mutex_lock(&collector->lock);
+	collector->closing = true;
+	pthread_cond_broadcast(&collector->changed);
+	pthread_mutex_unlock(&collector->lock);
+	pthread_join(collector->thread, NULL);
+
+	vec_for_each(process, &collector->jits)
+		jit_finish(collector->output, *process);
+	for (size_t i = 0; i < collector->sleepers.cap; i++) {
+		struct sleeper *sleeper = (void *)(uintptr_t)collector->sleepers.slots[i].value;
+
+		if (sleeper)
+			vec_free(&sleeper->maps);
+	}
+	kernel_close(collector->kernel);
+	files_free(&collector->files);
+	map_free(&collector->sleepers);
+	vec_free(&collector->jobs);
+	vec_free(&collector->jits);
+	pool_free(&collector->pool);
+	free(collector);
+}

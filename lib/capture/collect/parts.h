@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The parts of the collector. None takes a lock. Zeroed but for its output, each is empty. */
+#ifndef PTMOD_CAPTURE_COLLECT_PARTS_H
+#define PTMOD_CAPTURE_COLLECT_PARTS_H
+
+#include <sys/stat.h>
+
+#include "image/elf_file.h"
+#include "recording/ptm/output.h"
+#include "util/pool.h"
+
+/* files.c: programs, libraries and the vdso */
+
+#define MAX_ROOTS 16
+
+/* A file that is open and has its number. */
+struct file_job {
+	uint64_t number;
+	int fd;
+	int32_t pid;
+	char *path;
+};
+
+struct files {
+	struct output *output;
+	struct map numbers; /* by build ID, or else by what stat() says */
+	struct {
+		int fd;
+		dev_t device;
+		ino_t inode;
+	} roots[MAX_ROOTS]; /* of containers, for their processes that are gone */
+	size_t nr_roots;
+	uint64_t vdso[2];
+	struct build_id vdso_id[2];
+};
+
+/* Stores a map. If its file is new, returns true and a job for file_job_run(). */
+bool files_add_map(struct files *files, const struct sideband *map, struct file_job *job);
+
+/* Opens the file that a map names, wherever it can still be reached: a descriptor or -errno. */
+int files_open_mapped(struct files *files, const struct sideband *map);
+
+/* Stores the file and its debug files, and frees the job. */
+void file_job_run(struct output *output, struct file_job *job);
+
+void files_free(struct files *files);
+
+/* jit.c: jitdump files and perf maps */
+
+struct jit_process {
+	int32_t pid;
+	int dump_fd, map_fd; /* or -1 */
+	uint64_t dump_number;
+	uint64_t map_done; /* bytes of the perf map whose code has been copied */
+	uint64_t polled_tsc;
+	time_t started; /* an older perf map is that of an earlier process with this pid */
+	bool gone;
+};
+
+/* Copies the functions that the perf map has gained, if there is no jitdump file. */
+void jit_poll(struct output *output, struct jit_process *process);
+
+/* Stores the files, and closes them. */
+void jit_finish(struct output *output, struct jit_process *process);
+
+/* kernel.c */
+
+struct kernel;
+
+int kernel_open(struct kernel **opened, struct output *output, struct ptmod_error *err);
+
+/* Stores the modules that have been loaded since the last call. */
+void kernel_poll(struct kernel *kernel);
+
+/* Stores a SIDEBAND_KSYMBOL with its code. This one may run beside kernel_poll(). */
+void kernel_add_symbol(const struct kernel *kernel, const struct sideband *record);
+
+void kernel_close(struct kernel *kernel);
+
+#endif

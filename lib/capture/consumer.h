@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Where trace and sideband go: to a file, to a live decoder, or to both. */
+#ifndef PTMOD_CAPTURE_CONSUMER_H
+#define PTMOD_CAPTURE_CONSUMER_H
+
+#include "sideband/sideband.h"
+#include "recording/trace.h"
+
+/* Streams count from 0. One thread at a time calls for each, and any may pass sideband. */
+struct sink_ops {
+	/* Once for each stream, in order, before all else. */
+	int (*add_stream)(void *state, int32_t cpu, struct ptmod_error *err);
+	/* Once, if the kernel is traced. Changes to its code are being collected by then. */
+	int (*add_kernel)(void *state, struct ptmod_error *err);
+	/* @span's offset, size, end_tsc and setup are not filled in. */
+	int (*begin)(void *state, uint32_t stream, const struct trace_span *span,
+		     const struct ptmod_cpu *setup, struct ptmod_error *err);
+	int (*bytes)(void *state, uint32_t stream, const uint8_t *bytes, size_t size,
+		     struct ptmod_error *err);
+	int (*end)(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error *err);
+	/* The stream has nothing more for now. */
+	int (*idle)(void *state, uint32_t stream, struct ptmod_error *err);
+	/* The stream's reader has ended, perhaps long before the others do. */
+	int (*done)(void *state, uint32_t stream, struct ptmod_error *err);
+	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
+};
+
+struct capture_sink {
+	const struct sink_ops *ops;
+	void *state;
+};
+
+struct sinks {
+	struct capture_sink at[3];
+	size_t len;
+};
+
+/* Calls @op of each sink that has it until one fails, and yields that error or 0. */
+#define sinks_call(list, op, ...)                                                                 \
+	({                                                                                        \
+		const struct capture_sink *sink_ = (list)->at, *end_ = sink_ + (list)->len;       \
+		int status_ = 0;                                                                  \
+		for (; sink_ < end_ && !status_; sink_++)                                         \
+			status_ = sink_->ops->op ? sink_->ops->op(sink_->state, __VA_ARGS__) : 0; \
+		status_;                                                                          \
+	})
+
+#endif

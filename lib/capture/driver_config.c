@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <ctype.h>
+
+#include "capture/driver_config.h"
+#include "capture/proc.h"
+
+#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_WAIT_ALL - 1)
+#define KNOWN_FEATURES (2 * PTMOD_FEATURE_CR3 - 1)
+#define DEFAULT_RING_SIZE (8U << 20)
+#define FLIGHT_BYTES_PER_RECORD 128
+#define MAX_FIELD 15
+#define DEFAULT_PSB_PERIOD 3
+#define FINE_MTC_NS 200
+#define COARSE_MTC_NS 10000 /* MTCs come even while nothing else does */
+
+static int parse_cpus(struct capture_plan *plan, const char *list, struct ptmod_error *err)
+{
+	const char *at = list;
+
+	while (isdigit((unsigned char)*at)) {
+		char *end;
+		unsigned long first = strtoul(at, &end, 10), last = first;
+
+		if (*end == '-' && isdigit((unsigned char)end[1]))
+			last = strtoul(end + 1, &end, 10);
+		if (last < first || last >= PLAN_MAX_CPUS || (*end && *end != ','))
+			break;
+		for (; first <= last; first++)
+			CPU_SET_S(first, sizeof(plan->cpus), plan->cpus);
+		if (!*end)
+			return 0;
+		at = end + 1;
+	}
+	return error_set(err, -EINVAL, "'%s' is no list of CPUs; write it as 0,2-3", list);
+}
+
+static bool has_task(const struct capture_plan *plan, int32_t id)
+{
+	vec_for_each(task, &plan->tasks) {
+		if (*task == id)
+			return true;
+	}
+	return false;
+}
+
+static int add_tasks(struct capture_plan *plan, const int32_t *ids, size_t count, bool threads,
+		     struct ptmod_error *err)
+{
+	for (size_t i = 0; i < count; i++) {
+		int32_t process = proc_status(ids[i], "Tgid");
+		int32_t id = threads ? ids[i] : process;
+
+		if (process <= 0)
+			return error_set(err, -ESRCH, "there is no %s %d; 'ps -eL' lists them",
+					 threads ? "thread" : "process", ids[i]);
+		if (!has_task(plan, id) && vec_push(&plan->tasks, id))
+			return error_nomem(err);
+	}
+	return 0;
+}
+
+static int plan_tasks(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		      struct ptmod_error *err)
+{
+	int status = add_tasks(plan, opts->pids, opts->nr_pids, false, err);
+
+	if (!status)
+		status = add_tasks(plan, opts->vms, opts->nr_vms, false, err);
+	if (!status)
+		status = add_tasks(plan, opts->tids, opts->nr_tids, true, err);
+	for (size_t i = 0; !status && i < opts->nr_vms; i++) {
+		if (!proc_may_have_vm(opts->vms[i]))
+			status = error_set(
+				err, -EINVAL,
+				"process %d runs no KVM virtual machine; give the pid of the VMM, such as QEMU's, or wait for one with -p and --kernel",
+				opts->vms[i]);
+	}
+	return status;
+}
+
+/* What is wrong with @opts, or NULL. */
+static const char *contradiction(const struct ptmod_capture_opts *opts, enum subject subject)
+{
+	bool lossless = opts->flags & PTMOD_CAPTURE_LOSSLESS;
+
+	if (opts->flags & ~KNOWN_FLAGS || (opts->features | opts->without) & ~KNOWN_FEATURES)
+		return "a flag is newer than this libptmod; upgrade the library";
+	if (subject == SUBJECT_TASKS && opts->flags & PTMOD_CAPTURE_SYSTEM)
+		return "-a traces every process; leave out either it or the tasks";
+	if (opts->nr_tids && (opts->nr_pids || opts->nr_vms))
+		return "one recording takes either processes or single threads, not both";
+	if (lossless && subject == SUBJECT_CPUS)
+		return "--lossless makes tasks wait, so it needs a command or -p, not whole CPUs";
+	if (lossless && plan_is_flight(opts))
+		return "a flight recorder overwrites by design; leave out --lossless";
+	if (opts->flags & PTMOD_CAPTURE_START_OFF && subject != SUBJECT_COMMAND &&
+	    subject != SUBJECT_SELF)
+		return "--start-off is for a command that switches its own trace on";
+	if (opts->flags & PTMOD_CAPTURE_WAIT_ALL &&
+	    (subject != SUBJECT_COMMAND || opts->flags & PTMOD_CAPTURE_NO_CHILDREN))
+		return "--wait-all is for a command whose children are traced";
+	if (opts->features & opts->without ||
+	    (opts->mtc_period_plus_one && opts->without & PTMOD_FEATURE_MTC) ||
+	    ((opts->features & PTMOD_FEATURE_PTWRITE_IP || opts->flags & PTMOD_CAPTURE_LOG_ONLY) &&
+	     opts->without & PTMOD_FEATURE_PTWRITE))
+		return "an option is both asked for and turned off";
+	if (opts->mtc_period_plus_one > MAX_FIELD + 1 || opts->cyc_threshold > MAX_FIELD ||
+	    opts->psb_period_plus_one > MAX_FIELD + 1)
+		return "mtc-period, cyc-threshold and psb-period are exponents from 0 to 15; 'ptdump check' lists those that this CPU takes";
+	if (opts->ring_size > PTMOD_MAX_RING_SIZE ||
+	    (opts->ring_size && opts->ring_size < PTMOD_MIN_RING_SIZE))
+		return "the ring size must be from 16K to 1G";
+	if (opts->cr3 & 0x1f)
+		return "the low five bits of a CR3 filter must be zero";
+	return NULL;
+}
+
+static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum subject subject)
+{
+	uint32_t flags = opts->flags & PTMOD_CAPTURE_NO_USER ? 0 : PTMOD_F_USER;
+
+	if (opts->flags & (PTMOD_CAPTURE_KERNEL | PTMOD_CAPTURE_NO_USER) || opts->nr_vms)
+		flags |= PTMOD_F_KERNEL | PTMOD_F_GUESTS;
+	if (subject == SUBJECT_CPUS)
+		return flags;
+	if (!(opts->flags & PTMOD_CAPTURE_NO_CHILDREN) && !opts->nr_tids)
+		flags |= PTMOD_F_CHILDREN;
+	if (subject == SUBJECT_COMMAND)
+		flags |= PTMOD_F_ON_EXEC;
+	if (subject == SUBJECT_SELF || opts->flags & PTMOD_CAPTURE_START_OFF)
+		flags |= PTMOD_F_THREADS_OFF;
+	/* One of the caller's own threads might be held with a lock that saving needs. */
+	if (plan_is_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) &&
+	    subject != SUBJECT_SELF)
+		flags |= PTMOD_F_HOLD_FROZEN;
+	return flags;
+}
+
+static enum subject choose_subject(const struct ptmod_capture_opts *opts)
+{
+	if (opts->nr_pids || opts->nr_tids || opts->nr_vms)
+		return SUBJECT_TASKS;
+	if (opts->cpus || opts->flags & PTMOD_CAPTURE_SYSTEM)
+		return SUBJECT_CPUS;
+	return opts->command ? SUBJECT_COMMAND : SUBJECT_SELF;
+}
+
+int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		 struct ptmod_error *err)
+{
+	struct ptmod_config *config = &plan->config;
+	const char *problem;
+	int status;
+
+	plan->subject = choose_subject(opts);
+	problem = contradiction(opts, plan->subject);
+	if (problem)
+		return error_set(err, -EINVAL, "%s", problem);
+	plan->all_cpus = !opts->cpus;
+	status = opts->cpus ? parse_cpus(plan, opts->cpus, err) : 0;
+	if (!status)
+		status = plan_tasks(plan, opts, err);
+	*config = (struct ptmod_config){
+		.size = sizeof(*config),
+		.flags = driver_flags(opts, plan->subject),
+		.scope = opts->nr_tids ? PTMOD_SCOPE_THREAD : PTMOD_SCOPE_PROCESS,
+		.mode = plan_is_flight(opts) ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM,
+		.pid = plan->tasks.len ? plan->tasks.at[0] : 0,
+	};
+	if (plan->subject == SUBJECT_CPUS)
+		config->scope = PTMOD_SCOPE_CPU;
+	if (opts->flags & PTMOD_CAPTURE_LOSSLESS)
+		config->mode = PTMOD_MODE_LOSSLESS;
+	return status;
+}
+
+/* What all the chosen CPUs that are online can do. @nr_cpus counts the offline ones too. */
+static struct ptmod_caps common_caps(const struct capture_plan *plan, const struct device *device)
+{
+	struct ptmod_caps common = device->caps.at[0];
+
+	common.options = UINT32_MAX;
+	common.mtc_periods = UINT16_MAX;
+	common.psb_periods = UINT16_MAX;
+	common.nr_cpus = 0;
+	for (size_t cpu = 0; cpu < device->caps.len; cpu++) {
+		const struct ptmod_caps *caps = &device->caps.at[cpu];
+
+		if (!plan_has_cpu(plan, device, cpu))
+			continue;
+		common.nr_cpus++;
+		if (!(caps->flags & PTMOD_CPU_ONLINE))
+			continue;
+		common.options &= caps->options;
+		common.mtc_periods &= caps->mtc_periods;
+		common.psb_periods &= caps->psb_periods;
+	}
+	return common;
+}
+
+static uint32_t choose_options(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+			       const struct ptmod_caps *caps)
+{
+	uint32_t wanted = PTMOD_OPT_PTWRITE, options = opts->features;
+
+	if (opts->mtc_period_plus_one)
+		options |= PTMOD_OPT_MTC;
+	if (opts->cyc_threshold)
+		options |= PTMOD_OPT_CYC;
+	if (opts->cr3)
+		options |= PTMOD_OPT_CR3;
+	if (options & PTMOD_OPT_PTWRITE_FUP)
+		options |= PTMOD_OPT_PTWRITE;
+	if (!(options & PTMOD_OPT_NO_TSC) && caps->mtc_periods)
+		wanted |= PTMOD_OPT_MTC;
+	options |= wanted & caps->options & ~opts->without;
+	if (opts->flags & PTMOD_CAPTURE_LOG_ONLY) {
+		/* Emulated PTWRITE spells its values in branches. */
+		plan->branches_kept = !(options & PTMOD_OPT_PTWRITE);
+		if (!plan->branches_kept)
+			options |= PTMOD_OPT_NO_BRANCH | PTMOD_OPT_PTWRITE_FUP;
+	}
+	return options;
+}
+
+/* The smallest allowed value that is not below @wanted, or else the largest. */
+static uint8_t nearest(uint16_t allowed, unsigned int wanted)
+{
+	uint8_t value = 0;
+
+	for (unsigned int n = 0; n <= MAX_FIELD; n++) {
+		if (!(allowed & 1U << n))
+			continue;
+		value = n;
+		if (n >= wanted)
+			break;
+	}
+	return value;
+}
+
+static uint8_t default_mtc_period(const struct ptmod_caps *caps, uint64_t least_ns)
+{
+	uint64_t crystal_khz = 24000;
+	unsigned int n = 0;
+
+	if (caps->cpuid_15[0] && caps->cpuid_15[1] && caps->tsc_khz)
+		crystal_khz = (uint64_t)caps->tsc_khz * caps->cpuid_15[0] / caps->cpuid_15[1];
+	while (n < MAX_FIELD && 1000000ULL << n < least_ns * crystal_khz)
+		n++;
+	return nearest(caps->mtc_periods, n);
+}
+
+/* A snapshot can be decoded only from its first PSB on, so a small ring gets them more often. */
+static uint8_t default_psb_period(const struct ptmod_caps *caps, uint64_t ring_size)
+{
+	unsigned int n = DEFAULT_PSB_PERIOD;
+
+	while (n && 2048U << n > ring_size / 32)
+		n--;
+	return nearest(caps->psb_periods, n);
+}
+
+static uint64_t choose_ring_size(uint64_t wanted, const struct ptmod_caps *caps)
+{
+	uint64_t room = caps->memory_limit - min_u64(caps->memory_used, caps->memory_limit);
+	uint64_t size = PTMOD_MIN_RING_SIZE;
+
+	/* By default, leave as much again for the records. */
+	while (wanted ? size < wanted :
+			size < DEFAULT_RING_SIZE && 4 * size * caps->nr_cpus <= room)
+		size *= 2;
+	return size;
+}
+
+static void choose_sizes(struct ptmod_config *config, const struct ptmod_capture_opts *opts,
+			 const struct ptmod_caps *caps)
+{
+	config->ring_size = choose_ring_size(opts->ring_size, caps);
+	config->skid = min_u64(opts->skid, UINT32_MAX);
+	if (config->mode == PTMOD_MODE_FLIGHT)
+		config->nr_records =
+			min_u64(max_u64(config->ring_size / FLIGHT_BYTES_PER_RECORD, 4096),
+				PTMOD_MAX_RECORDS);
+}
+
+int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		  const struct device *device, struct ptmod_error *err)
+{
+	struct ptmod_caps caps = common_caps(plan, device);
+	struct ptmod_config *config = &plan->config;
+
+	for (size_t cpu = 0; cpu < PLAN_MAX_CPUS; cpu++) {
+		if (CPU_ISSET_S(cpu, sizeof(plan->cpus), plan->cpus) &&
+		    (cpu >= device->caps.len || !device->caps.at[cpu].size))
+			return error_set(err, -ENODEV, "there is no CPU %zu; choose from 0-%zu",
+					 cpu, device->caps.len - 1);
+	}
+	if (!plan->all_cpus) {
+		config->cpus = (uintptr_t)plan->cpus;
+		config->cpus_size = CPU_ALLOC_SIZE(device->caps.len);
+	}
+	choose_sizes(config, opts, &caps);
+	config->options = choose_options(plan, opts, &caps);
+	config->cr3 = opts->cr3;
+	config->cyc_threshold = opts->cyc_threshold;
+	if (opts->mtc_period_plus_one)
+		config->mtc_period = opts->mtc_period_plus_one - 1;
+	else if (config->options & PTMOD_OPT_MTC)
+		config->mtc_period = default_mtc_period(
+			&caps, config->options & PTMOD_OPT_NO_BRANCH ? COARSE_MTC_NS : FINE_MTC_NS);
+	config->psb_period = opts->psb_period_plus_one ?
+				     opts->psb_period_plus_one - 1 :
+				     default_psb_period(&caps, config->ring_size);
+	return 0;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* Turns a caller's options into the requests that the driver takes. */
+#ifndef PTMOD_CAPTURE_DRIVER_CONFIG_H
+#define PTMOD_CAPTURE_DRIVER_CONFIG_H
+
+#include <sched.h>
+
+#include <ptmod/capture.h>
+
+#include "capture/device.h"
+
+#define PLAN_MAX_CPUS 8192
+
+enum subject {
+	SUBJECT_TASKS,
+	SUBJECT_CPUS,
+	SUBJECT_COMMAND,
+	SUBJECT_SELF,
+};
+
+struct capture_plan {
+	enum subject subject;
+	VEC(int32_t) tasks; /* as the driver is to follow them */
+	bool all_cpus;
+	cpu_set_t cpus[PLAN_MAX_CPUS / CPU_SETSIZE];
+	struct ptmod_config config; /* but for a command's pid */
+	bool branches_kept; /* PTMOD_CAPTURE_LOG_ONLY had to be ignored */
+};
+
+/* Does what needs no driver, so that a mistake is reported on any machine. */
+int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		 struct ptmod_error *err);
+
+/* Fills in the defaults that depend on the CPUs. */
+int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+		  const struct device *device, struct ptmod_error *err);
+
+static inline bool plan_is_flight(const struct ptmod_capture_opts *opts)
+{
+	return opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
+}
+
+static inline bool plan_has_cpu(const struct capture_plan *plan, const struct device *device,
+				size_t cpu)
+{
+	return plan->all_cpus ? device->caps.at[cpu].size :
+				CPU_ISSET_S(cpu, sizeof(plan->cpus), plan->cpus);
+}
+
+#endif

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include <ptmod/symbols.h>
+
+#include "capture/filter_symbols.h"
+
+#define MAX_NAMESAKES 16
+
+/* The functions here return 1 if they found a place, 0 if not, or an error. */
+
+static int add_place(struct places *places, const char *path, uint64_t start, uint64_t length,
+		     struct ptmod_error *err)
+{
+	struct place place = { { .fd = -1, .start = start }, max_u64(length, 1) };
+
+	if (vec_reserve(&places->list, 1))
+		return error_nomem(err);
+	if (path) {
+		place.where.fd = open(path, O_RDONLY | O_CLOEXEC);
+		if (place.where.fd < 0)
+			return error_set(err, -errno, "cannot open %s: %s", path, strerror(errno));
+	}
+	places->list.at[places->list.len++] = place;
+	return 1;
+}
+
+static int add_addresses(struct places *places, const char *text, bool entry,
+			 struct ptmod_error *err)
+{
+	char *end;
+	uint64_t first = strtoull(text, &end, 16), last = first;
+
+	if (!entry && *end == '-' && isxdigit((unsigned char)end[1]))
+		last = strtoull(end + 1, &end, 16);
+	else if (!entry)
+		end = NULL;
+	if (!end || *end || last < first || last - first == UINT64_MAX)
+		return error_set(err, -EINVAL, "'%s' is no %s", text,
+				 entry ? "address" : "range; write it as 0x401000-0x401fff");
+	return add_place(places, NULL, first, last - first + 1, err);
+}
+
+static int add_code(struct places *places, struct ptmod_trace *trace, const char *path,
+		    struct ptmod_error *err)
+{
+	const struct ptmod_object *object = ptmod_object_get(trace, 0);
+	uint64_t first = UINT64_MAX, end = 0;
+	struct ptmod_bytes segment;
+
+	for (size_t i = 0; object && !ptmod_object_code(object, i, &segment); i++) {
+		first = min_u64(first, segment.offset);
+		end = max_u64(end, segment.offset + segment.size);
+	}
+	return end ? add_place(places, path, first, end - first, err) : 0;
+}
+
+static int add_function(struct places *places, const struct ptmod_function *function,
+			const char *path, struct ptmod_error *err)
+{
+	struct ptmod_bytes segment;
+
+	if (function->flags & PTMOD_FUNCTION_PLT)
+		return 0;
+	for (size_t i = 0; !ptmod_object_code(function->object, i, &segment); i++) {
+		uint64_t offset = function->address - segment.address;
+
+		if (offset < segment.size)
+			return add_place(places, path, segment.offset + offset, function->size,
+					 err);
+	}
+	return 0;
+}
+
+static int add_functions(struct places *places, struct ptmod_trace *trace, const char *path,
+			 const char *name, struct ptmod_error *err)
+{
+	const struct ptmod_function *functions[MAX_NAMESAKES];
+	size_t count = ptmod_function_find(trace, name, functions, MAX_NAMESAKES);
+	int found = 0;
+
+	for (size_t i = 0; found >= 0 && i < min_u64(count, MAX_NAMESAKES); i++) {
+		int status = add_function(places, functions[i], path, err);
+
+		found = status ? status : found;
+	}
+	return found;
+}
+
+/* The function @name of an ELF file or, if that is NULL, all of its code. */
+static int add_from_file(struct places *places, const char *path, const char *name,
+			 struct ptmod_error *err)
+{
+	struct ptmod_code_opts code = { .size = sizeof(code), .path = path, .elf = true };
+	struct ptmod_trace *trace;
+	int status = ptmod_trace_open_raw(&trace, NULL, 0, NULL, err);
+
+	if (status)
+		return status;
+	if (ptmod_trace_add_code(trace, &code, NULL) >= 0)
+		status = name ? add_functions(places, trace, path, name, err) :
+				add_code(places, trace, path, err);
+	ptmod_trace_close(trace);
+	return status;
+}
+
+struct kernel_symbol {
+	uint64_t address;
+	const char *name, *module;
+};
+
+/* The next function in kallsyms: "address type name\t[module]". */
+static bool next_symbol(FILE *file, char **line, size_t *size, struct kernel_symbol *symbol)
+{
+	while (getline(line, size, file) > 0) {
+		char *at, *rest;
+
+		symbol->address = strtoull(*line, &at, 16);
+		if (strlen(at) < 4 || !strchr("tTwW", at[1]))
+			continue;
+		symbol->name = strtok_r(at + 3, "\t\n", &rest);
+		symbol->module = strtok_r(NULL, "\t\n", &rest);
+		if (!symbol->module)
+			symbol->module = "[kernel]";
+		if (symbol->name)
+			return true;
+	}
+	return false;
+}
+
+/* Either of @name and @module may be NULL. kallsyms has no sizes: code ends at the next symbol. */
+static int add_from_kernel(struct places *places, const char *name, const char *module,
+			   struct ptmod_error *err)
+{
+	uint64_t first = UINT64_MAX, last = 0, end = UINT64_MAX;
+	FILE *file = fopen("/proc/kallsyms", "re");
+	struct kernel_symbol symbol;
+	char *line = NULL;
+	size_t size = 0;
+
+	if (!file)
+		return 0;
+	while (!(name && last) && next_symbol(file, &line, &size, &symbol)) {
+		if ((!name || !strcmp(symbol.name, name)) &&
+		    (!module || !strcmp(symbol.module, module))) {
+			first = min_u64(first, symbol.address);
+			last = max_u64(last, symbol.address);
+		}
+	}
+	if (last && !fseek(file, 0, SEEK_SET)) {
+		while (next_symbol(file, &line, &size, &symbol))
+			end = symbol.address > last ? min_u64(end, symbol.address) : end;
+	}
+	free(line);
+	fclose(file);
+	if (end == UINT64_MAX)
+		end = (last | 0xfff) + 1;
+	return last ? add_place(places, NULL, first, end - first, err) : 0;
+}
+
+static int add_from_object(struct places *places, const struct place_scope *scope, const char *name,
+			   const char *object, struct ptmod_error *err)
+{
+	char *path;
+	int found;
+
+	if (object[0] == '[')
+		return scope->kernel ? add_from_kernel(places, name, object, err) : 0;
+	path = scope->user && !scope->by_address ? objects_find(&scope->objects, object) : NULL;
+	found = path ? add_from_file(places, path, name, err) : 0;
+	free(path);
+	return found;
+}
+
+/* The program's own functions come first, as they do for the dynamic loader. */
+static int add_from_anywhere(struct places *places, const struct place_scope *scope,
+			     const char *text, bool entry, struct ptmod_error *err)
+{
+	bool is_object = strpbrk(text, "/[") || strstr(text, ".so");
+	int found = 0;
+
+	for (size_t i = 0; !found && !is_object && i < scope->objects.files.len; i++)
+		found = add_from_file(places, scope->objects.files.at[i].path, text, err);
+	if (!found && !entry)
+		found = add_from_object(places, scope, NULL, text, err);
+	if (!found && !is_object && scope->kernel)
+		found = add_from_kernel(places, text, NULL, err);
+	return found;
+}
+
+static int explain_absence(const struct place_scope *scope, const char *text, bool entry,
+			   struct ptmod_error *err)
+{
+	const char *what = entry || strchr(text, '@') ? "function" : "function or object";
+
+	if (!scope->user)
+		return error_set(err, -ENOENT, "the kernel has no %s '%s'; see /proc/kallsyms",
+				 what, text);
+	if (scope->by_address)
+		return error_set(
+			err, -ENOENT,
+			"'%s' cannot be found when whole CPUs are traced; name a command or a process, give addresses, or add --kernel for a kernel function",
+			text);
+	return error_set(
+		err, -ENOENT,
+		"found no %s '%s' in %s or its libraries; it may be stripped or inlined. For code that is loaded later, write FUNCTION@PATH or PATH%s",
+		what, text, scope->objects.files.len ? scope->objects.files.at[0].name : "the task",
+		scope->kernel ? "" : "; for the kernel's, add --kernel");
+}
+
+int places_add(struct places *places, const struct place_scope *scope, const char *text, bool entry,
+	       struct ptmod_error *err)
+{
+	const char *at = strchr(text, '@');
+	int found;
+
+	if (!strncmp(text, "0x", 2)) {
+		found = add_addresses(places, text, entry, err);
+	} else if (at && !memchr(text, '/', at - text)) {
+		char *name = strndup(text, at - text);
+
+		found = name ? add_from_object(places, scope, name, at + 1, err) : error_nomem(err);
+		free(name);
+	} else {
+		found = add_from_anywhere(places, scope, text, entry, err);
+	}
+	if (!found)
+		return explain_absence(scope, text, entry, err);
+	return found < 0 ? found : 0;
+}
+
+void places_free(struct places *places)
+{
+	vec_for_each(place, &places->list) {
+		if (place->where.fd >= 0)
+			close(place->where.fd);
+	}
+	vec_free(&places->list);
+}

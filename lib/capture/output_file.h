@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The recording's file. Older recordings are not touched until the new one has really begun. */
+#ifndef PTMOD_CAPTURE_OUTPUT_FILE_H
+#define PTMOD_CAPTURE_OUTPUT_FILE_H
+
+#include <limits.h>
+
+#include "util/base.h"
+
+struct output {
+	const char *name; /* for messages */
+	char path[PATH_MAX]; /* with a symbolic link followed; empty for standard output */
+	char draft[PATH_MAX + 8]; /* its name until output_commit(), or empty */
+	bool in_place; /* a pipe, a device or an empty file: there is nothing to keep */
+	bool is_stdout; /* by whatever name */
+	uint32_t uid, gid; /* a new file's owner, if the caller sets a uid that is not 0 */
+	int fd; /* or -1 */
+};
+
+/* Checks that @name could be written, and changes nothing. */
+int output_plan(struct output *output, const char *name, struct ptmod_error *err);
+
+int output_create(struct output *output, struct ptmod_error *err);
+
+/* Gives the file its name, and an existing one the ending ".old". */
+int output_commit(struct output *output, struct ptmod_error *err);
+
+/* Removes a file that was never committed. */
+int output_close(struct output *output, struct ptmod_error *err);
+
+#endif

@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "decode/cache/nodes.h"
+
+#define FIRST_SLOTS 8192u
+#define STRETCH_SHIFT 8
+#define MAX_NODES (1u << (32 - NODE_ID_SHIFT))
+
+/* Time mostly moves on, so a view that is not among the newest is seldom wanted again. */
+#define VIEWS_SEARCHED 16
+
+static node_id fail(struct cache *cache)
+{
+	cache->failed = true;
+	return 0;
+}
+
+static inline node_id add_node(struct cache *cache, const struct node *node)
+{
+	size_t nr_nodes = cache->nr_nodes + 1ul;
+	node_id id = cache->nr_nodes << NODE_ID_SHIFT;
+
+	if (nr_nodes > MAX_NODES || arena_reserve(&cache->nodes, nr_nodes * sizeof(*node)) ||
+	    arena_reserve(&cache->links, nr_nodes * sizeof(struct links)))
+		return fail(cache);
+	cache->nr_nodes++;
+	cache->views.at[node->view].nr_nodes++;
+	*cache_node(cache, id) = *node;
+	cache_links(cache, id)->to[0] = node->kind;
+	return id;
+}
+
+static uint32_t add_view(struct cache *cache, uint32_t space, unsigned int mode, uint32_t older)
+{
+	struct view view = { .until = UINT64_MAX, .space = space, .older = older, .mode = mode };
+
+	for (int i = 0; i < VIEW_RANGES; i++)
+		view.ranges[i].first = 1; /* past .last: holds no address */
+	if (vec_push(&cache->views, view))
+		return fail(cache);
+	return cache->views.len - 1;
+}
+
+int cache_init(struct cache *cache, struct image *image)
+{
+	*cache = (struct cache){ .image = image, .slot_mask = FIRST_SLOTS - 1 };
+	add_view(cache, 0, 64, 0);
+	if (!cache->failed)
+		add_node(cache, &(struct node){ .kind = INSN_NO_CODE });
+	if (cache->failed || arena_grow(&cache->slots, FIRST_SLOTS * sizeof(struct node_slot))) {
+		cache_fini(cache);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void cache_fini(struct cache *cache)
+{
+	vec_for_each(bytes, &cache->stitched)
+		free(*bytes);
+	vec_free(&cache->stitched);
+	map_free(&cache->fragments);
+	map_free(&cache->newest_views);
+	vec_free(&cache->views);
+	arena_free(&cache->slots);
+	arena_free(&cache->links);
+	arena_free(&cache->nodes);
+}
+
+size_t cache_bytes(const struct cache *cache)
+{
+	return cache->nr_nodes * (sizeof(struct node) + sizeof(struct links)) + cache->slots.size +
+	       cache->views.cap * sizeof(struct view) +
+	       (cache->fragments.cap + cache->newest_views.cap) * sizeof(struct map_slot) +
+	       cache->stitched.len * INSN_READ_AHEAD;
+}
+
+size_t cache_dead_nodes(const struct cache *cache)
+{
+	size_t dead = 0;
+
+	vec_for_each(view, &cache->views) {
+		if (image_space_end(cache->image, view->space) < cache->tsc)
+			dead += view->nr_nodes;
+	}
+	return dead;
+}
+
+uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
+{
+	uint64_t *newest = map_insert(&cache->newest_views, space, mode);
+	uint32_t index;
+
+	if (!newest)
+		return fail(cache);
+	index = *newest;
+	for (int i = 0; index && i < VIEWS_SEARCHED; i++) {
+		const struct view *view = &cache->views.at[index];
+
+		if (cache->tsc >= view->from && cache->tsc < view->until)
+			return index;
+		index = view->older;
+	}
+	*newest = add_view(cache, space, mode, *newest);
+	return *newest;
+}
+
+/*
+ * Places in one stretch of code get slots close together, as they are looked up close together.
+ * The lowest bits of the address come last: they seldom tell two nodes apart.
+ */
+static uint32_t hash_place(uint32_t view, uint64_t ip)
+{
+	uint32_t stretch =
+		((ip >> STRETCH_SHIFT) + ((uint64_t)view << 20)) * 0x9e3779b97f4a7c15ull >> 32;
+
+	return stretch + (ip % (1u << STRETCH_SHIFT) >> 2) + (ip << 30);
+}
+
+static inline void prefetch_slot(const struct cache *cache, uint32_t view, uint64_t ip)
+{
+	__builtin_prefetch((struct node_slot *)cache->slots.at +
+			   (hash_place(view, ip) & cache->slot_mask));
+}
+
+static struct node_slot *free_slot(struct node_slot *slots, uint32_t mask, uint32_t hash)
+{
+	while (slots[hash & mask].node)
+		hash++;
+	return &slots[hash & mask];
+}
+
+static int grow_slots(struct cache *cache)
+{
+	const struct node_slot *old = cache->slots.at;
+	size_t nr_old = cache->slot_mask + 1ul;
+	struct arena slots = { 0 };
+	uint32_t mask;
+
+	if (arena_grow(&slots, 2 * nr_old * sizeof(*old)))
+		return -ENOMEM;
+	mask = slots.size / sizeof(*old) - 1;
+	for (size_t i = 0; i < nr_old; i++) {
+		if (old[i].node)
+			*free_slot(slots.at, mask, old[i].hash) = old[i];
+	}
+	arena_free(&cache->slots);
+	cache->slots = slots;
+	cache->slot_mask = mask;
+	return 0;
+}
+
+node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip)
+{
+	uint32_t hash = hash_place(view, ip);
+	struct node_slot *slot;
+
+	if (unlikely(cache->nr_nodes > cache->slot_mask / 2) && grow_slots(cache))
+		return fail(cache);
+	for (uint32_t i = hash;; i++) {
+		slot = (struct node_slot *)cache->slots.at + (i & cache->slot_mask);
+		if (!slot->node)
+			break;
+		if (slot->hash == hash && cache_node(cache, slot->node)->ip == ip &&
+		    cache_node(cache, slot->node)->view == view)
+			return slot->node;
+	}
+	slot->hash = hash;
+	slot->node =
+		add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
+	return slot->node;
+}
+
+node_id cache_link(struct cache *cache, node_id id, enum outcome outcome)
+{
+	const struct node *node = cache_node(cache, id);
+	node_id next = cache_find(cache, node->view, outcome ? node_target(node) : node_end(node));
+
+	cache_links(cache, id)->to[outcome] |= next;
+	return next;
+}
+
+const struct image_code *cache_range(struct cache *cache, uint32_t index, uint64_t ip)
+{
+	struct view *view = &cache->views.at[index];
+	struct image_code *range = view->ranges;
+
+	for (int i = 0; i < VIEW_RANGES; i++) {
+		if (ip >= range[i].first && ip <= range[i].last)
+			return &range[i];
+	}
+	memmove(range + 1, range, (VIEW_RANGES - 1) * sizeof(*range));
+	image_code(cache->image, view->space, ip, cache->tsc, range);
+	cache->narrowings += range->valid_from > view->from || range->valid_until < view->until;
+	view->from = max_u64(view->from, range->valid_from);
+	view->until = min_u64(view->until, range->valid_until);
+	return range;
+}
+
+size_t cache_read(struct cache *cache, uint32_t view, uint64_t ip, uint8_t *to, size_t size)
+{
+	size_t done = 0;
+
+	while (done < size) {
+		const struct image_code *range = cache_range(cache, view, ip + done);
+		size_t part = min_u64(size - done - 1, range->last - (ip + done)) + 1;
+
+		if (!range->bytes)
+			break;
+		memcpy(to + done, range->bytes + (ip + done - range->first), part);
+		done += part;
+	}
+	return done;
+}
+
+static const uint8_t *stitch(struct cache *cache, const struct node *node)
+{
+	uint8_t *bytes = calloc(1, INSN_READ_AHEAD);
+
+	if (!bytes || vec_push(&cache->stitched, bytes)) {
+		free(bytes);
+		fail(cache);
+		return NULL;
+	}
+	cache_read(cache, node->view, node->ip, bytes, node->nr_bytes);
+	return bytes;
+}
+
+/* The first instruction does not fit in its range. It becomes a node of its own. */
+static void decode_across(struct cache *cache, struct node *node)
+{
+	uint8_t bytes[INSN_READ_AHEAD] = { 0 };
+	size_t size = cache_read(cache, node->view, node->ip, bytes, INSN_MAX_LENGTH);
+	struct insn insn = insn_decode(bytes, node->mode);
+
+	if (insn.kind == INSN_INVALID || insn.length > size) {
+		node->kind = size < INSN_MAX_LENGTH ? INSN_NO_CODE : INSN_INVALID;
+		return;
+	}
+	node_append(node, insn);
+	node->code = stitch(cache, node);
+	if (!node->code)
+		node->kind = INSN_NO_CODE;
+}
+
+static noinline struct insn decode_near_end(const uint8_t *code, size_t size, unsigned int mode)
+{
+	uint8_t bytes[INSN_READ_AHEAD] = { 0 };
+	struct insn insn;
+
+	memcpy(bytes, code, size);
+	insn = insn_decode(bytes, mode);
+	if (insn.length > size)
+		insn.kind = INSN_INVALID;
+	return insn;
+}
+
+static inline void decode_node(struct cache *cache, struct node *node)
+{
+	const struct image_code *range = cache_range(cache, node->view, node->ip);
+	uint64_t size = min_u64(range->last - node->ip, UINT32_MAX) + 1;
+	struct node made = *node;
+
+	made.mapping = range->mapping;
+	made.mode = cache->views.at[node->view].mode;
+	made.kind = INSN_NO_CODE;
+	if (!range->bytes) {
+		*node = made;
+		return;
+	}
+
+	made.code = range->bytes + (node->ip - range->first);
+	do {
+		const uint8_t *code = made.code + made.nr_bytes;
+		uint64_t left = size - made.nr_bytes;
+		struct insn insn = likely(left >= INSN_READ_AHEAD) ?
+					   insn_decode(code, made.mode) :
+					   decode_near_end(code, left, made.mode);
+
+		if (unlikely(insn.kind == INSN_INVALID))
+			break;
+		node_append(&made, insn);
+	} while (made.kind == INSN_PLAIN && made.nr_insns < NODE_MAX_INSNS);
+
+	/* The walk is about to look for one of the two nodes that follow, and read its code. */
+	prefetch_slot(cache, made.view, node_end(&made));
+	prefetch_slot(cache, made.view, node_target(&made));
+	__builtin_prefetch(
+		(const void *)((uintptr_t)made.code + made.nr_bytes + made.displacement));
+
+	*node = made;
+	if (unlikely(!made.nr_insns))
+		decode_across(cache, node);
+}
+
+void cache_decode(struct cache *cache, node_id id)
+{
+	decode_node(cache, cache_node(cache, id));
+	cache_links(cache, id)->to[0] = cache_node(cache, id)->kind;
+}
+
+node_id cache_fragment(struct cache *cache, const struct node *shape)
+{
+	node_id whole = cache_find(cache, shape->view, shape->ip);
+	uint64_t *id = map_insert(&cache->fragments, whole, shape->lengths);
+	struct node node = *shape;
+
+	if (!id)
+		return fail(cache);
+	if (*id)
+		return *id;
+	if (!node.code)
+		node.code = stitch(cache, shape);
+	if (node.code)
+		*id = add_node(cache, &node);
+	return *id;
+}
+
+node_id cache_cut(struct cache *cache, node_id id, unsigned int nr_insns)
+{
+	const struct node *whole = cache_node(cache, id);
+	struct node shape = { .ip = whole->ip,
+			      .code = whole->code,
+			      .view = whole->view,
+			      .mapping = whole->mapping,
+			      .mode = whole->mode };
+
+	for (unsigned int i = 0; i < nr_insns; i++)
+		node_append(&shape, (struct insn){ .length = node_length(whole, i) });
+	return cache_fragment(cache, &shape);
+}
+
+int node_index_of(const struct node *node, uint64_t ip)
+{
+	uint64_t at = node->ip;
+
+	if (ip - at >= node->nr_bytes)
+		return -1;
+	for (int i = 0; i < node->nr_insns; i++) {
+		if (at == ip)
+			return i;
+		at += node_length(node, i);
+	}
+	return -1;
+}

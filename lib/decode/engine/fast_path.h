@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * A walker at speed: one look-up for each TNT or TIP. It takes a run whole or not at all, and
+ * stops at the first packet that is not routine. The result is what the walker would have found.
+ */
+#ifndef PTMOD_DECODE_ENGINE_FAST_PATH_H
+#define PTMOD_DECODE_ENGINE_FAST_PATH_H
+
+#include "decode/engine/slow_path.h"
+
+#define OPCODE_PAD 0x00
+#define OPCODE_MTC 0x59
+#define OPCODE_TIP 0x0d
+#define OPCODE_IP_MASK 0x1f
+#define IP_FORM_SHIFT 5
+#define OPCODE_CYC 0x03
+#define OPCODE_OVF 0xf302
+#define CYC_FIRST_HAS_MORE 0x04
+
+/* Up to this depth no run can push the oldest call off the stack. */
+#define SAFE_STACK_DEPTH (RETURN_STACK_DEPTH - RUN_MAX_PUSHES - 1)
+
+/* Times are those of the trace. */
+struct pace {
+	uint64_t told; /* the latest that the track knows */
+	uint64_t used; /* the latest of the packets taken */
+	uint64_t next; /* of the packet at @next_at */
+	const uint8_t *next_at;
+	uint64_t deadline;
+};
+
+struct sprinter {
+	const uint8_t *at;
+	const uint8_t *end; /* a routine packet that starts before this is whole */
+	uint64_t last_tag;
+	node_id node;
+	unsigned int bits;
+	node_id *floor; /* of the walker's return stack */
+	long depth;
+	struct walker *walker;
+	struct pace pace;
+};
+
+/* Takes runs for as long as it can. It needs a node, and neither bits nor an item in hand. */
+void sprint(struct walker *walker);
+
+/* The parts of that, for a relay. The first returns false if there can be no sprint now. */
+bool sprinter_start(struct sprinter *s, struct walker *walker);
+void sprinter_stop(struct sprinter *s);
+
+/* Counts one run, or passes one filler. Returns false if the walker must take over. */
+bool sprinter_count_one(struct sprinter *s);
+
+static inline void sprinter_note_time_used(struct sprinter *s)
+{
+	s->pace.used = s->at != s->pace.next_at ? s->pace.next : s->pace.used;
+}
+
+/* The size of the padding, MTC or CYC at @at; 0 if it is none, or one for the walker. */
+static always_inline unsigned int filler_size(const uint8_t *at)
+{
+	if ((*at & OPCODE_CYC) == OPCODE_CYC) {
+		unsigned int more = (*at & CYC_FIRST_HAS_MORE) != 0;
+		unsigned int still_more = at[1] & more;
+
+		/* It is longer yet, or erratum SKD007 may have put an OVF in it. */
+		if (unlikely((at[2] & still_more) | (load_le(at + 1, 2) == OPCODE_OVF)))
+			return 0;
+		return 1 + more + still_more;
+	}
+	if (*at == OPCODE_MTC)
+		return 2;
+	return __builtin_ctzll(load_le(at, 8) | 1ull << 56) / 8;
+}
+
+/* Passes one of those. Returns false if the walker must take over. */
+static always_inline bool sprinter_pass_filler(struct sprinter *s)
+{
+	struct items *items = &s->walker->items;
+	unsigned int size = filler_size(s->at);
+	const uint8_t *at = s->at;
+
+	if (!size || items->timeless) {
+		s->at += size;
+		return size;
+	}
+	sprinter_note_time_used(s);
+	if (*at == OPCODE_MTC) {
+		timing_mtc(&items->timing, at[1]);
+	} else if (*at != OPCODE_PAD) {
+		uint64_t cycles = at[0] >> 3 | (at[1] >> 1) << 5 | (at[2] >> 1) << 12;
+
+		timing_cyc(&items->timing, cycles & ((1u << (7 * size - 2)) - 1));
+	}
+	s->at += size;
+	s->pace.next = max_u64(s->pace.used, items->timing.tsc);
+	s->pace.next_at = s->at;
+	return s->pace.next < s->pace.deadline;
+}
+
+#endif

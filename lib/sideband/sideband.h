@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/*
+ * All that is known of a trace besides its packets, as records. A recorder hands them to
+ * writer_add(), and a reader to trace_add(). Both copy what they keep, and take any order:
+ * records are sorted by time, and those of equal time stay in the order given.
+ *
+ * The numbers and the layout of the union are part of the file format.
+ */
+#ifndef PTMOD_SIDEBAND_SIDEBAND_H
+#define PTMOD_SIDEBAND_SIDEBAND_H
+
+#include <ptmod/trace.h>
+
+#define SIDEBAND_KERNEL_PID (-1)
+#define SIDEBAND_MAX_NAME 8192
+#define SIDEBAND_MAX_BYTES (256 << 10)
+
+enum sideband_type {
+	/*
+	 * Executable memory of @pid, or of SIDEBAND_KERNEL_PID: @map; @name is the path as perf
+	 * gives it ("[vdso]" and "//anon" too); @bytes is the build ID, if known.
+	 */
+	SIDEBAND_MAP = 1,
+	SIDEBAND_COMM = 2, /* @tid is now called @name */
+	SIDEBAND_EXEC = 3, /* the same, and @pid has a new, empty address space */
+	SIDEBAND_FORK = 4, /* @pid and @tid are new; a thread if @pid is @parent.pid */
+	SIDEBAND_EXIT = 5,
+	SIDEBAND_SWITCH = 6, /* @tid, or -1, runs on @cpu from now; for TRACE_TID_BY_TIME */
+	SIDEBAND_KSYMBOL = 7, /* new kernel code called @name at @map; @bytes if they are known */
+	SIDEBAND_TEXT_POKE = 8, /* @poke; @bytes are the old bytes and then the new */
+	SIDEBAND_LOST = 9, /* @count records were lost */
+	SIDEBAND_BUILD_ID = 10, /* @bytes is that of @name, for maps that carry none */
+	SIDEBAND_CLOCK = 11, /* @clock; the first one counts */
+	SIDEBAND_INFO = 12, /* a fact for people: @name is the key, @bytes the text */
+	SIDEBAND_WARNING = 13, /* @name */
+	SIDEBAND_SNAPSHOT = 14, /* one ends now; @name says why, such as "signal" */
+	SIDEBAND_END = 15, /* the command, @pid, ended with @status; @tid took the signal, or -1 */
+	SIDEBAND_VM_ENTRY = 16, /* thread @tid of the VMM @pid enters @vcpu on @cpu */
+	SIDEBAND_VM_SLOT = 17, /* memory of the VMM @pid's guest: @slot */
+
+	/* The writer makes these itself. */
+	SIDEBAND_SETUP = 18, /* @bytes is the struct ptmod_cpu of set-up number @count */
+	SIDEBAND_MONOTONIC = 19, /* CLOCK_MONOTONIC was @count ns */
+	SIDEBAND_CODE = 20, /* @bytes are the function @name of @pid, at @map */
+	SIDEBAND_FILE = 21, /* @file is stored in the recording, unless @name says why not */
+	SIDEBAND_GUEST_PAGE = 22, /* @page of the VMM @pid's guest; @bytes, the first time */
+	SIDEBAND_STREAM = 23, /* stream number @count is that of @cpu */
+};
+
+/* What a stored file is to its owner. */
+enum sideband_role {
+	SIDEBAND_ROLE_CODE, /* it is its own owner */
+	SIDEBAND_ROLE_DEBUG, /* the separate debug file; for kernel code, its lines of kallsyms */
+	SIDEBAND_ROLE_SHARED_DEBUG, /* DWARF that dwz moved out of it */
+	SIDEBAND_ROLE_PERF_MAP, /* the owner is a pid */
+};
+
+/* How a vCPU translates addresses. */
+enum sideband_paging {
+	SIDEBAND_PAGING_NONE,
+	SIDEBAND_PAGING_32,
+	SIDEBAND_PAGING_32_PSE, /* with 4 MiB pages */
+	SIDEBAND_PAGING_PAE,
+	SIDEBAND_PAGING_4_LEVEL,
+	SIDEBAND_PAGING_5_LEVEL,
+	SIDEBAND_PAGING_NESTED, /* it runs a guest of its own, whose memory cannot be found */
+};
+
+/* guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset */
+struct sideband_vcpu {
+	uint64_t id, tsc_offset, tsc_ratio;
+	uint64_t vm; /* tells the VMs of one trace apart */
+	uint64_t paging; /* enum sideband_paging */
+};
+
+/* A map that was read from /proc. Its file is stored only if the process turns out to run. */
+#define SIDEBAND_EXISTING 0x1
+/* A map of constants, not of code. */
+#define SIDEBAND_DATA 0x2
+
+struct sideband {
+	uint16_t type; /* enum sideband_type */
+	uint16_t flags;
+	int32_t cpu, pid, tid;
+	uint64_t tsc; /* 0 for what held before the trace began, and in a trace without time */
+	union {
+		struct {
+			uint64_t address, size;
+			uint64_t offset; /* in the file */
+			uint64_t inode; /* if known; tells files without a build ID apart */
+			uint64_t object; /* leave 0: the writer's number for the stored file */
+		} map;
+		struct {
+			int32_t pid, tid;
+		} parent;
+		struct {
+			uint64_t address, old_size;
+		} poke;
+		/* ns = zero + (tsc * mult >> shift), as in perf's control page */
+		struct {
+			uint64_t zero, mult, shift;
+		} clock;
+		struct sideband_vcpu vcpu;
+		/* A slot replaces those that it overlaps; @host_address 0 only removes them. */
+		struct {
+			uint64_t guest_address, size, host_address, vm;
+		} slot;
+		struct {
+			uint64_t address, cr3, paging, vm;
+			uint64_t content; /* a number for its bytes; 0 if it could not be read */
+		} page;
+		struct {
+			uint64_t number, size, owner;
+			uint64_t role; /* enum sideband_role */
+		} file;
+		uint64_t count;
+		int32_t status; /* as from wait() */
+		uint64_t words[5];
+	};
+	const char *name; /* or NULL */
+	const void *bytes;
+	size_t nr_bytes;
+};
+
+static inline uint64_t clock_to_ns(const struct sideband *record, uint64_t tsc)
+{
+	return record->clock.zero +
+	       (uint64_t)((unsigned __int128)tsc * record->clock.mult >> record->clock.shift);
+}
+
+/* The first TSC at which the clock reads @ns or more. */
+static inline uint64_t clock_to_tsc(const struct sideband *record, uint64_t ns)
+{
+	unsigned __int128 scaled = (unsigned __int128)(ns - record->clock.zero)
+				   << record->clock.shift;
+
+	return (scaled + record->clock.mult - 1) / record->clock.mult;
+}
+
+#endif

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "cc.h"
+
+extern const char fallback_text[];
+
+__asm__(".pushsection .rodata\n"
+	"fallback_text:\n"
+	".incbin \"userspace/ptmod-cc/fallback.s\"\n"
+	".byte 0\n"
+	".popsection");
+
+void fallback_write(FILE *file)
+{
+	fputs(fallback_text, file);
+}
