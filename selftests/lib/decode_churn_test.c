@@ -21,10 +21,10 @@ static uint64_t address_of(int pid)
 	return 0x100000ull * (1 + pid * 3 % NR_PLACES);
 }
 
-/* Each runs its code once, and fills a piece of its own. */
+/* Each runs its code once, and fills a work unit of its own. */
 static void add_process(struct draft *draft, int pid, bool ends)
 {
-	static const uint8_t padding[PIECE_SIZE];
+	static const uint8_t padding[WORK_UNIT_SIZE];
 	static uint8_t code[NR_INSNS + 1];
 	struct sideband record = { .pid = pid, .tid = pid, .tsc = pid * LIFETIME, .name = "churn" };
 

@@ -14,7 +14,7 @@
 
 #define SMALL_SIZE (12 << 10)
 
-/* Enough pieces for a worker's lanes, and for a second worker. */
+/* Enough work units for a worker's lanes, and for a second worker. */
 #define LARGE_SIZE (1700 << 10)
 
 /* Ceilings at which a cache is emptied a few times over a trace of each size. */
@@ -335,44 +335,44 @@ static void expect_in_time(struct ptmod_trace *trace, uint64_t *seed)
 	expect_counts(trace, part, &got);
 }
 
-static bool next_piece(void *plan, struct piece *piece, uint64_t bytes_done)
+static bool next_unit(void *split, struct work_unit *unit, uint64_t bytes_done)
 {
 	(void)bytes_done;
-	return plan_next(plan, piece);
+	return split_next(split, unit);
 }
 
-/* The decoder would give a reach only to the few places that random code visits often. */
-static void expect_with_any_reach(struct ptmod_trace *trace, const struct digest *wanted,
-				  uint64_t *seed)
+/* The decoder would give a lookahead only to the few places that random code visits often. */
+static void expect_with_any_lookahead(struct ptmod_trace *trace, const struct digest *wanted,
+				      uint64_t *seed)
 {
-	struct tally *tally = malloc(sizeof(*tally));
+	struct count_worker *worker = malloc(sizeof(*worker));
 	struct ptmod_decode_opts opts;
 
 	assert_int_equal(decode_opts_import(&opts, NULL, NULL), 0);
-	assert_int_equal(tally_init(tally, trace->image, &opts), 0);
+	assert_int_equal(count_worker_init(worker, trace->image, &opts), 0);
 	for (int round = 0; round < 2; round++) {
-		struct runs *runs = &tally->worker.runs;
+		struct runs *runs = &worker->code.runs;
 		struct links *links = runs->cache->links.at;
 		struct listed listed = { 0 };
-		struct plan plan;
+		struct split split;
 
 		for (uint32_t i = 1; i < runs->cache->nr_nodes; i++)
-			links[i].to[1] =
-				(links[i].to[1] & ~NEXT_REACH) |
-				synth_random(seed, REACH_MAX / REACH_STEP + 1) * REACH_STEP;
+			links[i].to[1] = (links[i].to[1] & ~NEXT_LOOKAHEAD) |
+					 synth_random(seed, LOOKAHEAD_MAX / LOOKAHEAD_STEP + 1) *
+						 LOOKAHEAD_STEP;
 		for (size_t i = 0; i < runs_table_len(runs); i++)
-			run_copy_reaches((struct run *)runs->table.at + i, runs->cache);
-		runs->has_reaches = true;
+			run_copy_lookahead((struct run *)runs->table.at + i, runs->cache);
+		runs->has_lookahead = true;
 
-		tally_reset(tally);
-		plan_init(&plan, trace, 0, &opts);
-		assert_int_equal(tally_add_all(tally, next_piece, &plan, NULL), 0);
-		assert_int_equal(tally_harvest(tally), 0);
-		add_up(&listed, counts_at(&tally->counts), tally->counts.len);
+		count_worker_reset(worker);
+		split_init(&split, trace, 0, &opts);
+		assert_int_equal(count_worker_add_all(worker, next_unit, &split, NULL), 0);
+		assert_int_equal(count_worker_collect(worker), 0);
+		add_up(&listed, counts_at(&worker->counts), worker->counts.len);
 		assert_int_equal(listed.sum, wanted->counts);
 	}
-	tally_fini(tally);
-	free(tally);
+	count_worker_fini(worker);
+	free(worker);
 }
 
 static void any_number_of_workers_gives_the_truth(void **state)
@@ -398,7 +398,7 @@ static void any_number_of_workers_gives_the_truth(void **state)
 			corrupt(synth, &dice, 16, synth->size);
 		digest = digest_flow(trace, (struct ptmod_decode_opts){ .jobs = 1 }, NULL, NULL);
 		assert_true(digest.gaps > synth->overflows);
-		expect_with_any_reach(trace, &digest, &dice);
+		expect_with_any_lookahead(trace, &digest, &dice);
 		expect_from_all_workers(trace, &digest);
 		ptmod_trace_close(trace);
 		synth_free(synth);

@@ -16,7 +16,7 @@
 
 #define NR_SEEDS 16
 #define SMALL_SIZE (12 << 10)
-#define SIZE_OF_SOME_PIECES (300 << 10)
+#define SIZE_OF_SOME_UNITS (300 << 10)
 
 /* libipt cannot follow these two. */
 #define BEYOND_LIBIPT (SYNTH_STRAY_RETURNS | SYNTH_REPLACE_CODE)
@@ -207,7 +207,7 @@ static void sync_finds_the_same_psbs_as_libipt(void **state)
 	size_t psb;
 
 	(void)state;
-	open_pair(&pair, 1, SYNTH_TRACE_KERNEL | SYNTH_COMPRESS_RETURNS, SIZE_OF_SOME_PIECES);
+	open_pair(&pair, 1, SYNTH_TRACE_KERNEL | SYNTH_COMPRESS_RETURNS, SIZE_OF_SOME_UNITS);
 	for (psb = pair.synth->psbs.len; psb--;) {
 		assert_true(pt_insn_sync_backward(pair.libipt) >= 0);
 		expect_sync(&pair, ptmod_stepper_sync_backward(pair.stepper, NULL), psb);
@@ -245,38 +245,39 @@ static uint64_t weigh_by_time(const struct ptmod_step *step, uint64_t *instructi
 }
 
 /* As the stepper does, but with time that never steps back. */
-static uint64_t weigh_in_one_piece(struct ptmod_trace *trace)
+static uint64_t weigh_in_one_unit(struct ptmod_trace *trace)
 {
-	struct piece all = { .trace = trace,
-			     .spans = trace->streams.at[0].spans.at,
-			     .nr_spans = 1,
-			     .to = UINT64_MAX };
+	struct work_unit all = { .trace = trace,
+				 .spans = trace->streams.at[0].spans.at,
+				 .nr_spans = 1,
+				 .to = UINT64_MAX };
 	uint64_t sum = 0, instructions = 0;
 	struct ptmod_decode_opts opts;
-	struct chunk chunk = { 0 };
-	struct job job = { 0 };
-	struct worker worker;
+	struct flow_batch batch = { 0 };
+	struct unit_decoder decoder = { 0 };
+	struct code_cache code;
 
 	assert_int_equal(decode_opts_import(&opts, NULL, NULL), 0);
-	assert_int_equal(worker_init(&worker, trace->image, opts.cache_bytes, true), 0);
-	job_start(&job, &all, &opts);
-	job.walker.single_step = true;
-	while (!job_is_done(&job)) {
-		chunk_clear(&chunk);
-		assert_int_equal(job_run(&job, &worker, &chunk, &chunk.subtotals, NULL), 0);
-		for (size_t i = 0; i < chunk.steps.len; i++) {
-			struct ptmod_step step = chunk_step(&chunk, i);
+	assert_int_equal(code_cache_init(&code, trace->image, opts.cache_bytes, true), 0);
+	unit_decoder_start(&decoder, &all, &opts);
+	decoder.slow.single_step = true;
+	while (!unit_decoder_is_done(&decoder)) {
+		flow_batch_clear(&batch);
+		assert_int_equal(unit_decoder_run(&decoder, &code, &batch, &batch.subtotals, NULL),
+				 0);
+		for (size_t i = 0; i < batch.steps.len; i++) {
+			struct ptmod_step step = flow_batch_step(&batch, i);
 
 			sum += weigh_by_time(&step, &instructions);
 		}
 	}
-	chunk_fini(&chunk);
-	job_fini(&job);
-	worker_fini(&worker);
+	flow_batch_fini(&batch);
+	unit_decoder_fini(&decoder);
+	code_cache_fini(&code);
 	return sum;
 }
 
-static void cutting_into_pieces_changes_no_time(void **state)
+static void cutting_into_units_changes_no_time(void **state)
 {
 	static const unsigned int kinds[] = { SYNTH_MTC | SYNTH_CYC | SYNTH_DEFER_TIPS,
 					      SYNTH_CYC | SYNTH_COMPRESS_RETURNS,
@@ -289,12 +290,12 @@ static void cutting_into_pieces_changes_no_time(void **state)
 		struct ptmod_flow *flow;
 		struct pair pair;
 
-		open_pair(&pair, i, kinds[i], SIZE_OF_SOME_PIECES);
+		open_pair(&pair, i, kinds[i], SIZE_OF_SOME_UNITS);
 		assert_int_equal(ptmod_flow_open(&flow, pair.trace, NULL, NULL), 0);
 		while (ptmod_flow_next(flow, &step, NULL) > 0)
 			sum += weigh_by_time(step, &instructions);
 		assert_int_equal(instructions, pair.synth->steps.len);
-		assert_int_equal(sum, weigh_in_one_piece(pair.trace));
+		assert_int_equal(sum, weigh_in_one_unit(pair.trace));
 		ptmod_flow_close(flow);
 		close_pair(&pair);
 	}
@@ -305,7 +306,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(instructions_state_and_time_are_libipts),
 		cmocka_unit_test(sync_finds_the_same_psbs_as_libipt),
-		cmocka_unit_test(cutting_into_pieces_changes_no_time),
+		cmocka_unit_test(cutting_into_units_changes_no_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

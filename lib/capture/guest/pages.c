@@ -151,12 +151,12 @@ static const uint8_t *fetch(void *arg, const struct guest_root *root, uint64_t a
 	return place->content ? place->content->bytes : NULL;
 }
 
-static int decode_piece(struct tally *tally, const struct ptmod_trace *trace,
+static int decode_piece(struct count_worker *counter, const struct ptmod_trace *trace,
 			const struct guest_piece *from, struct trace_buffer *guest_only)
 {
 	int ret = guest_extract(from->trace.bytes.at, from->trace.bytes.len, guest_only);
 	struct trace_span span = from->span;
-	struct piece piece = {
+	struct work_unit piece = {
 		.trace = trace,
 		.cpu = from->entry.cpu,
 		.spans = &span,
@@ -168,15 +168,15 @@ static int decode_piece(struct tally *tally, const struct ptmod_trace *trace,
 
 	span.offset = 0;
 	span.size = piece.to;
-	return ret > 0 ? tally_add(tally, &piece, NULL) : ret;
+	return ret > 0 ? count_worker_add(counter, &piece, NULL) : ret;
 }
 
 static int decode_batch(struct guest_pages *pages, struct ptmod_trace *trace)
 {
-	struct tally *tally = malloc(sizeof(*tally));
+	struct count_worker *counter = malloc(sizeof(*counter));
 	struct trace_buffer guest_only = { 0 };
 	struct ptmod_decode_opts opts;
-	int ret = tally ? decode_opts_import(&opts, NULL, NULL) : -ENOMEM;
+	int ret = counter ? decode_opts_import(&opts, NULL, NULL) : -ENOMEM;
 
 	image_set_guest_source(trace->image, fetch, pages);
 	vec_for_each(piece, &pages->batch->pieces)
@@ -184,14 +184,14 @@ static int decode_batch(struct guest_pages *pages, struct ptmod_trace *trace)
 	if (!ret)
 		ret = trace_commit(trace, NULL);
 	if (!ret)
-		ret = tally_init(tally, trace->image, &opts);
+		ret = count_worker_init(counter, trace->image, &opts);
 	if (!ret) {
 		vec_for_each(piece, &pages->batch->pieces)
-			ret = ret ? ret : decode_piece(tally, trace, piece, &guest_only);
-		tally_fini(tally);
+			ret = ret ? ret : decode_piece(counter, trace, piece, &guest_only);
+		count_worker_fini(counter);
 	}
 	trace_buffer_free(&guest_only);
-	free(tally);
+	free(counter);
 	return ret;
 }
 

@@ -20,7 +20,7 @@
 
 struct live_worker {
 	struct ptmod_live *live;
-	struct tally *tally; /* made when it first has work */
+	struct count_worker *counter; /* made when it first has work */
 	pthread_t thread;
 	bool running;
 };
@@ -181,10 +181,10 @@ static int catch_up(struct ptmod_live *live, struct ptmod_error *err)
 	return status;
 }
 
-static struct piece piece_of(const struct ptmod_live *live, const struct buffer *buffer,
-			     const struct stretch *stretch)
+static struct work_unit piece_of(const struct ptmod_live *live, const struct buffer *buffer,
+				 const struct stretch *stretch)
 {
-	return (struct piece){
+	return (struct work_unit){
 		.trace = live->trace,
 		.stream = buffer->stream,
 		.cpu = live->feed.lanes.at[buffer->stream].cpu,
@@ -202,19 +202,19 @@ static int count_buffer(struct live_worker *worker, const struct buffer *buffer,
 	struct ptmod_live *live = worker->live;
 	int status = 0;
 
-	if (!worker->tally) {
-		struct tally *tally = malloc(sizeof(*tally));
+	if (!worker->counter) {
+		struct count_worker *counter = malloc(sizeof(*counter));
 
-		if (!tally || tally_init(tally, live->trace->image, &live->decode)) {
-			free(tally);
+		if (!counter || count_worker_init(counter, live->trace->image, &live->decode)) {
+			free(counter);
 			return error_nomem(err);
 		}
-		worker->tally = tally;
+		worker->counter = counter;
 	}
 	vec_for_each(stretch, &buffer->stretches) {
-		struct piece piece = piece_of(live, buffer, stretch);
+		struct work_unit piece = piece_of(live, buffer, stretch);
 
-		status = status ? status : tally_add(worker->tally, &piece, err);
+		status = status ? status : count_worker_add(worker->counter, &piece, err);
 	}
 	return status;
 }
@@ -253,7 +253,7 @@ static int step_through(struct ptmod_live *live, struct order *order, struct ptm
 	status = catch_up(live, err);
 	pthread_rwlock_rdlock(&live->world);
 	for (; stretch && !status; stretch = order_next(order, &buffer)) {
-		struct piece piece = piece_of(live, buffer, stretch);
+		struct work_unit piece = piece_of(live, buffer, stretch);
 
 		status = steps_add(&live->steps, &piece, stretch->continued, err);
 	}
@@ -416,12 +416,12 @@ int ptmod_live_read(struct ptmod_live *live,
 	pthread_rwlock_wrlock(&live->world);
 	status = commit_news(live, err);
 	for (uint32_t i = 0; !status && i < live->decode.jobs; i++) {
-		struct tally *tally = live->workers[i].tally;
+		struct count_worker *counter = live->workers[i].counter;
 
-		if (tally && tally_take_counts(tally, &live->counts))
+		if (counter && count_worker_take_counts(counter, &live->counts))
 			status = error_nomem(err);
-		else if (tally)
-			tally_totals(tally, &totals, i);
+		else if (counter)
+			count_worker_totals(counter, &totals, i);
 	}
 	if (live->opts.step)
 		totals_merge(&totals, &live->steps.totals, 0);
@@ -446,9 +446,9 @@ void ptmod_live_close(struct ptmod_live *live)
 		ptmod_live_finish(live, NULL);
 	ptmod_capture_close(live->capture);
 	for (size_t i = 0; i < ARRAY_SIZE(live->workers); i++) {
-		if (live->workers[i].tally)
-			tally_fini(live->workers[i].tally);
-		free(live->workers[i].tally);
+		if (live->workers[i].counter)
+			count_worker_fini(live->workers[i].counter);
+		free(live->workers[i].counter);
 	}
 	vec_for_each(record, &live->news)
 		free_copy(record);

@@ -1,34 +1,34 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "capture/live/steps.h"
 
-static int fill_chunk(struct steps *steps, struct image *image, struct ptmod_error *err)
+static int fill_batch(struct steps *steps, struct image *image, struct ptmod_error *err)
 {
-	struct worker *worker = &steps->worker;
-	struct chunk *chunk = &steps->chunk;
+	struct code_cache *code = &steps->code;
+	struct flow_batch *batch = &steps->batch;
 	int status;
 
-	chunk_clear(chunk);
-	if (!steps->has_worker)
-		steps->has_worker = !worker_init(worker, image, steps->decode->cache_bytes, true);
-	if (!steps->has_worker || (worker_is_spent(worker) && worker_flush(worker)))
+	flow_batch_clear(batch);
+	if (!steps->has_code)
+		steps->has_code = !code_cache_init(code, image, steps->decode->cache_bytes, true);
+	if (!steps->has_code || (code_cache_needs_flush(code) && code_cache_flush(code)))
 		return error_nomem(err);
-	status = job_run(&steps->job, worker, chunk, &chunk->subtotals, err);
-	totals_add(&steps->totals, &chunk->subtotals, 0);
+	status = unit_decoder_run(&steps->decoder, code, batch, &batch->subtotals, err);
+	totals_add(&steps->totals, &batch->subtotals, 0);
 	return status;
 }
 
-int steps_add(struct steps *steps, const struct piece *piece, bool continued,
+int steps_add(struct steps *steps, const struct work_unit *unit, bool continued,
 	      struct ptmod_error *err)
 {
 	int status = 0;
 
-	if (!span_is_wanted(piece->spans, steps->decode))
+	if (!span_is_wanted(unit->spans, steps->decode))
 		return 0;
-	job_start(&steps->job, piece, steps->decode);
-	while (!status && !job_is_done(&steps->job)) {
-		status = fill_chunk(steps, piece->trace->image, err);
-		for (size_t i = 0; !status && i < steps->chunk.steps.len; i++) {
-			struct ptmod_step step = chunk_step(&steps->chunk, i);
+	unit_decoder_start(&steps->decoder, unit, steps->decode);
+	while (!status && !unit_decoder_is_done(&steps->decoder)) {
+		status = fill_batch(steps, unit->trace->image, err);
+		for (size_t i = 0; !status && i < steps->batch.steps.len; i++) {
+			struct ptmod_step step = flow_batch_step(&steps->batch, i);
 
 			if (continued && step.event && step.event->type == PTMOD_EVENT_SWITCH_IN)
 				continued = false;
@@ -41,8 +41,8 @@ int steps_add(struct steps *steps, const struct piece *piece, bool continued,
 
 void steps_fini(struct steps *steps)
 {
-	chunk_fini(&steps->chunk);
-	job_fini(&steps->job);
-	if (steps->has_worker)
-		worker_fini(&steps->worker);
+	flow_batch_fini(&steps->batch);
+	unit_decoder_fini(&steps->decoder);
+	if (steps->has_code)
+		code_cache_fini(&steps->code);
 }

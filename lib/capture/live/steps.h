@@ -12,14 +12,14 @@ struct steps {
 	const struct ptmod_live_opts *opts;
 	const struct ptmod_decode_opts *decode;
 	struct ptmod_totals totals;
-	struct worker worker;
-	bool has_worker;
-	struct job job;
-	struct chunk chunk;
+	struct code_cache code;
+	bool has_code;
+	struct unit_decoder decoder;
+	struct flow_batch batch;
 };
 
-/* With @continued, the piece's thread was on the CPU already. */
-int steps_add(struct steps *steps, const struct piece *piece, bool continued,
+/* With @continued, the work unit's thread was on the CPU already. */
+int steps_add(struct steps *steps, const struct work_unit *unit, bool continued,
 	      struct ptmod_error *err);
 
 void steps_fini(struct steps *steps);

@@ -60,49 +60,49 @@ int decode_opts_import(struct ptmod_decode_opts *ours, const struct ptmod_decode
 	return 0;
 }
 
-int worker_init(struct worker *worker, struct image *image, uint64_t ceiling, bool for_flow)
+int code_cache_init(struct code_cache *code, struct image *image, uint64_t ceiling, bool for_flow)
 {
 	struct block_store *store = for_flow ? block_store_new() : NULL;
 
-	*worker = (struct worker){ .ceiling = ceiling, .generation = image_generation(image) };
-	worker->runs.store = store;
-	if ((for_flow && !store) || cache_init(&worker->cache, image) ||
-	    runs_init(&worker->runs, &worker->cache, store)) {
-		worker_fini(worker);
+	*code = (struct code_cache){ .ceiling = ceiling, .generation = image_generation(image) };
+	code->runs.store = store;
+	if ((for_flow && !store) || cache_init(&code->cache, image) ||
+	    runs_init(&code->runs, &code->cache, store)) {
+		code_cache_fini(code);
 		return -ENOMEM;
 	}
 	return 0;
 }
 
-void worker_fini(struct worker *worker)
+void code_cache_fini(struct code_cache *code)
 {
-	block_store_put(worker->runs.store);
-	worker->runs.store = NULL;
-	runs_fini(&worker->runs);
-	cache_fini(&worker->cache);
+	block_store_put(code->runs.store);
+	code->runs.store = NULL;
+	runs_fini(&code->runs);
+	cache_fini(&code->cache);
 }
 
-int worker_flush(struct worker *worker)
+int code_cache_flush(struct code_cache *code)
 {
-	struct worker fresh;
+	struct code_cache fresh;
 
 	/* The old one stays whole if this fails. An empty cache is small. */
-	if (worker_init(&fresh, worker->cache.image, worker->ceiling, worker->runs.store))
+	if (code_cache_init(&fresh, code->cache.image, code->ceiling, code->runs.store))
 		return -ENOMEM;
-	fresh.flushes = worker->flushes + 1;
-	worker_fini(worker);
-	*worker = fresh;
-	worker->runs.cache = &worker->cache;
+	fresh.flushes = code->flushes + 1;
+	code_cache_fini(code);
+	*code = fresh;
+	code->runs.cache = &code->cache;
 	return 0;
 }
 
-void worker_review(struct worker *worker)
+void code_cache_review(struct code_cache *code)
 {
-	uint64_t bytes = worker_bytes(worker);
+	uint64_t bytes = code_cache_bytes(code);
 
-	if (bytes < worker->ceiling / FIRST_REVIEW_PART ||
-	    bytes < worker->bytes_reviewed + worker->ceiling / NEXT_REVIEW_PART)
+	if (bytes < code->ceiling / FIRST_REVIEW_PART ||
+	    bytes < code->bytes_reviewed + code->ceiling / NEXT_REVIEW_PART)
 		return;
-	worker->bytes_reviewed = bytes;
-	worker->mostly_dead = cache_dead_nodes(&worker->cache) > worker->cache.nr_nodes / 4 * 3;
+	code->bytes_reviewed = bytes;
+	code->mostly_dead = cache_dead_nodes(&code->cache) > code->cache.nr_nodes / 4 * 3;
 }

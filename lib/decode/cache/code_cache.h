@@ -7,7 +7,7 @@
 
 #include "decode/cache/runs.h"
 
-struct worker {
+struct code_cache {
 	struct cache cache;
 	struct runs runs;
 	uint64_t ceiling;
@@ -22,33 +22,33 @@ int decode_opts_import(struct ptmod_decode_opts *ours, const struct ptmod_decode
 		       struct ptmod_error *err);
 
 /* A worker must not move. These two return 0 or -ENOMEM. */
-int worker_init(struct worker *worker, struct image *image, uint64_t ceiling, bool for_flow);
-int worker_flush(struct worker *worker);
+int code_cache_init(struct code_cache *code, struct image *image, uint64_t ceiling, bool for_flow);
+int code_cache_flush(struct code_cache *code);
 
-void worker_fini(struct worker *worker);
+void code_cache_fini(struct code_cache *code);
 
-static inline uint64_t worker_bytes(const struct worker *worker)
+static inline uint64_t code_cache_bytes(const struct code_cache *code)
 {
-	return cache_bytes(&worker->cache) + runs_bytes(&worker->runs) +
-	       block_store_bytes(worker->runs.store);
+	return cache_bytes(&code->cache) + runs_bytes(&code->runs) +
+	       block_store_bytes(code->runs.store);
 }
 
 /*
  * The code of processes that have ended slows down every look-up. Call this now and then, and a
  * cache of some size counts as full once it holds little else.
  */
-void worker_review(struct worker *worker);
+void code_cache_review(struct code_cache *code);
 
-static inline bool worker_is_full(const struct worker *worker)
+static inline bool code_cache_is_full(const struct code_cache *code)
 {
-	return worker_bytes(worker) > worker->ceiling || worker->mostly_dead;
+	return code_cache_bytes(code) > code->ceiling || code->mostly_dead;
 }
 
-/* Whether it must be flushed before its next job. */
-static inline bool worker_is_spent(const struct worker *worker)
+/* Whether it must be flushed before its next decoder. */
+static inline bool code_cache_needs_flush(const struct code_cache *code)
 {
-	return worker_is_full(worker) || worker->cache.failed ||
-	       worker->generation != image_generation(worker->cache.image);
+	return code_cache_is_full(code) || code->cache.failed ||
+	       code->generation != image_generation(code->cache.image);
 }
 
 #endif

@@ -4,7 +4,7 @@
 /* Working out a run costs as much as this many look-ups. */
 #define RUN_COST 64ull
 
-/* Visits in one period: for any reach, and for each rare run to reach further or to keep a reach. */
+/* Visits in one period: for any reach, and for each rare run to reach further or to keep a lookahead. */
 #define BUSY_VISITS 512
 #define VISITS_TO_EXTEND (64 * RUN_COST)
 #define VISITS_TO_KEEP (3 * RUN_COST)
@@ -31,14 +31,15 @@ static void measure_traffic(struct runs *runs, struct traffic *traffic)
 	}
 }
 
-static unsigned int choose_reach(unsigned int reach, struct traffic traffic)
+static unsigned int choose_lookahead(unsigned int lookahead, struct traffic traffic)
 {
-	if (reach && traffic.rare_runs > 2 && traffic.visits < traffic.rare_runs * VISITS_TO_KEEP)
-		return reach - REACH_STEP;
-	if (reach < REACH_MAX && traffic.visits >= BUSY_VISITS &&
+	if (lookahead && traffic.rare_runs > 2 &&
+	    traffic.visits < traffic.rare_runs * VISITS_TO_KEEP)
+		return lookahead - LOOKAHEAD_STEP;
+	if (lookahead < LOOKAHEAD_MAX && traffic.visits >= BUSY_VISITS &&
 	    traffic.visits > traffic.rare_runs * VISITS_TO_EXTEND)
-		return reach + REACH_STEP;
-	return reach;
+		return lookahead + LOOKAHEAD_STEP;
+	return lookahead;
 }
 
 /* Roughly the look-ups that the next period would save. */
@@ -48,33 +49,33 @@ static uint64_t gain_of_changes(const struct cache *cache, const struct traffic 
 	uint64_t gain = 0;
 
 	for (uint32_t i = 1; i < cache->nr_nodes; i++) {
-		unsigned int reach = links[i].to[1] & NEXT_REACH;
-		unsigned int chosen = choose_reach(reach, traffic[i]);
+		unsigned int lookahead = links[i].to[1] & NEXT_LOOKAHEAD;
+		unsigned int chosen = choose_lookahead(lookahead, traffic[i]);
 
-		if (chosen > reach)
-			gain += traffic[i].visits / (2 + reach / REACH_STEP);
-		else if (chosen < reach)
+		if (chosen > lookahead)
+			gain += traffic[i].visits / (2 + lookahead / LOOKAHEAD_STEP);
+		else if (chosen < lookahead)
 			gain += traffic[i].rare_runs * RUN_COST;
 	}
 	return gain;
 }
 
-static void change_reaches(struct runs *runs, const struct traffic *traffic)
+static void change_lookaheads(struct runs *runs, const struct traffic *traffic)
 {
 	struct links *links = runs->cache->links.at;
 	struct run *table = runs->table.at;
 
 	for (uint32_t i = 1; i < runs->cache->nr_nodes; i++) {
-		unsigned int reach = links[i].to[1] & NEXT_REACH;
+		unsigned int lookahead = links[i].to[1] & NEXT_LOOKAHEAD;
 
-		links[i].to[1] ^= reach ^ choose_reach(reach, traffic[i]);
+		links[i].to[1] ^= lookahead ^ choose_lookahead(lookahead, traffic[i]);
 	}
 	for (size_t i = 0; i < runs_table_len(runs); i++)
-		run_copy_reaches(&table[i], runs->cache);
-	runs->has_reaches = true;
+		run_copy_lookahead(&table[i], runs->cache);
+	runs->has_lookahead = true;
 }
 
-void reaches_review(struct runs *runs)
+void lookahead_review(struct runs *runs)
 {
 	struct traffic *traffic = calloc(runs->cache->nr_nodes, sizeof(*traffic));
 	bool same_code = runs->nr_runs - runs->nr_reviewed < runs->nr_runs / 16;
@@ -82,7 +83,7 @@ void reaches_review(struct runs *runs)
 	if (traffic)
 		measure_traffic(runs, traffic);
 	if (traffic && gain_of_changes(runs->cache, traffic) > runs_table_len(runs) / 2) {
-		change_reaches(runs, traffic);
+		change_lookaheads(runs, traffic);
 		runs->idle_reviews = 0;
 	} else if (same_code && runs->idle_reviews < MAX_IDLE_REVIEWS) {
 		runs->idle_reviews++;

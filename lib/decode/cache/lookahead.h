@@ -10,7 +10,7 @@
 #include "decode/cache/runs.h"
 
 /* A review reads all runs and nodes, so enough must have been taken or added to pay for it. */
-static inline bool reaches_are_due(const struct runs *runs)
+static inline bool lookahead_review_is_due(const struct runs *runs)
 {
 	uint64_t period = (64 << 10) + 4ull * (runs->nr_runs + runs->cache->nr_nodes);
 
@@ -18,6 +18,6 @@ static inline bool reaches_are_due(const struct runs *runs)
 	       runs->nr_long_added > 1024 + runs_table_len(runs) / 8;
 }
 
-void reaches_review(struct runs *runs);
+void lookahead_review(struct runs *runs);
 
 #endif

@@ -5,7 +5,7 @@
  * A node is a place in the code, and the instructions from there to the next branch. It belongs to
  * a view: an address space in one CPU mode, over a stretch of time in which none of the code that
  * was read through it changes. That stretch narrows as more is read, so cached code is never wrong
- * and is never thrown away one piece at a time.
+ * and is never thrown away one work unit at a time.
  *
  * No call here fails. Without memory they give node 0, which has no code, and set @failed.
  */
@@ -51,7 +51,7 @@ struct node {
 
 /*
  * The nodes behind a node and at its target; 0 until asked for. The low bits of the first repeat
- * its kind, and those of the second are its reach: see runs.h. So a walk reads nothing else, and
+ * its kind, and those of the second are its lookahead: see runs.h. So a walk reads nothing else, and
  * that stays in the CPU's cache.
  */
 struct links {

@@ -310,16 +310,16 @@ static unsigned int walk_ahead(struct cache *cache, struct walk *walk)
 	return taken;
 }
 
-static node_id with_reach(const struct cache *cache, node_id id)
+static node_id with_lookahead(const struct cache *cache, node_id id)
 {
-	return (id & ~NEXT_REACH) | (cache_links(cache, id)->to[1] & NEXT_REACH);
+	return (id & ~NEXT_LOOKAHEAD) | (cache_links(cache, id)->to[1] & NEXT_LOOKAHEAD);
 }
 
-void run_copy_reaches(struct run *run, const struct cache *cache)
+void run_copy_lookahead(struct run *run, const struct cache *cache)
 {
-	run->next = with_reach(cache, run->next);
+	run->next = with_lookahead(cache, run->next);
 	for (int i = 0; i < RUN_MAX_PUSHES && run->tail.pushes[i]; i++)
-		run->tail.pushes[i] = with_reach(cache, run->tail.pushes[i]);
+		run->tail.pushes[i] = with_lookahead(cache, run->tail.pushes[i]);
 }
 
 struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
@@ -336,8 +336,8 @@ struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
 		runs->nr_long_added += is_long;
 	}
 	walk.run.next |= taken;
-	if (runs->has_reaches)
-		run_copy_reaches(&walk.run, runs->cache);
+	if (runs->has_lookahead)
+		run_copy_lookahead(&walk.run, runs->cache);
 	return store_run(runs, &walk);
 }
 

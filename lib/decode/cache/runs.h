@@ -4,8 +4,8 @@
  * and after that the packet costs one look-up. A run ends with the packet's last bit or address,
  * or earlier at a return whose call lies outside it; the bits left then make the next key.
  *
- * Where it pays, a place has a reach: its keys also hold the TIP, or a few TNTs, that follow the
- * bits in hand, and its runs take as many of those as they can. reach.c chooses the places.
+ * Where it pays, a place has a lookahead: its keys also hold the TIP, or a few TNTs, that follow the
+ * bits in hand, and its runs take as many of those as they can. lookahead.c chooses the places.
  *
  * Bits are held as in a packet: the oldest highest, under a stop bit.
  */
@@ -38,11 +38,11 @@ static inline bool ip_has_tag(uint64_t ip)
 
 /* Below the node in run.next. The reach is also in the entries of a return stack. */
 #define NEXT_TNTS_TAKEN 0x07u /* of those in the tag */
-#define NEXT_REACH 0x38u /* eight times the number of TNTs that the next key may have */
+#define NEXT_LOOKAHEAD 0x38u /* eight times the number of TNTs that the next key may have */
 #define NEXT_TIP_TAKEN 0x80u
 
-#define REACH_STEP 8u
-#define REACH_MAX 32u
+#define LOOKAHEAD_STEP 8u
+#define LOOKAHEAD_MAX 32u
 
 /* Values of run.growth that no stack can take, so that one check finds these runs too. */
 enum {
@@ -55,7 +55,7 @@ struct run_tail {
 	uint32_t index; /* into runs.counts; for a flow, the offset of its struct run_path */
 };
 
-/* A race loads each half of this whole. */
+/* A batch loads each half of this whole. */
 struct run {
 	uint32_t key;
 	uint32_t tag_low;
@@ -66,7 +66,7 @@ struct run {
 	struct run_tail tail;
 };
 
-/* The first run in every table leads from node 0 to itself, for the idle lanes of a race. */
+/* The first run in every table leads from node 0 to itself, for the idle lanes of a batch. */
 #define IDLE_RUN_KEY 2u
 #define IDLE_RUN_INDEX 0
 
@@ -98,7 +98,7 @@ struct runs {
 	uint64_t nr_taken;
 	uint32_t nr_reviewed, nr_long_added;
 	uint8_t idle_reviews; /* in a row that changed nothing */
-	bool has_reaches;
+	bool has_lookahead;
 };
 
 struct run_history {
@@ -155,8 +155,8 @@ static inline size_t runs_table_len(const struct runs *runs)
 	return runs->table.size / sizeof(struct run);
 }
 
-/* Gives the nodes that @run leads to their present reach. */
-void run_copy_reaches(struct run *run, const struct cache *cache);
+/* Gives the nodes that @run leads to their present lookahead. */
+void run_copy_lookahead(struct run *run, const struct cache *cache);
 
 /* Moves the counts of all runs to their nodes. */
 void runs_settle(struct runs *runs);

@@ -2,18 +2,18 @@
 #include "decode/engine/batch_avx2.h"
 #include "decode/engine/fast_path.h"
 
-void race_count(struct race *race, const struct runs *runs)
+void batch_avx2_count(struct batch_avx2 *batch, const struct runs *runs)
 {
 	uint32_t *counts = runs->counts.at;
-	unsigned int nr_rounds = race->nr_rounds;
+	unsigned int nr_rounds = batch->nr_rounds;
 
 	for (unsigned int round = 0; round < nr_rounds; round++) {
 #pragma GCC unroll 8
-		for (int lane = 0; lane < SQUAD_LANES; lane++)
-			counts[race->taken[round][lane].index]++;
+		for (int lane = 0; lane < GROUP_LANES; lane++)
+			counts[batch->taken[round][lane].index]++;
 	}
-	race->nr_counted += nr_rounds * SQUAD_LANES;
-	race->nr_rounds = 0;
+	batch->nr_counted += nr_rounds * GROUP_LANES;
+	batch->nr_rounds = 0;
 }
 
 #ifdef __x86_64__
@@ -36,7 +36,7 @@ struct heads {
 	lanes key, low, rest_of_word, next;
 };
 
-bool race_is_possible(void)
+bool batch_avx2_supported(void)
 {
 	return __builtin_cpu_supports("avx2");
 }
@@ -79,18 +79,18 @@ static always_inline void through_memory(void)
 	asm volatile("" : : : "memory");
 }
 
-static always_inline avx2 __m256i load_packet(const struct squad *squad, int lane)
+static always_inline avx2 __m256i load_packet(const struct lane_group *group, int lane)
 {
-	return _mm256_set1_epi64x(load_le(squad->end[lane] + squad->at[lane], 8));
+	return _mm256_set1_epi64x(load_le(group->end[lane] + group->at[lane], 8));
 }
 
 /* Eight bytes from each of the lanes @first, +1, +4 and +5. The CPU's gathers are slower. */
-static always_inline avx2 __m256 load_packets(const struct squad *squad, int first)
+static always_inline avx2 __m256 load_packets(const struct lane_group *group, int first)
 {
 	__m256i low =
-		_mm256_blend_epi32(load_packet(squad, first), load_packet(squad, first + 1), 0xcc);
-	__m256i high = _mm256_blend_epi32(load_packet(squad, first + 4),
-					  load_packet(squad, first + 5), 0xcc);
+		_mm256_blend_epi32(load_packet(group, first), load_packet(group, first + 1), 0xcc);
+	__m256i high = _mm256_blend_epi32(load_packet(group, first + 4),
+					  load_packet(group, first + 5), 0xcc);
 
 	return (__m256)_mm256_blend_epi32(low, high, 0xf0);
 }
@@ -122,33 +122,33 @@ static always_inline avx2 __m256i measure_fillers(__m256i words)
 	return leads;
 }
 
-static always_inline avx2 void pass_fillers(struct squad *squad)
+static always_inline avx2 void pass_fillers(struct lane_group *group)
 {
-	__m256i some = measure_fillers((__m256i)load_packets(squad, 0));
-	__m256i others = measure_fillers((__m256i)load_packets(squad, 2));
+	__m256i some = measure_fillers((__m256i)load_packets(group, 0));
+	__m256i others = measure_fillers((__m256i)load_packets(group, 2));
 	lanes sizes = (lanes)_mm256_shuffle_ps((__m256)some, (__m256)others, 0x88) & 7;
 
-	LANES(squad->at) += sizes & (LANES(squad->at) >> 31);
+	LANES(group->at) += sizes & (LANES(group->at) >> 31);
 }
 
-static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
+static always_inline avx2 void peek(struct lane_group *group, unsigned int shift)
 {
-	__m256 some = load_packets(squad, 0), others = load_packets(squad, 2);
-	lanes inside = LANES(squad->at) >> 31, empty = LANES(squad->bits) == NO_BITS;
+	__m256 some = load_packets(group, 0), others = load_packets(group, 2);
+	lanes inside = LANES(group->at) >> 31, empty = LANES(group->bits) == NO_BITS;
 	lanes front = (lanes)_mm256_shuffle_ps(some, others, 0x88) & inside;
 	lanes back = (lanes)_mm256_shuffle_ps(some, others, 0xdd);
-	lanes reach = LANES(squad->node) & NEXT_REACH;
+	lanes lookahead = LANES(group->node) & NEXT_LOOKAHEAD;
 
 	/* With no bits in hand, those of a TNT are taken, and the lane looks at what follows. */
 	lanes tnt = ((front & 0xfc) > 0) & ((front & 1) == 0) & empty;
-	lanes bits = choose(tnt, shift_right(front, 1) & KEY_BITS, LANES(squad->bits));
+	lanes bits = choose(tnt, shift_right(front, 1) & KEY_BITS, LANES(group->bits));
 	lanes ahead = choose(tnt, shift_right(front, 8) | shift_left(back, 24), front);
 	lanes beyond = choose(tnt, shift_right(back, 8), back);
-	lanes opcode = ahead & (0xff & ((reach > 0) | (empty & ~tnt)));
-	lanes in_reach = ~(lanes)_mm256_sllv_epi32(_mm256_set1_epi32(-1), (__m256i)reach);
+	lanes opcode = ahead & (0xff & ((lookahead > 0) | (empty & ~tnt)));
+	lanes in_lookahead = ~(lanes)_mm256_sllv_epi32(_mm256_set1_epi32(-1), (__m256i)lookahead);
 	lanes others_ahead = other_bytes(ahead);
 	lanes repeats = shift_right((front == spread_low_byte(front)) & tnt, 8);
-	lanes tnts = ahead & (in_reach | repeats) & ~others_ahead & (others_ahead - 1);
+	lanes tnts = ahead & (in_lookahead | repeats) & ~others_ahead & (others_ahead - 1);
 
 	/* The longer forms can make an address that has no tag. */
 	lanes whole = opcode == TIP(PTMOD_IP_SIGNED_48);
@@ -156,40 +156,40 @@ static always_inline avx2 void aim(struct squad *squad, unsigned int shift)
 	lanes narrow = opcode == TIP(PTMOD_IP_LOW_16);
 	lanes tip = wide | narrow;
 
-	lanes low = LANES(squad->last_low), high = LANES(squad->last_high), key;
+	lanes low = LANES(group->last_low), high = LANES(group->last_high), key;
 
 	low ^= (low ^ (shift_right(ahead, 8) | shift_left(beyond, 24))) &
 	       (wide | shift_right(narrow, 16));
 	high = choose(whole, shift_right(shift_left(beyond, 8), 16), high);
-	LANES(squad->last_low) = low;
-	LANES(squad->last_high) = high;
+	LANES(group->last_low) = low;
+	LANES(group->last_high) = high;
 	low = (low & tip) | tnts;
 	high &= tip;
 
 	/* A lane with no routine packet gets a key with neither bits nor a TIP: no run has it. */
-	key = (LANES(squad->node) & (int)~NODE_ID_SPARE) | bits | (tip & KEY_HAS_TIP);
-	LANES(squad->key) = key;
-	LANES(squad->low) = low;
-	LANES(squad->high) = high;
-	LANES(squad->past_bits) = LANES(squad->at) - tnt;
-	LANES(squad->tip_size) = shift_right(opcode, 4) + 1;
-	LANES(squad->bucket) =
+	key = (LANES(group->node) & (int)~NODE_ID_SPARE) | bits | (tip & KEY_HAS_TIP);
+	LANES(group->key) = key;
+	LANES(group->low) = low;
+	LANES(group->high) = high;
+	LANES(group->past_bits) = LANES(group->at) - tnt;
+	LANES(group->tip_size) = shift_right(opcode, 4) + 1;
+	LANES(group->bucket) =
 		(lanes)(RUN_HASH((unsigned_lanes)key, (unsigned_lanes)low, (unsigned_lanes)high) >>
 			shift) *
 		(int)(RUNS_PER_BUCKET * sizeof(struct run));
 }
 
-static always_inline void fetch_buckets(const struct squad *squad, const char *table)
+static always_inline void fetch_buckets(const struct lane_group *group, const char *table)
 {
 #pragma GCC unroll 8
-	for (int lane = 0; lane < SQUAD_LANES; lane++)
-		__builtin_prefetch(table + squad->bucket[lane]);
+	for (int lane = 0; lane < GROUP_LANES; lane++)
+		__builtin_prefetch(table + group->bucket[lane]);
 }
 
 /* There are too many streams for the CPU to follow. */
-static always_inline void fetch_trace(const struct squad *squad, unsigned int lane)
+static always_inline void fetch_trace(const struct lane_group *group, unsigned int lane)
 {
-	__builtin_prefetch(squad->end[lane] + squad->at[lane] + TRACE_FETCH_AHEAD);
+	__builtin_prefetch(group->end[lane] + group->at[lane] + TRACE_FETCH_AHEAD);
 }
 
 static always_inline avx2 __m256i load_two_heads(const char *runs, const uint32_t *offsets)
@@ -211,119 +211,118 @@ static always_inline avx2 struct heads load_heads(const char *runs, const uint32
 			       (lanes)_mm256_unpackhi_epi64(ab_back, cd_back) };
 }
 
-static always_inline avx2 lanes is_aimed_at(const struct squad *squad, const struct heads *heads)
+static always_inline avx2 lanes has_key(const struct lane_group *group, const struct heads *heads)
 {
-	return ((heads->key ^ LANES(squad->key)) | (heads->low ^ LANES(squad->low)) |
-		shift_left(heads->rest_of_word ^ LANES(squad->high), 16)) == 0;
+	return ((heads->key ^ LANES(group->key)) | (heads->low ^ LANES(group->low)) |
+		shift_left(heads->rest_of_word ^ LANES(group->high), 16)) == 0;
 }
 
-static always_inline avx2 __m256i load_return(const struct squad *squad, int lane)
+static always_inline avx2 __m256i load_return(const struct lane_group *group, int lane)
 {
-	return _mm256_set1_epi32(squad->floor[lane][squad->depth[lane] - 1L]);
+	return _mm256_set1_epi32(group->floor[lane][group->depth[lane] - 1L]);
 }
 
-static always_inline avx2 __m256i load_four_returns(const struct squad *squad, int first)
+static always_inline avx2 __m256i load_four_returns(const struct lane_group *group, int first)
 {
 	return _mm256_blend_epi32(
-		_mm256_blend_epi32(load_return(squad, first), load_return(squad, first + 1), 0xaa),
-		_mm256_blend_epi32(load_return(squad, first + 2), load_return(squad, first + 3),
+		_mm256_blend_epi32(load_return(group, first), load_return(group, first + 1), 0xaa),
+		_mm256_blend_epi32(load_return(group, first + 2), load_return(group, first + 3),
 				   0xaa),
 		0xcc);
 }
 
 /* Moves each lane that can along its run. Returns a mask of the others. */
-static always_inline avx2 unsigned int take(struct squad *squad, const char *table)
+static always_inline avx2 unsigned int take(struct lane_group *group, const char *table)
 {
-	struct heads first = load_heads(table, squad->bucket);
-	struct heads second = load_heads(table + sizeof(struct run), squad->bucket);
-	lanes is_second = is_aimed_at(squad, &second);
+	struct heads first = load_heads(table, group->bucket);
+	struct heads second = load_heads(table + sizeof(struct run), group->bucket);
+	lanes is_second = has_key(group, &second);
 	lanes word = choose(is_second, second.rest_of_word, first.rest_of_word);
 	lanes next = choose(is_second, second.next, first.next);
-	lanes depth = LANES(squad->depth) + (word >> 24);
-	lanes fits =
-		(is_aimed_at(squad, &first) | is_second) & (depth < SAFE_STACK_DEPTH + 1) & ~depth;
-	lanes size = choose(shift_left(next, 24), LANES(squad->tip_size), next & NEXT_TNTS_TAKEN);
-	lanes popped = (lanes)_mm256_blend_epi32(load_four_returns(squad, 0),
-						 load_four_returns(squad, 4), 0xf0);
+	lanes depth = LANES(group->depth) + (word >> 24);
+	lanes fits = (has_key(group, &first) | is_second) & (depth < SAFE_STACK_DEPTH + 1) & ~depth;
+	lanes size = choose(shift_left(next, 24), LANES(group->tip_size), next & NEXT_TNTS_TAKEN);
+	lanes popped = (lanes)_mm256_blend_epi32(load_four_returns(group, 0),
+						 load_four_returns(group, 4), 0xf0);
 
-	LANES(squad->bucket) += is_second & (int)sizeof(struct run);
-	LANES(squad->old_depth) = LANES(squad->depth);
+	LANES(group->bucket) += is_second & (int)sizeof(struct run);
+	LANES(group->old_depth) = LANES(group->depth);
 
 	/* Only the sign of @fits counts. */
 	next = choose(shift_right(next, NODE_ID_SHIFT) == 0, popped, next);
-	LANES(squad->node) = choose(fits, next, LANES(squad->node));
-	LANES(squad->bits) = choose(fits, shift_right(word, 16) & KEY_BITS, LANES(squad->bits));
-	LANES(squad->depth) = choose(fits, depth, LANES(squad->depth));
-	LANES(squad->at) = choose(fits, LANES(squad->past_bits) + size, LANES(squad->at));
-	return _mm256_movemask_ps((__m256)fits) ^ ((1 << SQUAD_LANES) - 1);
+	LANES(group->node) = choose(fits, next, LANES(group->node));
+	LANES(group->bits) = choose(fits, shift_right(word, 16) & KEY_BITS, LANES(group->bits));
+	LANES(group->depth) = choose(fits, depth, LANES(group->depth));
+	LANES(group->at) = choose(fits, LANES(group->past_bits) + size, LANES(group->at));
+	return _mm256_movemask_ps((__m256)fits) ^ ((1 << GROUP_LANES) - 1);
 }
 
 /* The room above a stack is free, so even a lane that has not moved may write there. */
-static always_inline void copy_tails(const struct squad *squad, const char *table,
+static always_inline void copy_tails(const struct lane_group *group, const char *table,
 				     struct run_tail *taken)
 {
 #pragma GCC unroll 8
-	for (int lane = 0; lane < SQUAD_LANES; lane++) {
-		struct run_tail tail = ((const struct run *)(table + squad->bucket[lane]))->tail;
+	for (int lane = 0; lane < GROUP_LANES; lane++) {
+		struct run_tail tail = ((const struct run *)(table + group->bucket[lane]))->tail;
 
 		taken[lane] = tail;
-		memcpy(squad->floor[lane] + squad->old_depth[lane], &tail, sizeof(tail));
+		memcpy(group->floor[lane] + group->old_depth[lane], &tail, sizeof(tail));
 	}
 }
 
-avx2 void race_aim(struct squad *squad, const struct runs *runs)
+avx2 void batch_avx2_peek(struct lane_group *group, const struct runs *runs)
 {
-	aim(squad, runs->shift);
+	peek(group, runs->shift);
 }
 
-avx2 unsigned int race_run(struct race *race, const struct runs *runs)
+avx2 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs)
 {
 	const char *table = runs->table.at;
-	unsigned int turn = race->turn, shift = runs->shift, stopped;
+	unsigned int turn = batch->turn, shift = runs->shift, stopped;
 
 	do {
-		struct squad *last = &race->squads[turn];
+		struct lane_group *last = &batch->groups[turn];
 
-		turn = turn + 1 < race->nr_squads ? turn + 1 : 0;
-		if (unlikely(race->nr_rounds == RACE_MAX_ROUNDS))
-			race_count(race, runs);
+		turn = turn + 1 < batch->nr_groups ? turn + 1 : 0;
+		if (unlikely(batch->nr_rounds == BATCH_MAX_ROUNDS))
+			batch_avx2_count(batch, runs);
 		/* No stage needs the one just before it, so the CPU can overlap them. */
-		if (race->has_fillers) {
+		if (batch->has_fillers) {
 			pass_fillers(last);
 			through_memory();
 		}
-		aim(last, shift);
+		peek(last, shift);
 		through_memory();
-		stopped = take(&race->squads[turn], table);
+		stopped = take(&batch->groups[turn], table);
 		through_memory();
 		fetch_buckets(last, table);
-		fetch_trace(last, race->nr_rounds % SQUAD_LANES);
-		copy_tails(&race->squads[turn], table, race->taken[race->nr_rounds++]);
+		fetch_trace(last, batch->nr_rounds % GROUP_LANES);
+		copy_tails(&batch->groups[turn], table, batch->taken[batch->nr_rounds++]);
 	} while (likely(!stopped));
 
 	for (unsigned int left = stopped; left; left &= left - 1)
-		race->taken[race->nr_rounds - 1][__builtin_ctz(left)].index = IDLE_RUN_INDEX;
-	race->turn = turn;
+		batch->taken[batch->nr_rounds - 1][__builtin_ctz(left)].index = IDLE_RUN_INDEX;
+	batch->turn = turn;
 	return stopped;
 }
 
 #else
 
-bool race_is_possible(void)
+bool batch_avx2_supported(void)
 {
 	return false;
 }
 
-void race_aim(struct squad *squad, const struct runs *runs)
+void batch_avx2_peek(struct lane_group *group, const struct runs *runs)
 {
-	(void)squad;
+	(void)group;
 	(void)runs;
 	__builtin_trap();
 }
 
-unsigned int race_run(struct race *race, const struct runs *runs)
+unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs)
 {
-	(void)race;
+	(void)avx2;
 	(void)runs;
 	__builtin_trap();
 }

@@ -1,60 +1,60 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* The inner loop of a relay: eight sprints as the lanes of AVX2 registers. */
+/* The inner loop of a batch scheduler: eight fast paths as the lanes of AVX2 registers. */
 #ifndef PTMOD_DECODE_ENGINE_BATCH_AVX2_H
 #define PTMOD_DECODE_ENGINE_BATCH_AVX2_H
 
 #include "decode/cache/runs.h"
 
-#define SQUAD_LANES 8
+#define GROUP_LANES 8
 
-/* While one squad takes its runs, one reads its packets and one waits for memory. */
-#define NR_SQUADS 3
+/* While one lane group takes its runs, one reads its packets and one waits for memory. */
+#define NR_GROUPS 3
 
-#define RACE_MAX_ROUNDS 64
+#define BATCH_MAX_ROUNDS 64
 
-struct squad {
-	/* Where each lane is; see struct sprinter. */
-	node_id node[SQUAD_LANES];
-	uint32_t bits[SQUAD_LANES];
-	int32_t at[SQUAD_LANES]; /* counted from @end, so negative */
-	int32_t depth[SQUAD_LANES];
-	uint32_t last_low[SQUAD_LANES], last_high[SQUAD_LANES];
-	const uint8_t *end[SQUAD_LANES];
-	node_id *floor[SQUAD_LANES];
+struct lane_group {
+	/* Where each lane is; see struct fast_path. */
+	node_id node[GROUP_LANES];
+	uint32_t bits[GROUP_LANES];
+	int32_t at[GROUP_LANES]; /* counted from @end, so negative */
+	int32_t depth[GROUP_LANES];
+	uint32_t last_low[GROUP_LANES], last_high[GROUP_LANES];
+	const uint8_t *end[GROUP_LANES];
+	node_id *floor[GROUP_LANES];
 
 	/* The look-up for its next packet. */
-	uint32_t key[SQUAD_LANES];
-	uint32_t low[SQUAD_LANES], high[SQUAD_LANES];
-	int32_t past_bits[SQUAD_LANES]; /* as @at */
-	uint32_t tip_size[SQUAD_LANES];
-	uint32_t bucket[SQUAD_LANES]; /* an offset into the table */
-	int32_t old_depth[SQUAD_LANES];
+	uint32_t key[GROUP_LANES];
+	uint32_t low[GROUP_LANES], high[GROUP_LANES];
+	int32_t past_bits[GROUP_LANES]; /* as @at */
+	uint32_t tip_size[GROUP_LANES];
+	uint32_t bucket[GROUP_LANES]; /* an offset into the table */
+	int32_t old_depth[GROUP_LANES];
 } __attribute__((aligned(32)));
 
-struct race {
-	struct squad squads[NR_SQUADS];
-	unsigned int nr_squads; /* in use; at least 2 */
+struct batch_avx2 {
+	struct lane_group groups[NR_GROUPS];
+	unsigned int nr_groups; /* in use; at least 2 */
 	bool has_fillers; /* so many that each round should look for them */
-	unsigned int turn; /* the squad that ran last */
+	unsigned int turn; /* the lane group that ran last */
 
 	/* Each lane's run in each round that has not been counted. */
-	struct run_tail taken[RACE_MAX_ROUNDS][SQUAD_LANES];
+	struct run_tail taken[BATCH_MAX_ROUNDS][GROUP_LANES];
 	unsigned int nr_rounds;
 	uint64_t nr_counted;
 };
 
-bool race_is_possible(void);
+bool batch_avx2_supported(void);
 
 /* Reads each lane's next packet without taking it. Due again if the table has moved. */
-void race_aim(struct squad *squad, const struct runs *runs);
+void batch_avx2_peek(struct lane_group *group, const struct runs *runs);
 
 /*
- * Aims the squad that ran last. Then the squads take turns, until some lanes meet anything but a
+ * Aims the lane group that ran last. Then the lane groups take turns, until some lanes meet anything but a
  * known run that suits their stack. Returns a mask of those lanes, which have not moved.
  */
-unsigned int race_run(struct race *race, const struct runs *runs);
+unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs);
 
 /* Counts the runs taken. */
-void race_count(struct race *race, const struct runs *runs);
+void batch_avx2_count(struct batch_avx2 *batch, const struct runs *runs);
 
 #endif

@@ -5,61 +5,63 @@
 #define CR3_PTI_USER_BIT 0x1000ull
 #define CR3_PTI_USER_PCID 0x800ull
 
-static void check(struct sink *sink, int ret)
+static void check(struct emitter *emitter, int ret)
 {
 	if (unlikely(ret))
-		sink->worker->cache.failed = true;
+		emitter->code->cache.failed = true;
 }
 
-static void add_step(struct sink *sink, struct chunk_step step)
+static void add_step(struct emitter *emitter, struct flow_batch_step step)
 {
-	struct chunk *chunk = sink->chunk;
+	struct flow_batch *batch = emitter->batch;
 
-	if (unlikely(!sink->context_stored)) {
-		check(sink, vec_push(&chunk->contexts, sink->context));
-		sink->context_stored = true;
+	if (unlikely(!emitter->context_stored)) {
+		check(emitter, vec_push(&batch->contexts, emitter->context));
+		emitter->context_stored = true;
 	}
-	step.context = chunk->contexts.len - 1;
-	check(sink, vec_push(&chunk->steps, step));
+	step.context = batch->contexts.len - 1;
+	check(emitter, vec_push(&batch->steps, step));
 }
 
-static void end_step(struct sink *sink)
+static void end_step(struct emitter *emitter)
 {
-	size_t first = sink->blocks_in_steps;
+	size_t first = emitter->blocks_in_steps;
 
-	if (!sink->chunk || sink->chunk->blocks.len == first)
+	if (!emitter->batch || emitter->batch->blocks.len == first)
 		return;
-	sink->blocks_in_steps = sink->chunk->blocks.len;
-	add_step(sink, (struct chunk_step){ .tsc = sink->tsc,
-					    .first_block = first,
-					    .nr_blocks = sink->blocks_in_steps - first });
+	emitter->blocks_in_steps = emitter->batch->blocks.len;
+	add_step(emitter,
+		 (struct flow_batch_step){ .tsc = emitter->tsc,
+					   .first_block = first,
+					   .nr_blocks = emitter->blocks_in_steps - first });
 }
 
-static void add_event(struct sink *sink, uint64_t tsc, const struct ptmod_event *event)
+static void add_event(struct emitter *emitter, uint64_t tsc, const struct ptmod_event *event)
 {
-	if (!sink->chunk)
+	if (!emitter->batch)
 		return;
-	end_step(sink);
-	add_step(sink, (struct chunk_step){ .tsc = tsc, .event = sink->chunk->events.len });
-	check(sink, vec_push(&sink->chunk->events, *event));
+	end_step(emitter);
+	add_step(emitter,
+		 (struct flow_batch_step){ .tsc = tsc, .event = emitter->batch->events.len });
+	check(emitter, vec_push(&emitter->batch->events, *event));
 }
 
-void sink_attach(struct sink *sink, struct worker *worker, struct chunk *chunk)
+void emitter_attach(struct emitter *emitter, struct code_cache *code, struct flow_batch *batch)
 {
-	sink->worker = worker;
-	sink->chunk = chunk;
-	sink->blocks_in_steps = 0;
-	sink->context_stored = false;
-	if (chunk)
-		chunk->store = block_store_get(worker->runs.store);
+	emitter->code = code;
+	emitter->batch = batch;
+	emitter->blocks_in_steps = 0;
+	emitter->context_stored = false;
+	if (batch)
+		batch->store = block_store_get(code->runs.store);
 }
 
-void sink_detach(struct sink *sink, struct subtotals *subtotals)
+void emitter_detach(struct emitter *emitter, struct subtotals *subtotals)
 {
-	end_step(sink);
-	*subtotals = sink->subtotals;
-	sink->subtotals = (struct subtotals){ 0 };
-	sink->chunk = NULL;
+	end_step(emitter);
+	*subtotals = emitter->subtotals;
+	emitter->subtotals = (struct subtotals){ 0 };
+	emitter->batch = NULL;
 }
 
 /*
@@ -84,94 +86,94 @@ static bool is_wanted(const struct ptmod_decode_opts *opts, const struct ptmod_c
 	       (!opts->cr3 || is_same_space(opts->cr3, context->cr3));
 }
 
-static void update_muted(struct sink *sink)
+static void update_muted(struct emitter *emitter)
 {
-	sink->muted = !sink->wanted || sink->tsc < sink->opts->from_tsc ||
-		      sink->tsc >= sink->opts->to_tsc;
-	if (!sink->muted && sink->time_is_known && sink->tsc)
-		subtotals_add_time(&sink->subtotals, sink->tsc);
+	emitter->muted = !emitter->wanted || emitter->tsc < emitter->opts->from_tsc ||
+			 emitter->tsc >= emitter->opts->to_tsc;
+	if (!emitter->muted && emitter->time_is_known && emitter->tsc)
+		subtotals_add_time(&emitter->subtotals, emitter->tsc);
 }
 
-void sink_set_context(struct sink *sink, const struct ptmod_context *context)
+void emitter_set_context(struct emitter *emitter, const struct ptmod_context *context)
 {
-	end_step(sink);
-	sink->context = *context;
-	sink->context_stored = false;
-	sink->wanted = is_wanted(sink->opts, context);
-	update_muted(sink);
+	end_step(emitter);
+	emitter->context = *context;
+	emitter->context_stored = false;
+	emitter->wanted = is_wanted(emitter->opts, context);
+	update_muted(emitter);
 }
 
-void sink_set_time(struct sink *sink, uint64_t tsc)
+void emitter_set_time(struct emitter *emitter, uint64_t tsc)
 {
-	end_step(sink);
-	sink->tsc = tsc;
-	update_muted(sink);
+	end_step(emitter);
+	emitter->tsc = tsc;
+	update_muted(emitter);
 }
 
-void sink_time_is_known(struct sink *sink, bool known)
+void emitter_time_is_known(struct emitter *emitter, bool known)
 {
-	sink->time_is_known = known;
-	update_muted(sink);
+	emitter->time_is_known = known;
+	update_muted(emitter);
 }
 
-void sink_block(struct sink *sink, node_id id, enum outcome outcome)
+void emit_block(struct emitter *emitter, node_id id, enum outcome outcome)
 {
-	struct node *node = cache_node(&sink->worker->cache, id);
+	struct node *node = cache_node(&emitter->code->cache, id);
 	const struct ptmod_block *block;
 
-	if (unlikely(sink->gap.open))
-		sink_close_gap(sink);
-	if (sink->muted)
+	if (unlikely(emitter->gap.open))
+		emitter_close_gap(emitter);
+	if (emitter->muted)
 		return;
-	if (!sink->chunk) {
+	if (!emitter->batch) {
 		node->count++;
 		node->taken += outcome == OUTCOME_TAKEN;
 		return;
 	}
-	block = block_of(sink->worker->runs.store, node, outcome);
-	check(sink, !block || vec_push(&sink->chunk->blocks, block));
-	sink->subtotals.instructions += node->nr_insns;
+	block = block_of(emitter->code->runs.store, node, outcome);
+	check(emitter, !block || vec_push(&emitter->batch->blocks, block));
+	emitter->subtotals.instructions += node->nr_insns;
 }
 
-void sink_event(struct sink *sink, const struct ptmod_event *event)
+void emit_event(struct emitter *emitter, const struct ptmod_event *event)
 {
-	if (unlikely(sink->gap.open))
-		sink_close_gap(sink);
-	if (!sink->muted)
-		add_event(sink, sink->tsc, event);
+	if (unlikely(emitter->gap.open))
+		emitter_close_gap(emitter);
+	if (!emitter->muted)
+		add_event(emitter, emitter->tsc, event);
 }
 
-void sink_gap(struct sink *sink, const struct ptmod_event *event)
+void emit_gap(struct emitter *emitter, const struct ptmod_event *event)
 {
-	if (sink->gap.open && sink->gap.event.gap.cause == event->gap.cause) {
-		sink->gap.event.gap.bytes += event->gap.bytes;
+	if (emitter->gap.open && emitter->gap.event.gap.cause == event->gap.cause) {
+		emitter->gap.event.gap.bytes += event->gap.bytes;
 		return;
 	}
-	sink_close_gap(sink);
-	end_step(sink);
+	emitter_close_gap(emitter);
+	end_step(emitter);
 	/* Any other gap can hide a switch to the thread that is wanted. */
-	sink->gap =
-		(struct open_gap){ .open = true,
-				   .wanted = sink->wanted || event->gap.cause != PTMOD_GAP_NO_CODE,
-				   .tsc = sink->tsc,
-				   .since = sink->tsc,
-				   .context = sink->context,
-				   .event = *event };
+	emitter->gap = (struct open_gap){ .open = true,
+					  .wanted = emitter->wanted ||
+						    event->gap.cause != PTMOD_GAP_NO_CODE,
+					  .tsc = emitter->tsc,
+					  .since = emitter->tsc,
+					  .context = emitter->context,
+					  .event = *event };
 }
 
-void sink_close_gap(struct sink *sink)
+void emitter_close_gap(struct emitter *emitter)
 {
-	const struct open_gap *gap = &sink->gap;
+	const struct open_gap *gap = &emitter->gap;
 	const struct ptmod_event *event = &gap->event;
-	struct ptmod_context now = sink->context;
+	struct ptmod_context now = emitter->context;
 	bool open = gap->open;
 
-	sink->gap.open = false;
-	if (!open || !gap->wanted || gap->since >= sink->opts->to_tsc ||
-	    max_u64(gap->until, sink->tsc) < sink->opts->from_tsc)
+	emitter->gap.open = false;
+	if (!open || !gap->wanted || gap->since >= emitter->opts->to_tsc ||
+	    max_u64(gap->until, emitter->tsc) < emitter->opts->from_tsc)
 		return;
 
-	gap_total_add(&sink->subtotals.by_cause[event->gap.cause],
+	gap_total_add(&emitter->subtotals.by_cause[event->gap.cause],
 		      &(struct ptmod_gap_total){ .count = 1,
 						 .bytes = event->gap.bytes,
 						 .first_ip = event->ip,
@@ -179,9 +181,9 @@ void sink_close_gap(struct sink *sink)
 						 .first_offset = event->offset,
 						 .first_stream = gap->context.stream,
 						 .first_mapping = event->gap.mapping });
-	sink->context = gap->context;
-	sink->context_stored = false;
-	add_event(sink, gap->tsc, event);
-	sink->context = now;
-	sink->context_stored = false;
+	emitter->context = gap->context;
+	emitter->context_stored = false;
+	add_event(emitter, gap->tsc, event);
+	emitter->context = now;
+	emitter->context_stored = false;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* Where an engine's results go: into a chunk, or else onto the counts of the nodes. */
+/* Where an engine's results go: into a batch, or else onto the counts of the nodes. */
 #ifndef PTMOD_DECODE_ENGINE_EMIT_H
 #define PTMOD_DECODE_ENGINE_EMIT_H
 
@@ -16,11 +16,11 @@ struct open_gap {
 	struct ptmod_event event;
 };
 
-struct sink {
+struct emitter {
 	const struct ptmod_decode_opts *opts;
-	struct worker *worker;
-	struct chunk *chunk; /* NULL to count */
-	size_t blocks_in_steps; /* the chunk's other blocks are the step being made */
+	struct code_cache *code;
+	struct flow_batch *batch; /* NULL to count */
+	size_t blocks_in_steps; /* the batch's other blocks are the step being made */
 	struct ptmod_context context;
 	bool context_stored;
 	uint64_t tsc;
@@ -31,29 +31,29 @@ struct sink {
 	struct subtotals subtotals;
 };
 
-void sink_attach(struct sink *sink, struct worker *worker, struct chunk *chunk);
+void emitter_attach(struct emitter *emitter, struct code_cache *code, struct flow_batch *batch);
 
-/* Completes the chunk, and hands over the totals since sink_attach(). */
-void sink_detach(struct sink *sink, struct subtotals *subtotals);
+/* Completes the batch, and hands over the totals since emitter_attach(). */
+void emitter_detach(struct emitter *emitter, struct subtotals *subtotals);
 
 /* These say what holds for all that follows. */
-void sink_set_context(struct sink *sink, const struct ptmod_context *context);
-void sink_set_time(struct sink *sink, uint64_t tsc);
-void sink_time_is_known(struct sink *sink, bool known);
+void emitter_set_context(struct emitter *emitter, const struct ptmod_context *context);
+void emitter_set_time(struct emitter *emitter, uint64_t tsc);
+void emitter_time_is_known(struct emitter *emitter, bool known);
 
 /* When the caller's time filter next starts or stops to match. */
-static inline uint64_t sink_deadline(const struct sink *sink)
+static inline uint64_t emitter_deadline(const struct emitter *emitter)
 {
-	if (sink->tsc < sink->opts->from_tsc)
-		return sink->opts->from_tsc;
-	return sink->tsc < sink->opts->to_tsc ? sink->opts->to_tsc : UINT64_MAX;
+	if (emitter->tsc < emitter->opts->from_tsc)
+		return emitter->opts->from_tsc;
+	return emitter->tsc < emitter->opts->to_tsc ? emitter->opts->to_tsc : UINT64_MAX;
 }
 
-void sink_block(struct sink *sink, node_id id, enum outcome outcome);
-void sink_event(struct sink *sink, const struct ptmod_event *event);
+void emit_block(struct emitter *emitter, node_id id, enum outcome outcome);
+void emit_event(struct emitter *emitter, const struct ptmod_event *event);
 
 /* Opens a gap, or adds @event's bytes to the open one if that has the same cause. */
-void sink_gap(struct sink *sink, const struct ptmod_event *event);
-void sink_close_gap(struct sink *sink);
+void emit_gap(struct emitter *emitter, const struct ptmod_event *event);
+void emitter_close_gap(struct emitter *emitter);
 
 #endif

@@ -10,8 +10,8 @@
 #include "decode/engine/emit.h"
 #include "recording/trace.h"
 
-struct track {
-	struct sink sink;
+struct exec_context {
+	struct emitter emitter;
 	struct image_query query;
 	struct image_context resolved;
 	int32_t cpu;
@@ -29,53 +29,55 @@ struct track {
 	uint32_t epoch; /* changes when they do */
 };
 
-void track_attach(struct track *track, struct worker *worker, struct chunk *chunk);
+void exec_context_attach(struct exec_context *exec, struct code_cache *code,
+			 struct flow_batch *batch);
 
-/* Due when the cache has been used at another time than the track's. */
-void track_regain_cache(struct track *track);
+/* Due when the cache has been used at another time than the context's. */
+void exec_context_regain_cache(struct exec_context *exec);
 
 /* Forgets all that the trace has said so far. */
-void track_start(struct track *track, uint32_t stream, int32_t cpu, const struct trace_span *span);
+void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
+			const struct trace_span *span);
 
 /* Time runs neither backwards nor past the end of the span. */
-void track_host_time(struct track *track, uint64_t tsc);
-void track_stamp(struct track *track, struct stamp stamp);
+void exec_context_host_time(struct exec_context *exec, uint64_t tsc);
+void exec_context_stamp(struct exec_context *exec, struct stamp stamp);
 
 /* Takes on @item's change of state, and reports it with events at @ip. */
-void track_change(struct track *track, const struct item *item, uint64_t ip);
+void exec_context_change(struct exec_context *exec, const struct item *item, uint64_t ip);
 
 /* Takes on the state and time of a PSB+, which are no events. */
-void track_header(struct track *track, const struct item *header);
+void exec_context_header(struct exec_context *exec, const struct item *header);
 
 /*
  * Whether nothing but the time changes in the segment that @items has entered, and something after
  * it tells the time again. If so, not even a wrong MTC can then take the time to other code. The answer
  * does not depend on the cache, and so on no other worker.
  */
-bool track_hold_steady(struct track *track, const struct items *items);
+bool exec_context_hold_steady(struct exec_context *exec, const struct items *items);
 
-static inline void track_end_segment(struct track *track)
+static inline void exec_context_end_segment(struct exec_context *exec)
 {
-	track->latest = track->end_tsc;
+	exec->latest = exec->end_tsc;
 }
 
-static inline struct cache *track_cache(const struct track *track)
+static inline struct cache *exec_context_cache(const struct exec_context *exec)
 {
-	return &track->sink.worker->cache;
+	return &exec->emitter.code->cache;
 }
 
-static inline uint32_t track_view(const struct track *track, uint64_t ip)
+static inline uint32_t exec_context_view(const struct exec_context *exec, uint64_t ip)
 {
-	return track->views[ip >> 63];
+	return exec->views[ip >> 63];
 }
 
 /* Until this time on the host's clock, only the time changes. Reading code can bring it closer. */
-static inline uint64_t track_deadline(const struct track *track)
+static inline uint64_t exec_context_deadline(const struct exec_context *exec)
 {
-	const struct view *views = track_cache(track)->views.at;
-	uint64_t code = min_u64(views[track->views[0]].until, views[track->views[1]].until);
+	const struct view *views = exec_context_cache(exec)->views.at;
+	uint64_t code = min_u64(views[exec->views[0]].until, views[exec->views[1]].until);
 
-	return min_u64(min_u64(code, track->resolved.valid_until), sink_deadline(&track->sink));
+	return min_u64(min_u64(code, exec->resolved.valid_until), emitter_deadline(&exec->emitter));
 }
 
 #endif

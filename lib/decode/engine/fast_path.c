@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/engine/fast_path.h"
 
-/* Room for the longest TIP, and for a race to look at the packet after it. */
+/* Room for the longest TIP, and for a batch to look at the packet after it. */
 #define END_MARGIN 16
 
-enum sprint_kind {
-	SPRINT_COUNT,
-	SPRINT_FLOW,
-	SPRINT_MUTED,
+enum fast_path_kind {
+	FAST_COUNT,
+	FAST_FLOW,
+	FAST_MUTED,
 };
 
 static const struct tip_form {
@@ -23,7 +23,7 @@ static const struct tip_form {
 };
 
 /* The size of the TIP at @at, and its tag; 0 if it is no TIP or has no tag. */
-static always_inline unsigned int read_tip(const struct sprinter *s, const uint8_t *at,
+static always_inline unsigned int read_tip(const struct fast_path *s, const uint8_t *at,
 					   uint64_t *tag)
 {
 	const struct tip_form *form = &tip_forms[*at >> IP_FORM_SHIFT];
@@ -34,82 +34,82 @@ static always_inline unsigned int read_tip(const struct sprinter *s, const uint8
 	return (*at & OPCODE_IP_MASK) == OPCODE_TIP && ip_has_tag(ip) ? form->size : 0;
 }
 
-static void set_deadline(const struct track *track, struct pace *pace)
+static void set_deadline(const struct exec_context *exec, struct fast_time *time)
 {
-	uint64_t deadline = track_deadline(track);
-	uint64_t now = track->sink.tsc - track->bias;
+	uint64_t deadline = exec_context_deadline(exec);
+	uint64_t now = exec->emitter.tsc - exec->bias;
 
-	/* Where the clocks are too far apart for these sums, each new time goes to the walker. */
-	if (deadline <= track->sink.tsc || now < pace->told || now > INT64_MAX)
-		pace->deadline = pace->told + 1;
+	/* Where the clocks are too far apart for these sums, each new time goes to the slow path. */
+	if (deadline <= exec->emitter.tsc || now < time->told || now > INT64_MAX)
+		time->deadline = time->told + 1;
 	else
-		pace->deadline = now + min_u64(deadline - track->sink.tsc, INT64_MAX);
+		time->deadline = now + min_u64(deadline - exec->emitter.tsc, INT64_MAX);
 }
 
-static void tell_time(struct track *track, struct pace *pace)
+static void tell_time(struct exec_context *exec, struct fast_time *time)
 {
-	/* In a relay, others have used the cache meanwhile. */
-	track_cache(track)->tsc = track->sink.tsc;
-	if (pace->used == pace->told)
+	/* In a batch scheduler, others have used the cache meanwhile. */
+	exec_context_cache(exec)->tsc = exec->emitter.tsc;
+	if (time->used == time->told)
 		return;
-	pace->told = pace->used;
-	track->stamp.now = pace->used;
-	track_host_time(track, pace->used + track->bias);
+	time->told = time->used;
+	exec->stamp.now = time->used;
+	exec_context_host_time(exec, time->used + exec->bias);
 }
 
-/* The run with this key, when that is not in its bucket; NULL if the walker must take over. */
-static noinline struct run *seek_run(struct sprinter *s, uint32_t key, uint64_t tag)
+/* The run with this key, when that is not in its bucket; NULL if the slow path must take over. */
+static noinline struct run *seek_run(struct fast_path *s, uint32_t key, uint64_t tag)
 {
-	struct track *track = &s->walker->track;
-	struct worker *worker = track->sink.worker;
-	struct run *run = runs_find(&worker->runs, key, tag);
-	uint32_t narrowings = worker->cache.narrowings;
+	struct exec_context *exec = &s->slow->exec;
+	struct code_cache *code = exec->emitter.code;
+	struct run *run = runs_find(&code->runs, key, tag);
+	uint32_t narrowings = code->cache.narrowings;
 
 	if (run)
 		return run;
-	sprinter_note_time_used(s);
-	tell_time(track, &s->pace);
-	run = runs_add(&worker->runs, key, tag);
-	if (unlikely(narrowings != worker->cache.narrowings))
-		set_deadline(track, &s->pace);
-	return s->pace.next < s->pace.deadline && !worker_is_full(worker) ? run : NULL;
+	fast_path_note_time_used(s);
+	tell_time(exec, &s->time);
+	run = runs_add(&code->runs, key, tag);
+	if (unlikely(narrowings != code->cache.narrowings))
+		set_deadline(exec, &s->time);
+	return s->time.next < s->time.deadline && !code_cache_is_full(code) ? run : NULL;
 }
 
-static noinline void split_step(struct sprinter *s, size_t blocks_after)
+static noinline void split_step(struct fast_path *s, size_t blocks_after)
 {
-	struct track *track = &s->walker->track;
+	struct exec_context *exec = &s->slow->exec;
 
-	track->sink.chunk->blocks.len -= blocks_after;
-	s->pace.used = s->pace.next;
-	tell_time(track, &s->pace);
-	track->sink.chunk->blocks.len += blocks_after;
+	exec->emitter.batch->blocks.len -= blocks_after;
+	s->time.used = s->time.next;
+	tell_time(exec, &s->time);
+	exec->emitter.batch->blocks.len += blocks_after;
 }
 
-static always_inline void copy_path(struct sprinter *s, const struct runs *runs,
+static always_inline void copy_path(struct fast_path *s, const struct runs *runs,
 				    const struct run *run)
 {
 	const struct run_path *path =
 		(const void *)((const char *)runs->paths.at + run->tail.index);
-	struct sink *sink = &s->walker->track.sink;
-	const struct ptmod_block **to = sink->chunk->blocks.at + sink->chunk->blocks.len;
+	struct emitter *emitter = &s->slow->exec.emitter;
+	const struct ptmod_block **to = emitter->batch->blocks.at + emitter->batch->blocks.len;
 	unsigned int done = 0;
 
 	do {
 		memcpy(to + done, path->blocks + done, PATH_STRIDE * sizeof(*to));
 		done += PATH_STRIDE;
 	} while (done < path->nr_blocks);
-	sink->chunk->blocks.len += path->nr_blocks;
-	sink->subtotals.instructions += path->nr_insns;
-	if (unlikely(s->pace.next != s->pace.used))
+	emitter->batch->blocks.len += path->nr_blocks;
+	emitter->subtotals.instructions += path->nr_insns;
+	if (unlikely(s->time.next != s->time.used))
 		split_step(s, path->nr_blocks - path->lead);
 }
 
-static always_inline void take_run(struct sprinter *s, const struct runs *runs,
-				   const struct run *run, enum sprint_kind kind)
+static always_inline void take_run(struct fast_path *s, const struct runs *runs,
+				   const struct run *run, enum fast_path_kind kind)
 {
-	if (kind == SPRINT_FLOW)
+	if (kind == FAST_FLOW)
 		copy_path(s, runs, run);
-	if (kind == SPRINT_COUNT)
+	if (kind == FAST_COUNT)
 		((uint32_t *)runs->counts.at)[run->tail.index]++;
 	memcpy(s->floor + s->depth, &run->tail, sizeof(run->tail));
 }
@@ -120,7 +120,8 @@ static inline bool returns_outside(const struct run *run)
 }
 
 /* @after is past its packets, and the stack is as it leaves it. */
-static always_inline void leave_run(struct sprinter *s, const struct run *run, const uint8_t *after)
+static always_inline void leave_run(struct fast_path *s, const struct run *run,
+				    const uint8_t *after)
 {
 	s->node = returns_outside(run) ? s->floor[s->depth] : run->next;
 	s->bits = run->rest;
@@ -128,9 +129,9 @@ static always_inline void leave_run(struct sprinter *s, const struct run *run, c
 }
 
 /* Drops the calls that @run pushes off the stack, and keeps room above it. */
-static void drop_oldest_calls(struct sprinter *s, const struct run *run)
+static void drop_oldest_calls(struct fast_path *s, const struct run *run)
 {
-	node_id *nodes = s->walker->stack.nodes;
+	node_id *nodes = s->slow->stack.nodes;
 	long excess = s->depth - RETURN_STACK_DEPTH;
 
 	for (int i = 0; i < RUN_MAX_PUSHES; i++)
@@ -144,10 +145,10 @@ static void drop_oldest_calls(struct sprinter *s, const struct run *run)
 }
 
 /* A run that defers a TIP, or finds the stack nearly full or empty. @after is past its packets. */
-static noinline bool take_odd_run(struct sprinter *s, const struct run *run, const uint8_t *after,
-				  enum sprint_kind kind)
+static noinline bool take_odd_run(struct fast_path *s, const struct run *run, const uint8_t *after,
+				  enum fast_path_kind kind)
 {
-	struct track *track = &s->walker->track;
+	struct exec_context *exec = &s->slow->exec;
 	bool defers = run->growth >= RUN_DEFERS;
 	unsigned int tip_size = 0;
 	uint64_t tag = 0;
@@ -155,7 +156,7 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	if (run->growth == RUN_STUCK || (returns_outside(run) && !s->depth))
 		return false;
 	if (defers) {
-		while (s->walker->items.timeless && after < s->end && filler_size(after))
+		while (s->slow->items.timeless && after < s->end && filler_size(after))
 			after += filler_size(after);
 		tip_size = after < s->end ? read_tip(s, after, &tag) : 0;
 		if (!tip_size)
@@ -163,21 +164,21 @@ static noinline bool take_odd_run(struct sprinter *s, const struct run *run, con
 	}
 
 	drop_oldest_calls(s, run);
-	take_run(s, &track->sink.worker->runs, run, kind);
+	take_run(s, &exec->emitter.code->runs, run, kind);
 	s->depth += run->growth - defers * RUN_DEFERS;
 	s->depth += s->depth < 0;
 	leave_run(s, run, after + tip_size);
 	if (defers) {
 		s->last_tag = tag;
-		s->node = cache_find(track_cache(track), track_view(track, tag_to_ip(tag)),
-				     tag_to_ip(tag));
-		s->walker->tips_deferred = true;
+		s->node = cache_find(exec_context_cache(exec),
+				     exec_context_view(exec, tag_to_ip(tag)), tag_to_ip(tag));
+		s->slow->tips_deferred = true;
 	}
 	return true;
 }
 
-/* The size of a TIP at @at, or else the tag of the TNTs there; as a race would have them. */
-static always_inline unsigned int look_ahead(const struct sprinter *s, const uint8_t *at,
+/* The size of a TIP at @at, or else the tag of the TNTs there; as a batch would have them. */
+static always_inline unsigned int look_ahead(const struct fast_path *s, const uint8_t *at,
 					     uint64_t *tag)
 {
 	unsigned int shift = 0;
@@ -185,14 +186,14 @@ static always_inline unsigned int look_ahead(const struct sprinter *s, const uin
 	if ((*at & OPCODE_IP_MASK) == OPCODE_TIP && *at >> IP_FORM_SHIFT != PTMOD_IP_NONE &&
 	    *at >> IP_FORM_SHIFT <= PTMOD_IP_SIGNED_48)
 		return read_tip(s, at, tag);
-	while (shift < (s->node & NEXT_REACH) && packet_is_tnt_8(at[shift / 8]))
+	while (shift < (s->node & NEXT_LOOKAHEAD) && packet_is_tnt_8(at[shift / 8]))
 		shift += 8;
 	*tag |= load_le(at, 4) & ((1ull << shift) - 1);
 	return 0;
 }
 
-static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
-				   enum sprint_kind kind)
+static always_inline bool take_one(struct fast_path *s, const struct runs *runs,
+				   enum fast_path_kind kind)
 {
 	unsigned int bits = s->bits, tip_size = 0;
 	const uint8_t *after = s->at;
@@ -211,10 +212,10 @@ static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
 		} else {
 			tip_size = read_tip(s, after, &tag);
 			if (!tip_size)
-				return sprinter_pass_filler(s);
+				return fast_path_pass_filler(s);
 		}
 	}
-	if (kind == SPRINT_COUNT && (s->node & NEXT_REACH) && !tip_size && s->at < s->end)
+	if (kind == FAST_COUNT && (s->node & NEXT_LOOKAHEAD) && !tip_size && s->at < s->end)
 		tip_size = look_ahead(s, after, &tag);
 
 	key = (s->node & ~NODE_ID_SPARE) | bits;
@@ -243,71 +244,72 @@ static always_inline bool take_one(struct sprinter *s, const struct runs *runs,
 	return true;
 }
 
-bool sprinter_start(struct sprinter *s, struct walker *walker)
+bool fast_path_start(struct fast_path *s, struct slow_path *slow)
 {
-	const struct items *items = &walker->items;
-	uint64_t now = walker->track.stamp.now;
+	const struct items *items = &slow->items;
+	uint64_t now = slow->exec.stamp.now;
 
-	/* The packets ahead must mean what they usually do, on the clock that the track knows. */
+	/* The packets ahead must mean what they usually do, on the clock that the context knows. */
 	if (items->context.item_size || items->pending_mode || items->after_overflow ||
-	    items->tsc_base != walker->track.stamp.base || !ip_has_tag(items->last_ip) ||
+	    items->tsc_base != slow->exec.stamp.base || !ip_has_tag(items->last_ip) ||
 	    items->segment.end - items->at <= END_MARGIN)
 		return false;
-	*s = (struct sprinter){ .at = items->at,
-				.end = items->segment.end - END_MARGIN,
-				.last_tag = items->last_ip & TAG_MASK,
-				.node = walker->node,
-				.bits = NO_BITS,
-				.floor = walker->stack.nodes + walker->stack.floor,
-				.depth = walker->stack.top - walker->stack.floor,
-				.walker = walker,
-				.pace = { .told = now,
-					  .used = now,
-					  .next = max_u64(now, items->timing.tsc),
-					  .next_at = items->at } };
-	set_deadline(&walker->track, &s->pace);
-	return s->pace.next < s->pace.deadline;
+	*s = (struct fast_path){ .at = items->at,
+				 .end = items->segment.end - END_MARGIN,
+				 .last_tag = items->last_ip & TAG_MASK,
+				 .node = slow->node,
+				 .bits = NO_BITS,
+				 .floor = slow->stack.nodes + slow->stack.floor,
+				 .depth = slow->stack.top - slow->stack.floor,
+				 .slow = slow,
+				 .time = { .told = now,
+					   .used = now,
+					   .next = max_u64(now, items->timing.tsc),
+					   .next_at = items->at } };
+	set_deadline(&slow->exec, &s->time);
+	return s->time.next < s->time.deadline;
 }
 
-void sprinter_stop(struct sprinter *s)
+void fast_path_stop(struct fast_path *s)
 {
-	struct walker *walker = s->walker;
+	struct slow_path *slow = s->slow;
 
-	walker->items.at = s->at;
-	walker->items.last_ip = tag_to_ip(s->last_tag);
-	walker->bits = s->bits;
-	walker->stack.floor = s->floor - walker->stack.nodes;
-	walker->stack.top = walker->stack.floor + s->depth;
-	walker->node = s->node & ~NODE_ID_SPARE;
-	walker->ip = cache_node(track_cache(&walker->track), s->node)->ip;
-	sprinter_note_time_used(s);
-	tell_time(&walker->track, &s->pace);
+	slow->items.at = s->at;
+	slow->items.last_ip = tag_to_ip(s->last_tag);
+	slow->bits = s->bits;
+	slow->stack.floor = s->floor - slow->stack.nodes;
+	slow->stack.top = slow->stack.floor + s->depth;
+	slow->node = s->node & ~NODE_ID_SPARE;
+	slow->ip = cache_node(exec_context_cache(&slow->exec), s->node)->ip;
+	fast_path_note_time_used(s);
+	tell_time(&slow->exec, &s->time);
 }
 
-bool sprinter_count_one(struct sprinter *s)
+bool fast_path_count_one(struct fast_path *s)
 {
-	return take_one(s, &s->walker->track.sink.worker->runs, SPRINT_COUNT);
+	return take_one(s, &s->slow->exec.emitter.code->runs, FAST_COUNT);
 }
 
-void sprint(struct walker *walker)
+void fast_path_run(struct slow_path *slow)
 {
-	const struct sink *sink = &walker->track.sink;
-	const struct runs *runs = &sink->worker->runs;
-	struct chunk *chunk = sink->chunk;
-	struct sprinter s;
+	const struct emitter *emitter = &slow->exec.emitter;
+	const struct runs *runs = &emitter->code->runs;
+	struct flow_batch *batch = emitter->batch;
+	struct fast_path s;
 
-	if (!sprinter_start(&s, walker))
+	if (!fast_path_start(&s, slow))
 		return;
-	if (sink->muted) {
-		while (take_one(&s, runs, SPRINT_MUTED))
+	if (emitter->muted) {
+		while (take_one(&s, runs, FAST_MUTED))
 			;
-	} else if (!chunk) {
-		while (take_one(&s, runs, SPRINT_COUNT))
+	} else if (!batch) {
+		while (take_one(&s, runs, FAST_COUNT))
 			;
-	} else if (!vec_reserve(&chunk->blocks, CHUNK_BLOCKS + RUN_MAX_NODES + PATH_STRIDE -
-							min_u64(chunk->blocks.len, CHUNK_BLOCKS))) {
-		while (!chunk_is_full(chunk) && take_one(&s, runs, SPRINT_FLOW))
+	} else if (!vec_reserve(&batch->blocks,
+				FLOW_BATCH_BLOCKS + RUN_MAX_NODES + PATH_STRIDE -
+					min_u64(batch->blocks.len, FLOW_BATCH_BLOCKS))) {
+		while (!flow_batch_is_full(batch) && take_one(&s, runs, FAST_FLOW))
 			;
 	}
-	sprinter_stop(&s);
+	fast_path_stop(&s);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * A walker at speed: one look-up for each TNT or TIP. It takes a run whole or not at all, and
- * stops at the first packet that is not routine. The result is what the walker would have found.
+ * A slow path at speed: one look-up for each TNT or TIP. It takes a run whole or not at all, and
+ * stops at the first packet that is not routine. The result is what the slow path would have found.
  */
 #ifndef PTMOD_DECODE_ENGINE_FAST_PATH_H
 #define PTMOD_DECODE_ENGINE_FAST_PATH_H
@@ -21,42 +21,42 @@
 #define SAFE_STACK_DEPTH (RETURN_STACK_DEPTH - RUN_MAX_PUSHES - 1)
 
 /* Times are those of the trace. */
-struct pace {
-	uint64_t told; /* the latest that the track knows */
+struct fast_time {
+	uint64_t told; /* the latest that the context knows */
 	uint64_t used; /* the latest of the packets taken */
 	uint64_t next; /* of the packet at @next_at */
 	const uint8_t *next_at;
 	uint64_t deadline;
 };
 
-struct sprinter {
+struct fast_path {
 	const uint8_t *at;
 	const uint8_t *end; /* a routine packet that starts before this is whole */
 	uint64_t last_tag;
 	node_id node;
 	unsigned int bits;
-	node_id *floor; /* of the walker's return stack */
+	node_id *floor; /* of the slow path's return stack */
 	long depth;
-	struct walker *walker;
-	struct pace pace;
+	struct slow_path *slow;
+	struct fast_time time;
 };
 
 /* Takes runs for as long as it can. It needs a node, and neither bits nor an item in hand. */
-void sprint(struct walker *walker);
+void fast_path_run(struct slow_path *slow);
 
-/* The parts of that, for a relay. The first returns false if there can be no sprint now. */
-bool sprinter_start(struct sprinter *s, struct walker *walker);
-void sprinter_stop(struct sprinter *s);
+/* The parts of that, for a batch scheduler. The first returns false if there can be no fast path now. */
+bool fast_path_start(struct fast_path *s, struct slow_path *slow);
+void fast_path_stop(struct fast_path *s);
 
-/* Counts one run, or passes one filler. Returns false if the walker must take over. */
-bool sprinter_count_one(struct sprinter *s);
+/* Counts one run, or passes one filler. Returns false if the slow path must take over. */
+bool fast_path_count_one(struct fast_path *s);
 
-static inline void sprinter_note_time_used(struct sprinter *s)
+static inline void fast_path_note_time_used(struct fast_path *s)
 {
-	s->pace.used = s->at != s->pace.next_at ? s->pace.next : s->pace.used;
+	s->time.used = s->at != s->time.next_at ? s->time.next : s->time.used;
 }
 
-/* The size of the padding, MTC or CYC at @at; 0 if it is none, or one for the walker. */
+/* The size of the padding, MTC or CYC at @at; 0 if it is none, or one for the slow path. */
 static always_inline unsigned int filler_size(const uint8_t *at)
 {
 	if ((*at & OPCODE_CYC) == OPCODE_CYC) {
@@ -73,10 +73,10 @@ static always_inline unsigned int filler_size(const uint8_t *at)
 	return __builtin_ctzll(load_le(at, 8) | 1ull << 56) / 8;
 }
 
-/* Passes one of those. Returns false if the walker must take over. */
-static always_inline bool sprinter_pass_filler(struct sprinter *s)
+/* Passes one of those. Returns false if the slow path must take over. */
+static always_inline bool fast_path_pass_filler(struct fast_path *s)
 {
-	struct items *items = &s->walker->items;
+	struct items *items = &s->slow->items;
 	unsigned int size = filler_size(s->at);
 	const uint8_t *at = s->at;
 
@@ -84,7 +84,7 @@ static always_inline bool sprinter_pass_filler(struct sprinter *s)
 		s->at += size;
 		return size;
 	}
-	sprinter_note_time_used(s);
+	fast_path_note_time_used(s);
 	if (*at == OPCODE_MTC) {
 		timing_mtc(&items->timing, at[1]);
 	} else if (*at != OPCODE_PAD) {
@@ -93,9 +93,9 @@ static always_inline bool sprinter_pass_filler(struct sprinter *s)
 		timing_cyc(&items->timing, cycles & ((1u << (7 * size - 2)) - 1));
 	}
 	s->at += size;
-	s->pace.next = max_u64(s->pace.used, items->timing.tsc);
-	s->pace.next_at = s->at;
-	return s->pace.next < s->pace.deadline;
+	s->time.next = max_u64(s->time.used, items->timing.tsc);
+	s->time.next_at = s->at;
+	return s->time.next < s->time.deadline;
 }
 
 #endif

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/engine/flow_batch.h"
 
-void chunk_clear(struct chunk *chunk)
+void flow_batch_clear(struct flow_batch *batch)
 {
-	block_store_put(chunk->store);
-	chunk->store = NULL;
-	chunk->blocks.len = 0;
-	chunk->steps.len = 0;
-	chunk->contexts.len = 0;
-	chunk->events.len = 0;
-	chunk->subtotals = (struct subtotals){ 0 };
-	chunk->next = NULL;
+	block_store_put(batch->store);
+	batch->store = NULL;
+	batch->blocks.len = 0;
+	batch->steps.len = 0;
+	batch->contexts.len = 0;
+	batch->events.len = 0;
+	batch->subtotals = (struct subtotals){ 0 };
+	batch->next = NULL;
 }
 
-void chunk_fini(struct chunk *chunk)
+void flow_batch_fini(struct flow_batch *batch)
 {
-	chunk_clear(chunk);
-	vec_free(&chunk->blocks);
-	vec_free(&chunk->steps);
-	vec_free(&chunk->contexts);
-	vec_free(&chunk->events);
+	flow_batch_clear(batch);
+	vec_free(&batch->blocks);
+	vec_free(&batch->steps);
+	vec_free(&batch->contexts);
+	vec_free(&batch->events);
 }

@@ -6,48 +6,48 @@
 #include "decode/cache/blocks.h"
 #include "decode/engine/totals.h"
 
-/* A chunk is full with this much: small enough to stay in the CPU's cache until it is read. */
-#define CHUNK_BLOCKS 16384
-#define CHUNK_STEPS 2048
+/* A batch is full with this much: small enough to stay in the CPU's cache until it is read. */
+#define FLOW_BATCH_BLOCKS 16384
+#define FLOW_BATCH_STEPS 2048
 
-struct chunk_step {
+struct flow_batch_step {
 	uint64_t tsc;
 	uint32_t first_block, nr_blocks; /* with none, it is an event */
 	uint32_t context, event;
 };
 
-struct chunk {
+struct flow_batch {
 	VEC(const struct ptmod_block *) blocks;
-	VEC(struct chunk_step) steps;
+	VEC(struct flow_batch_step) steps;
 	VEC(struct ptmod_context) contexts;
 	VEC(struct ptmod_event) events;
 	struct block_store *store; /* that its blocks lie in */
 	struct subtotals subtotals;
 	unsigned int worker;
-	struct chunk *next;
+	struct flow_batch *next;
 };
 
-static inline bool chunk_is_full(const struct chunk *chunk)
+static inline bool flow_batch_is_full(const struct flow_batch *batch)
 {
-	return chunk->blocks.len >= CHUNK_BLOCKS || chunk->steps.len >= CHUNK_STEPS;
+	return batch->blocks.len >= FLOW_BATCH_BLOCKS || batch->steps.len >= FLOW_BATCH_STEPS;
 }
 
 /* Empties it, and keeps its memory. */
-void chunk_clear(struct chunk *chunk);
+void flow_batch_clear(struct flow_batch *batch);
 
-void chunk_fini(struct chunk *chunk);
+void flow_batch_fini(struct flow_batch *batch);
 
-static inline struct ptmod_step chunk_step(const struct chunk *chunk, size_t index)
+static inline struct ptmod_step flow_batch_step(const struct flow_batch *batch, size_t index)
 {
-	const struct chunk_step *stored = &chunk->steps.at[index];
-	struct ptmod_step step = { .context = &chunk->contexts.at[stored->context],
+	const struct flow_batch_step *stored = &batch->steps.at[index];
+	struct ptmod_step step = { .context = &batch->contexts.at[stored->context],
 				   .tsc = stored->tsc,
 				   .nr_blocks = stored->nr_blocks };
 
 	if (step.nr_blocks)
-		step.blocks = &chunk->blocks.at[stored->first_block];
+		step.blocks = &batch->blocks.at[stored->first_block];
 	else
-		step.event = &chunk->events.at[stored->event];
+		step.event = &batch->events.at[stored->event];
 	return step;
 }
 

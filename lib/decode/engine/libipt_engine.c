@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * The walker's items are taken in step with libipt. They give times and the contents of events,
+ * The slow path's items are taken in step with libipt. They give times and the contents of events,
  * and they show where libipt goes wrong without an error: it uses packets that lie behind an event
  * it has missed, and it does not pop its return stack for a return that is not compressed.
  */
@@ -15,10 +15,10 @@
 #define TIP_PGD_WITHOUT_IP 0x01
 #define TAIL_SIZE 10
 
-struct reference {
-	struct walker *walker;
+struct libipt_engine {
+	struct slow_path *slow;
 	struct pt_insn_decoder *decoder;
-	struct node block; /* the instructions that are not yet in the sink */
+	struct node block; /* the instructions that are not yet in the emitter */
 	uint64_t range_last; /* of the code that they lie in */
 	uint64_t last_ip;
 	size_t nr_blocks;
@@ -32,10 +32,10 @@ struct reference {
 static int read_code(uint8_t *to, size_t size, const struct pt_asid *asid, uint64_t ip, void *arg)
 {
 	static const uint8_t vmrun[] = { 0x0f, 0x01, 0xd8 }, vmresume[] = { 0x0f, 0x01, 0xc3 };
-	struct track *track = arg;
+	struct exec_context *exec = arg;
 
 	(void)asid;
-	size = cache_read(track_cache(track), track_view(track, ip), ip, to, size);
+	size = cache_read(exec_context_cache(exec), exec_context_view(exec, ip), ip, to, size);
 	/* The virtual PT machine enters guests with SVM, which libipt does not know. */
 	if (size >= sizeof(vmrun) && !memcmp(to, vmrun, sizeof(vmrun)))
 		memcpy(to, vmresume, sizeof(vmresume));
@@ -93,25 +93,25 @@ static bool copy_segment(struct pt_config *config, const struct items *items)
 	return true;
 }
 
-static bool end_block(struct reference *ref, enum outcome outcome)
+static bool end_block(struct libipt_engine *engine, enum outcome outcome)
 {
-	struct sink *sink = &ref->walker->track.sink;
+	struct emitter *emitter = &engine->slow->exec.emitter;
 	node_id id;
 
-	if (!ref->block.nr_insns)
+	if (!engine->block.nr_insns)
 		return true;
-	id = cache_fragment(&sink->worker->cache, &ref->block);
-	ref->walker->ip = node_end(&ref->block);
-	ref->block.nr_insns = 0;
-	if (!id || (!sink->chunk && !sink->muted && vec_push(&ref->counted, id | outcome)))
+	id = cache_fragment(&emitter->code->cache, &engine->block);
+	engine->slow->ip = node_end(&engine->block);
+	engine->block.nr_insns = 0;
+	if (!id || (!emitter->batch && !emitter->muted && vec_push(&engine->counted, id | outcome)))
 		return false;
-	sink_block(sink, id, outcome);
-	return ++ref->nr_blocks < MAX_BLOCKS;
+	emit_block(emitter, id, outcome);
+	return ++engine->nr_blocks < MAX_BLOCKS;
 }
 
-static void take_back(struct reference *ref, struct cache *cache)
+static void take_back(struct libipt_engine *engine, struct cache *cache)
 {
-	vec_for_each(entry, &ref->counted) {
+	vec_for_each(entry, &engine->counted) {
 		struct node *node = cache_node(cache, *entry);
 
 		node->count--;
@@ -119,123 +119,123 @@ static void take_back(struct reference *ref, struct cache *cache)
 	}
 }
 
-static void begin_block(struct reference *ref, const struct pt_insn *insn)
+static void begin_block(struct libipt_engine *engine, const struct pt_insn *insn)
 {
-	struct track *track = &ref->walker->track;
-	uint32_t view = track_view(track, insn->ip);
-	const struct image_code *range = cache_range(track_cache(track), view, insn->ip);
+	struct exec_context *exec = &engine->slow->exec;
+	uint32_t view = exec_context_view(exec, insn->ip);
+	const struct image_code *range = cache_range(exec_context_cache(exec), view, insn->ip);
 
-	ref->block = (struct node){ .ip = insn->ip,
-				    .view = view,
-				    .mapping = range->mapping,
-				    .mode = track_cache(track)->views.at[view].mode };
-	ref->range_last = range->last;
+	engine->block = (struct node){ .ip = insn->ip,
+				       .view = view,
+				       .mapping = range->mapping,
+				       .mode = exec_context_cache(exec)->views.at[view].mode };
+	engine->range_last = range->last;
 	if (range->bytes && insn->size - 1u <= range->last - insn->ip)
-		ref->block.code = range->bytes + (insn->ip - range->first);
+		engine->block.code = range->bytes + (insn->ip - range->first);
 }
 
 /* With no bits in hand, the next item; else NULL. */
-static const struct item *due_item(struct walker *walker)
+static const struct item *due_item(struct slow_path *slow)
 {
-	return walker->bits == NO_BITS ? walker_peek(walker) : NULL;
+	return slow->bits == NO_BITS ? slow_path_peek(slow) : NULL;
 }
 
-static bool pop_return(struct reference *ref, bool compressed)
+static bool pop_return(struct libipt_engine *engine, bool compressed)
 {
-	if (!ref->depth)
+	if (!engine->depth)
 		return !compressed;
-	ref->depth--;
-	ref->top = (ref->top - 1) % RETURN_STACK_DEPTH;
+	engine->depth--;
+	engine->top = (engine->top - 1) % RETURN_STACK_DEPTH;
 	if (compressed)
-		ref->expected_ip = ref->returns[ref->top];
+		engine->expected_ip = engine->returns[engine->top];
 	return true;
 }
 
-static void push_return(struct reference *ref, uint64_t ip)
+static void push_return(struct libipt_engine *engine, uint64_t ip)
 {
-	ref->returns[ref->top] = ip;
-	ref->top = (ref->top + 1) % RETURN_STACK_DEPTH;
-	ref->depth += ref->depth < RETURN_STACK_DEPTH;
+	engine->returns[engine->top] = ip;
+	engine->top = (engine->top + 1) % RETURN_STACK_DEPTH;
+	engine->depth += engine->depth < RETURN_STACK_DEPTH;
 }
 
 /* Gives an indirect branch its TIP, if that is next. */
-static void settle_indirect(struct reference *ref)
+static void settle_indirect(struct libipt_engine *engine)
 {
-	struct walker *walker = ref->walker;
+	struct slow_path *slow = engine->slow;
 
-	if (walker->bits == NO_BITS && walker_peek(walker)->type == ITEM_TNT)
-		walker_take_tnt(walker, false);
-	if (walker_peek(walker)->type == ITEM_TIP) {
-		walker_fire(walker);
-		ref->owed = INSN_PLAIN;
+	if (slow->bits == NO_BITS && slow_path_peek(slow)->type == ITEM_TNT)
+		slow_path_take_tnt(slow, false);
+	if (slow_path_peek(slow)->type == ITEM_TIP) {
+		slow_path_apply(slow);
+		engine->owed = INSN_PLAIN;
 	}
 }
 
-static bool end_with_branch(struct reference *ref)
+static bool end_with_branch(struct libipt_engine *engine)
 {
-	struct walker *walker = ref->walker;
-	enum insn_kind kind = ref->block.kind;
-	const struct item *item = due_item(walker);
+	struct slow_path *slow = engine->slow;
+	enum insn_kind kind = engine->block.kind;
+	const struct item *item = due_item(slow);
 	bool uses_bit =
 		(kind == INSN_COND || kind == INSN_RETURN) && (!item || item->type == ITEM_TNT);
 	bool disables = item && item->type == ITEM_DISABLE;
-	bool taken = uses_bit && walker_oldest_bit(item ? item->value : walker->bits);
+	bool taken = uses_bit && slow_path_oldest_bit(item ? item->value : slow->bits);
 
-	if (!end_block(ref, kind == INSN_COND && uses_bit ? taken : OUTCOME_UNKNOWN))
+	if (!end_block(engine, kind == INSN_COND && uses_bit ? taken : OUTCOME_UNKNOWN))
 		return false;
 	if (kind == INSN_CALL || (kind == INSN_INDIRECT_CALL && !disables))
-		push_return(ref, walker->ip);
-	if (kind == INSN_RETURN && !disables && !pop_return(ref, uses_bit))
+		push_return(engine, slow->ip);
+	if (kind == INSN_RETURN && !disables && !pop_return(engine, uses_bit))
 		return false;
 
 	if (uses_bit) {
 		if (item)
-			walker_take_tnt(walker, true);
-		walker_drop_bit(walker);
+			slow_path_take_tnt(slow, true);
+		slow_path_drop_bit(slow);
 	} else if (insn_needs_trace(kind)) {
-		ref->owed = kind;
+		engine->owed = kind;
 		if (kind != INSN_COND)
-			settle_indirect(ref);
+			settle_indirect(engine);
 	}
 	return true;
 }
 
-static bool add_insn(struct reference *ref, const struct pt_insn *from_libipt)
+static bool add_insn(struct libipt_engine *engine, const struct pt_insn *from_libipt)
 {
-	struct walker *walker = ref->walker;
+	struct slow_path *slow = engine->slow;
 	uint8_t bytes[INSN_READ_AHEAD] = { 0 };
 	uint64_t ip = from_libipt->ip;
 	struct insn insn;
 
-	if (ref->owed || walker->state != WALKER_RUNNING ||
-	    (ref->expected_ip && ref->expected_ip != ip))
+	if (engine->owed || slow->state != FLOW_RUNNING ||
+	    (engine->expected_ip && engine->expected_ip != ip))
 		return false;
-	ref->expected_ip = 0;
-	ref->last_ip = ip;
+	engine->expected_ip = 0;
+	engine->last_ip = ip;
 
-	if (ref->block.nr_insns && ip + from_libipt->size - 1 > ref->range_last &&
-	    !end_block(ref, OUTCOME_UNKNOWN))
+	if (engine->block.nr_insns && ip + from_libipt->size - 1 > engine->range_last &&
+	    !end_block(engine, OUTCOME_UNKNOWN))
 		return false;
-	if (!ref->block.nr_insns) {
-		if (loop_guard_trips(&walker->guard, ip))
+	if (!engine->block.nr_insns) {
+		if (loop_guard_trips(&slow->guard, ip))
 			return false;
-		begin_block(ref, from_libipt);
+		begin_block(engine, from_libipt);
 	}
 
 	/* libipt's classes do not tell direct branches from others. It may not know a new one. */
 	memcpy(bytes, from_libipt->raw, from_libipt->size);
-	insn = insn_decode(bytes, ref->block.mode);
+	insn = insn_decode(bytes, engine->block.mode);
 	if (insn.kind == INSN_INVALID ||
 	    (insn.kind > INSN_PTWRITE) !=
 		    (from_libipt->iclass != ptic_other && from_libipt->iclass != ptic_ptwrite))
 		return false;
 	insn.length = from_libipt->size;
-	node_append(&ref->block, insn);
+	node_append(&engine->block, insn);
 
 	if (insn.kind != INSN_PLAIN)
-		return end_with_branch(ref);
-	if (ref->block.nr_insns == NODE_MAX_INSNS || !ref->block.code)
-		return end_block(ref, OUTCOME_UNKNOWN);
+		return end_with_branch(engine);
+	if (engine->block.nr_insns == NODE_MAX_INSNS || !engine->block.code)
+		return end_block(engine, OUTCOME_UNKNOWN);
 	return true;
 }
 
@@ -285,9 +285,9 @@ static bool is_same_event(const struct pt_event *event, const struct item *item)
 	}
 }
 
-static bool add_event(struct reference *ref, const struct pt_event *event)
+static bool add_event(struct libipt_engine *engine, const struct pt_event *event)
 {
-	struct walker *walker = ref->walker;
+	struct slow_path *slow = engine->slow;
 	const struct item *item;
 
 	/* These are parts of other items. */
@@ -295,108 +295,108 @@ static bool add_event(struct reference *ref, const struct pt_event *event)
 	    event->type == ptev_async_paging || event->type == ptev_async_vmcs)
 		return true;
 
-	item = due_item(walker);
-	if (!item || !is_same_event(event, item) || !end_block(ref, OUTCOME_UNKNOWN))
+	item = due_item(slow);
+	if (!item || !is_same_event(event, item) || !end_block(engine, OUTCOME_UNKNOWN))
 		return false;
-	if (item->has_ip && item->type != ITEM_PTWRITE && ref->expected_ip &&
-	    ref->expected_ip != item->ip)
+	if (item->has_ip && item->type != ITEM_PTWRITE && engine->expected_ip &&
+	    engine->expected_ip != item->ip)
 		return false;
-	if (item->type == ITEM_PTWRITE && walker->state == WALKER_RUNNING)
-		walker->item.ip = ref->last_ip;
+	if (item->type == ITEM_PTWRITE && slow->state == FLOW_RUNNING)
+		slow->item.ip = engine->last_ip;
 	if (item->type == ITEM_OVERFLOW)
-		ref->depth = 0;
+		engine->depth = 0;
 	if (item->type <= ITEM_ASYNC_DISABLE || item->type == ITEM_OVERFLOW) {
-		ref->owed = INSN_PLAIN;
-		ref->expected_ip = 0;
+		engine->owed = INSN_PLAIN;
+		engine->expected_ip = 0;
 	}
-	walker_fire(walker);
+	slow_path_apply(slow);
 
-	if (walker->state == WALKER_OVERFLOWED && walker_peek(walker)->type == ITEM_RESUME)
-		walker_fire(walker);
-	if (ref->owed > INSN_COND)
-		settle_indirect(ref);
+	if (slow->state == FLOW_OVERFLOWED && slow_path_peek(slow)->type == ITEM_RESUME)
+		slow_path_apply(slow);
+	if (engine->owed > INSN_COND)
+		settle_indirect(engine);
 	return true;
 }
 
-static bool reach_end(struct reference *ref)
+static bool reach_end(struct libipt_engine *engine)
 {
-	struct walker *walker = ref->walker;
-	const struct item *item = due_item(walker);
+	struct slow_path *slow = engine->slow;
+	const struct item *item = due_item(slow);
 
-	if (!item || !end_block(ref, OUTCOME_UNKNOWN))
+	if (!item || !end_block(engine, OUTCOME_UNKNOWN))
 		return false;
-	if (item->type != ITEM_END && (item->type != ITEM_PSB || walker->state == WALKER_RUNNING))
+	if (item->type != ITEM_END && (item->type != ITEM_PSB || slow->state == FLOW_RUNNING))
 		return false;
-	walker_fire(walker);
+	slow_path_apply(slow);
 	return true;
 }
 
-static bool follow(struct reference *ref)
+static bool follow(struct libipt_engine *engine)
 {
-	struct walker *walker = ref->walker;
-	int status = pt_insn_sync_set(ref->decoder, 0);
+	struct slow_path *slow = engine->slow;
+	int status = pt_insn_sync_set(engine->decoder, 0);
 
-	while (status >= 0 && walker->state != WALKER_DONE) {
+	while (status >= 0 && slow->state != FLOW_DONE) {
 		struct pt_event event;
 		struct pt_insn insn;
 
 		/* Its time can change the code that libipt is about to read. */
-		due_item(walker);
+		due_item(slow);
 		if ((status & (pts_event_pending | pts_eos)) == pts_eos)
-			return reach_end(ref);
+			return reach_end(engine);
 		if (status & pts_event_pending) {
-			status = pt_insn_event(ref->decoder, &event, sizeof(event));
-			if (status < 0 || !add_event(ref, &event))
+			status = pt_insn_event(engine->decoder, &event, sizeof(event));
+			if (status < 0 || !add_event(engine, &event))
 				return false;
 		} else {
-			status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
-			if (status < 0 || !add_insn(ref, &insn))
+			status = pt_insn_next(engine->decoder, &insn, sizeof(insn));
+			if (status < 0 || !add_insn(engine, &insn))
 				return false;
 		}
 	}
 	return status >= 0;
 }
 
-static bool decode(struct reference *ref)
+static bool decode(struct libipt_engine *engine)
 {
-	struct walker *walker = ref->walker;
+	struct slow_path *slow = engine->slow;
 	struct pt_config config;
 	bool done = false;
 
-	configure(&config, walker->cpu, walker->items.errata);
-	if (!copy_segment(&config, &walker->items))
+	configure(&config, slow->cpu, slow->items.errata);
+	if (!copy_segment(&config, &slow->items))
 		return false;
-	ref->decoder = pt_insn_alloc_decoder(&config);
-	if (ref->decoder &&
-	    !pt_image_set_callback(pt_insn_get_image(ref->decoder), read_code, &walker->track))
-		done = follow(ref);
-	pt_insn_free_decoder(ref->decoder);
+	engine->decoder = pt_insn_alloc_decoder(&config);
+	if (engine->decoder &&
+	    !pt_image_set_callback(pt_insn_get_image(engine->decoder), read_code, &slow->exec))
+		done = follow(engine);
+	pt_insn_free_decoder(engine->decoder);
 	free(config.begin);
 	return done;
 }
 
-bool reference_decode(struct walker *walker)
+bool libipt_decode_segment(struct slow_path *slow)
 {
-	struct chunk *chunk = walker->track.sink.chunk;
-	struct chunk before = chunk ? *chunk : (struct chunk){ 0 };
-	struct reference ref = { .walker = walker };
-	const struct walker start = *walker;
-	bool done = decode(&ref);
+	struct flow_batch *batch = slow->exec.emitter.batch;
+	struct flow_batch before = batch ? *batch : (struct flow_batch){ 0 };
+	struct libipt_engine engine = { .slow = slow };
+	const struct slow_path start = *slow;
+	bool done = decode(&engine);
 
 	if (done) {
-		walker->track.sink.subtotals.libipt_bytes +=
+		slow->exec.emitter.subtotals.libipt_bytes +=
 			start.items.segment.end - start.items.segment.begin;
 	} else {
-		take_back(&ref, track_cache(&walker->track));
-		*walker = start;
-		track_regain_cache(&walker->track);
+		take_back(&engine, exec_context_cache(&slow->exec));
+		*slow = start;
+		exec_context_regain_cache(&slow->exec);
 	}
-	if (!done && chunk) {
-		chunk->blocks.len = before.blocks.len;
-		chunk->steps.len = before.steps.len;
-		chunk->contexts.len = before.contexts.len;
-		chunk->events.len = before.events.len;
+	if (!done && batch) {
+		batch->blocks.len = before.blocks.len;
+		batch->steps.len = before.steps.len;
+		batch->contexts.len = before.contexts.len;
+		batch->events.len = before.events.len;
 	}
-	vec_free(&ref.counted);
+	vec_free(&engine.counted);
 	return done;
 }

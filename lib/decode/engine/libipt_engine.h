@@ -8,7 +8,7 @@
 
 #include "decode/engine/slow_path.h"
 
-/* Decodes the whole segment that @walker has just entered, or returns false with no change. */
-bool reference_decode(struct walker *walker);
+/* Decodes the whole segment that @slow has just entered, or returns false with no change. */
+bool libipt_decode_segment(struct slow_path *slow);
 
 #endif

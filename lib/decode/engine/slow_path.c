@@ -5,71 +5,71 @@
 /* How far erratum BDM64's work-around looks for the place of an abort. */
 #define BDM64_MAX_NODES 256
 
-static struct cache *cache_of(const struct walker *walker)
+static struct cache *cache_of(const struct slow_path *slow)
 {
-	return track_cache(&walker->track);
+	return exec_context_cache(&slow->exec);
 }
 
-static node_id find_node(struct walker *walker, uint64_t ip)
+static node_id find_node(struct slow_path *slow, uint64_t ip)
 {
-	return cache_find(cache_of(walker), track_view(&walker->track, ip), ip);
+	return cache_find(cache_of(slow), exec_context_view(&slow->exec, ip), ip);
 }
 
-void walker_attach(struct walker *walker, struct worker *worker, struct chunk *chunk)
+void slow_path_attach(struct slow_path *slow, struct code_cache *code, struct flow_batch *batch)
 {
-	struct return_stack *stack = &walker->stack;
+	struct return_stack *stack = &slow->stack;
 
-	track_attach(&walker->track, worker, chunk);
+	exec_context_attach(&slow->exec, code, batch);
 	for (int i = stack->floor; i < stack->top; i++)
-		stack->nodes[i] = find_node(walker, walker->saved_returns[i - stack->floor]);
-	stack->epoch = walker->track.epoch;
-	walker->node = 0;
+		stack->nodes[i] = find_node(slow, slow->saved_returns[i - stack->floor]);
+	stack->epoch = slow->exec.epoch;
+	slow->node = 0;
 }
 
-void walker_detach(struct walker *walker, struct subtotals *subtotals)
+void slow_path_detach(struct slow_path *slow, struct subtotals *subtotals)
 {
-	const struct return_stack *stack = &walker->stack;
+	const struct return_stack *stack = &slow->stack;
 
 	for (int i = stack->floor; i < stack->top; i++)
-		walker->saved_returns[i - stack->floor] =
-			cache_node(cache_of(walker), stack->nodes[i])->ip;
-	sink_detach(&walker->track.sink, subtotals);
+		slow->saved_returns[i - stack->floor] =
+			cache_node(cache_of(slow), stack->nodes[i])->ip;
+	emitter_detach(&slow->exec.emitter, subtotals);
 }
 
 /* Makes the nodes in hand those of the views that hold now, and room on the stack. */
-static void refresh_nodes(struct walker *walker)
+static void refresh_nodes(struct slow_path *slow)
 {
-	struct return_stack *stack = &walker->stack;
+	struct return_stack *stack = &slow->stack;
 
-	if (unlikely(stack->epoch != walker->track.epoch)) {
+	if (unlikely(stack->epoch != slow->exec.epoch)) {
 		for (int i = stack->floor; i < stack->top; i++)
-			stack->nodes[i] = find_node(
-				walker, cache_node(cache_of(walker), stack->nodes[i])->ip);
-		stack->epoch = walker->track.epoch;
-		walker->node = 0;
+			stack->nodes[i] =
+				find_node(slow, cache_node(cache_of(slow), stack->nodes[i])->ip);
+		stack->epoch = slow->exec.epoch;
+		slow->node = 0;
 	}
 	if (unlikely(stack->floor > RETURN_STACK_MAX_FLOOR)) {
 		stack->top -= stack->floor;
 		memmove(stack->nodes, stack->nodes + stack->floor, stack->top * sizeof(node_id));
 		stack->floor = 0;
 	}
-	if (!walker->node)
-		walker->node = find_node(walker, walker->ip);
+	if (!slow->node)
+		slow->node = find_node(slow, slow->ip);
 }
 
-static void push_return(struct walker *walker)
+static void push_return(struct slow_path *slow)
 {
-	struct return_stack *stack = &walker->stack;
+	struct return_stack *stack = &slow->stack;
 
-	stack->nodes[stack->top++] = cache_next(cache_of(walker), walker->node, OUTCOME_NOT_TAKEN);
+	stack->nodes[stack->top++] = cache_next(cache_of(slow), slow->node, OUTCOME_NOT_TAKEN);
 	if (stack->top - stack->floor > RETURN_STACK_DEPTH)
 		stack->floor++;
 }
 
-static void move_to(struct walker *walker, node_id id)
+static void move_to(struct slow_path *slow, node_id id)
 {
-	walker->node = id;
-	walker->ip = cache_node(cache_of(walker), id)->ip;
+	slow->node = id;
+	slow->ip = cache_node(cache_of(slow), id)->ip;
 }
 
 static bool is_place_before(const struct item *item)
@@ -102,14 +102,14 @@ static bool is_filtered_out(const struct ptmod_cpu *cpu, uint64_t ip)
 }
 
 /* Whether the last instruction of @node is the one that turned tracing off. */
-static bool disables(const struct walker *walker, const struct node *node, const struct item *item)
+static bool disables(const struct slow_path *slow, const struct node *node, const struct item *item)
 {
 	if (!insn_is_direct(node->kind))
 		return insn_needs_trace(node->kind) ||
 		       (node->kind == INSN_MOV_CR3 && !item->has_to);
 	if (item->has_to)
 		return item->to == node_target(node);
-	return walker->items.errata.skl014 && is_filtered_out(walker->cpu, node_target(node));
+	return slow->items.errata.skl014 && is_filtered_out(slow->cpu, node_target(node));
 }
 
 /* Whether @item is the packet of the last instruction of @node. */
@@ -134,10 +134,10 @@ static bool has_no_effect_on_flow(const struct item *item)
 	       (item->type == ITEM_NOTE && !item->has_ip);
 }
 
-static bool can_reach(struct walker *walker, uint64_t ip)
+static bool can_reach(struct slow_path *slow, uint64_t ip)
 {
-	struct cache *cache = cache_of(walker);
-	node_id id = walker->node;
+	struct cache *cache = cache_of(slow);
+	node_id id = slow->node;
 
 	for (int i = 0; i < BDM64_MAX_NODES; i++) {
 		const struct node *node = cache_decoded(cache, id);
@@ -152,135 +152,135 @@ static bool can_reach(struct walker *walker, uint64_t ip)
 }
 
 /* Erratum SKD022: a VM entry that turns tracing off has a FUP, though it does run. */
-static bool is_false_async(struct walker *walker, const struct item *item)
+static bool is_false_async(struct slow_path *slow, const struct item *item)
 {
-	return item->type == ITEM_ASYNC_DISABLE && walker->items.errata.skd022 &&
-	       cache_decoded(cache_of(walker), walker->node)->kind == INSN_VM_ENTRY &&
-	       cache_node(cache_of(walker), walker->node)->nr_insns == 1;
+	return item->type == ITEM_ASYNC_DISABLE && slow->items.errata.skd022 &&
+	       cache_decoded(cache_of(slow), slow->node)->kind == INSN_VM_ENTRY &&
+	       cache_node(cache_of(slow), slow->node)->nr_insns == 1;
 }
 
 /* Fires @item, or gets closer to it, if it waits for a place in this node. */
-static bool approach(struct walker *walker, const struct item *item)
+static bool approach(struct slow_path *slow, const struct item *item)
 {
-	struct cache *cache = cache_of(walker);
+	struct cache *cache = cache_of(slow);
 	int index;
 
-	if (item->ip == walker->ip) {
-		if (is_false_async(walker, item)) {
-			walker->item.type = ITEM_DISABLE;
-			walker->item.has_ip = false;
+	if (item->ip == slow->ip) {
+		if (is_false_async(slow, item)) {
+			slow->item.type = ITEM_DISABLE;
+			slow->item.has_ip = false;
 		} else {
-			walker_fire(walker);
+			slow_path_apply(slow);
 		}
 		return true;
 	}
 
-	index = node_index_of(cache_decoded(cache, walker->node), item->ip);
+	index = node_index_of(cache_decoded(cache, slow->node), item->ip);
 	if (index > 0)
-		sink_block(&walker->track.sink, cache_cut(cache, walker->node, index),
+		emit_block(&slow->exec.emitter, cache_cut(cache, slow->node, index),
 			   OUTCOME_UNKNOWN);
 	/* Erratum BDM64: the branch before an abort can have a wrong target. */
-	else if (item->event != PTMOD_EVENT_TSX_ABORT || !walker->items.errata.bdm64 ||
-		 can_reach(walker, item->ip))
+	else if (item->event != PTMOD_EVENT_TSX_ABORT || !slow->items.errata.bdm64 ||
+		 can_reach(slow, item->ip))
 		return false;
-	walker->ip = item->ip;
-	walker->node = 0;
+	slow->ip = item->ip;
+	slow->node = 0;
 	return true;
 }
 
 /* The branch that has just run needs something other than the next item. */
-static void fail_branch(struct walker *walker, const struct node *node)
+static void fail_branch(struct slow_path *slow, const struct node *node)
 {
-	enum item_type type = walker->has_item ? walker->item.type : ITEM_TNT;
+	enum item_type type = slow->has_item ? slow->item.type : ITEM_TNT;
 
-	walker->ip = node_last_ip(node);
+	slow->ip = node_last_ip(node);
 	if (type == ITEM_OVERFLOW || type == ITEM_END || type == ITEM_BAD)
-		walker_fire(walker);
+		slow_path_apply(slow);
 	else
-		walker_abandon(walker, PTMOD_GAP_MISMATCH, node->mapping);
+		slow_path_abandon(slow, PTMOD_GAP_MISMATCH, node->mapping);
 }
 
-static bool has_bit(const struct walker *walker)
+static bool has_bit(const struct slow_path *slow)
 {
-	return walker->bits != NO_BITS || walker->item.type == ITEM_TNT;
+	return slow->bits != NO_BITS || slow->item.type == ITEM_TNT;
 }
 
-static bool next_bit(const struct walker *walker)
+static bool next_bit(const struct slow_path *slow)
 {
-	return walker_oldest_bit(walker->bits != NO_BITS ? walker->bits : walker->item.value);
+	return slow_path_oldest_bit(slow->bits != NO_BITS ? slow->bits : slow->item.value);
 }
 
-static void use_bit(struct walker *walker)
+static void use_bit(struct slow_path *slow)
 {
-	if (walker->bits == NO_BITS)
-		walker_take_tnt(walker, true);
-	walker_drop_bit(walker);
+	if (slow->bits == NO_BITS)
+		slow_path_take_tnt(slow, true);
+	slow_path_drop_bit(slow);
 }
 
-static void pass_cond(struct walker *walker, const struct node *node)
+static void pass_cond(struct slow_path *slow, const struct node *node)
 {
-	enum outcome outcome = has_bit(walker) ? next_bit(walker) : OUTCOME_UNKNOWN;
+	enum outcome outcome = has_bit(slow) ? next_bit(slow) : OUTCOME_UNKNOWN;
 
-	sink_block(&walker->track.sink, walker->node, outcome);
+	emit_block(&slow->exec.emitter, slow->node, outcome);
 	if (outcome == OUTCOME_UNKNOWN) {
-		fail_branch(walker, node);
+		fail_branch(slow, node);
 		return;
 	}
-	move_to(walker, cache_next(cache_of(walker), walker->node, outcome));
-	use_bit(walker);
+	move_to(slow, cache_next(cache_of(slow), slow->node, outcome));
+	use_bit(slow);
 }
 
-static void pass_compressed_return(struct walker *walker, const struct node *node)
+static void pass_compressed_return(struct slow_path *slow, const struct node *node)
 {
-	struct return_stack *stack = &walker->stack;
+	struct return_stack *stack = &slow->stack;
 
-	if (next_bit(walker) && stack->top > stack->floor) {
-		move_to(walker, stack->nodes[--stack->top]);
-		use_bit(walker);
-	} else if (next_bit(walker) && walker->calls_lost) {
-		walker->ip = node_last_ip(node);
-		walker_lose_code(walker, node->mapping);
+	if (next_bit(slow) && stack->top > stack->floor) {
+		move_to(slow, stack->nodes[--stack->top]);
+		use_bit(slow);
+	} else if (next_bit(slow) && slow->calls_lost) {
+		slow->ip = node_last_ip(node);
+		slow_path_lose_code(slow, node->mapping);
 	} else {
-		fail_branch(walker, node);
+		fail_branch(slow, node);
 	}
 }
 
-static void pass_indirect(struct walker *walker, const struct node *node)
+static void pass_indirect(struct slow_path *slow, const struct node *node)
 {
 	const struct item *item;
 
 	for (;;) {
-		item = walker_peek(walker);
-		if (item->type == ITEM_TNT && walker->bits == NO_BITS)
-			walker_take_tnt(walker, false);
+		item = slow_path_peek(slow);
+		if (item->type == ITEM_TNT && slow->bits == NO_BITS)
+			slow_path_take_tnt(slow, false);
 		else if (has_no_effect_on_flow(item))
-			walker_fire(walker);
+			slow_path_apply(slow);
 		else
 			break;
 	}
 	if (item->type == ITEM_TIP) {
-		walker->tips_deferred |= walker->bits != NO_BITS;
-		walker_fire(walker);
-	} else if (item->type == ITEM_DISABLE && walker->bits == NO_BITS) {
-		walker->ip = node_end(node);
-		walker_fire(walker);
+		slow->tips_deferred |= slow->bits != NO_BITS;
+		slow_path_apply(slow);
+	} else if (item->type == ITEM_DISABLE && slow->bits == NO_BITS) {
+		slow->ip = node_end(node);
+		slow_path_apply(slow);
 	} else {
-		fail_branch(walker, node);
+		fail_branch(slow, node);
 	}
 }
 
 /* @item is the next one, or NULL if there are bits in hand. */
-static void pass_node(struct walker *walker, const struct node *node, const struct item *item)
+static void pass_node(struct slow_path *slow, const struct node *node, const struct item *item)
 {
-	struct return_stack *stack = &walker->stack;
+	struct return_stack *stack = &slow->stack;
 
 	if (node->kind == INSN_COND) {
-		pass_cond(walker, node);
+		pass_cond(slow, node);
 		return;
 	}
-	sink_block(&walker->track.sink, walker->node, OUTCOME_UNKNOWN);
-	if (node->kind == INSN_RETURN && has_bit(walker)) {
-		pass_compressed_return(walker, node);
+	emit_block(&slow->exec.emitter, slow->node, OUTCOME_UNKNOWN);
+	if (node->kind == INSN_RETURN && has_bit(slow)) {
+		pass_compressed_return(slow, node);
 		return;
 	}
 
@@ -288,76 +288,76 @@ static void pass_node(struct walker *walker, const struct node *node, const stru
 	if (node->kind == INSN_RETURN && stack->top > stack->floor)
 		stack->top--;
 	if (node->kind == INSN_CALL || node->kind == INSN_INDIRECT_CALL)
-		push_return(walker);
+		push_return(slow);
 	if (insn_needs_trace(node->kind)) {
-		pass_indirect(walker, node);
+		pass_indirect(slow, node);
 		return;
 	}
 
-	move_to(walker, cache_next(cache_of(walker), walker->node, insn_is_direct(node->kind)));
+	move_to(slow, cache_next(cache_of(slow), slow->node, insn_is_direct(node->kind)));
 	if (item && is_sent_by(item, node)) {
 		if (item->type == ITEM_PTWRITE)
-			walker->item.ip = node_last_ip(node);
-		walker_fire(walker);
+			slow->item.ip = node_last_ip(node);
+		slow_path_apply(slow);
 	}
 }
 
-static void step(struct walker *walker)
+static void step(struct slow_path *slow)
 {
-	const struct item *item = walker->bits == NO_BITS ? walker_peek(walker) : NULL;
+	const struct item *item = slow->bits == NO_BITS ? slow_path_peek(slow) : NULL;
 	struct node node;
 
 	if (item && holds_at_once(item)) {
-		walker_fire(walker);
+		slow_path_apply(slow);
 		return;
 	}
-	refresh_nodes(walker);
-	if (item && is_place_before(item) && approach(walker, item))
+	refresh_nodes(slow);
+	if (item && is_place_before(item) && approach(slow, item))
 		return;
 
 	/* A copy, since nodes move. */
-	node = *cache_decoded(cache_of(walker), walker->node);
+	node = *cache_decoded(cache_of(slow), slow->node);
 	if (node.kind == INSN_NO_CODE) {
-		walker_lose_code(walker, node.mapping);
-	} else if (node.kind == INSN_INVALID || loop_guard_trips(&walker->guard, node.ip)) {
-		walker_abandon(walker, PTMOD_GAP_MISMATCH, node.mapping);
-	} else if (item && item->type == ITEM_DISABLE && disables(walker, &node, item)) {
-		sink_block(&walker->track.sink, walker->node, OUTCOME_UNKNOWN);
-		walker->ip = node_end(&node);
-		walker_fire(walker);
+		slow_path_lose_code(slow, node.mapping);
+	} else if (node.kind == INSN_INVALID || loop_guard_trips(&slow->guard, node.ip)) {
+		slow_path_abandon(slow, PTMOD_GAP_MISMATCH, node.mapping);
+	} else if (item && item->type == ITEM_DISABLE && disables(slow, &node, item)) {
+		emit_block(&slow->exec.emitter, slow->node, OUTCOME_UNKNOWN);
+		slow->ip = node_end(&node);
+		slow_path_apply(slow);
 	} else if (item && insn_needs_trace(node.kind) && has_no_effect_on_flow(item) &&
 		   !is_sent_by(item, &node)) {
 		/* No instruction explains it, but it has happened by now. */
-		walker_fire(walker);
+		slow_path_apply(slow);
 	} else {
-		pass_node(walker, &node, item);
+		pass_node(slow, &node, item);
 	}
 }
 
-static bool can_sprint(const struct walker *walker)
+static bool can_use_fast_path(const struct slow_path *slow)
 {
-	return walker->bits == NO_BITS && !walker->has_item && !walker->track.sink.gap.open &&
-	       !walker->single_step;
+	return slow->bits == NO_BITS && !slow->has_item && !slow->exec.emitter.gap.open &&
+	       !slow->single_step;
 }
 
-void walker_walk(struct walker *walker)
+void slow_path_run(struct slow_path *slow)
 {
-	while (walker->state != WALKER_DONE) {
-		if (walker->state != WALKER_RUNNING) {
-			walker_idle(walker);
+	while (slow->state != FLOW_DONE) {
+		if (slow->state != FLOW_RUNNING) {
+			slow_path_idle(slow);
 		} else {
-			if (can_sprint(walker) && !walker->wants_sprint) {
-				refresh_nodes(walker);
-				walker->wants_sprint = walker->in_relay && walker->items.timeless &&
-						       !walker->track.sink.muted;
-				if (walker->wants_sprint)
+			if (can_use_fast_path(slow) && !slow->wants_fast_path) {
+				refresh_nodes(slow);
+				slow->wants_fast_path = slow->in_batch && slow->items.timeless &&
+							!slow->exec.emitter.muted;
+				if (slow->wants_fast_path)
 					return;
-				sprint(walker);
+				fast_path_run(slow);
 			}
-			walker->wants_sprint = false;
-			step(walker);
+			slow->wants_fast_path = false;
+			step(slow);
 		}
-		if (walker->single_step || walker_must_pause(walker))
+		if (slow->single_step || slow_path_must_pause(slow))
 			return;
 	}
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * The fast engine. The walker follows a segment one node at a time and knows every packet and
- * erratum; wherever the packets are plain branches, it lets sprint() take whole runs instead.
+ * The fast engine. The slow path follows a segment one node at a time and knows every packet and
+ * erratum; wherever the packets are plain branches, it lets fast_path_run() take whole runs instead.
  *
- * walker.c finds the place of each item in the code, and effects.c does what an item means once
+ * slow_path.c finds the place of each item in the code, and effects.c does what an item means once
  * its place is reached.
  */
 #ifndef PTMOD_DECODE_ENGINE_SLOW_PATH_H
@@ -19,7 +19,7 @@
 struct return_stack {
 	int top, floor;
 	uint32_t epoch; /* of the views that its nodes belong to */
-	node_id below; /* a relay reads under an empty stack, and ignores what it gets */
+	node_id below; /* a batch scheduler reads under an empty stack, and ignores what it gets */
 	node_id nodes[RETURN_STACK_MAX_FLOOR + RETURN_STACK_DEPTH + 2 * (RUN_MAX_PUSHES + 1)];
 };
 
@@ -39,12 +39,12 @@ static inline bool loop_guard_trips(struct loop_guard *guard, uint64_t ip)
 	return false;
 }
 
-enum walker_state {
-	WALKER_DISABLED,
-	WALKER_RUNNING,
-	WALKER_NO_CODE, /* tracing is on, but the place is unknown */
-	WALKER_OVERFLOWED, /* not even that is known */
-	WALKER_DONE, /* with the segment */
+enum flow_state {
+	FLOW_DISABLED,
+	FLOW_RUNNING,
+	FLOW_NO_CODE, /* tracing is on, but the place is unknown */
+	FLOW_OVERFLOWED, /* not even that is known */
+	FLOW_DONE, /* with the segment */
 };
 
 /* The search for a safe place to go on, in the two states of being lost. */
@@ -55,15 +55,15 @@ struct recovery {
 	bool dropped_bits, dropped_full_tnt;
 };
 
-struct walker {
-	struct track track;
+struct slow_path {
+	struct exec_context exec;
 	struct items items;
 	const struct ptmod_cpu *cpu;
 	bool single_step; /* return after every node or event */
-	bool in_relay; /* where time is not read, return with @wants_sprint instead of sprinting */
-	bool wants_sprint;
+	bool in_batch; /* where time is not read, return with @wants_fast_path instead of sprinting */
+	bool wants_fast_path;
 
-	uint8_t state; /* enum walker_state */
+	uint8_t state; /* enum flow_state */
 	uint64_t ip;
 	node_id node; /* at @ip; 0 if it must be looked up */
 	uint64_t bits; /* of a TNT that is partly used, under a stop bit */
@@ -82,56 +82,57 @@ struct walker {
 	uint64_t saved_returns[RETURN_STACK_DEPTH]; /* the stack while no cache is attached */
 };
 
-/* Between these two the walker uses a worker's cache. Any worker can carry on with it. */
-void walker_attach(struct walker *walker, struct worker *worker, struct chunk *chunk);
-void walker_detach(struct walker *walker, struct subtotals *subtotals);
+/* Between these two the slow path uses a worker's cache. Any worker can carry on with it. */
+void slow_path_attach(struct slow_path *slow, struct code_cache *code, struct flow_batch *batch);
+void slow_path_detach(struct slow_path *slow, struct subtotals *subtotals);
 
-/* Before the first segment of a span, or of a part of one. track_start() is due as well. */
-void walker_start(struct walker *walker, const struct ptmod_cpu *cpu);
+/* Before the first segment of a span, or of a part of one. exec_context_start() is due as well. */
+void slow_path_start(struct slow_path *slow, const struct ptmod_cpu *cpu);
 
-/* Reads the PSB+. The segment's bytes must stay until the state is WALKER_DONE. */
-void walker_enter(struct walker *walker, const struct segment *segment);
+/* Reads the PSB+. The segment's bytes must stay until the state is FLOW_DONE. */
+void slow_path_enter(struct slow_path *slow, const struct segment *segment);
 
-/* Goes on until the segment is done or walker_must_pause(). */
-void walker_walk(struct walker *walker);
+/* Goes on until the segment is done or slow_path_must_pause(). */
+void slow_path_run(struct slow_path *slow);
 
-static inline bool walker_must_pause(const struct walker *walker)
+static inline bool slow_path_must_pause(const struct slow_path *slow)
 {
-	const struct sink *sink = &walker->track.sink;
+	const struct emitter *emitter = &slow->exec.emitter;
 
-	return sink->worker->cache.failed || (sink->chunk && chunk_is_full(sink->chunk)) ||
-	       worker_is_full(sink->worker);
+	return emitter->code->cache.failed ||
+	       (emitter->batch && flow_batch_is_full(emitter->batch)) ||
+	       code_cache_is_full(emitter->code);
 }
 
 /* The next item. An event's time holds from the moment that it is next, as in libipt. */
-const struct item *walker_peek(struct walker *walker);
+const struct item *slow_path_peek(struct slow_path *slow);
 
 /* Does what the next item means. If it waits for a place, the flow must be there. */
-void walker_fire(struct walker *walker);
+void slow_path_apply(struct slow_path *slow);
 
 /* Takes the next item, a TNT, in hand. Its time holds if it is the one that a branch needs. */
-void walker_take_tnt(struct walker *walker, bool needed);
+void slow_path_take_tnt(struct slow_path *slow, bool needed);
 
-static inline bool walker_oldest_bit(uint64_t bits)
+static inline bool slow_path_oldest_bit(uint64_t bits)
 {
 	return bits >> (62 - __builtin_clzll(bits)) & 1;
 }
 
-static inline void walker_drop_bit(struct walker *walker)
+static inline void slow_path_drop_bit(struct slow_path *slow)
 {
-	uint64_t oldest = 1ull << (62 - __builtin_clzll(walker->bits));
+	uint64_t oldest = 1ull << (62 - __builtin_clzll(slow->bits));
 
-	walker->bits = (walker->bits & (oldest - 1)) | oldest;
-	walker->guard.steps = 0;
+	slow->bits = (slow->bits & (oldest - 1)) | oldest;
+	slow->guard.steps = 0;
 }
 
 /* Gives up the rest of the segment. */
-void walker_abandon(struct walker *walker, enum ptmod_gap_cause cause, uint32_t mapping);
+void slow_path_abandon(struct slow_path *slow, enum ptmod_gap_cause cause, uint32_t mapping);
 
 /* The flow has run into missing code, or back to a call that was lost in some. */
-void walker_lose_code(struct walker *walker, uint32_t mapping);
+void slow_path_lose_code(struct slow_path *slow, uint32_t mapping);
 
-/* Deals with the next item in any state but WALKER_RUNNING. */
-void walker_idle(struct walker *walker);
+/* Deals with the next item in any state but FLOW_RUNNING. */
+void slow_path_idle(struct slow_path *slow);
 
 #endif

@@ -53,27 +53,27 @@ static bool read_clock(struct items *items, const uint8_t *at, const uint8_t *en
 	return is_calibrated(timing, &after_first_mtc);
 }
 
-int prime_clock(struct items *items, struct window *window, uint64_t offset,
-		struct ptmod_error *err)
+int cyc_calibrate(struct items *items, struct psb_reader *reader, uint64_t offset,
+		  struct ptmod_error *err)
 {
-	const struct piece *piece = window->piece;
+	const struct work_unit *unit = reader->unit;
 	struct trace_buffer buffer = { 0 };
-	uint64_t before = offset - window->span_begin;
+	uint64_t before = offset - reader->span_begin;
 	int ret = 0;
 
-	if (piece->memory || !has_cyc(items, window->bytes + (offset - window->begin),
-				      window->bytes + (window->end - window->begin)))
+	if (unit->memory || !has_cyc(items, reader->bytes + (offset - reader->begin),
+				     reader->bytes + (reader->end - reader->begin)))
 		return 0;
 	for (uint64_t size = FIRST_LOOK_BACK; size <= LAST_LOOK_BACK; size *= 4) {
 		uint64_t part = min_u64(size, before);
 		const uint8_t *bytes;
 
-		ret = trace_read(piece->trace, piece->stream, offset - part, part, &buffer, &bytes,
+		ret = trace_read(unit->trace, unit->stream, offset - part, part, &buffer, &bytes,
 				 err);
 		if (ret || read_clock(items, bytes, bytes + part) || part == before)
 			break;
 	}
 	trace_buffer_free(&buffer);
-	/* The piece that owns the damage reports it. */
+	/* The work unit that owns the damage reports it. */
 	return ret == -EBADMSG ? 0 : ret;
 }

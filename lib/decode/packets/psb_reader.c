@@ -1,78 +1,79 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/packets/psb_reader.h"
 
-/* A piece, and what its last segment usually takes beyond it. */
-#define WINDOW_SIZE (PIECE_SIZE + (40 << 10))
+/* A work unit, and what its last segment usually takes beyond it. */
+#define READ_SIZE (WORK_UNIT_SIZE + (40 << 10))
 
-void window_open(struct window *window, const struct piece *piece, const struct trace_span *span)
+void psb_reader_open(struct psb_reader *reader, const struct work_unit *unit,
+		     const struct trace_span *span)
 {
-	*window = (struct window){ .piece = piece,
-				   .span_begin = span->offset,
-				   .span_end = span->offset + span->size,
-				   .buffer = window->buffer };
+	*reader = (struct psb_reader){ .unit = unit,
+				       .span_begin = span->offset,
+				       .span_end = span->offset + span->size,
+				       .buffer = reader->buffer };
 }
 
-static int read_bytes(struct window *window, uint64_t offset, uint64_t size,
+static int read_bytes(struct psb_reader *reader, uint64_t offset, uint64_t size,
 		      struct ptmod_error *err)
 {
-	const struct piece *piece = window->piece;
+	const struct work_unit *unit = reader->unit;
 
-	return trace_read(piece->trace, piece->stream, offset, size, &window->buffer,
-			  &window->bytes, err);
+	return trace_read(unit->trace, unit->stream, offset, size, &reader->buffer, &reader->bytes,
+			  err);
 }
 
-static uint64_t end_of_stored_chunk(const struct window *window, uint64_t offset)
+static uint64_t end_of_stored_chunk(const struct psb_reader *reader, uint64_t offset)
 {
-	uint64_t end = trace_extent(window->piece->trace, window->piece->stream, offset);
+	uint64_t end = trace_extent(reader->unit->trace, reader->unit->stream, offset);
 
-	return end > offset ? min_u64(end, window->span_end) : window->span_end;
+	return end > offset ? min_u64(end, reader->span_end) : reader->span_end;
 }
 
 /* Gets @size bytes at @offset, or fewer at the end of the span or before damage. */
-static int load(struct window *window, uint64_t offset, uint64_t size, struct ptmod_error *err)
+static int load(struct psb_reader *reader, uint64_t offset, uint64_t size, struct ptmod_error *err)
 {
-	uint64_t end = offset + min_u64(size, window->span_end - offset), good = offset;
+	uint64_t end = offset + min_u64(size, reader->span_end - offset), good = offset;
 	int ret;
 
-	window->begin = offset;
-	window->end = end;
-	window->damaged = false;
-	if (window->piece->memory) {
-		window->bytes = window->piece->memory + (offset - window->span_begin);
-		window->end = window->span_end;
+	reader->begin = offset;
+	reader->end = end;
+	reader->damaged = false;
+	if (reader->unit->memory) {
+		reader->bytes = reader->unit->memory + (offset - reader->span_begin);
+		reader->end = reader->span_end;
 		return 0;
 	}
-	ret = read_bytes(window, offset, end - offset, err);
+	ret = read_bytes(reader, offset, end - offset, err);
 	if (ret != -EBADMSG)
 		return ret;
 
-	while (good < end && !read_bytes(window, good, 1, NULL))
-		good = end_of_stored_chunk(window, good);
-	window->end = good < end ? good : offset;
-	window->damaged = true;
-	return window->end > offset ? read_bytes(window, offset, window->end - offset, err) : 0;
+	while (good < end && !read_bytes(reader, good, 1, NULL))
+		good = end_of_stored_chunk(reader, good);
+	reader->end = good < end ? good : offset;
+	reader->damaged = true;
+	return reader->end > offset ? read_bytes(reader, offset, reader->end - offset, err) : 0;
 }
 
-static bool can_grow(const struct window *window)
+static bool can_grow(const struct psb_reader *reader)
 {
-	return window->end < window->span_end && !window->damaged;
+	return reader->end < reader->span_end && !reader->damaged;
 }
 
-static const uint8_t *byte_at(const struct window *window, uint64_t offset)
+static const uint8_t *byte_at(const struct psb_reader *reader, uint64_t offset)
 {
-	return window->bytes + (offset - window->begin);
+	return reader->bytes + (offset - reader->begin);
 }
 
-/* The first PSB from @offset on whose PSB+ is in the window as far as it can be; else the end. */
-static uint64_t search(const struct window *window, uint64_t offset)
+/* The first PSB from @offset on whose PSB+ is in the buffer as far as it can be; else the end. */
+static uint64_t search(const struct psb_reader *reader, uint64_t offset)
 {
-	const uint8_t *end = byte_at(window, window->end), *psb = NULL;
+	const uint8_t *end = byte_at(reader, reader->end), *psb = NULL;
 
-	if (offset < window->end)
-		psb = psb_find(byte_at(window, offset), end);
-	if (!psb || (end - psb < HEADER_MAX_SIZE && can_grow(window)))
-		return window->end;
-	return window->begin + (psb - window->bytes);
+	if (offset < reader->end)
+		psb = psb_find(byte_at(reader, offset), end);
+	if (!psb || (end - psb < HEADER_MAX_SIZE && can_grow(reader)))
+		return reader->end;
+	return reader->begin + (psb - reader->bytes);
 }
 
 static bool is_padding(const uint8_t *at, const uint8_t *end)
@@ -82,58 +83,58 @@ static bool is_padding(const uint8_t *at, const uint8_t *end)
 	return at == end;
 }
 
-int window_find_psb(struct window *window, uint64_t *offset, uint64_t limit, struct passed *passed,
-		    struct ptmod_error *err)
+int psb_reader_find_psb(struct psb_reader *reader, uint64_t *offset, uint64_t limit,
+			struct passed *passed, struct ptmod_error *err)
 {
 	*passed = (struct passed){ 0 };
-	while (*offset < min_u64(limit, window->span_end)) {
-		int ret = load(window, *offset, WINDOW_SIZE, err);
+	while (*offset < min_u64(limit, reader->span_end)) {
+		int ret = load(reader, *offset, READ_SIZE, err);
 		uint64_t found;
 		bool is_psb;
 
 		if (ret)
 			return ret;
-		found = window->end > *offset ? search(window, *offset) : *offset;
-		is_psb = found < window->end;
-		if (!is_psb && can_grow(window))
+		found = reader->end > *offset ? search(reader, *offset) : *offset;
+		is_psb = found < reader->end;
+		if (!is_psb && can_grow(reader))
 			found -= HEADER_MAX_SIZE;
 		if (found > *offset)
-			passed->packets |= !is_padding(window->bytes, byte_at(window, found));
+			passed->packets |= !is_padding(reader->bytes, byte_at(reader, found));
 		*offset = found;
 		if (is_psb)
 			break;
-		if (window->damaged) {
+		if (reader->damaged) {
 			passed->damage = true;
-			*offset = end_of_stored_chunk(window, window->end);
+			*offset = end_of_stored_chunk(reader, reader->end);
 		}
 	}
 	return 0;
 }
 
-int window_segment(struct window *window, uint64_t offset, struct segment *segment,
-		   struct ptmod_error *err)
+int psb_reader_segment(struct psb_reader *reader, uint64_t offset, struct segment *segment,
+		       struct ptmod_error *err)
 {
 	uint64_t next;
 
 	for (;;) {
-		uint64_t size = window->end - offset;
+		uint64_t size = reader->end - offset;
 		int ret;
 
-		next = search(window, offset + PSB_SIZE);
-		if (next < window->end || !can_grow(window) || size > SEGMENT_MAX_SIZE)
+		next = search(reader, offset + PSB_SIZE);
+		if (next < reader->end || !can_grow(reader) || size > SEGMENT_MAX_SIZE)
 			break;
-		size = min_u64(max_u64(4 * size, WINDOW_SIZE), SEGMENT_MAX_SIZE + WINDOW_SIZE);
-		ret = load(window, offset, size, err);
+		size = min_u64(max_u64(4 * size, READ_SIZE), SEGMENT_MAX_SIZE + READ_SIZE);
+		ret = load(reader, offset, size, err);
 		if (ret)
 			return ret;
-		if (window->end - offset < PSB_SIZE)
+		if (reader->end - offset < PSB_SIZE)
 			return error_set(err, -EIO, "the file changed while it was being read");
 	}
 
-	*segment = (struct segment){ .begin = byte_at(window, offset),
-				     .end = byte_at(window, next),
+	*segment = (struct segment){ .begin = byte_at(reader, offset),
+				     .end = byte_at(reader, next),
 				     .next_end = byte_at(
-					     window, min_u64(next + HEADER_MAX_SIZE, window->end)),
+					     reader, min_u64(next + HEADER_MAX_SIZE, reader->end)),
 				     .offset = offset };
 	return 0;
 }

@@ -9,8 +9,8 @@
 /* The longest PSB period that the CPU's register can express. The rest of a longer one is a gap. */
 #define SEGMENT_MAX_SIZE ((uint64_t)64 << 20)
 
-struct window {
-	const struct piece *piece;
+struct psb_reader {
+	const struct work_unit *unit;
 	uint64_t span_begin, span_end;
 	struct trace_buffer buffer;
 	const uint8_t *bytes;
@@ -18,9 +18,10 @@ struct window {
 	bool damaged; /* the file is, at @end */
 };
 
-void window_open(struct window *window, const struct piece *piece, const struct trace_span *span);
+void psb_reader_open(struct psb_reader *reader, const struct work_unit *unit,
+		     const struct trace_span *span);
 
-/* What lay before the PSB that window_find_psb() found. */
+/* What lay before the PSB that psb_reader_find_psb() found. */
 struct passed {
 	bool damage;
 	bool packets; /* more than padding */
@@ -30,11 +31,11 @@ struct passed {
  * Moves *@offset to the first PSB at or after it. If none starts before @limit, it ends up at or
  * past @limit, or at the end of the span. Returns 0 or an error that ends all decoding.
  */
-int window_find_psb(struct window *window, uint64_t *offset, uint64_t limit, struct passed *passed,
-		    struct ptmod_error *err);
+int psb_reader_find_psb(struct psb_reader *reader, uint64_t *offset, uint64_t limit,
+			struct passed *passed, struct ptmod_error *err);
 
-/* The segment whose PSB is at @offset. It stays until the next call on the window. */
-int window_segment(struct window *window, uint64_t offset, struct segment *segment,
-		   struct ptmod_error *err);
+/* The segment whose PSB is at @offset. It stays until the next call on the buffer. */
+int psb_reader_segment(struct psb_reader *reader, uint64_t offset, struct segment *segment,
+		       struct ptmod_error *err);
 
 #endif

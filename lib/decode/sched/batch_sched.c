@@ -3,199 +3,199 @@
 #include "decode/sched/batch_sched.h"
 #include "decode/engine/fast_path.h"
 
-/* With fewer, one sprint after another is faster. */
+/* With fewer, one fast path after another is faster. */
 #define MIN_BUSY_LANES 6
 
 /* A stop for a filler costs as much as this many looks for one. */
 #define RUNS_PER_FILLER 40
 
-struct relay {
-	struct race race;
-	struct sprinter sprinters[RELAY_LANES]; /* with no walker in an idle lane */
-	unsigned int feeds[RELAY_LANES]; /* what each lane is called by the feed */
+struct batch_sched {
+	struct batch_avx2 avx2;
+	struct fast_path fast[BATCH_LANES]; /* with no slow path in an idle lane */
+	unsigned int feeds[BATCH_LANES]; /* what each lane is called by the feed */
 	unsigned int nr_busy;
 	node_id idle_stack[1 + RUN_MAX_PUSHES + 1];
-	struct worker *worker;
+	struct code_cache *code;
 	uint32_t narrowings;
 	uint64_t fillers_met, runs_taken;
-	relay_feed *feed;
+	lane_feed *feed;
 	void *arg;
 };
 
-static struct squad *squad_of(struct relay *relay, unsigned int index)
+static struct lane_group *group_of(struct batch_sched *sched, unsigned int index)
 {
-	return &relay->race.squads[index / SQUAD_LANES];
+	return &sched->avx2.groups[index / GROUP_LANES];
 }
 
-static void put_in_race(struct relay *relay, unsigned int index, const struct sprinter *s)
+static void load_lane(struct batch_sched *sched, unsigned int index, const struct fast_path *s)
 {
-	struct squad *squad = squad_of(relay, index);
-	unsigned int lane = index % SQUAD_LANES;
+	struct lane_group *group = group_of(sched, index);
+	unsigned int lane = index % GROUP_LANES;
 
-	squad->node[lane] = s->node;
-	squad->bits[lane] = s->bits;
-	squad->at[lane] = s->at - s->end;
-	squad->depth[lane] = s->depth;
-	squad->last_low[lane] = s->last_tag;
-	squad->last_high[lane] = s->last_tag >> 32;
-	squad->end[lane] = s->end;
-	squad->floor[lane] = s->floor;
+	group->node[lane] = s->node;
+	group->bits[lane] = s->bits;
+	group->at[lane] = s->at - s->end;
+	group->depth[lane] = s->depth;
+	group->last_low[lane] = s->last_tag;
+	group->last_high[lane] = s->last_tag >> 32;
+	group->end[lane] = s->end;
+	group->floor[lane] = s->floor;
 }
 
-static struct sprinter *take_from_race(struct relay *relay, unsigned int index)
+static struct fast_path *unload_lane(struct batch_sched *sched, unsigned int index)
 {
-	const struct squad *squad = squad_of(relay, index);
-	struct sprinter *s = &relay->sprinters[index];
-	unsigned int lane = index % SQUAD_LANES;
+	const struct lane_group *group = group_of(sched, index);
+	struct fast_path *s = &sched->fast[index];
+	unsigned int lane = index % GROUP_LANES;
 
-	s->node = squad->node[lane];
-	s->bits = squad->bits[lane];
-	s->at = s->end + squad->at[lane];
-	s->depth = squad->depth[lane];
-	s->last_tag = (uint64_t)squad->last_high[lane] << 32 | squad->last_low[lane];
+	s->node = group->node[lane];
+	s->bits = group->bits[lane];
+	s->at = s->end + group->at[lane];
+	s->depth = group->depth[lane];
+	s->last_tag = (uint64_t)group->last_high[lane] << 32 | group->last_low[lane];
 	return s;
 }
 
-static void let_idle(struct relay *relay, unsigned int index)
+static void let_idle(struct batch_sched *sched, unsigned int index)
 {
 	static const uint8_t no_packet[8];
 
-	relay->sprinters[index] = (struct sprinter){ .at = no_packet,
-						     .end = no_packet,
-						     .bits = IDLE_RUN_KEY,
-						     .floor = relay->idle_stack + 1 };
-	put_in_race(relay, index, &relay->sprinters[index]);
+	sched->fast[index] = (struct fast_path){ .at = no_packet,
+						 .end = no_packet,
+						 .bits = IDLE_RUN_KEY,
+						 .floor = sched->idle_stack + 1 };
+	load_lane(sched, index, &sched->fast[index]);
 }
 
-static void start_lane(struct relay *relay, unsigned int index)
+static void start_lane(struct batch_sched *sched, unsigned int index)
 {
-	struct walker *walker;
+	struct slow_path *slow;
 
-	while ((walker = relay->feed(relay->arg, relay->feeds[index]))) {
-		if (sprinter_start(&relay->sprinters[index], walker)) {
-			put_in_race(relay, index, &relay->sprinters[index]);
-			relay->nr_busy++;
+	while ((slow = sched->feed(sched->arg, sched->feeds[index]))) {
+		if (fast_path_start(&sched->fast[index], slow)) {
+			load_lane(sched, index, &sched->fast[index]);
+			sched->nr_busy++;
 			return;
 		}
 	}
-	let_idle(relay, index);
+	let_idle(sched, index);
 }
 
-static void stop_all(struct relay *relay)
+static void stop_all(struct batch_sched *sched)
 {
-	for (unsigned int i = 0; i < RELAY_LANES; i++) {
-		if (relay->sprinters[i].walker)
-			sprinter_stop(take_from_race(relay, i));
-		let_idle(relay, i);
+	for (unsigned int i = 0; i < BATCH_LANES; i++) {
+		if (sched->fast[i].slow)
+			fast_path_stop(unload_lane(sched, i));
+		let_idle(sched, i);
 	}
-	relay->nr_busy = 0;
+	sched->nr_busy = 0;
 }
 
 /* Code that one lane has read can narrow a view that others use, at other times. */
-static bool views_hold(const struct relay *relay)
+static bool views_hold(const struct batch_sched *sched)
 {
-	return relay->narrowings == relay->worker->cache.narrowings;
+	return sched->narrowings == sched->code->cache.narrowings;
 }
 
-static void aim_all(struct relay *relay)
+static void peek_all(struct batch_sched *sched)
 {
-	for (unsigned int i = 0; i < NR_SQUADS; i++)
-		race_aim(&relay->race.squads[i], &relay->worker->runs);
+	for (unsigned int i = 0; i < NR_GROUPS; i++)
+		batch_avx2_peek(&sched->avx2.groups[i], &sched->code->runs);
 }
 
-static void start_all(struct relay *relay)
+static void start_all(struct batch_sched *sched)
 {
 	do {
-		stop_all(relay);
-		relay->narrowings = relay->worker->cache.narrowings;
-		for (unsigned int i = 0; i < RELAY_LANES && views_hold(relay); i++)
-			start_lane(relay, i);
-	} while (!views_hold(relay));
-	relay->race.nr_squads = NR_SQUADS;
-	aim_all(relay);
+		stop_all(sched);
+		sched->narrowings = sched->code->cache.narrowings;
+		for (unsigned int i = 0; i < BATCH_LANES && views_hold(sched); i++)
+			start_lane(sched, i);
+	} while (!views_hold(sched));
+	sched->avx2.nr_groups = NR_GROUPS;
+	peek_all(sched);
 }
 
-/* Moves the busy lanes of the last squad into idle ones, so that it need not run. */
-static void disband_last_squad(struct relay *relay)
+/* Moves the busy lanes of the last lane group into idle ones, so that it need not run. */
+static void drop_last_group(struct batch_sched *sched)
 {
-	unsigned int first = --relay->race.nr_squads * SQUAD_LANES, to = 0;
+	unsigned int first = --sched->avx2.nr_groups * GROUP_LANES, to = 0;
 
-	for (unsigned int from = first; from < first + SQUAD_LANES; from++) {
-		unsigned int feed = relay->feeds[from];
+	for (unsigned int from = first; from < first + GROUP_LANES; from++) {
+		unsigned int feed = sched->feeds[from];
 
-		if (!relay->sprinters[from].walker)
+		if (!sched->fast[from].slow)
 			continue;
-		while (relay->sprinters[to].walker)
+		while (sched->fast[to].slow)
 			to++;
-		relay->sprinters[to] = *take_from_race(relay, from);
-		put_in_race(relay, to, &relay->sprinters[to]);
-		let_idle(relay, from);
-		relay->feeds[from] = relay->feeds[to];
-		relay->feeds[to] = feed;
+		sched->fast[to] = *unload_lane(sched, from);
+		load_lane(sched, to, &sched->fast[to]);
+		let_idle(sched, from);
+		sched->feeds[from] = sched->feeds[to];
+		sched->feeds[to] = feed;
 	}
-	relay->race.turn = 0;
-	aim_all(relay);
+	sched->avx2.turn = 0;
+	peek_all(sched);
 }
 
-static bool has_spare_squad(const struct relay *relay)
+static bool has_spare_group(const struct batch_sched *sched)
 {
-	unsigned int fewer = relay->race.nr_squads - 1;
+	unsigned int fewer = sched->avx2.nr_groups - 1;
 
-	return fewer >= 2 && relay->nr_busy <= fewer * SQUAD_LANES;
+	return fewer >= 2 && sched->nr_busy <= fewer * GROUP_LANES;
 }
 
-static void attend(struct relay *relay, unsigned int index)
+static void serve_lane(struct batch_sched *sched, unsigned int index)
 {
-	struct sprinter *s = take_from_race(relay, index);
+	struct fast_path *s = unload_lane(sched, index);
 
-	relay->fillers_met += s->walker && s->bits == NO_BITS && filler_size(s->at);
-	if (unlikely(!s->walker)) {
-		runs_find(&relay->worker->runs, IDLE_RUN_KEY, 0);
-	} else if (likely(sprinter_count_one(s))) {
-		put_in_race(relay, index, s);
+	sched->fillers_met += s->slow && s->bits == NO_BITS && filler_size(s->at);
+	if (unlikely(!s->slow)) {
+		runs_find(&sched->code->runs, IDLE_RUN_KEY, 0);
+	} else if (likely(fast_path_count_one(s))) {
+		load_lane(sched, index, s);
 	} else {
-		sprinter_stop(s);
-		relay->nr_busy--;
-		start_lane(relay, index);
+		fast_path_stop(s);
+		sched->nr_busy--;
+		start_lane(sched, index);
 	}
 }
 
-static void adapt(struct relay *relay)
+static void adapt(struct batch_sched *sched)
 {
-	struct runs *runs = &relay->worker->runs;
+	struct runs *runs = &sched->code->runs;
 
-	relay->runs_taken += relay->race.nr_counted;
-	runs->nr_taken += relay->race.nr_counted;
-	relay->race.nr_counted = 0;
-	relay->race.has_fillers |=
-		relay->fillers_met > RUNS_PER_FILLER + relay->runs_taken / RUNS_PER_FILLER;
-	if (reaches_are_due(runs))
-		reaches_review(runs);
+	sched->runs_taken += sched->avx2.nr_counted;
+	runs->nr_taken += sched->avx2.nr_counted;
+	sched->avx2.nr_counted = 0;
+	sched->avx2.has_fillers |=
+		sched->fillers_met > RUNS_PER_FILLER + sched->runs_taken / RUNS_PER_FILLER;
+	if (lookahead_review_is_due(runs))
+		lookahead_review(runs);
 }
 
-void relay_run(struct worker *worker, relay_feed *feed, void *arg)
+void batch_sched_run(struct code_cache *code, lane_feed *feed, void *arg)
 {
-	struct relay relay = { .worker = worker, .feed = feed, .arg = arg };
-	struct runs *runs = &worker->runs;
+	struct batch_sched sched = { .code = code, .feed = feed, .arg = arg };
+	struct runs *runs = &code->runs;
 
-	for (unsigned int i = 0; i < RELAY_LANES; i++)
-		relay.feeds[i] = i;
-	start_all(&relay);
-	while (relay.nr_busy >= MIN_BUSY_LANES) {
-		unsigned int stopped = race_run(&relay.race, runs);
+	for (unsigned int i = 0; i < BATCH_LANES; i++)
+		sched.feeds[i] = i;
+	start_all(&sched);
+	while (sched.nr_busy >= MIN_BUSY_LANES) {
+		unsigned int stopped = batch_avx2_run(&sched.avx2, runs);
 		unsigned int shift = runs->shift;
 
-		for (; stopped && views_hold(&relay); stopped &= stopped - 1)
-			attend(&relay, relay.race.turn * SQUAD_LANES + __builtin_ctz(stopped));
-		if (unlikely(!views_hold(&relay)))
-			start_all(&relay);
-		else if (unlikely(has_spare_squad(&relay)))
-			disband_last_squad(&relay);
+		for (; stopped && views_hold(&sched); stopped &= stopped - 1)
+			serve_lane(&sched, sched.avx2.turn * GROUP_LANES + __builtin_ctz(stopped));
+		if (unlikely(!views_hold(&sched)))
+			start_all(&sched);
+		else if (unlikely(has_spare_group(&sched)))
+			drop_last_group(&sched);
 		else if (unlikely(shift != runs->shift))
-			aim_all(&relay);
-		if (relay.race.nr_counted)
-			adapt(&relay);
+			peek_all(&sched);
+		if (sched.avx2.nr_counted)
+			adapt(&sched);
 	}
-	race_count(&relay.race, runs);
-	stop_all(&relay);
+	batch_avx2_count(&sched.avx2, runs);
+	stop_all(&sched);
 }

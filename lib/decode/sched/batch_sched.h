@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * Counting several pieces in step on one thread.
+ * Counting several work units in step on one thread.
  *
- * One sprint is slow for two reasons: each look-up needs the result of the one before, and the CPU
+ * One fast path is slow for two reasons: each look-up needs the result of the one before, and the CPU
  * cannot predict whether a TNT or a TIP comes next. Here all lanes take a run at once, with no
  * branch on the kind of packet. Only what is not routine is done for one lane at a time.
  */
@@ -12,15 +12,15 @@
 #include "decode/engine/batch_avx2.h"
 #include "decode/engine/slow_path.h"
 
-#define RELAY_LANES (NR_SQUADS * SQUAD_LANES)
+#define BATCH_LANES (NR_GROUPS * GROUP_LANES)
 
 /*
- * Lets lane @index's walker go on until it wants to sprint. Returns it then, or NULL if the lane
+ * Lets lane @index's slow path go on until it wants to fast path. Returns it then, or NULL if the lane
  * has no more work or must pause.
  */
-typedef struct walker *relay_feed(void *arg, unsigned int index);
+typedef struct slow_path *lane_feed(void *arg, unsigned int index);
 
-/* Needs race_is_possible(). Returns when few lanes are left; those have stopped as sprints do. */
-void relay_run(struct worker *worker, relay_feed *feed, void *arg);
+/* Needs batch_avx2_supported(). Returns when few lanes are left; those have stopped as fast paths do. */
+void batch_sched_run(struct code_cache *code, lane_feed *feed, void *arg);
 
 #endif

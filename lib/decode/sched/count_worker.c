@@ -1,108 +1,113 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "decode/sched/count_worker.h"
 
-int tally_init(struct tally *tally, struct image *image, const struct ptmod_decode_opts *opts)
+int count_worker_init(struct count_worker *worker, struct image *image,
+		      const struct ptmod_decode_opts *opts)
 {
-	memset(tally, 0, sizeof(*tally));
-	tally->opts = opts;
-	return worker_init(&tally->worker, image, opts->cache_bytes, false);
+	memset(worker, 0, sizeof(*worker));
+	worker->opts = opts;
+	return code_cache_init(&worker->code, image, opts->cache_bytes, false);
 }
 
-void tally_fini(struct tally *tally)
+void count_worker_fini(struct count_worker *worker)
 {
-	counts_free(&tally->counts);
-	for (unsigned int i = 0; i < RELAY_LANES; i++)
-		job_fini(&tally->jobs[i]);
-	worker_fini(&tally->worker);
+	counts_free(&worker->counts);
+	for (unsigned int i = 0; i < BATCH_LANES; i++)
+		unit_decoder_fini(&worker->decoders[i]);
+	code_cache_fini(&worker->code);
 }
 
-void tally_settle(struct tally *tally)
+void count_worker_settle(struct count_worker *worker)
 {
-	if (tally->unsettled_bytes)
-		runs_settle(&tally->worker.runs);
-	tally->unsettled_bytes = 0;
+	if (worker->unsettled_bytes)
+		runs_settle(&worker->code.runs);
+	worker->unsettled_bytes = 0;
 }
 
-static uint64_t instructions_in_cache(struct tally *tally)
+static uint64_t instructions_in_cache(struct count_worker *worker)
 {
-	const struct cache *cache = &tally->worker.cache;
+	const struct cache *cache = &worker->code.cache;
 	const struct node *nodes = cache->nodes.at;
 	uint64_t sum = 0;
 
-	tally_settle(tally);
+	count_worker_settle(worker);
 	for (size_t i = 0; i < cache->nr_nodes; i++)
 		sum += nodes[i].count * nodes[i].nr_insns;
 	return sum;
 }
 
-int tally_harvest(struct tally *tally)
+int count_worker_collect(struct count_worker *worker)
 {
-	uint64_t instructions = instructions_in_cache(tally);
+	uint64_t instructions = instructions_in_cache(worker);
 
-	if (instructions && counts_harvest(&tally->counts, &tally->worker.cache))
+	if (instructions && counts_collect(&worker->counts, &worker->code.cache))
 		return -ENOMEM;
-	tally->instructions_harvested += instructions;
+	worker->instructions_collected += instructions;
 	return 0;
 }
 
-int tally_take_counts(struct tally *tally, struct counts *counts)
+int count_worker_take_counts(struct count_worker *worker, struct counts *counts)
 {
-	return tally_harvest(tally) ?: counts_merge(counts, &tally->counts);
+	return count_worker_collect(worker) ?: counts_merge(counts, &worker->counts);
 }
 
-/* Makes the cache fit for more work. No walker may be attached to it. */
-static int make_room(struct tally *tally, struct ptmod_error *err)
+/* Makes the cache fit for more work. No slow path may be attached to it. */
+static int make_room(struct count_worker *worker, struct ptmod_error *err)
 {
-	if (worker_is_spent(&tally->worker) &&
-	    (tally_harvest(tally) || worker_flush(&tally->worker)))
+	if (code_cache_needs_flush(&worker->code) &&
+	    (count_worker_collect(worker) || code_cache_flush(&worker->code)))
 		return error_nomem(err);
 	return 0;
 }
 
-static void start_job(struct tally *tally, struct job *job, const struct piece *piece)
+static void start_unit(struct count_worker *worker, struct unit_decoder *decoder,
+		       const struct work_unit *unit)
 {
-	job_start(job, piece, tally->opts);
-	tally->totals.pieces++;
-	worker_review(&tally->worker);
+	unit_decoder_start(decoder, unit, worker->opts);
+	worker->totals.pieces++;
+	code_cache_review(&worker->code);
 }
 
-static void add_subtotals(struct tally *tally, const struct subtotals *subtotals)
+static void add_subtotals(struct count_worker *worker, const struct subtotals *subtotals)
 {
-	totals_add(&tally->totals, subtotals, 0);
-	tally->unsettled_bytes += subtotals->trace_bytes + 1;
-	if (tally->unsettled_bytes > RUNS_MAX_UNSETTLED_BYTES) {
-		tally_settle(tally);
-		tally->unsettled_bytes = 1; /* other lanes may be under way */
+	totals_add(&worker->totals, subtotals, 0);
+	worker->unsettled_bytes += subtotals->trace_bytes + 1;
+	if (worker->unsettled_bytes > RUNS_MAX_UNSETTLED_BYTES) {
+		count_worker_settle(worker);
+		worker->unsettled_bytes = 1; /* other lanes may be under way */
 	}
 }
 
-static int finish_job(struct tally *tally, struct job *job, struct ptmod_error *err)
+static int finish_unit(struct count_worker *worker, struct unit_decoder *decoder,
+		       struct ptmod_error *err)
 {
 	int ret = 0;
 
-	job->walker.in_relay = false;
-	while (!ret && !job_is_done(job)) {
+	decoder->slow.in_batch = false;
+	while (!ret && !unit_decoder_is_done(decoder)) {
 		struct subtotals subtotals = { 0 };
 
-		ret = make_room(tally, err) ?: job_run(job, &tally->worker, NULL, &subtotals, err);
-		add_subtotals(tally, &subtotals);
+		ret = make_room(worker, err) ?:
+			      unit_decoder_run(decoder, &worker->code, NULL, &subtotals, err);
+		add_subtotals(worker, &subtotals);
 	}
 	return ret;
 }
 
-int tally_add(struct tally *tally, const struct piece *piece, struct ptmod_error *err)
+int count_worker_add(struct count_worker *worker, const struct work_unit *unit,
+		     struct ptmod_error *err)
 {
-	start_job(tally, tally->jobs, piece);
-	return finish_job(tally, tally->jobs, err);
+	start_unit(worker, worker->decoders, unit);
+	return finish_unit(worker, worker->decoders, err);
 }
 
 struct feeder {
-	struct tally *tally;
-	tally_source *source;
+	struct count_worker *worker;
+	work_unit_source *source;
 	void *arg;
 	bool drained;
 	uint64_t bytes_told;
-	bool attached[RELAY_LANES];
+	bool attached[BATCH_LANES];
 	int ret;
 	struct ptmod_error *err;
 };
@@ -114,95 +119,98 @@ static void detach_lane(struct feeder *feeder, unsigned int index)
 	if (!feeder->attached[index])
 		return;
 	feeder->attached[index] = false;
-	walker_detach(&feeder->tally->jobs[index].walker, &subtotals);
-	add_subtotals(feeder->tally, &subtotals);
+	slow_path_detach(&feeder->worker->decoders[index].slow, &subtotals);
+	add_subtotals(feeder->worker, &subtotals);
 }
 
-static bool take_piece(struct feeder *feeder, struct job *job)
+static bool take_unit(struct feeder *feeder, struct unit_decoder *decoder)
 {
-	uint64_t done = feeder->tally->totals.trace_bytes - feeder->bytes_told;
-	struct piece piece;
+	uint64_t done = feeder->worker->totals.trace_bytes - feeder->bytes_told;
+	struct work_unit unit;
 
 	feeder->bytes_told += done;
-	feeder->drained = feeder->drained || !feeder->source(feeder->arg, &piece, done);
+	feeder->drained = feeder->drained || !feeder->source(feeder->arg, &unit, done);
 	if (!feeder->drained)
-		start_job(feeder->tally, job, &piece);
+		start_unit(feeder->worker, decoder, &unit);
 	return !feeder->drained;
 }
 
-static struct walker *feed_relay(void *arg, unsigned int index)
+static struct slow_path *feed_lane(void *arg, unsigned int index)
 {
 	struct feeder *feeder = arg;
-	struct worker *worker = &feeder->tally->worker;
-	struct job *job = &feeder->tally->jobs[index];
+	struct code_cache *code = &feeder->worker->code;
+	struct unit_decoder *decoder = &feeder->worker->decoders[index];
 
 	if (feeder->attached[index])
-		track_regain_cache(&job->walker.track);
-	while (!feeder->ret && !worker->cache.failed && !worker_is_full(worker)) {
-		if (job_is_done(job)) {
+		exec_context_regain_cache(&decoder->slow.exec);
+	while (!feeder->ret && !code->cache.failed && !code_cache_is_full(code)) {
+		if (unit_decoder_is_done(decoder)) {
 			detach_lane(feeder, index);
-			if (!take_piece(feeder, job))
+			if (!take_unit(feeder, decoder))
 				break;
 		}
 		if (!feeder->attached[index])
-			walker_attach(&job->walker, worker, NULL);
+			slow_path_attach(&decoder->slow, code, NULL);
 		feeder->attached[index] = true;
-		job->walker.in_relay = true;
-		feeder->ret = job_advance(job, feeder->err);
-		if (job->walker.wants_sprint)
-			return &job->walker;
+		decoder->slow.in_batch = true;
+		feeder->ret = unit_decoder_advance(decoder, feeder->err);
+		if (decoder->slow.wants_fast_path)
+			return &decoder->slow;
 	}
 	return NULL;
 }
 
-int tally_add_all(struct tally *tally, tally_source *source, void *arg, struct ptmod_error *err)
+int count_worker_add_all(struct count_worker *worker, work_unit_source *source, void *arg,
+			 struct ptmod_error *err)
 {
-	struct feeder feeder = { .tally = tally,
+	struct feeder feeder = { .worker = worker,
 				 .source = source,
 				 .arg = arg,
 				 .err = err,
-				 .bytes_told = tally->totals.trace_bytes };
+				 .bytes_told = worker->totals.trace_bytes };
 
-	for (unsigned int i = 0; i < RELAY_LANES; i++)
-		job_start(&tally->jobs[i], &(struct piece){ 0 }, tally->opts);
+	for (unsigned int i = 0; i < BATCH_LANES; i++)
+		unit_decoder_start(&worker->decoders[i], &(struct work_unit){ 0 }, worker->opts);
 
-	while (!race_is_possible() && !feeder.ret && take_piece(&feeder, tally->jobs))
-		feeder.ret = finish_job(tally, tally->jobs, err);
+	while (!batch_avx2_supported() && !feeder.ret && take_unit(&feeder, worker->decoders))
+		feeder.ret = finish_unit(worker, worker->decoders, err);
 
-	/* The relay pauses whenever the cache is full. */
+	/* The batch scheduler pauses whenever the cache is full. */
 	while (!feeder.ret && !feeder.drained) {
-		feeder.ret = make_room(tally, err);
+		feeder.ret = make_room(worker, err);
 		if (!feeder.ret)
-			relay_run(&tally->worker, feed_relay, &feeder);
-		for (unsigned int i = 0; i < RELAY_LANES; i++)
+			batch_sched_run(&worker->code, feed_lane, &feeder);
+		for (unsigned int i = 0; i < BATCH_LANES; i++)
 			detach_lane(&feeder, i);
-		if (!feeder.ret && tally->worker.cache.failed)
+		if (!feeder.ret && worker->code.cache.failed)
 			feeder.ret = error_nomem(err);
 	}
-	for (unsigned int i = 0; !feeder.ret && i < RELAY_LANES; i++)
-		feeder.ret = finish_job(tally, &tally->jobs[i], err);
+	for (unsigned int i = 0; !feeder.ret && i < BATCH_LANES; i++)
+		feeder.ret = finish_unit(worker, &worker->decoders[i], err);
 	return feeder.ret;
 }
 
-void tally_totals(struct tally *tally, struct ptmod_totals *totals, unsigned int worker)
+void count_worker_totals(struct count_worker *worker, struct ptmod_totals *totals,
+			 unsigned int index)
 {
-	tally->totals.instructions = tally->instructions_harvested + instructions_in_cache(tally);
-	tally->totals.cache_bytes = worker_bytes(&tally->worker);
-	tally->totals.cache_flushes = tally->worker.flushes;
-	totals_merge(totals, &tally->totals, worker);
+	worker->totals.instructions =
+		worker->instructions_collected + instructions_in_cache(worker);
+	worker->totals.cache_bytes = code_cache_bytes(&worker->code);
+	worker->totals.cache_flushes = worker->code.flushes;
+	totals_merge(totals, &worker->totals, index);
 }
 
-void tally_reset(struct tally *tally)
+void count_worker_reset(struct count_worker *worker)
 {
-	struct node *nodes = tally->worker.cache.nodes.at;
+	struct node *nodes = worker->code.cache.nodes.at;
 
-	tally_settle(tally);
-	for (size_t i = 0; i < tally->worker.cache.nr_nodes; i++) {
+	count_worker_settle(worker);
+	for (size_t i = 0; i < worker->code.cache.nr_nodes; i++) {
 		nodes[i].count = 0;
 		nodes[i].taken = 0;
 	}
-	counts_free(&tally->counts);
-	tally->totals = (struct ptmod_totals){ 0 };
-	tally->instructions_harvested = 0;
-	tally->worker.flushes = 0;
+	counts_free(&worker->counts);
+	worker->totals = (struct ptmod_totals){ 0 };
+	worker->instructions_collected = 0;
+	worker->code.flushes = 0;
 }

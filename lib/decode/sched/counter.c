@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Counting a whole trace: each worker takes the next piece, and their counts merge at the end. */
+/* Counting a whole trace: each worker takes the next work unit, and their counts merge at the end. */
 #include <pthread.h>
 
 #include "decode/sched/count_worker.h"
 #include "util/thread.h"
 
 /* A worker with less would not fill its lanes, nor earn back its cold cache. */
-#define BYTES_PER_WORKER (RELAY_LANES * PIECE_SIZE)
+#define BYTES_PER_WORKER (BATCH_LANES * WORK_UNIT_SIZE)
 
 /* One thread lists this many caches sooner than each thread its own, with a merge after. */
 #define MAX_CACHES_LISTED 4
 
-struct counter_worker {
+struct worker_slot {
 	struct ptmod_counter *counter;
-	struct tally *tally; /* made when it first has work */
+	struct count_worker *worker; /* made when it first has work */
 	pthread_t thread;
 	int ret;
 	struct ptmod_error err;
@@ -22,12 +22,12 @@ struct counter_worker {
 struct ptmod_counter {
 	struct ptmod_trace *trace;
 	struct ptmod_decode_opts opts;
-	struct counter_worker *workers;
+	struct worker_slot *slots;
 	struct counts counts;
 	struct ptmod_totals totals;
 
 	pthread_mutex_t lock; /* for all below */
-	struct plan plan;
+	struct split split;
 	uint64_t bytes_done, bytes_total;
 	bool failed;
 };
@@ -43,8 +43,8 @@ int ptmod_counter_open(struct ptmod_counter **out, struct ptmod_trace *trace,
 		return error_nomem(err);
 	ret = decode_opts_import(&counter->opts, opts, err);
 	if (!ret) {
-		counter->workers = calloc(counter->opts.jobs, sizeof(*counter->workers));
-		ret = counter->workers ? 0 : error_nomem(err);
+		counter->slots = calloc(counter->opts.jobs, sizeof(*counter->slots));
+		ret = counter->slots ? 0 : error_nomem(err);
 	}
 	if (ret) {
 		free(counter);
@@ -53,7 +53,7 @@ int ptmod_counter_open(struct ptmod_counter **out, struct ptmod_trace *trace,
 	counter->trace = trace;
 	pthread_mutex_init(&counter->lock, NULL);
 	for (uint32_t i = 0; i < counter->opts.jobs; i++)
-		counter->workers[i].counter = counter;
+		counter->slots[i].counter = counter;
 	*out = counter;
 	return 0;
 }
@@ -63,81 +63,83 @@ void ptmod_counter_close(struct ptmod_counter *counter)
 	if (!counter)
 		return;
 	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
-		if (counter->workers[i].tally)
-			tally_fini(counter->workers[i].tally);
-		free(counter->workers[i].tally);
+		if (counter->slots[i].worker)
+			count_worker_fini(counter->slots[i].worker);
+		free(counter->slots[i].worker);
 	}
 	counts_free(&counter->counts);
 	pthread_mutex_destroy(&counter->lock);
-	free(counter->workers);
+	free(counter->slots);
 	free(counter);
 }
 
-static bool next_piece(struct ptmod_counter *counter, struct piece *piece)
+static bool next_unit(struct ptmod_counter *counter, struct work_unit *unit)
 {
-	struct plan *plan = &counter->plan;
+	struct split *split = &counter->split;
 
-	while (plan->stream < counter->trace->streams.len) {
-		if (plan_next(plan, piece))
+	while (split->stream < counter->trace->streams.len) {
+		if (split_next(split, unit))
 			return true;
-		plan_init(plan, counter->trace, plan->stream + 1, &counter->opts);
+		split_init(split, counter->trace, split->stream + 1, &counter->opts);
 	}
 	return false;
 }
 
-static bool give_piece(void *arg, struct piece *piece, uint64_t bytes_done)
+static bool give_unit(void *arg, struct work_unit *unit, uint64_t bytes_done)
 {
-	struct counter_worker *worker = arg;
-	struct ptmod_counter *counter = worker->counter;
+	struct worker_slot *slot = arg;
+	struct ptmod_counter *counter = slot->counter;
 	const struct ptmod_decode_opts *opts = &counter->opts;
 	bool more;
 
 	pthread_mutex_lock(&counter->lock);
 	counter->bytes_done += bytes_done;
 	bytes_done = counter->bytes_done;
-	more = !counter->failed && next_piece(counter, piece);
+	more = !counter->failed && next_unit(counter, unit);
 	pthread_mutex_unlock(&counter->lock);
 
-	if (worker == counter->workers && opts->progress)
+	if (slot == counter->slots && opts->progress)
 		opts->progress(opts->progress_arg, bytes_done, counter->bytes_total);
 	return more;
 }
 
-static int make_tally(struct counter_worker *worker)
+static int make_worker(struct worker_slot *slot)
 {
-	struct tally *tally = malloc(sizeof(*tally));
+	struct count_worker *worker = malloc(sizeof(*worker));
 
-	if (!tally || tally_init(tally, worker->counter->trace->image, &worker->counter->opts)) {
-		free(tally);
-		return error_nomem(&worker->err);
+	if (!worker ||
+	    count_worker_init(worker, slot->counter->trace->image, &slot->counter->opts)) {
+		free(worker);
+		return error_nomem(&slot->err);
 	}
-	worker->tally = tally;
+	slot->worker = worker;
 	return 0;
 }
 
-static void *count_pieces(void *arg)
+static void *count_units(void *arg)
 {
-	struct counter_worker *worker = arg;
+	struct worker_slot *slot = arg;
 
-	worker->ret = worker->tally ? 0 : make_tally(worker);
-	if (!worker->ret)
-		worker->ret = tally_add_all(worker->tally, give_piece, worker, &worker->err);
-	if (!worker->ret) {
+	slot->ret = slot->worker ? 0 : make_worker(slot);
+	if (!slot->ret)
+		slot->ret = count_worker_add_all(slot->worker, give_unit, slot, &slot->err);
+	if (!slot->ret) {
 		/* This would otherwise be left to one thread. */
-		tally_settle(worker->tally);
+		count_worker_settle(slot->worker);
 		return NULL;
 	}
-	pthread_mutex_lock(&worker->counter->lock);
-	worker->counter->failed = true;
-	pthread_mutex_unlock(&worker->counter->lock);
+	pthread_mutex_lock(&slot->counter->lock);
+	slot->counter->failed = true;
+	pthread_mutex_unlock(&slot->counter->lock);
 	return NULL;
 }
 
-static void *harvest(void *arg)
+static void *collect(void *arg)
 {
-	struct counter_worker *worker = arg;
+	struct worker_slot *slot = arg;
 
-	worker->ret = worker->tally && tally_harvest(worker->tally) ? error_nomem(&worker->err) : 0;
+	slot->ret =
+		slot->worker && count_worker_collect(slot->worker) ? error_nomem(&slot->err) : 0;
 	return NULL;
 }
 
@@ -145,37 +147,36 @@ static void *harvest(void *arg)
 static int run_workers(struct ptmod_counter *counter, uint32_t nr_workers, void *(*work)(void *),
 		       struct ptmod_error *err)
 {
-	struct counter_worker *workers = counter->workers;
+	struct worker_slot *slots = counter->slots;
 	uint32_t started = 1;
 
-	while (started < nr_workers &&
-	       !thread_start(&workers[started].thread, work, &workers[started]))
+	while (started < nr_workers && !thread_start(&slots[started].thread, work, &slots[started]))
 		started++;
-	work(&workers[0]);
+	work(&slots[0]);
 	for (uint32_t i = 1; i < nr_workers; i++) {
 		if (i < started)
-			pthread_join(workers[i].thread, NULL);
+			pthread_join(slots[i].thread, NULL);
 		else
-			work(&workers[i]);
+			work(&slots[i]);
 	}
 	for (uint32_t i = 0; i < nr_workers; i++) {
-		if (workers[i].ret && err)
-			*err = workers[i].err;
-		if (workers[i].ret)
-			return workers[i].ret;
+		if (slots[i].ret && err)
+			*err = slots[i].err;
+		if (slots[i].ret)
+			return slots[i].ret;
 	}
 	return 0;
 }
 
 int ptmod_counter_run(struct ptmod_counter *counter, struct ptmod_error *err)
 {
-	plan_init(&counter->plan, counter->trace, 0, &counter->opts);
-	counter->bytes_total = plan_total_bytes(counter->trace, &counter->opts);
+	split_init(&counter->split, counter->trace, 0, &counter->opts);
+	counter->bytes_total = split_total_bytes(counter->trace, &counter->opts);
 	counter->bytes_done = 0;
 	counter->failed = false;
 	return run_workers(counter,
 			   min_u64(counter->opts.jobs, counter->bytes_total / BYTES_PER_WORKER + 1),
-			   count_pieces, err);
+			   count_units, err);
 }
 
 int ptmod_counter_counts(struct ptmod_counter *counter, const struct ptmod_count **counts,
@@ -184,13 +185,13 @@ int ptmod_counter_counts(struct ptmod_counter *counter, const struct ptmod_count
 	uint32_t used = counter->opts.jobs;
 	int ret;
 
-	while (used > 1 && !counter->workers[used - 1].tally)
+	while (used > 1 && !counter->slots[used - 1].worker)
 		used--;
-	ret = run_workers(counter, used, harvest, err);
+	ret = run_workers(counter, used, collect, err);
 	for (uint32_t i = 0; !ret && i < used; i++) {
-		struct tally *tally = counter->workers[i].tally;
+		struct count_worker *worker = counter->slots[i].worker;
 
-		if (tally && counts_merge(&counter->counts, &tally->counts))
+		if (worker && counts_merge(&counter->counts, &worker->counts))
 			ret = error_nomem(err);
 	}
 	*counts = counts_at(&counter->counts);
@@ -209,13 +210,13 @@ int ptmod_counter_list(struct ptmod_counter *counter, ptmod_counts_fn *take, voi
 	int ret;
 
 	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
-		struct tally *tally = counter->workers[i].tally;
+		struct count_worker *worker = counter->slots[i].worker;
 
-		if (!tally)
+		if (!worker)
 			continue;
-		tally_settle(tally);
-		caches[nr_caches++] = &tally->worker.cache;
-		all_in_caches &= !tally->counts.len;
+		count_worker_settle(worker);
+		caches[nr_caches++] = &worker->code.cache;
+		all_in_caches &= !worker->counts.len;
 	}
 	if (all_in_caches && nr_caches && nr_caches <= MAX_CACHES_LISTED)
 		return counts_list(caches, nr_caches, &taker) ? error_nomem(err) : 0;
@@ -229,8 +230,8 @@ const struct ptmod_totals *ptmod_counter_totals(struct ptmod_counter *counter)
 {
 	counter->totals = (struct ptmod_totals){ .jobs = counter->opts.jobs };
 	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
-		if (counter->workers[i].tally)
-			tally_totals(counter->workers[i].tally, &counter->totals, i);
+		if (counter->slots[i].worker)
+			count_worker_totals(counter->slots[i].worker, &counter->totals, i);
 	}
 	return &counter->totals;
 }
@@ -238,8 +239,8 @@ const struct ptmod_totals *ptmod_counter_totals(struct ptmod_counter *counter)
 void ptmod_counter_reset(struct ptmod_counter *counter)
 {
 	for (uint32_t i = 0; i < counter->opts.jobs; i++) {
-		if (counter->workers[i].tally)
-			tally_reset(counter->workers[i].tally);
+		if (counter->slots[i].worker)
+			count_worker_reset(counter->slots[i].worker);
 	}
 	counts_free(&counter->counts);
 }

@@ -210,7 +210,7 @@ int counts_list(struct cache *const *caches, size_t nr_caches, const struct coun
 	return ret;
 }
 
-int counts_harvest(struct counts *counts, struct cache *cache)
+int counts_collect(struct counts *counts, struct cache *cache)
 {
 	struct node *nodes = cache->nodes.at;
 	struct counts fresh = { 0 };

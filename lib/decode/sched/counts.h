@@ -27,7 +27,7 @@ struct counts_taker {
 int counts_list(struct cache *const *caches, size_t nr_caches, const struct counts_taker *taker);
 
 /* Moves the counts of a cache's nodes into the list. Like the next, returns 0 or -ENOMEM. */
-int counts_harvest(struct counts *counts, struct cache *cache);
+int counts_collect(struct counts *counts, struct cache *cache);
 
 /* Moves @more into @counts. */
 int counts_merge(struct counts *counts, struct counts *more);

@@ -9,9 +9,9 @@ struct ptmod_edges {
 	const struct ptmod_trace *trace;
 	struct ptmod_decode_opts opts;
 	struct ptmod_cpu cpu;
-	struct worker worker;
-	struct job job;
-	struct chunk chunk;
+	struct code_cache code;
+	struct unit_decoder decoder;
+	struct flow_batch batch;
 };
 
 struct marker {
@@ -31,7 +31,7 @@ int ptmod_edges_open(struct ptmod_edges **out, struct ptmod_trace *trace,
 	if (!edges)
 		return error_nomem(err);
 	ret = decode_opts_import(&edges->opts, opts, err);
-	if (!ret && worker_init(&edges->worker, trace->image, edges->opts.cache_bytes, true))
+	if (!ret && code_cache_init(&edges->code, trace->image, edges->opts.cache_bytes, true))
 		ret = error_nomem(err);
 	if (ret) {
 		free(edges);
@@ -48,9 +48,9 @@ void ptmod_edges_close(struct ptmod_edges *edges)
 {
 	if (!edges)
 		return;
-	chunk_fini(&edges->chunk);
-	job_fini(&edges->job);
-	worker_fini(&edges->worker);
+	flow_batch_fini(&edges->batch);
+	unit_decoder_fini(&edges->decoder);
+	code_cache_fini(&edges->code);
 	free(edges);
 }
 
@@ -102,32 +102,33 @@ int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, u
 {
 	const struct trace_span span = { .size = size, .pid = -1, .tid = -1 };
 	struct marker marker = { .map = map, .map_size = map_size };
-	struct chunk *chunk = &edges->chunk;
+	struct flow_batch *batch = &edges->batch;
 
 	if (!map_size || (map_size & (map_size - 1)))
 		return error_set(err, -EINVAL, "an edge map of %zu bytes; make it a power of two",
 				 map_size);
-	job_start(&edges->job,
-		  &(struct piece){ .trace = edges->trace,
-				   .cpu = -1,
-				   .spans = &span,
-				   .nr_spans = 1,
-				   .to = UINT64_MAX,
-				   .memory = bytes,
-				   .setup = &edges->cpu },
-		  &edges->opts);
+	unit_decoder_start(&edges->decoder,
+			   &(struct work_unit){ .trace = edges->trace,
+						.cpu = -1,
+						.spans = &span,
+						.nr_spans = 1,
+						.to = UINT64_MAX,
+						.memory = bytes,
+						.setup = &edges->cpu },
+			   &edges->opts);
 
-	while (!job_is_done(&edges->job)) {
+	while (!unit_decoder_is_done(&edges->decoder)) {
 		int ret;
 
-		chunk_clear(chunk);
-		if (worker_is_spent(&edges->worker) && worker_flush(&edges->worker))
+		flow_batch_clear(batch);
+		if (code_cache_needs_flush(&edges->code) && code_cache_flush(&edges->code))
 			return error_nomem(err);
-		ret = job_run(&edges->job, &edges->worker, chunk, &chunk->subtotals, err);
+		ret = unit_decoder_run(&edges->decoder, &edges->code, batch, &batch->subtotals,
+				       err);
 		if (ret)
 			return ret;
-		for (size_t i = 0; i < chunk->steps.len; i++) {
-			struct ptmod_step step = chunk_step(chunk, i);
+		for (size_t i = 0; i < batch->steps.len; i++) {
+			struct ptmod_step step = flow_batch_step(batch, i);
 
 			if (step.event)
 				mark_event(&marker, step.event);

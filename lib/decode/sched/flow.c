@@ -5,7 +5,7 @@
 #include "decode/cache/code_cache.h"
 
 struct source {
-	struct chunk *chunk;
+	struct flow_batch *batch;
 	size_t step; /* the next one */
 	uint64_t tsc; /* of that step; never less than of the one before */
 	uint32_t stream;
@@ -13,7 +13,7 @@ struct source {
 
 struct ptmod_flow {
 	struct ptmod_decode_opts opts;
-	struct supply *supply;
+	struct flow_pool *pool;
 	struct source *heap; /* the streams that have steps left */
 	size_t nr_sources;
 	bool started;
@@ -34,14 +34,14 @@ int ptmod_flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
 	ret = decode_opts_import(&flow->opts, opts, err);
 	if (!ret) {
 		flow->heap = calloc(trace->streams.len + 1, sizeof(*flow->heap));
-		flow->supply = supply_open(trace, &flow->opts);
-		ret = flow->heap && flow->supply ? 0 : error_nomem(err);
+		flow->pool = flow_pool_open(trace, &flow->opts);
+		ret = flow->heap && flow->pool ? 0 : error_nomem(err);
 	}
 	if (ret) {
 		ptmod_flow_close(flow);
 		return ret;
 	}
-	flow->bytes_total = plan_total_bytes(trace, &flow->opts);
+	flow->bytes_total = split_total_bytes(trace, &flow->opts);
 	for (; flow->nr_sources < trace->streams.len; flow->nr_sources++)
 		flow->heap[flow->nr_sources].stream = flow->nr_sources;
 	*out = flow;
@@ -52,11 +52,11 @@ void ptmod_flow_close(struct ptmod_flow *flow)
 {
 	if (!flow)
 		return;
-	supply_close(flow->supply);
+	flow_pool_close(flow->pool);
 	for (size_t i = 0; flow->heap && i < flow->nr_sources; i++) {
-		if (flow->heap[i].chunk)
-			chunk_fini(flow->heap[i].chunk);
-		free(flow->heap[i].chunk);
+		if (flow->heap[i].batch)
+			flow_batch_fini(flow->heap[i].batch);
+		free(flow->heap[i].batch);
 	}
 	free(flow->heap);
 	free(flow);
@@ -88,22 +88,22 @@ static int refill(struct ptmod_flow *flow, size_t index, struct ptmod_error *err
 {
 	struct source *source = &flow->heap[index];
 
-	while (unlikely(!source->chunk || source->step == source->chunk->steps.len)) {
-		int ret = supply_next(flow->supply, source->stream, &source->chunk, err);
+	while (unlikely(!source->batch || source->step == source->batch->steps.len)) {
+		int ret = flow_pool_next(flow->pool, source->stream, &source->batch, err);
 
 		if (ret)
 			return ret;
-		if (!source->chunk) {
+		if (!source->batch) {
 			*source = flow->heap[--flow->nr_sources];
 			return 0;
 		}
 		source->step = 0;
-		totals_add(&flow->totals, &source->chunk->subtotals, source->chunk->worker);
-		if (flow->opts.progress && source->chunk->subtotals.trace_bytes)
+		totals_add(&flow->totals, &source->batch->subtotals, source->batch->worker);
+		if (flow->opts.progress && source->batch->subtotals.trace_bytes)
 			flow->opts.progress(flow->opts.progress_arg, flow->totals.trace_bytes,
 					    flow->bytes_total);
 	}
-	source->tsc = max_u64(source->tsc, source->chunk->steps.at[source->step].tsc);
+	source->tsc = max_u64(source->tsc, source->batch->steps.at[source->step].tsc);
 	return 0;
 }
 
@@ -126,7 +126,7 @@ int ptmod_flow_next(struct ptmod_flow *flow, const struct ptmod_step **step,
 	if (!flow->nr_sources)
 		return 0;
 
-	flow->step = chunk_step(source->chunk, source->step++);
+	flow->step = flow_batch_step(source->batch, source->step++);
 	flow->step.tsc = source->tsc;
 	*step = &flow->step;
 	return 1;
@@ -134,6 +134,6 @@ int ptmod_flow_next(struct ptmod_flow *flow, const struct ptmod_step **step,
 
 const struct ptmod_totals *ptmod_flow_totals(struct ptmod_flow *flow)
 {
-	supply_describe(flow->supply, &flow->totals);
+	flow_pool_describe(flow->pool, &flow->totals);
 	return &flow->totals;
 }

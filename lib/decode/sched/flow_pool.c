@@ -3,153 +3,153 @@
 #include "decode/sched/flow_pool.h"
 #include "util/thread.h"
 
-/* A piece makes dozens of chunks, and the reader takes a long time over each. */
-#define CHUNKS_PER_THREAD 64
-#define MAX_CHUNKS_AHEAD 512
+/* A work unit makes dozens of batches, and the reader takes a long time over each. */
+#define BATCHES_PER_THREAD 64
+#define MAX_BATCHES_AHEAD 512
 #define TASKS_PER_THREAD 4
 
-/* The piece that is being read may have this many, whatever the budget says. */
-#define URGENT_CHUNKS 4
+/* The work unit that is being read may have this many, whatever the budget says. */
+#define URGENT_BATCHES 4
 
-/* Sleeping threads are woken when this many chunks have been read: not for each. */
-#define CHUNKS_PER_WAKE 2
+/* Sleeping threads are woken when this many batches have been read: not for each. */
+#define BATCHES_PER_WAKE 2
 
 struct task {
-	struct job job;
-	struct chunk *first, **last; /* those not yet read */
-	unsigned int nr_chunks;
+	struct unit_decoder decoder;
+	struct flow_batch *first, **last; /* those not yet read */
+	unsigned int nr_batches;
 	bool running, done;
 	struct task *next;
 };
 
 struct lane {
-	struct plan plan;
-	bool planned; /* to its end */
+	struct split split;
+	bool exhausted; /* to its end */
 	struct task *first, **last;
 };
 
-struct decoder {
-	struct supply *supply;
-	struct worker worker;
-	bool has_worker;
+struct pool_worker {
+	struct flow_pool *pool;
+	struct code_cache code;
+	bool has_code;
 	pthread_t thread;
 	uint64_t cache_bytes, flushes; /* for the reader, under the lock */
 };
 
-struct supply {
+struct flow_pool {
 	const struct ptmod_trace *trace;
 	const struct ptmod_decode_opts *opts;
-	struct decoder *decoders; /* the first is the reader's */
+	struct pool_worker *workers; /* the first is the reader's */
 	uint32_t nr_started;
 
-	pthread_mutex_t lock; /* for all below, and for tasks apart from a running job */
-	pthread_cond_t has_chunk, has_work;
+	pthread_mutex_t lock; /* for all below, and for tasks apart from a running decoder */
+	pthread_cond_t has_batch, has_work;
 	struct lane *lanes;
 	uint32_t last_read; /* the lane that is likely to be needed next */
-	size_t nr_chunks, nr_tasks_ahead, chunks_read;
-	uint64_t nr_pieces;
-	struct chunk *spare;
+	size_t nr_batches, nr_tasks_ahead, batches_read;
+	uint64_t nr_units;
+	struct flow_batch *spare;
 	bool closing;
 	int ret;
 	struct ptmod_error err;
 };
 
-static struct task *add_task(struct supply *supply, struct lane *lane)
+static struct task *add_task(struct flow_pool *pool, struct lane *lane)
 {
-	struct piece piece;
+	struct work_unit unit;
 	struct task *task;
 
-	lane->planned = lane->planned || !plan_next(&lane->plan, &piece);
-	if (lane->planned)
+	lane->exhausted = lane->exhausted || !split_next(&lane->split, &unit);
+	if (lane->exhausted)
 		return NULL;
 	task = calloc(1, sizeof(*task));
 	if (!task) {
-		supply->ret = error_nomem(&supply->err);
+		pool->ret = error_nomem(&pool->err);
 		return NULL;
 	}
-	job_start(&task->job, &piece, supply->opts);
+	unit_decoder_start(&task->decoder, &unit, pool->opts);
 	task->last = &task->first;
-	supply->nr_tasks_ahead += lane->first != NULL;
-	supply->nr_pieces++;
+	pool->nr_tasks_ahead += lane->first != NULL;
+	pool->nr_units++;
 	*lane->last = task;
 	lane->last = &task->next;
 	return task;
 }
 
-static void free_chunks(struct chunk *chunk)
+static void free_batches(struct flow_batch *batch)
 {
-	while (chunk) {
-		struct chunk *next = chunk->next;
+	while (batch) {
+		struct flow_batch *next = batch->next;
 
-		chunk_fini(chunk);
-		free(chunk);
-		chunk = next;
+		flow_batch_fini(batch);
+		free(batch);
+		batch = next;
 	}
 }
 
-static void drop_first_task(struct supply *supply, struct lane *lane)
+static void drop_first_task(struct flow_pool *pool, struct lane *lane)
 {
 	struct task *task = lane->first;
 
 	lane->first = task->next;
 	if (lane->first)
-		supply->nr_tasks_ahead--;
+		pool->nr_tasks_ahead--;
 	else
 		lane->last = &lane->first;
-	free_chunks(task->first);
-	job_fini(&task->job);
+	free_batches(task->first);
+	unit_decoder_fini(&task->decoder);
 	free(task);
 }
 
-static int fill_chunk(struct decoder *decoder, struct job *job, struct chunk *chunk,
-		      struct ptmod_error *err)
+static int fill_batch(struct pool_worker *worker, struct unit_decoder *decoder,
+		      struct flow_batch *batch, struct ptmod_error *err)
 {
-	const struct supply *supply = decoder->supply;
-	struct worker *worker = &decoder->worker;
+	const struct flow_pool *pool = worker->pool;
+	struct code_cache *code = &worker->code;
 
-	if (!decoder->has_worker)
-		decoder->has_worker =
-			!worker_init(worker, supply->trace->image, supply->opts->cache_bytes, true);
-	if (!chunk || !decoder->has_worker || (worker_is_spent(worker) && worker_flush(worker)))
+	if (!worker->has_code)
+		worker->has_code =
+			!code_cache_init(code, pool->trace->image, pool->opts->cache_bytes, true);
+	if (!batch || !worker->has_code || (code_cache_needs_flush(code) && code_cache_flush(code)))
 		return error_nomem(err);
-	chunk->worker = decoder - supply->decoders;
-	return job_run(job, worker, chunk, &chunk->subtotals, err);
+	batch->worker = worker - pool->workers;
+	return unit_decoder_run(decoder, code, batch, &batch->subtotals, err);
 }
 
-/* Makes the next chunk of @task. It lets go of the lock meanwhile. */
-static void run_task(struct decoder *decoder, struct task *task)
+/* Makes the next batch of @task. It lets go of the lock meanwhile. */
+static void run_task(struct pool_worker *worker, struct task *task)
 {
-	struct supply *supply = decoder->supply;
-	struct chunk *chunk = supply->spare;
+	struct flow_pool *pool = worker->pool;
+	struct flow_batch *batch = pool->spare;
 	struct ptmod_error err;
 	int ret;
 
-	if (chunk)
-		supply->spare = chunk->next;
+	if (batch)
+		pool->spare = batch->next;
 	task->running = true;
-	pthread_mutex_unlock(&supply->lock);
+	pthread_mutex_unlock(&pool->lock);
 
-	if (chunk)
-		chunk_clear(chunk);
+	if (batch)
+		flow_batch_clear(batch);
 	else
-		chunk = calloc(1, sizeof(*chunk));
-	ret = fill_chunk(decoder, &task->job, chunk, &err);
+		batch = calloc(1, sizeof(*batch));
+	ret = fill_batch(worker, &task->decoder, batch, &err);
 
-	pthread_mutex_lock(&supply->lock);
+	pthread_mutex_lock(&pool->lock);
 	task->running = false;
 	if (ret) {
-		free_chunks(chunk);
-		supply->ret = ret;
-		supply->err = err;
+		free_batches(batch);
+		pool->ret = ret;
+		pool->err = err;
 		return;
 	}
-	task->done = job_is_done(&task->job);
-	*task->last = chunk;
-	task->last = &chunk->next;
-	task->nr_chunks++;
-	supply->nr_chunks++;
-	decoder->cache_bytes = worker_bytes(&decoder->worker);
-	decoder->flushes = decoder->worker.flushes;
+	task->done = unit_decoder_is_done(&task->decoder);
+	*task->last = batch;
+	task->last = &batch->next;
+	task->nr_batches++;
+	pool->nr_batches++;
+	worker->cache_bytes = code_cache_bytes(&worker->code);
+	worker->flushes = worker->code.flushes;
 }
 
 static bool can_run(const struct task *task)
@@ -157,180 +157,182 @@ static bool can_run(const struct task *task)
 	return task && !task->running && !task->done;
 }
 
-static struct task *pick_urgent(struct supply *supply, struct lane *lane)
+static struct task *pick_urgent(struct flow_pool *pool, struct lane *lane)
 {
-	struct task *task = lane->first ?: add_task(supply, lane);
+	struct task *task = lane->first ?: add_task(pool, lane);
 
-	return can_run(task) && task->nr_chunks < URGENT_CHUNKS ? task : NULL;
+	return can_run(task) && task->nr_batches < URGENT_BATCHES ? task : NULL;
 }
 
-static struct task *pick_ahead(struct supply *supply, struct lane *lane)
+static struct task *pick_ahead(struct flow_pool *pool, struct lane *lane)
 {
 	for (struct task *task = lane->first; task; task = task->next) {
 		if (can_run(task))
 			return task;
 	}
-	if (supply->nr_tasks_ahead < TASKS_PER_THREAD * (size_t)supply->opts->jobs)
-		return add_task(supply, lane);
+	if (pool->nr_tasks_ahead < TASKS_PER_THREAD * (size_t)pool->opts->jobs)
+		return add_task(pool, lane);
 	return NULL;
 }
 
-static struct task *pick(struct supply *supply)
+static struct task *pick(struct flow_pool *pool)
 {
-	size_t budget = min_u64(CHUNKS_PER_THREAD * (supply->opts->jobs - 1ul), MAX_CHUNKS_AHEAD);
-	size_t nr_lanes = supply->trace->streams.len;
-	struct task *task = pick_urgent(supply, &supply->lanes[supply->last_read]);
+	size_t budget = min_u64(BATCHES_PER_THREAD * (pool->opts->jobs - 1ul), MAX_BATCHES_AHEAD);
+	size_t nr_lanes = pool->trace->streams.len;
+	struct task *task = pick_urgent(pool, &pool->lanes[pool->last_read]);
 
-	for (size_t i = 1; !task && supply->nr_chunks < 2 * budget && i < nr_lanes; i++)
-		task = pick_urgent(supply, &supply->lanes[(supply->last_read + i) % nr_lanes]);
-	for (size_t i = 0; !task && supply->nr_chunks < budget && i < nr_lanes; i++)
-		task = pick_ahead(supply, &supply->lanes[(supply->last_read + i) % nr_lanes]);
+	for (size_t i = 1; !task && pool->nr_batches < 2 * budget && i < nr_lanes; i++)
+		task = pick_urgent(pool, &pool->lanes[(pool->last_read + i) % nr_lanes]);
+	for (size_t i = 0; !task && pool->nr_batches < budget && i < nr_lanes; i++)
+		task = pick_ahead(pool, &pool->lanes[(pool->last_read + i) % nr_lanes]);
 	return task;
 }
 
 static void *decode_ahead(void *arg)
 {
-	struct decoder *decoder = arg;
-	struct supply *supply = decoder->supply;
+	struct pool_worker *worker = arg;
+	struct flow_pool *pool = worker->pool;
 
-	pthread_mutex_lock(&supply->lock);
-	while (!supply->closing && !supply->ret) {
-		struct task *task = pick(supply);
+	pthread_mutex_lock(&pool->lock);
+	while (!pool->closing && !pool->ret) {
+		struct task *task = pick(pool);
 
 		if (task) {
-			run_task(decoder, task);
-			pthread_cond_signal(&supply->has_chunk);
+			run_task(worker, task);
+			pthread_cond_signal(&pool->has_batch);
 		} else {
-			pthread_cond_wait(&supply->has_work, &supply->lock);
+			pthread_cond_wait(&pool->has_work, &pool->lock);
 		}
 	}
-	pthread_mutex_unlock(&supply->lock);
+	pthread_mutex_unlock(&pool->lock);
 	return NULL;
 }
 
-struct supply *supply_open(const struct ptmod_trace *trace, const struct ptmod_decode_opts *opts)
+struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
+				 const struct ptmod_decode_opts *opts)
 {
-	uint64_t useful = trace->streams.len ? plan_total_bytes(trace, opts) / (PIECE_SIZE / 4) : 0;
-	struct supply *supply = calloc(1, sizeof(*supply));
+	uint64_t useful =
+		trace->streams.len ? split_total_bytes(trace, opts) / (WORK_UNIT_SIZE / 4) : 0;
+	struct flow_pool *pool = calloc(1, sizeof(*pool));
 
-	if (!supply)
+	if (!pool)
 		return NULL;
-	*supply = (struct supply){ .trace = trace,
-				   .opts = opts,
-				   .decoders = calloc(opts->jobs, sizeof(struct decoder)),
-				   .lanes = calloc(trace->streams.len + 1, sizeof(struct lane)),
-				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .has_chunk = PTHREAD_COND_INITIALIZER,
-				   .has_work = PTHREAD_COND_INITIALIZER };
-	if (!supply->decoders || !supply->lanes) {
-		supply_close(supply);
+	*pool = (struct flow_pool){ .trace = trace,
+				    .opts = opts,
+				    .workers = calloc(opts->jobs, sizeof(struct pool_worker)),
+				    .lanes = calloc(trace->streams.len + 1, sizeof(struct lane)),
+				    .lock = PTHREAD_MUTEX_INITIALIZER,
+				    .has_batch = PTHREAD_COND_INITIALIZER,
+				    .has_work = PTHREAD_COND_INITIALIZER };
+	if (!pool->workers || !pool->lanes) {
+		flow_pool_close(pool);
 		return NULL;
 	}
 	for (size_t i = 0; i < trace->streams.len; i++) {
-		plan_init(&supply->lanes[i].plan, trace, i, opts);
-		supply->lanes[i].last = &supply->lanes[i].first;
+		split_init(&pool->lanes[i].split, trace, i, opts);
+		pool->lanes[i].last = &pool->lanes[i].first;
 	}
 
-	supply->decoders[0].supply = supply;
-	for (supply->nr_started = 1; supply->nr_started < min_u64(opts->jobs, useful + 1);
-	     supply->nr_started++) {
-		struct decoder *decoder = &supply->decoders[supply->nr_started];
+	pool->workers[0].pool = pool;
+	for (pool->nr_started = 1; pool->nr_started < min_u64(opts->jobs, useful + 1);
+	     pool->nr_started++) {
+		struct pool_worker *worker = &pool->workers[pool->nr_started];
 
-		decoder->supply = supply;
-		if (thread_start(&decoder->thread, decode_ahead, decoder))
+		worker->pool = pool;
+		if (thread_start(&worker->thread, decode_ahead, worker))
 			break;
 	}
-	return supply;
+	return pool;
 }
 
-void supply_close(struct supply *supply)
+void flow_pool_close(struct flow_pool *pool)
 {
-	if (!supply)
+	if (!pool)
 		return;
-	pthread_mutex_lock(&supply->lock);
-	supply->closing = true;
-	pthread_cond_broadcast(&supply->has_work);
-	pthread_mutex_unlock(&supply->lock);
+	pthread_mutex_lock(&pool->lock);
+	pool->closing = true;
+	pthread_cond_broadcast(&pool->has_work);
+	pthread_mutex_unlock(&pool->lock);
 
-	for (uint32_t i = 0; i < supply->nr_started; i++) {
+	for (uint32_t i = 0; i < pool->nr_started; i++) {
 		if (i)
-			pthread_join(supply->decoders[i].thread, NULL);
-		if (supply->decoders[i].has_worker)
-			worker_fini(&supply->decoders[i].worker);
+			pthread_join(pool->workers[i].thread, NULL);
+		if (pool->workers[i].has_code)
+			code_cache_fini(&pool->workers[i].code);
 	}
-	for (size_t i = 0; supply->lanes && i < supply->trace->streams.len; i++) {
-		while (supply->lanes[i].first)
-			drop_first_task(supply, &supply->lanes[i]);
+	for (size_t i = 0; pool->lanes && i < pool->trace->streams.len; i++) {
+		while (pool->lanes[i].first)
+			drop_first_task(pool, &pool->lanes[i]);
 	}
-	free_chunks(supply->spare);
-	free(supply->lanes);
-	free(supply->decoders);
-	free(supply);
+	free_batches(pool->spare);
+	free(pool->lanes);
+	free(pool->workers);
+	free(pool);
 }
 
-static struct chunk *take_chunk(struct supply *supply, struct task *task)
+static struct flow_batch *take_batch(struct flow_pool *pool, struct task *task)
 {
-	struct chunk *chunk = task->first;
+	struct flow_batch *batch = task->first;
 
-	task->first = chunk->next;
+	task->first = batch->next;
 	if (!task->first)
 		task->last = &task->first;
-	chunk->next = NULL;
-	task->nr_chunks--;
-	supply->nr_chunks--;
-	if (!(++supply->chunks_read % CHUNKS_PER_WAKE) || !task->nr_chunks)
-		pthread_cond_signal(&supply->has_work);
-	return chunk;
+	batch->next = NULL;
+	task->nr_batches--;
+	pool->nr_batches--;
+	if (!(++pool->batches_read % BATCHES_PER_WAKE) || !task->nr_batches)
+		pthread_cond_signal(&pool->has_work);
+	return batch;
 }
 
-static struct chunk *await_chunk(struct supply *supply, struct lane *lane)
+static struct flow_batch *await_batch(struct flow_pool *pool, struct lane *lane)
 {
-	while (!supply->ret) {
-		struct task *task = lane->first ?: add_task(supply, lane);
+	while (!pool->ret) {
+		struct task *task = lane->first ?: add_task(pool, lane);
 
 		if (!task)
 			break;
 		if (task->first)
-			return take_chunk(supply, task);
+			return take_batch(pool, task);
 		if (task->done)
-			drop_first_task(supply, lane);
+			drop_first_task(pool, lane);
 		else if (task->running)
-			pthread_cond_wait(&supply->has_chunk, &supply->lock);
+			pthread_cond_wait(&pool->has_batch, &pool->lock);
 		else
-			run_task(&supply->decoders[0], task);
+			run_task(&pool->workers[0], task);
 	}
 	return NULL;
 }
 
-int supply_next(struct supply *supply, uint32_t stream, struct chunk **chunk,
-		struct ptmod_error *err)
+int flow_pool_next(struct flow_pool *pool, uint32_t stream, struct flow_batch **batch,
+		   struct ptmod_error *err)
 {
 	int ret;
 
-	pthread_mutex_lock(&supply->lock);
-	if (*chunk) {
-		(*chunk)->next = supply->spare;
-		supply->spare = *chunk;
+	pthread_mutex_lock(&pool->lock);
+	if (*batch) {
+		(*batch)->next = pool->spare;
+		pool->spare = *batch;
 	}
-	supply->last_read = stream;
-	*chunk = await_chunk(supply, &supply->lanes[stream]);
-	ret = supply->ret;
+	pool->last_read = stream;
+	*batch = await_batch(pool, &pool->lanes[stream]);
+	ret = pool->ret;
 	if (ret && err)
-		*err = supply->err;
-	pthread_mutex_unlock(&supply->lock);
+		*err = pool->err;
+	pthread_mutex_unlock(&pool->lock);
 	return ret;
 }
 
-void supply_describe(struct supply *supply, struct ptmod_totals *totals)
+void flow_pool_describe(struct flow_pool *pool, struct ptmod_totals *totals)
 {
-	pthread_mutex_lock(&supply->lock);
-	totals->jobs = supply->opts->jobs;
-	totals->pieces = supply->nr_pieces;
+	pthread_mutex_lock(&pool->lock);
+	totals->jobs = pool->opts->jobs;
+	totals->pieces = pool->nr_units;
 	totals->cache_bytes = 0;
 	totals->cache_flushes = 0;
-	for (uint32_t i = 0; i < supply->nr_started; i++) {
-		totals->cache_bytes += supply->decoders[i].cache_bytes;
-		totals->cache_flushes += supply->decoders[i].flushes;
+	for (uint32_t i = 0; i < pool->nr_started; i++) {
+		totals->cache_bytes += pool->workers[i].cache_bytes;
+		totals->cache_flushes += pool->workers[i].flushes;
 	}
-	pthread_mutex_unlock(&supply->lock);
+	pthread_mutex_unlock(&pool->lock);
 }

@@ -2,16 +2,16 @@
 #include "decode/packets/items.h"
 #include "decode/sched/split.h"
 
-#define PIECE_MAX_SPANS 4096
+#define WORK_UNIT_MAX_SPANS 4096
 #define TSC_PACKET_MASK ((1ull << 56) - 1)
 
 /* A probe reads little, unless it finds no PSB with the host's time in that. */
 #define SHORT_PROBE_SIZE ((uint64_t)32 << 10)
 
-void plan_init(struct plan *plan, const struct ptmod_trace *trace, uint32_t stream,
-	       const struct ptmod_decode_opts *opts)
+void split_init(struct split *split, const struct ptmod_trace *trace, uint32_t stream,
+		const struct ptmod_decode_opts *opts)
 {
-	*plan = (struct plan){ .trace = trace, .opts = opts, .stream = stream };
+	*split = (struct split){ .trace = trace, .opts = opts, .stream = stream };
 }
 
 static bool is_other(int32_t wanted, int32_t id)
@@ -27,7 +27,7 @@ bool span_is_wanted(const struct trace_span *span, const struct ptmod_decode_opt
 	       (!is_other(opts->tid, span->tid) && !is_other(opts->pid, span->pid));
 }
 
-uint64_t plan_total_bytes(const struct ptmod_trace *trace, const struct ptmod_decode_opts *opts)
+uint64_t split_total_bytes(const struct ptmod_trace *trace, const struct ptmod_decode_opts *opts)
 {
 	uint64_t total = 0;
 
@@ -59,17 +59,17 @@ static uint64_t first_time(const uint8_t *bytes, size_t size, uint64_t span_tsc)
 	return 0;
 }
 
-/* A time that falls in piece @index of a span, or 0. */
-static uint64_t probe(const struct plan *plan, const struct trace_span *span, uint64_t index)
+/* A time that falls in work unit @index of a span, or 0. */
+static uint64_t probe(const struct split *split, const struct trace_span *span, uint64_t index)
 {
-	uint64_t start = index * PIECE_SIZE, tsc = 0;
+	uint64_t start = index * WORK_UNIT_SIZE, tsc = 0;
 	struct trace_buffer buffer = { 0 };
 
-	for (uint64_t size = SHORT_PROBE_SIZE; !tsc && size <= PIECE_SIZE; size *= 2) {
+	for (uint64_t size = SHORT_PROBE_SIZE; !tsc && size <= WORK_UNIT_SIZE; size *= 2) {
 		uint64_t part = min_u64(size, span->size - start);
 		const uint8_t *bytes;
 
-		if (!trace_read(plan->trace, plan->stream, span->offset + start, part, &buffer,
+		if (!trace_read(split->trace, split->stream, span->offset + start, part, &buffer,
 				&bytes, NULL))
 			tsc = first_time(bytes, part, span->tsc);
 	}
@@ -77,14 +77,14 @@ static uint64_t probe(const struct plan *plan, const struct trace_span *span, ui
 	return tsc;
 }
 
-/* The last piece known to start before @tsc, or 0. */
-static uint64_t last_piece_before(const struct plan *plan, const struct trace_span *span,
-				  uint64_t nr_pieces, uint64_t tsc)
+/* The last work unit known to start before @tsc, or 0. */
+static uint64_t last_unit_before(const struct split *split, const struct trace_span *span,
+				 uint64_t nr_units, uint64_t tsc)
 {
-	uint64_t low = 0, high = nr_pieces;
+	uint64_t low = 0, high = nr_units;
 
 	while (high - low > 1) {
-		uint64_t middle = low + (high - low) / 2, found = probe(plan, span, middle);
+		uint64_t middle = low + (high - low) / 2, found = probe(split, span, middle);
 
 		if (found && found < tsc)
 			low = middle;
@@ -94,73 +94,73 @@ static uint64_t last_piece_before(const struct plan *plan, const struct trace_sp
 	return low;
 }
 
-/* The first piece known to lie wholly at or after @tsc, or @nr_pieces. */
-static uint64_t first_piece_after(const struct plan *plan, const struct trace_span *span,
-				  uint64_t nr_pieces, uint64_t tsc)
+/* The first work unit known to lie wholly at or after @tsc, or @nr_units. */
+static uint64_t first_unit_after(const struct split *split, const struct trace_span *span,
+				 uint64_t nr_units, uint64_t tsc)
 {
-	uint64_t low = 0, high = nr_pieces;
+	uint64_t low = 0, high = nr_units;
 
 	while (low < high) {
 		uint64_t middle = low + (high - low) / 2;
 
-		if (probe(plan, span, middle) >= tsc)
+		if (probe(split, span, middle) >= tsc)
 			high = middle;
 		else
 			low = middle + 1;
 	}
-	return min_u64(high + 1, nr_pieces);
+	return min_u64(high + 1, nr_units);
 }
 
-static void enter_long_span(struct plan *plan, const struct trace_span *span)
+static void enter_long_span(struct split *split, const struct trace_span *span)
 {
-	uint64_t nr_pieces = (span->size - 1) / PIECE_SIZE + 1, first = 0, end = nr_pieces;
-	const struct ptmod_decode_opts *opts = plan->opts;
+	uint64_t nr_units = (span->size - 1) / WORK_UNIT_SIZE + 1, first = 0, end = nr_units;
+	const struct ptmod_decode_opts *opts = split->opts;
 
 	if (opts->from_tsc > span->tsc)
-		first = last_piece_before(plan, span, nr_pieces, opts->from_tsc);
+		first = last_unit_before(split, span, nr_units, opts->from_tsc);
 	if (opts->to_tsc != UINT64_MAX)
-		end = max_u64(first_piece_after(plan, span, nr_pieces, opts->to_tsc), first + 1);
-	plan->from = span->offset + first * PIECE_SIZE;
-	plan->to = span->offset + min_u64(end * PIECE_SIZE, span->size);
+		end = max_u64(first_unit_after(split, span, nr_units, opts->to_tsc), first + 1);
+	split->from = span->offset + first * WORK_UNIT_SIZE;
+	split->to = span->offset + min_u64(end * WORK_UNIT_SIZE, span->size);
 }
 
-static bool is_long(const struct plan *plan, const struct trace_span *span)
+static bool is_long(const struct split *split, const struct trace_span *span)
 {
-	return span->size > PIECE_SIZE && span_is_wanted(span, plan->opts);
+	return span->size > WORK_UNIT_SIZE && span_is_wanted(span, split->opts);
 }
 
-bool plan_next(struct plan *plan, struct piece *piece)
+bool split_next(struct split *split, struct work_unit *unit)
 {
-	const struct trace_stream *stream = &plan->trace->streams.at[plan->stream];
+	const struct trace_stream *stream = &split->trace->streams.at[split->stream];
 	const struct trace_span *span;
 	uint64_t size = 0;
 
-	if (plan->span >= stream->spans.len)
+	if (split->span >= stream->spans.len)
 		return false;
-	span = &stream->spans.at[plan->span];
-	*piece = (struct piece){ .trace = plan->trace,
-				 .stream = plan->stream,
-				 .cpu = stream->cpu,
-				 .spans = span,
-				 .to = UINT64_MAX,
-				 .lost_since = plan->span ? span[-1].end_tsc : 0 };
+	span = &stream->spans.at[split->span];
+	*unit = (struct work_unit){ .trace = split->trace,
+				    .stream = split->stream,
+				    .cpu = stream->cpu,
+				    .spans = span,
+				    .to = UINT64_MAX,
+				    .lost_since = split->span ? span[-1].end_tsc : 0 };
 
-	if (is_long(plan, span)) {
-		if (plan->from == plan->to)
-			enter_long_span(plan, span);
-		piece->nr_spans = 1;
-		piece->from = plan->from;
-		piece->to = plan->from + min_u64(PIECE_SIZE, plan->to - plan->from);
-		plan->from = piece->to;
-		plan->span += plan->from == plan->to;
+	if (is_long(split, span)) {
+		if (split->from == split->to)
+			enter_long_span(split, span);
+		unit->nr_spans = 1;
+		unit->from = split->from;
+		unit->to = split->from + min_u64(WORK_UNIT_SIZE, split->to - split->from);
+		split->from = unit->to;
+		split->span += split->from == split->to;
 		return true;
 	}
 
 	do {
-		size += span_is_wanted(span, plan->opts) ? span->size : 0;
-		piece->nr_spans++;
+		size += span_is_wanted(span, split->opts) ? span->size : 0;
+		unit->nr_spans++;
 		span++;
-	} while (++plan->span < stream->spans.len && size < PIECE_SIZE &&
-		 piece->nr_spans < PIECE_MAX_SPANS && !is_long(plan, span));
+	} while (++split->span < stream->spans.len && size < WORK_UNIT_SIZE &&
+		 unit->nr_spans < WORK_UNIT_MAX_SPANS && !is_long(split, span));
 	return true;
 }

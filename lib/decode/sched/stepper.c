@@ -7,14 +7,14 @@
 
 struct ptmod_stepper {
 	struct ptmod_decode_opts opts;
-	struct piece stream; /* all of it */
-	struct worker worker;
-	struct job job;
-	struct window window; /* for the search for PSBs */
+	struct work_unit stream; /* all of it */
+	struct code_cache code;
+	struct unit_decoder decoder;
+	struct psb_reader reader; /* for the search for PSBs */
 	bool synced;
 
-	/* What the job's last move has found, and how much of it has been given out. */
-	struct chunk chunk;
+	/* What the decoder's last move has found, and how much of it has been given out. */
+	struct flow_batch batch;
 	size_t step, block;
 	unsigned int index, byte;
 
@@ -22,9 +22,9 @@ struct ptmod_stepper {
 	struct ptmod_position position;
 };
 
-static void forget_chunk(struct ptmod_stepper *stepper)
+static void forget_batch(struct ptmod_stepper *stepper)
 {
-	chunk_clear(&stepper->chunk);
+	flow_batch_clear(&stepper->batch);
 	stepper->step = 0;
 	stepper->block = 0;
 	stepper->index = 0;
@@ -33,17 +33,17 @@ static void forget_chunk(struct ptmod_stepper *stepper)
 
 static void start_at(struct ptmod_stepper *stepper, size_t span, uint64_t offset)
 {
-	struct piece piece = stepper->stream;
+	struct work_unit unit = stepper->stream;
 
 	if (span)
-		piece.spans += span;
-	piece.nr_spans -= span;
-	piece.from = offset;
-	forget_chunk(stepper);
-	job_start(&stepper->job, &piece, &stepper->opts);
-	stepper->job.walker.single_step = true;
-	stepper->job.walker.track.exact_time = true;
-	walker_attach(&stepper->job.walker, &stepper->worker, NULL);
+		unit.spans += span;
+	unit.nr_spans -= span;
+	unit.from = offset;
+	forget_batch(stepper);
+	unit_decoder_start(&stepper->decoder, &unit, &stepper->opts);
+	stepper->decoder.slow.single_step = true;
+	stepper->decoder.slow.exec.exact_time = true;
+	slow_path_attach(&stepper->decoder.slow, &stepper->code, NULL);
 	stepper->position = (struct ptmod_position){ .sync_offset = offset };
 }
 
@@ -58,16 +58,16 @@ int ptmod_stepper_open(struct ptmod_stepper **out, struct ptmod_trace *trace, ui
 				 trace->streams.len);
 	stepper = calloc(1, sizeof(*stepper));
 	if (!stepper || decode_opts_import(&stepper->opts, NULL, NULL) ||
-	    worker_init(&stepper->worker, trace->image, stepper->opts.cache_bytes, true)) {
+	    code_cache_init(&stepper->code, trace->image, stepper->opts.cache_bytes, true)) {
 		free(stepper);
 		return error_nomem(err);
 	}
-	stepper->stream = (struct piece){ .trace = trace,
-					  .stream = stream,
-					  .cpu = trace->streams.at[stream].cpu,
-					  .spans = trace->streams.at[stream].spans.at,
-					  .nr_spans = trace->streams.at[stream].spans.len,
-					  .to = UINT64_MAX };
+	stepper->stream = (struct work_unit){ .trace = trace,
+					      .stream = stream,
+					      .cpu = trace->streams.at[stream].cpu,
+					      .spans = trace->streams.at[stream].spans.at,
+					      .nr_spans = trace->streams.at[stream].spans.len,
+					      .to = UINT64_MAX };
 	start_at(stepper, 0, 0);
 	*out = stepper;
 	return 0;
@@ -77,10 +77,10 @@ void ptmod_stepper_close(struct ptmod_stepper *stepper)
 {
 	if (!stepper)
 		return;
-	chunk_fini(&stepper->chunk);
-	trace_buffer_free(&stepper->window.buffer);
-	job_fini(&stepper->job);
-	worker_fini(&stepper->worker);
+	flow_batch_fini(&stepper->batch);
+	trace_buffer_free(&stepper->reader.buffer);
+	unit_decoder_fini(&stepper->decoder);
+	code_cache_fini(&stepper->code);
 	free(stepper);
 }
 
@@ -113,8 +113,8 @@ static int64_t find_psb(struct ptmod_stepper *stepper, uint64_t from, uint64_t t
 
 		if (offset >= to)
 			break;
-		window_open(&stepper->window, &stepper->stream, span);
-		ret = window_find_psb(&stepper->window, &offset, to, &passed, err);
+		psb_reader_open(&stepper->reader, &stepper->stream, span);
+		ret = psb_reader_find_psb(&stepper->reader, &offset, to, &passed, err);
 		if (ret)
 			return ret;
 		if (offset < min_u64(to, span->offset + span->size))
@@ -133,7 +133,7 @@ static int64_t find_last_psb(struct ptmod_stepper *stepper, uint64_t to, struct 
 
 		to = min_u64(to, begin + stepper->stream.spans[span].size);
 		while (to > begin) {
-			uint64_t from = to - min_u64(to - begin, PIECE_SIZE);
+			uint64_t from = to - min_u64(to - begin, WORK_UNIT_SIZE);
 			int64_t last = -ENOENT, found;
 
 			while ((found = find_psb(stepper, last < 0 ? from : last + 1ull, to,
@@ -182,31 +182,31 @@ int64_t ptmod_stepper_sync_set(struct ptmod_stepper *stepper, uint64_t offset,
 
 static int move_on(struct ptmod_stepper *stepper, struct ptmod_error *err)
 {
-	struct walker *walker = &stepper->job.walker;
+	struct slow_path *slow = &stepper->decoder.slow;
 	struct subtotals unused;
 	int ret;
 
-	forget_chunk(stepper);
-	if (worker_is_spent(&stepper->worker)) {
-		walker_detach(walker, &unused);
-		ret = worker_flush(&stepper->worker);
-		walker_attach(walker, &stepper->worker, NULL);
+	forget_batch(stepper);
+	if (code_cache_needs_flush(&stepper->code)) {
+		slow_path_detach(slow, &unused);
+		ret = code_cache_flush(&stepper->code);
+		slow_path_attach(slow, &stepper->code, NULL);
 		if (ret)
 			return error_nomem(err);
 	}
-	sink_attach(&walker->track.sink, &stepper->worker, &stepper->chunk);
-	ret = job_advance(&stepper->job, err);
-	sink_detach(&walker->track.sink, &unused);
+	emitter_attach(&slow->exec.emitter, &stepper->code, &stepper->batch);
+	ret = unit_decoder_advance(&stepper->decoder, err);
+	emitter_detach(&slow->exec.emitter, &unused);
 
-	if (walker->items.at) {
-		stepper->position.offset = items_offset(&walker->items);
-		stepper->position.cbr = walker->track.cbr;
+	if (slow->items.at) {
+		stepper->position.offset = items_offset(&slow->items);
+		stepper->position.cbr = slow->exec.cbr;
 	}
-	if (stepper->job.phase == JOB_IN_SEGMENT) {
-		stepper->position.sync_offset = walker->items.segment.offset;
+	if (stepper->decoder.phase == UNIT_IN_SEGMENT) {
+		stepper->position.sync_offset = slow->items.segment.offset;
 		stepper->synced = true;
 	}
-	return !ret && stepper->worker.cache.failed ? error_nomem(err) : ret;
+	return !ret && stepper->code.cache.failed ? error_nomem(err) : ret;
 }
 
 static void take_insn(struct ptmod_stepper *stepper, const struct ptmod_step *step)
@@ -239,17 +239,17 @@ int ptmod_stepper_next(struct ptmod_stepper *stepper, const struct ptmod_positio
 {
 	struct ptmod_step step;
 
-	while (stepper->step == stepper->chunk.steps.len) {
+	while (stepper->step == stepper->batch.steps.len) {
 		int ret;
 
-		if (job_is_done(&stepper->job))
+		if (unit_decoder_is_done(&stepper->decoder))
 			return 0;
 		ret = move_on(stepper, err);
 		if (ret)
 			return ret;
 	}
 
-	step = chunk_step(&stepper->chunk, stepper->step);
+	step = flow_batch_step(&stepper->batch, stepper->step);
 	stepper->position.context = step.context;
 	stepper->position.tsc = step.tsc;
 	stepper->position.event = step.event;

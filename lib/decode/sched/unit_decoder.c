@@ -3,42 +3,45 @@
 #include "decode/packets/cyc_calibrate.h"
 #include "decode/engine/libipt_engine.h"
 
-static struct sink *sink_of(struct job *job)
+static struct emitter *emitter_of(struct unit_decoder *decoder)
 {
-	return &job->walker.track.sink;
+	return &decoder->slow.exec.emitter;
 }
 
-static const struct trace_span *span_of(const struct job *job)
+static const struct trace_span *span_of(const struct unit_decoder *decoder)
 {
-	return &job->piece.spans[job->span];
+	return &decoder->unit.spans[decoder->span];
 }
 
-void job_start(struct job *job, const struct piece *piece, const struct ptmod_decode_opts *opts)
+void unit_decoder_start(struct unit_decoder *decoder, const struct work_unit *unit,
+			const struct ptmod_decode_opts *opts)
 {
-	job->piece = *piece;
-	job->span = 0;
-	job->phase = JOB_AT_SPAN;
-	job->walker.track = (struct track){ .sink.opts = opts, .mode = 64 };
-	job->walker.wants_sprint = false;
-	job->walker.stack.top = 0;
-	job->walker.stack.floor = 0;
+	decoder->unit = *unit;
+	decoder->span = 0;
+	decoder->phase = UNIT_AT_SPAN;
+	decoder->slow.exec = (struct exec_context){ .emitter.opts = opts, .mode = 64 };
+	decoder->slow.wants_fast_path = false;
+	decoder->slow.stack.top = 0;
+	decoder->slow.stack.floor = 0;
 }
 
-void job_fini(struct job *job)
+void unit_decoder_fini(struct unit_decoder *decoder)
 {
-	trace_buffer_free(&job->window.buffer);
+	trace_buffer_free(&decoder->reader.buffer);
 }
 
-static void report_gap(struct job *job, enum ptmod_gap_cause cause, uint64_t offset, uint64_t bytes)
+static void report_gap(struct unit_decoder *decoder, enum ptmod_gap_cause cause, uint64_t offset,
+		       uint64_t bytes)
 {
-	sink_gap(sink_of(job), &(struct ptmod_event){ .type = PTMOD_EVENT_GAP,
-						      .offset = offset,
-						      .gap = { .cause = cause, .bytes = bytes } });
+	emit_gap(emitter_of(decoder),
+		 &(struct ptmod_event){ .type = PTMOD_EVENT_GAP,
+					.offset = offset,
+					.gap = { .cause = cause, .bytes = bytes } });
 }
 
-static void report_switch(struct job *job, enum ptmod_event_type type, uint64_t offset)
+static void report_switch(struct unit_decoder *decoder, enum ptmod_event_type type, uint64_t offset)
 {
-	sink_event(sink_of(job), &(struct ptmod_event){ .type = type, .offset = offset });
+	emit_event(emitter_of(decoder), &(struct ptmod_event){ .type = type, .offset = offset });
 }
 
 static enum ptmod_gap_cause cause_of_loss(enum trace_loss loss)
@@ -60,156 +63,158 @@ static enum ptmod_gap_cause cause_of_loss(enum trace_loss loss)
 }
 
 /* A loss is reported for any thread, and whenever it may reach into the time asked for. */
-static void report_loss(struct job *job)
+static void report_loss(struct unit_decoder *decoder)
 {
-	const struct trace_span *span = span_of(job);
-	struct sink *sink = sink_of(job);
+	const struct trace_span *span = span_of(decoder);
+	struct emitter *emitter = emitter_of(decoder);
 
-	report_gap(job, cause_of_loss(span->loss), span->offset, span->lost_bytes);
-	sink->gap.since = min_u64(job->span ? span[-1].end_tsc : job->piece.lost_since, span->tsc);
-	sink->gap.until = span->tsc && span->size ? span->tsc : UINT64_MAX;
+	report_gap(decoder, cause_of_loss(span->loss), span->offset, span->lost_bytes);
+	emitter->gap.since =
+		min_u64(decoder->span ? span[-1].end_tsc : decoder->unit.lost_since, span->tsc);
+	emitter->gap.until = span->tsc && span->size ? span->tsc : UINT64_MAX;
 }
 
-/* Goes to the next PSB, and accounts for what lies before it if that is this piece's. */
-static int find_psb(struct job *job, bool owned, enum ptmod_gap_cause cause, bool excused,
-		    struct ptmod_error *err)
+/* Goes to the next PSB, and accounts for what lies before it if that is this work unit's. */
+static int find_psb(struct unit_decoder *decoder, bool owned, enum ptmod_gap_cause cause,
+		    bool excused, struct ptmod_error *err)
 {
-	uint64_t from = job->next_psb;
+	uint64_t from = decoder->next_psb;
 	struct passed passed;
-	int ret = window_find_psb(&job->window, &job->next_psb, owned ? UINT64_MAX : job->piece.to,
-				  &passed, err);
+	int ret = psb_reader_find_psb(&decoder->reader, &decoder->next_psb,
+				      owned ? UINT64_MAX : decoder->unit.to, &passed, err);
 
 	/* Some tools put a few bytes of their own before a raw trace. */
-	excused |= !from && job->next_psb < PSB_SIZE;
+	excused |= !from && decoder->next_psb < PSB_SIZE;
 	if (!ret && owned && (passed.damage || (passed.packets && !excused)))
-		report_gap(job, passed.damage ? PTMOD_GAP_FILE : cause, from, job->next_psb - from);
-	job->phase = JOB_AT_PSB;
+		report_gap(decoder, passed.damage ? PTMOD_GAP_FILE : cause, from,
+			   decoder->next_psb - from);
+	decoder->phase = UNIT_AT_PSB;
 	return ret;
 }
 
-static void next_span(struct job *job)
+static void next_span(struct unit_decoder *decoder)
 {
-	sink_close_gap(sink_of(job));
-	job->span++;
-	job->phase = JOB_AT_SPAN;
+	emitter_close_gap(emitter_of(decoder));
+	decoder->span++;
+	decoder->phase = UNIT_AT_SPAN;
 }
 
-static bool result_has_time(struct job *job)
+static bool result_has_time(struct unit_decoder *decoder)
 {
-	const struct sink *sink = sink_of(job);
+	const struct emitter *emitter = emitter_of(decoder);
 
-	return sink->chunk || sink->opts->from_tsc || sink->opts->to_tsc != UINT64_MAX;
+	return emitter->batch || emitter->opts->from_tsc || emitter->opts->to_tsc != UINT64_MAX;
 }
 
 /* A stepper starts afresh at a PSB, as libipt does. */
-static bool needs_primer(struct job *job)
+static bool needs_calibration(struct unit_decoder *decoder)
 {
-	return job->next_psb < min_u64(job->piece.to, job->window.end) &&
-	       !job->walker.track.exact_time && result_has_time(job);
+	return decoder->next_psb < min_u64(decoder->unit.to, decoder->reader.end) &&
+	       !decoder->slow.exec.exact_time && result_has_time(decoder);
 }
 
-static int enter_span(struct job *job, struct ptmod_error *err)
+static int enter_span(struct unit_decoder *decoder, struct ptmod_error *err)
 {
-	const struct piece *piece = &job->piece;
-	const struct trace_span *span = span_of(job);
-	bool wanted = span->size && span_is_wanted(span, sink_of(job)->opts);
-	bool at_start = piece->from <= span->offset;
+	const struct work_unit *unit = &decoder->unit;
+	const struct trace_span *span = span_of(decoder);
+	bool wanted = span->size && span_is_wanted(span, emitter_of(decoder)->opts);
+	bool at_start = unit->from <= span->offset;
 	bool lost = at_start && span->loss;
 	int ret;
 
 	if (wanted || lost)
-		track_start(&job->walker.track, piece->stream, piece->cpu, span);
+		exec_context_start(&decoder->slow.exec, unit->stream, unit->cpu, span);
 	if (lost)
-		report_loss(job);
+		report_loss(decoder);
 	if (!wanted) {
-		next_span(job);
+		next_span(decoder);
 		return 0;
 	}
 
-	walker_start(&job->walker, piece->setup ?: &piece->trace->setups.at[span->setup]);
-	window_open(&job->window, piece, span);
-	sink_of(job)->subtotals.trace_bytes += piece_share(piece, span);
-	job->switch_in_due = at_start;
-	job->next_psb = max_u64(piece->from, span->offset);
-	ret = find_psb(job, at_start, cause_of_loss(span->loss), span->starts_midway, err);
-	if (ret || at_start || !needs_primer(job))
+	slow_path_start(&decoder->slow, unit->setup ?: &unit->trace->setups.at[span->setup]);
+	psb_reader_open(&decoder->reader, unit, span);
+	emitter_of(decoder)->subtotals.trace_bytes += work_unit_share(unit, span);
+	decoder->switch_in_due = at_start;
+	decoder->next_psb = max_u64(unit->from, span->offset);
+	ret = find_psb(decoder, at_start, cause_of_loss(span->loss), span->starts_midway, err);
+	if (ret || at_start || !needs_calibration(decoder))
 		return ret;
-	return prime_clock(&job->walker.items, &job->window, job->next_psb, err);
+	return cyc_calibrate(&decoder->slow.items, &decoder->reader, decoder->next_psb, err);
 }
 
-static void leave_span(struct job *job)
+static void leave_span(struct unit_decoder *decoder)
 {
-	const struct trace_span *span = span_of(job);
-	struct track *track = &job->walker.track;
+	const struct trace_span *span = span_of(decoder);
+	struct exec_context *exec = &decoder->slow.exec;
 
-	if (job->next_psb >= job->window.span_end && track->settled) {
-		track_host_time(track, span->end_tsc);
-		report_switch(job, PTMOD_EVENT_SWITCH_OUT, job->window.span_end);
+	if (decoder->next_psb >= decoder->reader.span_end && exec->settled) {
+		exec_context_host_time(exec, span->end_tsc);
+		report_switch(decoder, PTMOD_EVENT_SWITCH_OUT, decoder->reader.span_end);
 	}
-	next_span(job);
+	next_span(decoder);
 }
 
-static int enter_segment(struct job *job, struct ptmod_error *err)
+static int enter_segment(struct unit_decoder *decoder, struct ptmod_error *err)
 {
-	struct walker *walker = &job->walker;
+	struct slow_path *slow = &decoder->slow;
 	struct segment segment;
-	int ret = window_segment(&job->window, job->next_psb, &segment, err);
+	int ret = psb_reader_segment(&decoder->reader, decoder->next_psb, &segment, err);
 
 	if (ret)
 		return ret;
-	walker_enter(walker, &segment);
-	if (job->switch_in_due && walker->track.settled) {
-		report_switch(job, PTMOD_EVENT_SWITCH_IN, segment.offset);
-		job->switch_in_due = false;
+	slow_path_enter(slow, &segment);
+	if (decoder->switch_in_due && slow->exec.settled) {
+		report_switch(decoder, PTMOD_EVENT_SWITCH_IN, segment.offset);
+		decoder->switch_in_due = false;
 	}
-	if (!walker->track.exact_time && track_hold_steady(&walker->track, &walker->items))
-		walker->items.timeless = !result_has_time(job);
-	if (sink_of(job)->opts->engine == PTMOD_ENGINE_LIBIPT && walker->state != WALKER_DONE)
-		reference_decode(walker);
-	job->phase = JOB_IN_SEGMENT;
+	if (!slow->exec.exact_time && exec_context_hold_steady(&slow->exec, &slow->items))
+		slow->items.timeless = !result_has_time(decoder);
+	if (emitter_of(decoder)->opts->engine == PTMOD_ENGINE_LIBIPT && slow->state != FLOW_DONE)
+		libipt_decode_segment(slow);
+	decoder->phase = UNIT_IN_SEGMENT;
 	return 0;
 }
 
-static int leave_segment(struct job *job, struct ptmod_error *err)
+static int leave_segment(struct unit_decoder *decoder, struct ptmod_error *err)
 {
-	const struct segment *segment = &job->walker.items.segment;
+	const struct segment *segment = &decoder->slow.items.segment;
 
-	track_end_segment(&job->walker.track);
-	job->next_psb = segment->offset + (segment->end - segment->begin);
-	job->phase = JOB_AT_PSB;
+	exec_context_end_segment(&decoder->slow.exec);
+	decoder->next_psb = segment->offset + (segment->end - segment->begin);
+	decoder->phase = UNIT_AT_PSB;
 	if (segment->next_end > segment->end)
 		return 0;
-	return find_psb(job, true, PTMOD_GAP_NO_SYNC, false, err);
+	return find_psb(decoder, true, PTMOD_GAP_NO_SYNC, false, err);
 }
 
-int job_advance(struct job *job, struct ptmod_error *err)
+int unit_decoder_advance(struct unit_decoder *decoder, struct ptmod_error *err)
 {
-	if (job->phase == JOB_AT_SPAN)
-		return enter_span(job, err);
-	if (job->phase == JOB_IN_SEGMENT && job->walker.state == WALKER_DONE)
-		return leave_segment(job, err);
-	if (job->phase == JOB_AT_PSB &&
-	    job->next_psb < min_u64(job->piece.to, job->window.span_end))
-		return enter_segment(job, err);
-	if (job->phase == JOB_IN_SEGMENT)
-		walker_walk(&job->walker);
+	if (decoder->phase == UNIT_AT_SPAN)
+		return enter_span(decoder, err);
+	if (decoder->phase == UNIT_IN_SEGMENT && decoder->slow.state == FLOW_DONE)
+		return leave_segment(decoder, err);
+	if (decoder->phase == UNIT_AT_PSB &&
+	    decoder->next_psb < min_u64(decoder->unit.to, decoder->reader.span_end))
+		return enter_segment(decoder, err);
+	if (decoder->phase == UNIT_IN_SEGMENT)
+		slow_path_run(&decoder->slow);
 	else
-		leave_span(job);
+		leave_span(decoder);
 	return 0;
 }
 
-int job_run(struct job *job, struct worker *worker, struct chunk *chunk,
-	    struct subtotals *subtotals, struct ptmod_error *err)
+int unit_decoder_run(struct unit_decoder *decoder, struct code_cache *code,
+		     struct flow_batch *batch, struct subtotals *subtotals, struct ptmod_error *err)
 {
-	struct walker *walker = &job->walker;
+	struct slow_path *slow = &decoder->slow;
 	int ret = 0;
 
-	walker_attach(walker, worker, chunk);
-	while (!ret && !job_is_done(job)) {
-		ret = job_advance(job, err);
-		if (walker_must_pause(walker))
+	slow_path_attach(slow, code, batch);
+	while (!ret && !unit_decoder_is_done(decoder)) {
+		ret = unit_decoder_advance(decoder, err);
+		if (slow_path_must_pause(slow))
 			break;
 	}
-	walker_detach(walker, subtotals);
-	return !ret && worker->cache.failed ? error_nomem(err) : ret;
+	slow_path_detach(slow, subtotals);
+	return !ret && code->cache.failed ? error_nomem(err) : ret;
 }

@@ -1,46 +1,48 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* The decoding of one piece. It can pause anywhere, and go on with any worker. */
+/* The decoding of one work unit. It can pause anywhere, and go on with any worker. */
 #ifndef PTMOD_DECODE_SCHED_UNIT_DECODER_H
 #define PTMOD_DECODE_SCHED_UNIT_DECODER_H
 
 #include "decode/engine/slow_path.h"
 #include "decode/packets/psb_reader.h"
 
-enum job_phase {
-	JOB_AT_SPAN,
-	JOB_AT_PSB,
-	JOB_IN_SEGMENT,
+enum unit_phase {
+	UNIT_AT_SPAN,
+	UNIT_AT_PSB,
+	UNIT_IN_SEGMENT,
 };
 
-/* A job must not move. A zeroed one can be started, and so can one that has been used. */
-struct job {
-	struct piece piece;
-	struct window window;
-	struct walker walker;
+/* A decoder must not move. A zeroed one can be started, and so can one that has been used. */
+struct unit_decoder {
+	struct work_unit unit;
+	struct psb_reader reader;
+	struct slow_path slow;
 	size_t span;
-	uint8_t phase; /* enum job_phase */
+	uint8_t phase; /* enum unit_phase */
 	bool switch_in_due;
 	uint64_t next_psb;
 };
 
-/* @opts must outlive the job. */
-void job_start(struct job *job, const struct piece *piece, const struct ptmod_decode_opts *opts);
+/* @opts must outlive the decoder. */
+void unit_decoder_start(struct unit_decoder *decoder, const struct work_unit *unit,
+			const struct ptmod_decode_opts *opts);
 
 /*
- * Decodes until the piece is done, or the chunk or the worker's cache is full. With no chunk, the
+ * Decodes until the work unit is done, or the batch or the worker's cache is full. With no batch, the
  * flow is counted on the nodes and runs. @subtotals gets the totals of this call.
  */
-int job_run(struct job *job, struct worker *worker, struct chunk *chunk,
-	    struct subtotals *subtotals, struct ptmod_error *err);
+int unit_decoder_run(struct unit_decoder *decoder, struct code_cache *code,
+		     struct flow_batch *batch, struct subtotals *subtotals,
+		     struct ptmod_error *err);
 
-/* One small part of that, for a caller that has attached the walker itself. */
-int job_advance(struct job *job, struct ptmod_error *err);
+/* One small part of that, for a caller that has attached the slow path itself. */
+int unit_decoder_advance(struct unit_decoder *decoder, struct ptmod_error *err);
 
-static inline bool job_is_done(const struct job *job)
+static inline bool unit_decoder_is_done(const struct unit_decoder *decoder)
 {
-	return job->span == job->piece.nr_spans;
+	return decoder->span == decoder->unit.nr_spans;
 }
 
-void job_fini(struct job *job);
+void unit_decoder_fini(struct unit_decoder *decoder);
 
 #endif
