@@ -3,8 +3,11 @@
 #ifndef PTMOD_IMAGE_BUILD_H
 #define PTMOD_IMAGE_BUILD_H
 
+#include <ptmod/symbols.h>
+
 #include "image/image.h"
 #include "sideband/sideband.h"
+#include "util/warnings.h"
 
 /* Files in a recording are stored, and read back, in aligned pieces of this size. */
 #define IMAGE_PIECE_SIZE (256 << 10)
@@ -13,19 +16,39 @@
 /* Reads the piece at @offset of stored file number @file. Threads may call it at once. */
 typedef int image_read_fn(void *arg, uint64_t file, uint64_t offset, void *to, size_t size);
 
-struct image *image_create(const struct ptmod_trace *trace, const char *sysroot);
+/* @info and @warnings are the trace's and outlive the image. @info may be filled in later. */
+struct image *image_create(const struct ptmod_trace_info *info, struct warnings *warnings,
+			   const char *sysroot);
 void image_destroy(struct image *image);
 
 void image_set_store(struct image *image, image_read_fn *read, void *arg);
+
+/* Streams are numbered in the order of these calls. 0 or -ENOMEM. */
+int image_add_stream(struct image *image, int32_t cpu);
 
 int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err);
 int image_add_code(struct image *image, const struct ptmod_code_opts *code,
 		   struct ptmod_error *err);
 int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms,
 		    struct ptmod_error *err);
+int image_add_guest_symbols(struct image *image, const struct ptmod_guest_symbols_opts *opts,
+			    struct ptmod_error *err);
+
+/* Makes the records added so far take effect. */
 int image_commit(struct image *image, struct ptmod_error *err);
 
 uint32_t image_nr_objects(const struct image *image);
+
+/* NULL past the last. */
+const struct ptmod_object *image_object(const struct image *image, uint32_t index);
+
+static inline int error_too_many(const struct ptmod_trace_info *info, const char *what,
+				 size_t limit, struct ptmod_error *err)
+{
+	error_set(err, -E2BIG, "%s has over %zu %s, which is the limit; record less at once",
+		  info->name, limit, what);
+	return -E2BIG;
+}
 
 /* What the path of a map says that it is. */
 bool is_anonymous(const char *path);

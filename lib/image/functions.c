@@ -20,12 +20,6 @@ struct functions {
 	VEC(struct alias) aliases;
 };
 
-int symbols_add(struct symbols *symbols, struct symbol symbol)
-{
-	symbol.order = symbols->all.len;
-	return symbols->all.len < OBJECT_MAX_SYMBOLS ? vec_push(&symbols->all, symbol) : 0;
-}
-
 /* By address, and then the best name first: "malloc" before "__libc_malloc". */
 static int compare_symbols(const void *left, const void *right)
 {

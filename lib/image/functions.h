@@ -31,7 +31,11 @@ struct symbols {
 };
 
 /* Past the limit, symbols are dropped. 0 or -ENOMEM. */
-int symbols_add(struct symbols *symbols, struct symbol symbol);
+static inline int symbols_add(struct symbols *symbols, struct symbol symbol)
+{
+	symbol.order = symbols->all.len;
+	return symbols->all.len < OBJECT_MAX_SYMBOLS ? vec_push(&symbols->all, symbol) : 0;
+}
 
 /* The sources. */
 int symbols_from_elf(struct symbols *symbols, struct object *object);

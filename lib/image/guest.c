@@ -4,7 +4,7 @@
  * another. The record at the start of a span says which vCPU its VMCS stands for, and the guest's
  * PIP packets then pick one of that VM's address spaces.
  */
-#include "image/space.h"
+#include "image/image_private.h"
 
 #define PAGE_MASK ((uint64_t)GUEST_PAGE_SIZE - 1)
 #define PAE_TABLE_MASK 0xffffffe0ull
@@ -87,10 +87,8 @@ static int add_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm
 	*found = slot ? (struct guest_vm_image *)(uintptr_t)*slot : NULL;
 	if (*found)
 		return 0;
-	if (image->guests.vms.len > GUEST_MAX_VMS) {
-		image_too_many(image, "VMs", GUEST_MAX_VMS, err);
-		return -E2BIG;
-	}
+	if (image->guests.vms.len > GUEST_MAX_VMS)
+		return error_too_many(image->info, "VMs", GUEST_MAX_VMS, err);
 	vm = slot ? pool_alloc(&image->pool, sizeof(*vm)) : NULL;
 	if (!vm)
 		return error_nomem(err);
@@ -149,7 +147,7 @@ static int find_content(struct image *image, const struct sideband *record, cons
 		void *copy;
 
 		if (contents->len == GUEST_MAX_CONTENTS)
-			return image_too_many(image, "guest pages", GUEST_MAX_CONTENTS, err);
+			return error_too_many(image->info, "guest pages", GUEST_MAX_CONTENTS, err);
 		copy = pool_copy(&image->pool, record->bytes, GUEST_PAGE_SIZE);
 		slot = copy ? map_insert(contents, record->page.content, 0) : NULL;
 		if (!slot)
@@ -198,10 +196,10 @@ int guest_add_page(struct image *image, const struct sideband *record, struct pt
 	if (ret || !bytes)
 		return ret;
 	if (image->guests.nr_pages++ == GUEST_MAX_PAGES)
-		return image_too_many(image, "places of guest pages", GUEST_MAX_PAGES, err);
+		return error_too_many(image->info, "places of guest pages", GUEST_MAX_PAGES, err);
 	half = find_half(image, vm, &root, true);
 	if (!half && image->spaces.len == IMAGE_MAX_SPACES)
-		return image_too_many(image, "address spaces", IMAGE_MAX_SPACES, err);
+		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
 	if (!half || place_page(image, half, record, bytes))
 		return error_nomem(err);
 	object = record->page.address < UPPER_HALF ?

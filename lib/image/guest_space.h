@@ -4,7 +4,7 @@
 #define PTMOD_IMAGE_GUEST_SPACE_H
 
 #include "image/guest.h"
-#include "image/layer.h"
+#include "image/range_map.h"
 #include "image/object.h"
 
 #define GUEST_MAX_VMS 4096

@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The life of an image, and the choice of a space. */
-#include "image/space.h"
+#include "image/functions.h"
+#include "image/image_private.h"
+#include "image/lines.h"
 
-struct image *image_create(const struct ptmod_trace *trace, const char *sysroot)
+struct image *image_create(const struct ptmod_trace_info *info, struct warnings *warnings,
+			   const char *sysroot)
 {
 	struct image *image = calloc(1, sizeof(*image));
 
 	if (!image)
 		return NULL;
-	image->trace = trace;
+	image->info = info;
+	image->warnings = warnings;
 	pthread_mutex_init(&image->lock, NULL);
 	if (sysroot)
 		image->sysroot = pool_copy(&image->pool, sysroot, strlen(sysroot));
@@ -19,6 +23,18 @@ struct image *image_create(const struct ptmod_trace *trace, const char *sysroot)
 		return NULL;
 	}
 	return image;
+}
+
+static void object_destroy(struct object *object)
+{
+	object_free_dwarf(object);
+	functions_free(object->functions);
+	vec_free(&object->lines);
+	elf_file_close(&object->debug);
+	elf_file_close(&object->file);
+	vec_free(&object->segments);
+	pool_free(&object->pool);
+	pthread_mutex_destroy(&object->lock);
 }
 
 void image_destroy(struct image *image)
@@ -34,6 +50,7 @@ void image_destroy(struct image *image)
 	vec_for_each(object, &image->objects)
 		object_destroy(*object);
 	guest_free(&image->guests);
+	vec_free(&image->stream_cpus);
 	vec_free(&image->spaces);
 	vec_free(&image->objects);
 	vec_free(&image->mappings);
@@ -64,18 +81,9 @@ void image_set_store(struct image *image, image_read_fn *read, void *arg)
 	image->read_arg = arg;
 }
 
-int image_too_many(const struct image *image, const char *what, size_t limit,
-		   struct ptmod_error *err)
+int image_add_stream(struct image *image, int32_t cpu)
 {
-	return error_set(err, -E2BIG, "%s has over %zu %s, which is the limit; record less at once",
-			 ptmod_trace_info(image->trace)->name, limit, what);
-}
-
-static int add_turn(struct image *image, uint64_t tsc)
-{
-	struct moment moment = { .tsc = tsc };
-
-	return tsc ? histories_add(&image->turns, 0, moment) : 0;
+	return vec_push(&image->stream_cpus, cpu);
 }
 
 uint64_t image_next_turn(const struct image *image, uint64_t tsc)
@@ -84,20 +92,6 @@ uint64_t image_next_turn(const struct image *image, uint64_t tsc)
 	size_t passed = turns ? history_rank(turns, tsc, UINT64_MAX) : 0;
 
 	return turns && passed < turns->moments.len ? turns->moments.at[passed].tsc : UINT64_MAX;
-}
-
-int image_place(struct image *image, struct histories *layers, const struct sideband *record,
-		uint32_t mapping, const uint8_t *bytes)
-{
-	struct placement *placement =
-		placement_create(image, record->map.address, record->map.size, mapping);
-	struct moment moment = { record->tsc, ++image->order, .pointer = placement };
-
-	if (!placement)
-		return -ENOMEM;
-	placement->bytes = bytes;
-	image->changed = true;
-	return add_turn(image, record->tsc) ?: histories_add(layers, record->pid, moment);
 }
 
 static int remember(struct map *map, uint64_t key1, uint64_t key2, const void *value)
@@ -117,14 +111,6 @@ static int add_stored(struct image *image, const struct sideband *record)
 		file.problem = pool_intern(&image->pool, record->name, strlen(record->name));
 	return remember(&image->stored, record->file.owner, record->file.role,
 			pool_copy(&image->pool, &file, sizeof(file)));
-}
-
-const struct stored_file *image_stored(const struct image *image, uint64_t owner,
-				       enum sideband_role role)
-{
-	const uint64_t *slot = map_find(&image->stored, owner, role);
-
-	return slot ? (const struct stored_file *)(uintptr_t)*slot : NULL;
 }
 
 static int add_build_id(struct image *image, const struct sideband *record)
@@ -156,7 +142,7 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 {
 	int ret = 0;
 
-	if (makes_turn(record->type) && add_turn(image, record->tsc))
+	if (makes_turn(record->type) && image_note_change(image, record->tsc))
 		return error_nomem(err);
 	switch (record->type) {
 	case SIDEBAND_MAP:
@@ -236,6 +222,11 @@ int image_commit(struct image *image, struct ptmod_error *err)
 uint32_t image_nr_objects(const struct image *image)
 {
 	return image->objects.len;
+}
+
+const struct ptmod_object *image_object(const struct image *image, uint32_t index)
+{
+	return index < image->objects.len ? &image->objects.at[index]->public : NULL;
 }
 
 uint64_t image_generation(const struct image *image)

@@ -6,8 +6,7 @@
 #include <fnmatch.h>
 
 #include "image/functions.h"
-#include "image/space.h"
-#include "recording/reader.h"
+#include "image/image_private.h"
 
 #define JITDUMP_MAGIC 0x4a695444
 #define JITDUMP_TIME_IS_TSC 0x1
@@ -77,8 +76,7 @@ static uint64_t time_to_tsc(const struct jit_reader *reader, uint64_t time)
 		return reader->dump->tsc || readings ? time : 0;
 	if (!readings || readings->moments.len < 2)
 		return reader->dump->tsc + scale(time - min_u64(time, reader->header.time),
-						 ptmod_trace_info(image->trace)->tsc_hz,
-						 1000000000);
+						 image->info->tsc_hz, 1000000000);
 	before = history_at(readings, time, NULL);
 	if (time < before->tsc)
 		return 0;
@@ -109,7 +107,7 @@ static int place(struct jit_reader *reader, uint64_t time, uint64_t address, uin
 	int number;
 
 	if (object->image->nr_jit_placements++ >= IMAGE_MAX_MAPPINGS)
-		return image_too_many(object->image, "loads and moves of JIT code",
+		return error_too_many(object->image->info, "loads and moves of JIT code",
 				      IMAGE_MAX_MAPPINGS, reader->err);
 	number = mapping_add(object->image, &mapping, reader->err);
 	if (number > 0 && image_place(object->image, &object->image->jit, &placed, number, NULL))
@@ -239,12 +237,13 @@ int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_e
 	if (header)
 		memcpy(&reader.header, header, sizeof(reader.header));
 	if (object->problem) {
-		trace_warn(image->trace, "%s", object->problem);
+		warnings_add(image->warnings, "%s", object->problem);
 		return 0;
 	}
 	if (reader.header.magic != JITDUMP_MAGIC || reader.header.size < sizeof(reader.header)) {
-		trace_warn(image->trace, "%s is not a jitdump file, so its code cannot be decoded",
-			   object->public.path);
+		warnings_add(image->warnings,
+			     "%s is not a jitdump file, so its code cannot be decoded",
+			     object->public.path);
 		return 0;
 	}
 	ret = read_records(&reader);

@@ -6,8 +6,7 @@
 #include "image/debug_file.h"
 #include "image/functions.h"
 #include "image/lines.h"
-#include "image/space.h"
-#include "recording/reader.h"
+#include "image/image_private.h"
 
 #define MAX_DEPTH 128 /* of scopes, and of inlined calls */
 #define MAX_RANGES (4 << 20)
@@ -84,10 +83,10 @@ static bool link_shared(struct object *object, struct dwarf *dwarf, struct elf_f
 	if (dwarf->shared)
 		dwarf_setalt(dwarf->main, dwarf->shared);
 	else
-		trace_warn(object->image->trace,
-			   "%s has no source lines, as the DWARF that it shares with other files "
-			   "(.gnu_debugaltlink) is missing; install its whole debug package",
-			   object->public.path);
+		warnings_add(object->image->warnings,
+			     "%s has no source lines, as the DWARF that it shares with other files "
+			     "(.gnu_debugaltlink) is missing; install its whole debug package",
+			     object->public.path);
 	return dwarf->shared;
 }
 

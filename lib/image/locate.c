@@ -5,9 +5,8 @@
 #include <sys/stat.h>
 
 #include "image/debug_file.h"
-#include "image/space.h"
+#include "image/image_private.h"
 #include "image/vdso.h"
-#include "recording/reader.h"
 
 struct search {
 	struct object *object;
@@ -28,6 +27,14 @@ static __printf(2, 3) void set_problem(struct object *object, const char *format
 	object->problem = pool_copy(&object->pool, text, strlen(text));
 	if (!object->problem)
 		object->problem = "out of memory; free some, or raise the memory limit";
+}
+
+const struct stored_file *image_stored(const struct image *image, uint64_t owner,
+				       enum sideband_role role)
+{
+	const uint64_t *slot = map_find(&image->stored, owner, role);
+
+	return slot ? (const struct stored_file *)(uintptr_t)*slot : NULL;
 }
 
 bool object_open_stored(struct object *object, struct blob *blob, uint64_t owner,
@@ -161,9 +168,9 @@ static bool locate_file(struct object *object)
 	if (!search_files(&search))
 		report_missing(&search);
 	else if (!search.wanted.size && !search.same_inode && public->kind == PTMOD_OBJECT_FILE &&
-		 ptmod_trace_info(object->image->trace)->kind == PTMOD_TRACE_PERF)
-		trace_warn(
-			object->image->trace,
+		 object->image->info->kind == PTMOD_TRACE_PERF)
+		warnings_add(
+			object->image->warnings,
 			"the trace lacks the build IDs of some files, so those found here cannot "
 			"be checked; record with perf record --buildid-mmap");
 	return object->file.blob.bytes || search.wrong_path;
@@ -223,12 +230,11 @@ static void open_perf_map(struct object *object)
 	blob_map(&object->debug.blob, path);
 }
 
-static void load_debug_file(struct object *object)
+void object_locate_debug_file(struct object *object)
 {
 	struct debug_search search = { object->image->sysroot, object->public.path, "" };
 	struct elf_file *debug = &object->debug;
 
-	object_load_code(object);
 	if (object->public.kind == PTMOD_OBJECT_ANONYMOUS) {
 		open_perf_map(object);
 		return;
@@ -238,9 +244,4 @@ static void load_debug_file(struct object *object)
 		blob_map(&debug->blob, search.found);
 	if (object->file.elf)
 		elf_file_parse(debug);
-}
-
-void object_load_debug_file(struct object *object)
-{
-	object_load(object, OBJECT_DEBUG_FILE, load_debug_file);
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "image/lines.h"
-#include "image/functions.h"
-#include "image/space.h"
+#include "image/image_private.h"
 
 struct object *object_create(struct image *image, enum ptmod_object_kind kind, const char *path,
 			     struct ptmod_error *err)
@@ -11,7 +9,7 @@ struct object *object_create(struct image *image, enum ptmod_object_kind kind, c
 	const char *slash;
 
 	if (image->objects.len == IMAGE_MAX_OBJECTS) {
-		image_too_many(image, "files of code", IMAGE_MAX_OBJECTS, err);
+		error_too_many(image->info, "files of code", IMAGE_MAX_OBJECTS, err);
 		return NULL;
 	}
 	path = pool_intern(&image->pool, path, strlen(path));
@@ -32,18 +30,6 @@ struct object *object_create(struct image *image, enum ptmod_object_kind kind, c
 	pthread_mutex_init(&object->lock, &recursive);
 	pthread_mutexattr_destroy(&recursive);
 	return object;
-}
-
-void object_destroy(struct object *object)
-{
-	object_free_dwarf(object);
-	functions_free(object->functions);
-	vec_free(&object->lines);
-	elf_file_close(&object->debug);
-	elf_file_close(&object->file);
-	vec_free(&object->segments);
-	pool_free(&object->pool);
-	pthread_mutex_destroy(&object->lock);
 }
 
 void object_load(struct object *object, enum object_part part, void (*load)(struct object *))
@@ -102,6 +88,17 @@ void object_load_code(struct object *object)
 	object_load(object, OBJECT_CODE, load_code);
 }
 
+static void load_debug_file(struct object *object)
+{
+	object_load_code(object);
+	object_locate_debug_file(object);
+}
+
+void object_load_debug_file(struct object *object)
+{
+	object_load(object, OBJECT_DEBUG_FILE, load_debug_file);
+}
+
 const struct segment *object_segment(const struct object *object, uint64_t address)
 {
 	vec_for_each(segment, &object->segments) {
@@ -124,7 +121,7 @@ int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct
 	if (*slot)
 		return (int)*slot;
 	if (image->mappings.len == IMAGE_MAX_MAPPINGS)
-		return image_too_many(image, "mappings", IMAGE_MAX_MAPPINGS, err);
+		return error_too_many(image->info, "mappings", IMAGE_MAX_MAPPINGS, err);
 	added = pool_alloc(&image->pool, sizeof(*added));
 	if (!added || vec_push(&image->mappings, added))
 		return error_nomem(err);

@@ -62,7 +62,6 @@ static inline struct object *object_of(const struct ptmod_object *object)
 /* Fails with NULL and a message. */
 struct object *object_create(struct image *image, enum ptmod_object_kind kind, const char *path,
 			     struct ptmod_error *err);
-void object_destroy(struct object *object);
 
 /* Runs @load under the object's lock, unless @part has been loaded. */
 void object_load(struct object *object, enum object_part part, void (*load)(struct object *));
@@ -70,8 +69,9 @@ void object_load(struct object *object, enum object_part part, void (*load)(stru
 /* Finds the object's file, unless its blob is set, and reads its segments. */
 void object_load_code(struct object *object);
 
-/* Sets the object's blob, or else its problem. */
+/* Sets the object's blob, or else its problem; and its debug blob. Called under its lock. */
 void object_locate(struct object *object);
+void object_locate_debug_file(struct object *object);
 
 /* Opens object->debug, if there is such a file. */
 void object_load_debug_file(struct object *object);

@@ -3,8 +3,7 @@
  * The address spaces of processes. A pid has one life for each fork and exec, and one before them
  * if it was there already. A life's space holds the maps that came during it.
  */
-#include "image/space.h"
-#include "recording/trace.h"
+#include "image/image_private.h"
 
 #define KERNEL_NAME "[kernel]"
 
@@ -299,16 +298,15 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	    !settle_lives(image))
 		return 0;
 	if (image->spaces.len == IMAGE_MAX_SPACES)
-		return image_too_many(image, "address spaces", IMAGE_MAX_SPACES, err);
+		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
 	return error_nomem(err);
 }
 
 static void find_thread(const struct image *image, const struct image_query *query,
 			struct image_context *context)
 {
-	const struct ptmod_trace *trace = image->trace;
 	int32_t cpu =
-		query->stream < trace->streams.len ? trace->streams.at[query->stream].cpu : -1;
+		query->stream < image->stream_cpus.len ? image->stream_cpus.at[query->stream] : -1;
 	const struct history *switches = histories_find(&image->switches, cpu);
 	uint64_t who = UINT64_MAX;
 

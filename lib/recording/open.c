@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "recording/model.h"
+#include "recording/trace_private.h"
 #include "util/system.h"
 
 #define SPOOL_BUFFER (64 << 10)
@@ -31,27 +31,6 @@ enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size)
 
 	memcpy(head, bytes, min_u64(size, sizeof(head)));
 	return reader_for(head)->kind;
-}
-
-int trace_file_read(const struct trace_file *file, uint64_t offset, void *to, size_t size,
-		    struct ptmod_error *err)
-{
-	while (size) {
-		ssize_t got = offset < file->size ? pread(file->fd, to, size, (off_t)offset) : 0;
-
-		if (got < 0 && errno == EINTR)
-			continue;
-		if (got < 0)
-			return error_set(err, -errno, "cannot read %s: %m", file->name);
-		if (!got)
-			return error_set(err, -EBADMSG,
-					 "%s is cut off before byte %lu; copy or record it again",
-					 file->name, offset + size);
-		to = (uint8_t *)to + got;
-		offset += got;
-		size -= got;
-	}
-	return 0;
 }
 
 static int copy_all(int from, int to)
@@ -140,15 +119,15 @@ static int open_file(struct trace_file *file, const char *path, struct ptmod_err
 	return 0;
 }
 
-static int read_trace(struct model *model, const char *path, const struct ptmod_trace_opts *opts,
-		      struct ptmod_error *err)
+static int read_trace(struct trace_private *priv, const char *path,
+		      const struct ptmod_trace_opts *opts, struct ptmod_error *err)
 {
 	const char *name = strcmp(path, "-") ? path : "standard input";
-	struct trace_file *file = &model->file;
+	struct trace_file *file = &priv->file;
 	uint8_t head[TRACE_PROBE_SIZE] = { 0 };
 	int ret;
 
-	file->name = pool_copy(&model->pool, name, strlen(name));
+	file->name = pool_copy(&priv->pool, name, strlen(name));
 	if (!file->name)
 		return error_nomem(err);
 	ret = open_file(file, path, err);
@@ -156,11 +135,11 @@ static int read_trace(struct model *model, const char *path, const struct ptmod_
 		ret = trace_file_read(file, 0, head, min_u64(sizeof(head), file->size), err);
 	if (ret)
 		return ret;
-	model->reader = reader_for(head);
-	model->info.kind = model->reader->kind;
-	model->info.name = file->name;
-	model->info.file_bytes = file->size;
-	return model->reader->open(&model->trace, &model->state, opts, err);
+	priv->reader = reader_for(head);
+	priv->info.kind = priv->reader->kind;
+	priv->info.name = file->name;
+	priv->info.file_bytes = file->size;
+	return priv->reader->open(&priv->trace, &priv->state, opts, err);
 }
 
 static int open_trace(struct ptmod_trace **trace, const char *path, const void *bytes, size_t size,
@@ -174,9 +153,9 @@ static int open_trace(struct ptmod_trace **trace, const char *path, const void *
 	sized_import(&options, sizeof(options), opts, NULL);
 	options.size = sizeof(options);
 	if (path)
-		ret = read_trace(model_of(*trace), path, &options, err);
+		ret = read_trace(trace_private(*trace), path, &options, err);
 	else
-		ret = raw_open(*trace, &model_of(*trace)->state, bytes, size, &options, err);
+		ret = raw_open(*trace, &trace_private(*trace)->state, bytes, size, &options, err);
 	if (!ret)
 		ret = trace_commit(*trace, err);
 	if (ret) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The public questions about a trace. */
-#include "recording/model.h"
+#include "recording/trace_private.h"
 
 /* How many nameless ancestors are followed to find a thread's name. */
 #define MAX_ANCESTORS 256
@@ -10,36 +10,41 @@
 
 const struct ptmod_trace_info *ptmod_trace_info(const struct ptmod_trace *trace)
 {
-	return &model_of(trace)->info;
+	return &trace_private(trace)->info;
 }
 
 const struct ptmod_stream *ptmod_trace_stream(const struct ptmod_trace *trace, size_t index)
 {
-	return vec_item(&model_of(trace)->streams, index);
+	return vec_item(&trace_private(trace)->streams, index);
 }
 
 const struct ptmod_thread *ptmod_trace_thread(const struct ptmod_trace *trace, size_t index)
 {
-	return vec_item(&model_of(trace)->threads, index);
+	return vec_item(&trace_private(trace)->threads, index);
 }
 
 const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_trace *trace, size_t index)
 {
-	return vec_item(&model_of(trace)->snapshots, index);
+	return vec_item(&trace_private(trace)->snapshots, index);
 }
 
 const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *trace, size_t index)
 {
-	return vec_item(&model_of(trace)->facts, index);
+	return vec_item(&trace_private(trace)->facts, index);
+}
+
+const char *ptmod_trace_warning(const struct ptmod_trace *trace, size_t index)
+{
+	return warnings_get(trace_warnings(trace), index);
 }
 
 const char *ptmod_trace_thread_name(const struct ptmod_trace *trace, int32_t tid, uint64_t tsc)
 {
-	const struct model *model = model_of(trace);
+	const struct trace_private *priv = trace_private(trace);
 
 	for (int i = 0; i < MAX_ANCESTORS; i++) {
-		const struct history *names = histories_find(&model->names, tid);
-		const struct history *parents = histories_find(&model->parents, tid);
+		const struct history *names = histories_find(&priv->names, tid);
+		const struct history *parents = histories_find(&priv->parents, tid);
 		const struct moment *name = names ? history_at(names, tsc, NULL) : NULL;
 
 		if (!name || name->pointer || !parents)
@@ -90,7 +95,7 @@ int64_t ptmod_trace_read(const struct ptmod_trace *trace, uint32_t stream, uint6
 		return 0;
 	if (offset < span->offset)
 		return error_set(err, -EBADMSG, "%s lacks bytes %#lx to %#lx of stream %u",
-				 model_of(trace)->info.name, offset, span->offset, stream);
+				 trace_private(trace)->info.name, offset, span->offset, stream);
 	size = min_u64(min_u64(size, MAX_READ), trace_extent(trace, stream, offset) - offset);
 	size = unbroken_end(spans, span, offset + size) - offset;
 	ret = trace_read(trace, stream, offset, size, &buffer, &bytes, err);
@@ -110,14 +115,14 @@ uint64_t ptmod_trace_skip(const struct ptmod_trace *trace, uint32_t stream, uint
 
 uint64_t ptmod_trace_tsc_to_ns(const struct ptmod_trace *trace, uint64_t tsc)
 {
-	const struct sideband *clock = &model_of(trace)->clock;
+	const struct sideband *clock = &trace_private(trace)->clock;
 
 	return clock->type ? clock_to_ns(clock, tsc) : tsc;
 }
 
 uint64_t ptmod_trace_ns_to_tsc(const struct ptmod_trace *trace, uint64_t ns)
 {
-	const struct sideband *clock = &model_of(trace)->clock;
+	const struct sideband *clock = &trace_private(trace)->clock;
 
 	if (!clock->type)
 		return ns;

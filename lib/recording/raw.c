@@ -2,7 +2,7 @@
 /* The reader of raw PT bytes: one stream of one span. */
 #include <sys/mman.h>
 
-#include "recording/model.h"
+#include "recording/trace_private.h"
 
 /* A larger file is read piece by piece, to stay inside a limit on address space. */
 #define MAX_MAPPED (128 << 20)

@@ -6,6 +6,7 @@
 #include "sideband/sideband.h"
 #include "recording/trace.h"
 #include "util/base.h"
+#include "util/warnings.h"
 
 #define TRACE_MAX_STREAMS 16384
 #define TRACE_MAX_SPANS (6 << 20)
@@ -60,8 +61,10 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 int trace_add_kcore(struct ptmod_trace *trace, const char *kcore, const char *kallsyms,
 		    struct ptmod_error *err);
 
+struct warnings *trace_warnings(const struct ptmod_trace *trace);
+
 /* Leaves a sentence for the user. Repeats are dropped. Threads may call this at once. */
-__printf(2, 3) void trace_warn(const struct ptmod_trace *trace, const char *format, ...);
+#define trace_warn(trace, ...) warnings_add(trace_warnings(trace), __VA_ARGS__)
 
 /*
  * Makes the records added so far take effect. ptmod_trace_open() does this after open(). A live

@@ -1,90 +1,120 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The life of a trace, its streams and its warnings. */
-#include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "image/build.h"
-#include "recording/model.h"
+#include "recording/trace_private.h"
 
 int trace_create(struct ptmod_trace **trace, const struct trace_reader *reader, void *state,
 		 const struct ptmod_trace_opts *opts, struct ptmod_error *err)
 {
 	struct ptmod_trace_opts options;
-	struct model *model;
+	struct trace_private *priv;
 	int ret;
 
 	*trace = NULL;
 	ret = sized_import(&options, sizeof(options), opts, err);
 	if (ret)
 		return ret;
-	model = calloc(1, sizeof(*model));
-	if (!model)
+	priv = calloc(1, sizeof(*priv));
+	if (!priv)
 		return error_nomem(err);
-	model->file.fd = -1;
-	model->info = (struct ptmod_trace_info){
+	priv->file.fd = -1;
+	priv->info = (struct ptmod_trace_info){
 		.name = "the trace",
 		.kind = reader->kind,
 		.end_pid = -1,
 		.end_tid = -1,
 	};
-	model->warnings = pool_alloc(&model->pool, sizeof(*model->warnings));
-	model->trace.image = image_create(&model->trace, options.sysroot);
-	if (!model->warnings || !model->trace.image) {
-		ptmod_trace_close(&model->trace);
+	pthread_mutex_init(&priv->warnings.lock, NULL);
+	priv->trace.image = image_create(&priv->info, &priv->warnings, options.sysroot);
+	if (!priv->trace.image) {
+		ptmod_trace_close(&priv->trace);
 		return error_nomem(err);
 	}
-	pthread_mutex_init(&model->warnings->lock, NULL);
-	model->reader = reader;
-	model->state = state;
-	*trace = &model->trace;
+	priv->reader = reader;
+	priv->state = state;
+	*trace = &priv->trace;
 	return 0;
 }
 
 void ptmod_trace_close(struct ptmod_trace *trace)
 {
-	struct model *model = model_of(trace);
+	struct trace_private *priv = trace_private(trace);
 
 	if (!trace)
 		return;
 	image_destroy(trace->image);
-	if (model->reader && model->reader->close)
-		model->reader->close(model->state);
-	if (model->file.fd >= 0)
-		close(model->file.fd);
-	for (size_t i = 0; model->warnings && i < model->warnings->len; i++)
-		free(model->warnings->texts[i]);
+	if (priv->reader && priv->reader->close)
+		priv->reader->close(priv->state);
+	if (priv->file.fd >= 0)
+		close(priv->file.fd);
+	warnings_free(&priv->warnings);
 	vec_for_each(stream, &trace->streams)
 		vec_free(&stream->spans);
 	vec_free(&trace->streams);
 	vec_free(&trace->setups);
-	vec_free(&model->streams);
-	vec_free(&model->spans_counted);
-	vec_free(&model->threads);
-	vec_free(&model->snapshots);
-	vec_free(&model->facts);
-	map_free(&model->thread_index);
-	histories_free(&model->names);
-	histories_free(&model->parents);
-	pool_free(&model->pool);
-	free(model);
+	vec_free(&priv->streams);
+	vec_free(&priv->spans_counted);
+	vec_free(&priv->threads);
+	vec_free(&priv->snapshots);
+	vec_free(&priv->facts);
+	map_free(&priv->thread_index);
+	histories_free(&priv->names);
+	histories_free(&priv->parents);
+	pool_free(&priv->pool);
+	free(priv);
 }
 
 const struct trace_file *trace_file(const struct ptmod_trace *trace)
 {
-	return &model_of(trace)->file;
+	return &trace_private(trace)->file;
+}
+
+int trace_file_read(const struct trace_file *file, uint64_t offset, void *to, size_t size,
+		    struct ptmod_error *err)
+{
+	while (size) {
+		ssize_t got = offset < file->size ? pread(file->fd, to, size, (off_t)offset) : 0;
+
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got < 0)
+			return error_set(err, -errno, "cannot read %s: %m", file->name);
+		if (!got)
+			return error_set(err, -EBADMSG,
+					 "%s is cut off before byte %lu; copy or record it again",
+					 file->name, offset + size);
+		to = (uint8_t *)to + got;
+		offset += got;
+		size -= got;
+	}
+	return 0;
+}
+
+struct warnings *trace_warnings(const struct ptmod_trace *trace)
+{
+	return &trace_private(trace)->warnings;
 }
 
 void *trace_state(const struct ptmod_trace *trace, const struct trace_reader *reader)
 {
-	return model_of(trace)->reader == reader ? model_of(trace)->state : NULL;
+	return trace_private(trace)->reader == reader ? trace_private(trace)->state : NULL;
 }
 
-int model_too_many(const struct model *model, const char *what, size_t limit,
-		   struct ptmod_error *err)
+int trace_find_thread(struct trace_private *priv, int32_t pid, int32_t tid, struct ptmod_error *err)
 {
-	return error_set(err, -E2BIG, "%s has over %zu %s, which is the limit; record less at once",
-			 model->info.name, limit, what);
+	uint64_t *slot = map_insert(&priv->thread_index, (uint32_t)pid, (uint32_t)tid);
+
+	if (!slot)
+		return error_nomem(err);
+	if (!*slot) {
+		if (priv->threads.len == TRACE_MAX_THREADS)
+			return error_too_many(&priv->info, "threads", TRACE_MAX_THREADS, err);
+		if (vec_push(&priv->threads, (struct ptmod_thread){ pid, tid, "", 0, -1 }))
+			return error_nomem(err);
+		*slot = priv->threads.len;
+	}
+	return (int)*slot - 1;
 }
 
 int trace_add_setup(struct ptmod_trace *trace, const struct ptmod_cpu *cpu, struct ptmod_error *err)
@@ -92,7 +122,8 @@ int trace_add_setup(struct ptmod_trace *trace, const struct ptmod_cpu *cpu, stru
 	struct ptmod_cpu setup = *cpu;
 
 	if (trace->setups.len == TRACE_MAX_SETUPS)
-		return model_too_many(model_of(trace), "CPU set-ups", TRACE_MAX_SETUPS, err);
+		return error_too_many(&trace_private(trace)->info, "CPU set-ups", TRACE_MAX_SETUPS,
+				      err);
 	setup.nr_filters = min_u64(setup.nr_filters, PTMOD_MAX_FILTERS);
 	setup.mtc_freq &= 0xf;
 	if (vec_push(&trace->setups, setup))
@@ -104,12 +135,12 @@ int trace_add_stream(struct ptmod_trace *trace, int32_t cpu, struct ptmod_error 
 {
 	struct ptmod_stream totals = { .cpu = cpu };
 	struct trace_stream stream = { .cpu = cpu };
-	struct model *model = model_of(trace);
+	struct trace_private *priv = trace_private(trace);
 
 	if (trace->streams.len == TRACE_MAX_STREAMS)
-		return model_too_many(model, "streams", TRACE_MAX_STREAMS, err);
-	if (vec_push(&model->streams, totals) || vec_push(&model->spans_counted, 0) ||
-	    vec_push(&trace->streams, stream))
+		return error_too_many(&priv->info, "streams", TRACE_MAX_STREAMS, err);
+	if (vec_push(&priv->streams, totals) || vec_push(&priv->spans_counted, 0) ||
+	    image_add_stream(trace->image, cpu) || vec_push(&trace->streams, stream))
 		return error_nomem(err);
 	return (int)trace->streams.len - 1;
 }
@@ -125,26 +156,26 @@ static uint64_t stream_end(const struct trace_stream *stream)
 int trace_add_span(struct ptmod_trace *trace, uint32_t stream, const struct trace_span *span,
 		   struct ptmod_error *err)
 {
-	struct model *model = model_of(trace);
+	struct trace_private *priv = trace_private(trace);
 
-	if (model->nr_spans == TRACE_MAX_SPANS)
-		return model_too_many(model, "stretches of trace", TRACE_MAX_SPANS, err);
+	if (priv->nr_spans == TRACE_MAX_SPANS)
+		return error_too_many(&priv->info, "stretches of trace", TRACE_MAX_SPANS, err);
 	if (stream >= trace->streams.len || span->setup >= trace->setups.len ||
 	    span->offset > INT64_MAX || span->size > INT64_MAX - span->offset ||
 	    span->offset < stream_end(&trace->streams.at[stream]))
 		return error_set(err, -EBADMSG,
 				 "%s is damaged: a stretch of trace is out of place; copy it again",
-				 model->info.name);
+				 priv->info.name);
 	if (vec_push(&trace->streams.at[stream].spans, *span))
 		return error_nomem(err);
-	model->nr_spans++;
+	priv->nr_spans++;
 	return 0;
 }
 
-static int count_span(struct model *model, struct ptmod_stream *stream,
+static int count_span(struct trace_private *priv, struct ptmod_stream *stream,
 		      const struct trace_span *span, struct ptmod_error *err)
 {
-	struct ptmod_trace_info *info = &model->info;
+	struct ptmod_trace_info *info = &priv->info;
 	int thread;
 
 	if (!stream->nr_spans++)
@@ -160,102 +191,62 @@ static int count_span(struct model *model, struct ptmod_stream *stream,
 	info->last_tsc = max_u64(info->last_tsc, max_u64(span->tsc, span->end_tsc));
 	if (span->tid < 0)
 		return 0;
-	thread = model_thread(model, span->pid, span->tid, err);
+	thread = trace_find_thread(priv, span->pid, span->tid, err);
 	if (thread < 0)
 		return thread;
-	model->threads.at[thread].trace_bytes += span->size;
+	priv->threads.at[thread].trace_bytes += span->size;
 	return 0;
 }
 
-int model_count_spans(struct model *model, struct ptmod_error *err)
+int trace_count_spans(struct trace_private *priv, struct ptmod_error *err)
 {
 	static const struct ptmod_cpu unknown;
-	const struct ptmod_trace *trace = &model->trace;
+	const struct ptmod_trace *trace = &priv->trace;
 
 	for (size_t i = 0; i < trace->streams.len; i++) {
 		const struct trace_span *spans = trace->streams.at[i].spans.at;
-		struct ptmod_stream *stream = &model->streams.at[i];
+		struct ptmod_stream *stream = &priv->streams.at[i];
 		size_t count = trace->streams.at[i].spans.len;
 
 		stream->setup = count ? &trace->setups.at[spans->setup] : &unknown;
-		for (size_t *next = &model->spans_counted.at[i]; *next < count; ++*next) {
-			int ret = count_span(model, stream, &spans[*next], err);
+		for (size_t *next = &priv->spans_counted.at[i]; *next < count; ++*next) {
+			int ret = count_span(priv, stream, &spans[*next], err);
 
 			if (ret)
 				return ret;
 		}
 	}
-	model->info.nr_streams = trace->streams.len;
+	priv->info.nr_streams = trace->streams.len;
 	return 0;
 }
 
 int trace_read(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset, size_t size,
 	       struct trace_buffer *buffer, const uint8_t **bytes, struct ptmod_error *err)
 {
-	const struct model *model = model_of(trace);
+	const struct trace_private *priv = trace_private(trace);
 	uint64_t end = stream < trace->streams.len ? stream_end(&trace->streams.at[stream]) : 0;
 
 	if (offset > end || size > end - offset)
 		return error_set(err, -ERANGE, "stream %u of %s ends before offset %#lx", stream,
-				 model->info.name, offset + size);
+				 priv->info.name, offset + size);
 	if (!size) {
 		*bytes = (const uint8_t *)"";
 		return 0;
 	}
-	return model->reader->read(model->state, stream, offset, size, buffer, bytes, err);
+	return priv->reader->read(priv->state, stream, offset, size, buffer, bytes, err);
 }
 
 uint64_t trace_extent(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset)
 {
-	const struct model *model = model_of(trace);
+	const struct trace_private *priv = trace_private(trace);
 	uint64_t end = stream < trace->streams.len ? stream_end(&trace->streams.at[stream]) : 0;
 
-	if (offset >= end || !model->reader->extent)
+	if (offset >= end || !priv->reader->extent)
 		return end;
-	return min_u64(end, model->reader->extent(model->state, stream, offset));
+	return min_u64(end, priv->reader->extent(priv->state, stream, offset));
 }
 
 void trace_buffer_free(struct trace_buffer *buffer)
 {
 	vec_free(&buffer->bytes);
-}
-
-static bool has_room_for(const struct warnings *warnings, const char *text)
-{
-	for (size_t i = 0; i < warnings->len; i++) {
-		if (!strcmp(warnings->texts[i], text))
-			return false;
-	}
-	return warnings->len < TRACE_MAX_WARNINGS;
-}
-
-void trace_warn(const struct ptmod_trace *trace, const char *format, ...)
-{
-	struct warnings *warnings = model_of(trace)->warnings;
-	va_list args;
-	char *text;
-	int length;
-
-	va_start(args, format);
-	length = vasprintf(&text, format, args);
-	va_end(args);
-	if (length < 0)
-		return;
-	pthread_mutex_lock(&warnings->lock);
-	if (has_room_for(warnings, text))
-		warnings->texts[warnings->len++] = text;
-	else
-		free(text);
-	pthread_mutex_unlock(&warnings->lock);
-}
-
-const char *ptmod_trace_warning(const struct ptmod_trace *trace, size_t index)
-{
-	struct warnings *warnings = model_of(trace)->warnings;
-	const char *text;
-
-	pthread_mutex_lock(&warnings->lock);
-	text = index < warnings->len ? warnings->texts[index] : NULL;
-	pthread_mutex_unlock(&warnings->lock);
-	return text;
 }

@@ -5,9 +5,8 @@
 
 #include <ptmod/trace.h>
 
+#include "sideband/sideband.h"
 #include "util/vec.h"
-
-#define TRACE_TID_BY_TIME (-2) /* the sideband says who ran when; -1 is unknown */
 
 /* Why trace is missing before a span. */
 enum trace_loss {

@@ -12,6 +12,7 @@
 #include <ptmod/trace.h>
 
 #define SIDEBAND_KERNEL_PID (-1)
+#define TRACE_TID_BY_TIME (-2) /* as a span's tid: SIDEBAND_SWITCH says who ran; -1 is unknown */
 #define SIDEBAND_MAX_NAME 8192
 #define SIDEBAND_MAX_BYTES (256 << 10)
 

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "recording/ptm/output.h"
+#include "recording/ptm/sideband_writer.h"
 
 #define STALL_US 100000
 

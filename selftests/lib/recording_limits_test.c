@@ -10,9 +10,9 @@
 
 #include <cmocka.h>
 
-#include "image/space.h"
+#include "image/image_private.h"
 #include "lib/draft.h"
-#include "recording/model.h"
+#include "recording/trace_private.h"
 #include "recording/ptm/format.h"
 
 #define HUGE (1ull << 60)

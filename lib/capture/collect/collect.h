@@ -6,7 +6,7 @@
 #ifndef PTMOD_CAPTURE_COLLECT_COLLECT_H
 #define PTMOD_CAPTURE_COLLECT_COLLECT_H
 
-#include "recording/ptm/output.h"
+#include "recording/ptm/sideband_writer.h"
 
 struct collector;
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "image/elf_file.h"
-#include "recording/ptm/output.h"
+#include "recording/ptm/sideband_writer.h"
 #include "util/pool.h"
 
 /* files.c: programs, libraries and the vdso */

@@ -6,7 +6,7 @@
 #include <ptmod/symbols.h>
 
 #include "export/convert/output.h"
-#include "image/changes.h"
+#include "image/synthesize.h"
 #include "util/pool.h"
 
 /* Zero it, and set the first two. */

@@ -5,7 +5,7 @@
 #include <ptmod/packet.h>
 
 #include "export/convert/perf.h"
-#include "recording/model.h"
+#include "recording/trace_private.h"
 
 /* perf refuses an attr that is larger than its own. */
 #define ATTR_SIZE 128
@@ -46,7 +46,7 @@ static struct perf_origin origin_of(const struct perf_export *perf, const struct
 
 static void write_info(struct perf_export *perf)
 {
-	const struct sideband *clock = &model_of(perf->job.trace)->clock;
+	const struct sideband *clock = &trace_private(perf->job.trace)->clock;
 	const struct ptmod_cpu *cpu = cpu_of(perf);
 	struct perf_pt_info info = {
 		.kind = PERF_AUXTRACE_INTEL_PT,

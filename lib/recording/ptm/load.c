@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Opening a recording: all but the trace and the code is read here. Damage is never an error. */
-#include "recording/model.h"
+#include "recording/trace_private.h"
 #include "recording/ptm/recording.h"
 
 struct loader {
@@ -36,8 +36,8 @@ static int list_chunks(struct loader *loader)
 		if (position > file->size)
 			break;
 		if (count++ == PTM_MAX_CHUNKS)
-			return model_too_many(model_of(loader->trace), "chunks", PTM_MAX_CHUNKS,
-					      loader->err);
+			return error_too_many(&trace_private(loader->trace)->info, "chunks",
+					      PTM_MAX_CHUNKS, loader->err);
 		if (place.chunk.kind <= PTM_END && vec_push(&recording->chunks, place))
 			return error_nomem(loader->err);
 	}
@@ -145,7 +145,7 @@ static int load_sideband(struct loader *loader, const struct ptm_place *place)
 		return 0;
 	loader->sideband_bytes += place->chunk.size;
 	if (loader->sideband_bytes > PTM_MAX_SIDEBAND)
-		return model_too_many(model_of(loader->trace), "bytes of sideband",
+		return error_too_many(&trace_private(loader->trace)->info, "bytes of sideband",
 				      PTM_MAX_SIDEBAND, loader->err);
 	ret = read_payload(loader, place);
 	if (ret <= 0)
@@ -232,7 +232,7 @@ static int load_spans(struct loader *loader, const struct ptm_place *place)
 
 	loader->span_bytes += place->chunk.size;
 	if (loader->span_bytes / sizeof(*spans) > TRACE_MAX_SPANS + PTM_MAX_CHUNKS)
-		return model_too_many(model_of(loader->trace), "stretches of trace",
+		return error_too_many(&trace_private(loader->trace)->info, "stretches of trace",
 				      TRACE_MAX_SPANS, loader->err);
 	ret = read_payload(loader, place);
 	if (ret <= 0)
@@ -298,7 +298,7 @@ static int note_cut(struct loader *loader)
 		   "%s is cut off, and is used up to its last whole chunk; for the rest, copy it "
 		   "again or let ptdump record finish",
 		   recording->file->name);
-	model_of(loader->trace)->info.cut_off = true;
+	trace_private(loader->trace)->info.cut_off = true;
 	for (size_t i = 0; !ret && i < recording->streams.len; i++)
 		ret = add_loss(loader, i, recording->streams.at[i].end);
 	return ret;

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* All of an open trace. Only this directory sees more than struct ptmod_trace. */
-#ifndef PTMOD_RECORDING_MODEL_H
-#define PTMOD_RECORDING_MODEL_H
+#ifndef PTMOD_RECORDING_TRACE_PRIVATE_H
+#define PTMOD_RECORDING_TRACE_PRIVATE_H
 
-#include <pthread.h>
-
+#include "image/build.h"
 #include "recording/reader.h"
 #include "util/history.h"
 #include "util/pool.h"
@@ -13,21 +12,14 @@
 #define TRACE_MAX_THREADS (1 << 20)
 #define TRACE_MAX_RECORDS (8 << 20)
 #define TRACE_MAX_FACTS 1024
-#define TRACE_MAX_WARNINGS 100
 
-struct warnings {
-	pthread_mutex_t lock;
-	char *texts[TRACE_MAX_WARNINGS];
-	size_t len;
-};
-
-struct model {
+struct trace_private {
 	struct ptmod_trace trace;
 	const struct trace_reader *reader;
 	void *state;
 	struct trace_file file;
 	struct pool pool;
-	struct warnings *warnings;
+	struct warnings warnings;
 	size_t nr_spans, nr_records;
 
 	struct ptmod_trace_info info;
@@ -42,20 +34,17 @@ struct model {
 	struct sideband clock; /* type 0 if there is none */
 };
 
-static inline struct model *model_of(const struct ptmod_trace *trace)
+static inline struct trace_private *trace_private(const struct ptmod_trace *trace)
 {
-	return (struct model *)trace;
+	return (struct trace_private *)trace;
 }
 
-/* -E2BIG, with a message that the file has more than @limit of @what. */
-int model_too_many(const struct model *model, const char *what, size_t limit,
-		   struct ptmod_error *err);
-
 /* Adds the spans that came since the last call to the totals of streams and threads. */
-int model_count_spans(struct model *model, struct ptmod_error *err);
+int trace_count_spans(struct trace_private *priv, struct ptmod_error *err);
 
 /* Finds or adds a thread, and returns its index. */
-int model_thread(struct model *model, int32_t pid, int32_t tid, struct ptmod_error *err);
+int trace_find_thread(struct trace_private *priv, int32_t pid, int32_t tid,
+		      struct ptmod_error *err);
 
 /* Fills a trace with one stream of raw bytes, from memory or else from its file. */
 int raw_open(struct ptmod_trace *trace, void **state, const void *bytes, uint64_t size,

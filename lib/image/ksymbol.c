@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Code that the sideband itself carries: functions made at run time, and patches to the kernel. */
 #include "image/functions.h"
-#include "image/space.h"
-#include "recording/reader.h"
+#include "image/image_private.h"
 
 static const char *object_name(const struct sideband *record)
 {
@@ -99,7 +98,7 @@ int named_add_poke(struct image *image, const struct sideband *record, struct pt
 		return 0;
 	image->poked_bytes += size;
 	if (image->poked_bytes > IMAGE_MAX_POKED)
-		return image_too_many(image, "bytes of kernel patches", IMAGE_MAX_POKED, err);
+		return error_too_many(image->info, "bytes of kernel patches", IMAGE_MAX_POKED, err);
 	bytes = pool_alloc(&image->pool, 2 * size);
 	if (!bytes)
 		return error_nomem(err);
@@ -145,12 +144,12 @@ int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms
 	if (!object)
 		return -ENOMEM;
 	if (blob_map(&object->file.blob, kcore) || !elf_file_parse(&object->file)) {
-		trace_warn(image->trace,
-			   "cannot read the kernel's code from %s; check its permissions", kcore);
+		warnings_add(image->warnings,
+			     "cannot read the kernel's code from %s; check its permissions", kcore);
 		return 0;
 	}
 	if (blob_map(&object->debug.blob, kallsyms))
-		trace_warn(image->trace, "cannot read the kernel's names from %s", kallsyms);
+		warnings_add(image->warnings, "cannot read the kernel's names from %s", kallsyms);
 	object->loaded[OBJECT_DEBUG_FILE] = true;
 	object_load_code(object);
 	vec_for_each(segment, &object->segments)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* Chunks on their way to the file. Several threads pack them; they are written in order. */
-#ifndef PTMOD_RECORDING_PTM_QUEUE_H
-#define PTMOD_RECORDING_PTM_QUEUE_H
+#ifndef PTMOD_RECORDING_PTM_WRITE_QUEUE_H
+#define PTMOD_RECORDING_PTM_WRITE_QUEUE_H
 
 #include <pthread.h>
 

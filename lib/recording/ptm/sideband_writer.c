@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "image/build.h"
-#include "recording/ptm/output.h"
+#include "recording/ptm/sideband_writer.h"
 #include "util/system.h"
 
 #define SIDEBAND_CHUNK (128 << 10)

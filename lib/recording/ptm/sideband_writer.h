@@ -3,10 +3,10 @@
  * Puts records and files into a recording just as they are given. Threads may call at once.
  * Errors stay in the queue, where the writer's next call finds them.
  */
-#ifndef PTMOD_RECORDING_PTM_OUTPUT_H
-#define PTMOD_RECORDING_PTM_OUTPUT_H
+#ifndef PTMOD_RECORDING_PTM_SIDEBAND_WRITER_H
+#define PTMOD_RECORDING_PTM_SIDEBAND_WRITER_H
 
-#include "recording/ptm/queue.h"
+#include "recording/ptm/write_queue.h"
 
 struct output {
 	struct queue *queue;

@@ -5,9 +5,8 @@
  * resemble it.
  */
 #include "image/functions.h"
-#include "image/space.h"
+#include "image/image_private.h"
 #include "image/text_symbols.h"
-#include "recording/reader.h"
 
 #define PAGE_MASK ((uint64_t)GUEST_PAGE_SIZE - 1)
 
@@ -295,33 +294,29 @@ static int name_all(struct namer *namer)
 	return ret;
 }
 
-int ptmod_trace_add_guest_symbols(struct ptmod_trace *trace,
-				  const struct ptmod_guest_symbols_opts *opts,
-				  struct ptmod_error *err)
+int image_add_guest_symbols(struct image *image, const struct ptmod_guest_symbols_opts *opts,
+			    struct ptmod_error *err)
 {
-	struct ptmod_guest_symbols_opts options;
-	struct namer namer = { .image = trace->image, .opts = &options, .err = err };
-	int ret = sized_import(&options, sizeof(options), opts, err);
+	struct namer namer = { .image = image, .opts = opts, .err = err };
+	int ret;
 
-	if (ret)
-		return ret;
-	if (!options.elf == !options.kallsyms)
+	if (!opts->elf == !opts->kallsyms)
 		return error_set(err, -EINVAL, "guest symbols need one of kallsyms and elf");
-	namer.object = object_create(trace->image, PTMOD_OBJECT_GUEST,
-				     options.elf ? options.elf : options.kallsyms, err);
+	namer.object = object_create(image, PTMOD_OBJECT_GUEST,
+				     opts->elf ? opts->elf : opts->kallsyms, err);
 	if (!namer.object)
 		return -ENOMEM;
-	if (options.kallsyms)
+	if (opts->kallsyms)
 		namer.object->public.path = namer.object->public.name = "[guest kernel]";
-	namer.path = options.elf ? options.elf : options.kallsyms;
+	namer.path = opts->elf ? opts->elf : opts->kallsyms;
 	ret = name_all(&namer);
 	map_free(&namer.page_addresses);
-	trace->image->generation++;
+	image->generation++;
 	if (!ret && !namer.nr_fits)
-		trace_warn(trace, "%s fits none of the guest code in %s; %s", namer.path,
-			   ptmod_trace_info(trace)->name,
-			   trace->image->guests.halves.len ?
-				   "give the file that the guest ran, from the same boot" :
-				   "record guests with ptdump record --vm");
-	return ret ? ret : trace_commit(trace, err);
+		warnings_add(image->warnings, "%s fits none of the guest code in %s; %s",
+			     namer.path, image->info->name,
+			     image->guests.halves.len ?
+				     "give the file that the guest ran, from the same boot" :
+				     "record guests with ptdump record --vm");
+	return ret;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* The inside of an image: its address spaces, and what each file of this directory keeps in it. */
-#ifndef PTMOD_IMAGE_SPACE_H
-#define PTMOD_IMAGE_SPACE_H
+#ifndef PTMOD_IMAGE_IMAGE_PRIVATE_H
+#define PTMOD_IMAGE_IMAGE_PRIVATE_H
 
 #include "image/guest_space.h"
 
@@ -49,7 +49,9 @@ struct stored_file {
 };
 
 struct image {
-	const struct ptmod_trace *trace;
+	const struct ptmod_trace_info *info;
+	struct warnings *warnings;
+	VEC(int32_t) stream_cpus;
 	const char *sysroot; /* or NULL */
 	image_read_fn *read_stored;
 	void *read_arg;
@@ -89,8 +91,8 @@ struct space *space_create(struct image *image);
 struct placement *placement_create(struct image *image, uint64_t address, uint64_t size,
 				   uint32_t mapping);
 
-int image_too_many(const struct image *image, const char *what, size_t limit,
-		   struct ptmod_error *err);
+/* Notes @tsc for image_next_turn(). */
+int image_note_change(struct image *image, uint64_t tsc);
 
 /* Puts a mapping, or @bytes that outlive the image, in the layer of @record's process. */
 int image_place(struct image *image, struct histories *layers, const struct sideband *record,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "image/changes.h"
-#include "image/space.h"
+#include "image/synthesize.h"
+#include "image/image_private.h"
 
 static void describe(struct image_change *change, const struct moment *moment)
 {

@@ -2,8 +2,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "recording/model.h"
-#include "recording/ptm/queue.h"
+#include "recording/trace_private.h"
+#include "recording/ptm/write_queue.h"
 #include "util/pool.h"
 #include "util/thread.h"
 #include "util/system.h"

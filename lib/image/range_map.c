@@ -4,7 +4,7 @@
  * nodes that together cover its leaves, so memory stays near linear however they overlap, and
  * those that cover an address are found on the way from its leaf to the root.
  */
-#include "image/layer.h"
+#include "image/range_map.h"
 
 void layer_set(struct layer *layer, const struct moment *moments, size_t nr_moments)
 {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The reader of ptmod's own recordings. */
-#include "image/build.h"
-#include "recording/model.h"
+#include "recording/trace_private.h"
 #include "recording/ptm/recording.h"
 #include "recording/writer.h"
 
@@ -35,7 +34,7 @@ static int check_header(struct recording *recording, struct ptmod_error *err)
 			err, -EPROTONOSUPPORT,
 			"%s has format version %u, and ptmod %s reads up to %u; upgrade it",
 			recording->file->name, header.version, PTMOD_VERSION, PTM_VERSION);
-	model_of(recording->trace)->info.version = header.version;
+	trace_private(recording->trace)->info.version = header.version;
 	return 0;
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* An image told again as the changes that made it, for writing it in another format. */
-#ifndef PTMOD_IMAGE_CHANGES_H
-#define PTMOD_IMAGE_CHANGES_H
+#ifndef PTMOD_IMAGE_SYNTHESIZE_H
+#define PTMOD_IMAGE_SYNTHESIZE_H
 
-#include "image/layer.h"
+#include "image/range_map.h"
 
 enum image_change_type {
 	IMAGE_CHANGE_MAP, /* @placement; the pid is -1 for the kernel, and for a raw trace's code */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* Address ranges that replace one another over time. A zeroed layer is empty. */
-#ifndef PTMOD_IMAGE_LAYER_H
-#define PTMOD_IMAGE_LAYER_H
+#ifndef PTMOD_IMAGE_RANGE_MAP_H
+#define PTMOD_IMAGE_RANGE_MAP_H
 
 #include "image/image.h"
 #include "util/history.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Code that the user gives for a raw trace, perhaps bound to a VMCS and a CR3. */
-#include "image/space.h"
+#include "image/image_private.h"
 
 #define PIP_MASK (~0x1full) /* a PIP packet lacks the low bits of CR3 */
 #define PCID_MASK 0xfffull
