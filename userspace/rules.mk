@@ -9,7 +9,7 @@ UTIL_OBJS := $(filter-out %/version.o,$(filter $(B)/lib/util/%,$(LIB_OBJS)))
 
 all: $(B)/ptdump $(B)/ptmod-cc
 
-# The tools see the public headers, and of the rest only lib/util.
+# The tools see the public headers, and of the rest only lib/util and the parser of perf's records.
 $(B)/userspace/%.o: userspace/%.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
@@ -19,6 +19,7 @@ $(B)/userspace/%.o: userspace/%.c
 $(B)/userspace/ptmod-cc/fallback.o: userspace/ptmod-cc/fallback.s
 
 $(B)/ptdump: $(filter-out $(CC_OBJS),$(TOOL_OBJS)) $(B)/libptmod.a $(UTIL_OBJS)
+$(B)/ptdump: $(B)/lib/sideband/perf_record.o
 $(B)/ptmod-cc: $(CC_OBJS) $(B)/libptmod.a $(UTIL_OBJS)
 $(B)/ptdump $(B)/ptmod-cc:
 	$(call say,LD,$@)

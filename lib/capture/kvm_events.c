@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Takes no lock: one thread at a time may call, which in a recording is the monitor. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,6 +11,7 @@
 #include <linux/mount.h>
 
 #include "capture/kvm_events.h"
+#include "sideband/perf_ring.h"
 #include "sideband/tracepoint.h"
 
 #define DEFAULT_RING_SIZE (4 << 20)
@@ -22,29 +23,17 @@ static const char *const tracepoints[] = { "kvm_entry", "kvm_exit",	 "kvm_mmio",
 /* Every KVM has the first two. */
 #define NR_NEEDED 2
 
-/* As the sample_type below lays it out. The fields start with the tracepoint's 16-bit id. */
-struct sample {
-	struct perf_event_header header;
-	int32_t pid, tid;
-	uint64_t time;
-	uint32_t raw_size;
-	uint8_t raw[];
-};
-
-struct lost {
-	struct perf_event_header header;
-	uint64_t id, count;
+static const struct perf_event tracepoint_event = {
+	.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
 };
 
 struct kvm_events {
 	struct kvm_events_opts opts;
 	struct kvm_events_totals totals;
-	size_t page_size;
 	int epoll_fd;
 	VEC(uint64_t) ids;
 	VEC(int) fds; /* by CPU, then as @ids */
-	VEC(struct perf_event_mmap_page *) rings;
-	uint64_t whole[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps */
+	VEC(struct perf_ring) rings;
 };
 
 /* Where tracefs is not mounted, a mount that is attached nowhere does as well. */
@@ -146,7 +135,7 @@ static int open_event(struct kvm_events *events, uint64_t id, int cpu)
 		.type = PERF_TYPE_TRACEPOINT,
 		.config = id,
 		.sample_period = 1,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
+		.sample_type = tracepoint_event.sample_type,
 		.read_format = PERF_READ_LOST,
 		.disabled = 1,
 		.inherit = opts->child != 0,
@@ -160,30 +149,29 @@ static int open_event(struct kvm_events *events, uint64_t id, int cpu)
 
 	if (vec_reserve(&events->fds, 1))
 		return -ENOMEM;
-	fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-	if (fd < 0 && errno == EINVAL) {
+	fd = perf_event_open(&attr, pid, cpu);
+	if (fd == -EINVAL) { /* the kernel is too old to count losses */
 		attr.read_format = 0;
-		fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+		fd = perf_event_open(&attr, pid, cpu);
 	}
-	if (fd < 0)
-		return -errno;
-	events->fds.at[events->fds.len++] = fd;
+	if (fd >= 0)
+		events->fds.at[events->fds.len++] = fd;
 	return fd;
 }
 
 static int map_ring(struct kvm_events *events, int fd, struct ptmod_error *err)
 {
 	struct epoll_event wanted = { .events = EPOLLIN | EPOLLET };
-	void *page;
+	int status;
 
 	if (vec_reserve(&events->rings, 1))
 		return error_nomem(err);
-	page = mmap(NULL, events->page_size + events->opts.ring_size, PROT_READ | PROT_WRITE,
-		    MAP_SHARED, fd, 0);
-	if (page == MAP_FAILED)
-		return error_set(err, -errno,
-				 "cannot map a ring for KVM's tracepoints: %m; use a smaller one");
-	events->rings.at[events->rings.len++] = page;
+	status = perf_ring_map(&events->rings.at[events->rings.len], fd, events->opts.ring_size);
+	if (status)
+		return error_set(err, status,
+				 "cannot map a ring for KVM's tracepoints: %s; use a smaller one",
+				 strerror(-status));
+	events->rings.len++;
 	if (epoll_ctl(events->epoll_fd, EPOLL_CTL_ADD, fd, &wanted))
 		return explain(errno, "wait for", err);
 	return 0;
@@ -242,8 +230,7 @@ int kvm_events_open(struct kvm_events **result, const struct kvm_events_opts *op
 	if (!events)
 		return error_nomem(err);
 	events->opts = *opts;
-	events->page_size = sysconf(_SC_PAGESIZE);
-	for (events->opts.ring_size = events->page_size; events->opts.ring_size < wanted;)
+	for (events->opts.ring_size = getpagesize(); events->opts.ring_size < wanted;)
 		events->opts.ring_size *= 2;
 	events->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	status = start(events, err);
@@ -268,45 +255,24 @@ static bool is_wanted(const struct kvm_events_opts *opts, int32_t pid)
 	return !opts->nr_pids;
 }
 
-static int pass_on(struct kvm_events *events, const struct perf_event_header *header,
-		   struct ptmod_error *err)
+static int pass_on(void *arg, struct perf_record *record, struct ptmod_error *err)
 {
+	struct kvm_events *events = arg;
 	const struct kvm_sink *sink = &events->opts.sink;
-	const struct sample *sample = (const void *)header;
+	struct perf_sample sample;
 
-	if (header->type == PERF_RECORD_LOST)
-		events->totals.lost += ((const struct lost *)header)->count;
-	if (header->type != PERF_RECORD_SAMPLE || !is_wanted(&events->opts, sample->pid))
+	events->totals.lost += perf_record_lost(record);
+	if (record->type != PERF_RECORD_SAMPLE ||
+	    !perf_sample_parse(&tracepoint_event, record, &sample) ||
+	    !is_wanted(&events->opts, sample.pid))
 		return 0;
 	events->totals.records++;
+	/* The events share a ring, but each one's fields start with its tracepoint's id. */
 	return sink->sample(sink->arg,
-			    &(struct kvm_sample){ sample->time, sample->pid, sample->tid,
-						  load_le(sample->raw, sizeof(uint16_t)),
-						  sample->raw, sample->raw_size },
+			    &(struct kvm_sample){ sample.time, sample.pid, sample.tid,
+						  load_le(sample.raw, sizeof(uint16_t)), sample.raw,
+						  sample.raw_size },
 			    err);
-}
-
-static int drain_ring(struct kvm_events *events, struct perf_event_mmap_page *page,
-		      struct ptmod_error *err)
-{
-	const uint8_t *data = (const uint8_t *)page + events->page_size;
-	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	uint64_t tail = page->data_tail, size = events->opts.ring_size;
-	int status = 0;
-
-	while (!status && tail < head) {
-		const struct perf_event_header *header = (const void *)(data + tail % size);
-		size_t room = size - tail % size;
-
-		if (header->size > room) {
-			memcpy(mempcpy(events->whole, header, room), data, header->size - room);
-			header = (const void *)events->whole;
-		}
-		status = pass_on(events, header, err);
-		tail += header->size;
-	}
-	__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
-	return status;
 }
 
 static int drain(struct kvm_events *events, uint64_t lost_in_all, struct ptmod_error *err)
@@ -318,7 +284,7 @@ static int drain(struct kvm_events *events, uint64_t lost_in_all, struct ptmod_e
 
 	epoll_wait(events->epoll_fd, ready, ARRAY_SIZE(ready), 0);
 	for (size_t i = 0; !status && i < events->rings.len; i++)
-		status = drain_ring(events, events->rings.at[i], err);
+		status = perf_ring_read(&events->rings.at[i], pass_on, events, err);
 	events->totals.lost = max_u64(events->totals.lost, lost_in_all);
 	return status ?: sink->round(sink->arg, events->totals.lost - lost_before, err);
 }
@@ -353,7 +319,7 @@ void kvm_events_close(struct kvm_events *events)
 	if (!events)
 		return;
 	vec_for_each(ring, &events->rings)
-		munmap(*ring, events->page_size + events->opts.ring_size);
+		perf_ring_unmap(ring);
 	vec_for_each(fd, &events->fds)
 		close(*fd);
 	if (events->epoll_fd >= 0)

@@ -1,111 +1,59 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <sys/mman.h>
-#include <sys/syscall.h>
+/* Takes no lock: the process filter holds its own around every call that reads the rings. */
 #include <time.h>
 #include <unistd.h>
 
 #include "capture/perf_sideband.h"
 #include "capture/host.h"
 
-#define PAGE_BYTES 4096
 #define RING_BYTES (512 << 10) /* what perf_event_mlock_kb allows by default */
 #define MAX_PASSES 16
 #define CLOCK_SHIFT 31
 
-/* What ends every record, for our sample_type. */
-struct trailer {
-	int32_t pid, tid;
-	uint64_t time;
-	int32_t cpu, reserved;
+static const struct perf_event dummy_event = {
+	.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU,
+	.sample_id_all = true,
 };
 
-union body {
-	struct {
-		int32_t pid, tid;
-		uint64_t address, size, offset;
-		union {
-			struct {
-				uint32_t major, minor;
-				uint64_t inode, generation;
-			};
-			struct {
-				uint8_t id_size, reserved[3], id[20];
-			};
-		};
-		uint32_t prot, flags;
-		char name[];
-	} map;
-	struct {
-		int32_t pid, tid;
-		char name[];
-	} comm;
-	struct {
-		int32_t pid, parent_pid, tid, parent_tid;
-	} task;
-	struct {
-		uint64_t id, count;
-	} lost;
-	struct {
-		uint64_t address;
-		uint32_t size;
-		uint16_t type, flags;
-		char name[];
-	} symbol;
-	struct {
-		uint64_t address;
-		uint16_t old_size, new_size;
-		uint8_t bytes[];
-	} poke;
-};
-
-/* Returns an errno; an offline CPU is none. */
-static int ring_open(struct event_ring *ring, struct perf_event_attr *attr, int cpu)
+/* An offline CPU is no error. */
+static int ring_open(struct perf_ring *ring, struct perf_event_attr *attr, int cpu)
 {
-	int fd = (int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-	void *page;
-	int error;
+	int fd = perf_event_open(attr, -1, cpu), status;
 
-	*ring = (struct event_ring){ .fd = -1 };
-	if (fd < 0)
-		return errno == ENODEV ? 0 : errno;
-	page = mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (page != MAP_FAILED) {
-		*ring = (struct event_ring){ fd, page };
+	*ring = (struct perf_ring){ .fd = -1 };
+	status = fd < 0 ? fd : perf_ring_map(ring, fd, RING_BYTES);
+	if (status && fd >= 0)
+		close(fd);
+	return status == -ENODEV ? 0 : status;
+}
+
+static void ring_close(struct perf_ring *ring)
+{
+	if (ring->fd >= 0)
+		close(ring->fd);
+	perf_ring_unmap(ring);
+}
+
+static int keep_record(void *arg, struct perf_record *record, struct ptmod_error *err)
+{
+	struct events *events = arg;
+	struct event_entry entry = { .record = *record, .offset = events->bytes.len };
+
+	if (!perf_sample_parse(&dummy_event, &entry.record, &entry.origin))
 		return 0;
-	}
-	error = errno;
-	close(fd);
-	return error == ENODEV ? 0 : error;
-}
-
-static void ring_close(struct event_ring *ring)
-{
-	if (ring->fd < 0)
-		return;
-	munmap(ring->page, PAGE_BYTES + RING_BYTES);
-	close(ring->fd);
-	ring->fd = -1;
-}
-
-static int ring_take(struct events *events, const struct event_ring *ring)
-{
-	const uint8_t *data = (const uint8_t *)ring->page + PAGE_BYTES;
-	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-	uint64_t tail = ring->page->data_tail;
-
-	if (vec_reserve(&events->bytes, head - tail))
-		return -ENOMEM;
-	while (tail < head) {
-		size_t size = min_u64(head - tail, RING_BYTES - tail % RING_BYTES);
-
-		memcpy(events->bytes.at + events->bytes.len, data + tail % RING_BYTES, size);
-		events->bytes.len += size;
-		tail += size;
-	}
-	__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+	if (vec_reserve(&events->bytes, record->size) || vec_push(&events->entries, entry))
+		return error_nomem(err);
+	memcpy(events->bytes.at + entry.offset, record->body, record->size);
+	events->bytes.len += record->size;
 	return 0;
 }
 
+static int ring_take(struct events *events, struct perf_ring *ring, struct ptmod_error *err)
+{
+	return ring->page ? perf_ring_read(ring, keep_record, events, err) : 0;
+}
+
+/* @lock is a sequence count, which perf_event_update_userpage() bumps around each change. */
 static bool read_perf_clock(const volatile struct perf_event_mmap_page *page,
 			    struct sideband *clock)
 {
@@ -160,17 +108,16 @@ static bool update_clock(struct events *events)
 static int replace_rings(struct events *events, struct ptmod_error *err)
 {
 	for (size_t cpu = 0; cpu < events->rings.len; cpu++) {
-		struct event_ring fresh, *ring = &events->rings.at[cpu];
-		int error = ring_open(&fresh, &events->attr, (int)cpu);
-		int status;
+		struct perf_ring fresh, *ring = &events->rings.at[cpu];
+		int status = ring_open(&fresh, &events->attr, (int)cpu);
 
-		if (error)
-			return host_explain_perf(error, err);
-		status = ring->fd < 0 ? 0 : ring_take(events, ring);
+		if (status)
+			return host_explain_perf(-status, err);
+		status = ring_take(events, ring, err);
 		ring_close(ring);
 		*ring = fresh;
 		if (status)
-			return error_nomem(err);
+			return status;
 	}
 	return 0;
 }
@@ -193,14 +140,14 @@ int events_reopen(struct events *events, struct ptmod_error *err)
 int events_open(struct events *events, size_t nr_cpus, uint32_t tsc_khz, bool kernel,
 		struct ptmod_error *err)
 {
-	const struct event_ring closed = { .fd = -1 };
+	const struct perf_ring closed = { .fd = -1 };
 
 	*events = (struct events){ .tsc_khz = tsc_khz, .clock.type = SIDEBAND_CLOCK };
 	events->attr = (struct perf_event_attr){
 		.size = PERF_ATTR_SIZE_VER6,
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU,
+		.sample_type = dummy_event.sample_type,
 		.sample_id_all = 1,
 		.exclude_kernel = !kernel,
 		.mmap = 1,
@@ -231,22 +178,12 @@ void events_close(struct events *events)
 	vec_free(&events->entries);
 }
 
-static const struct perf_event_header *header_at(const struct events *events, size_t offset)
-{
-	return (const void *)(events->bytes.at + offset);
-}
-
-static const struct trailer *trailer_of(const struct perf_event_header *header)
-{
-	return (const void *)((const uint8_t *)header + header->size - sizeof(struct trailer));
-}
-
 static int by_time(const void *left, const void *right)
 {
 	const struct event_entry *a = left, *b = right;
 
-	if (a->time != b->time)
-		return a->time < b->time ? -1 : 1;
+	if (a->origin.time != b->origin.time)
+		return a->origin.time < b->origin.time ? -1 : 1;
 	return a->offset < b->offset ? -1 : 1;
 }
 
@@ -258,15 +195,11 @@ int events_collect(struct events *events, struct ptmod_error *err)
 	for (int pass = 0; pass < MAX_PASSES && before != events->bytes.len; pass++) {
 		before = events->bytes.len;
 		vec_for_each(ring, &events->rings) {
-			if (ring->fd >= 0 && ring_take(events, ring))
-				return error_nomem(err);
-		}
-	}
-	for (size_t at = 0; at < events->bytes.len; at += header_at(events, at)->size) {
-		struct event_entry entry = { trailer_of(header_at(events, at))->time, at };
+			int status = ring_take(events, ring, err);
 
-		if (vec_push(&events->entries, entry))
-			return error_nomem(err);
+			if (status)
+				return status;
+		}
 	}
 	vec_sort(&events->entries, by_time);
 	if (events->entries.len && events->attr.use_clockid)
@@ -280,88 +213,20 @@ void events_forget(struct events *events)
 	events->entries.len = 0;
 }
 
-static void convert_map(const struct perf_event_header *header, const union body *body,
-			struct sideband *record)
+bool events_get(const struct events *events, size_t index, struct sideband *out)
 {
-	record->type = SIDEBAND_MAP;
-	record->map.address = body->map.address;
-	record->map.size = body->map.size;
-	record->map.offset = body->map.offset;
-	record->name = body->map.name;
-	if (header->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-		record->bytes = body->map.id;
-		record->nr_bytes = min_u64(body->map.id_size, sizeof(body->map.id));
-	} else {
-		record->map.inode = body->map.inode;
-	}
-}
+	const struct event_entry *entry = &events->entries.at[index];
+	struct perf_record record = entry->record;
 
-static void convert_task(const struct perf_event_header *header, const union body *body,
-			 struct sideband *record)
-{
-	record->type = header->type == PERF_RECORD_FORK ? SIDEBAND_FORK : SIDEBAND_EXIT;
-	record->pid = body->task.pid;
-	record->tid = body->task.tid;
-	record->parent.pid = body->task.parent_pid;
-	record->parent.tid = body->task.parent_tid;
-}
-
-static bool convert_kernel(const struct perf_event_header *header, const union body *body,
-			   struct sideband *record)
-{
-	record->pid = SIDEBAND_KERNEL_PID;
-	record->tid = -1;
-	if (header->type == PERF_RECORD_TEXT_POKE) {
-		record->type = SIDEBAND_TEXT_POKE;
-		record->poke.address = body->poke.address;
-		record->poke.old_size = body->poke.old_size;
-		record->bytes = body->poke.bytes;
-		record->nr_bytes = (size_t)body->poke.old_size + body->poke.new_size;
-		return true;
-	}
-	record->type = SIDEBAND_KSYMBOL;
-	record->map.address = body->symbol.address;
-	record->map.size = body->symbol.size;
-	record->name = body->symbol.name;
-	return !(body->symbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER);
-}
-
-bool events_get(const struct events *events, size_t index, struct sideband *record)
-{
-	const struct perf_event_header *header =
-		header_at(events, events->entries.at[index].offset);
-	const struct trailer *trailer = trailer_of(header);
-	const union body *body = (const void *)(header + 1);
-
-	*record = (struct sideband){
-		.cpu = trailer->cpu,
-		.pid = trailer->pid,
-		.tid = trailer->tid,
-		.tsc = clock_to_tsc(&events->clock, trailer->time),
+	record.body = events->bytes.at + entry->offset;
+	*out = (struct sideband){
+		.cpu = entry->origin.cpu,
+		.pid = entry->origin.pid,
+		.tid = entry->origin.tid,
+		.tsc = clock_to_tsc(&events->clock, entry->origin.time),
 	};
-	switch (header->type) {
-	case PERF_RECORD_MMAP2:
-		convert_map(header, body, record);
-		return true;
-	case PERF_RECORD_COMM:
-		record->type =
-			header->misc & PERF_RECORD_MISC_COMM_EXEC ? SIDEBAND_EXEC : SIDEBAND_COMM;
-		record->pid = body->comm.pid;
-		record->tid = body->comm.tid;
-		record->name = body->comm.name;
-		return true;
-	case PERF_RECORD_FORK:
-	case PERF_RECORD_EXIT:
-		convert_task(header, body, record);
-		return true;
-	case PERF_RECORD_LOST:
-		record->type = SIDEBAND_LOST;
-		record->count = body->lost.count;
-		return true;
-	case PERF_RECORD_KSYMBOL:
-	case PERF_RECORD_TEXT_POKE:
-		return convert_kernel(header, body, record);
-	default:
-		return false;
-	}
+	/* The task that changed the kernel's code need not be one that is traced. */
+	if (record.type == PERF_RECORD_KSYMBOL || record.type == PERF_RECORD_TEXT_POKE)
+		out->tid = -1;
+	return perf_record_to_sideband(&record, out);
 }

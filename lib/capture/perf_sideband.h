@@ -7,24 +7,19 @@
 #ifndef PTMOD_CAPTURE_PERF_SIDEBAND_H
 #define PTMOD_CAPTURE_PERF_SIDEBAND_H
 
-#include <linux/perf_event.h>
-
-#include "sideband/sideband.h"
+#include "sideband/perf_ring.h"
 #include "util/vec.h"
 
-struct event_ring {
-	int fd; /* -1 while the CPU is offline */
-	struct perf_event_mmap_page *page;
-};
-
+/* A record that has been copied out of its ring, to be sorted with those of the other CPUs. */
 struct event_entry {
-	uint64_t time;
-	size_t offset; /* in events.bytes */
+	struct perf_sample origin;
+	struct perf_record record;
+	size_t offset; /* of its body in @bytes, which moves as it grows */
 };
 
 struct events {
 	struct perf_event_attr attr;
-	VEC(struct event_ring) rings; /* by CPU */
+	VEC(struct perf_ring) rings; /* by CPU; fd is -1 while it is offline */
 	uint32_t tsc_khz;
 	struct sideband clock; /* between the TSC and the records' time */
 	VEC(uint8_t) bytes; /* the records in hand */
@@ -43,7 +38,7 @@ int events_reopen(struct events *events, struct ptmod_error *err);
 int events_collect(struct events *events, struct ptmod_error *err);
 
 /* Converts entry @index. False if it is of no interest. */
-bool events_get(const struct events *events, size_t index, struct sideband *record);
+bool events_get(const struct events *events, size_t index, struct sideband *out);
 
 void events_forget(struct events *events);
 

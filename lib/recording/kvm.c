@@ -159,16 +159,13 @@ static int visit_perf(void *arg, struct perf_record *record, struct ptmod_error 
 {
 	struct perf_source *source = arg;
 	struct perf_sample sample;
-	uint64_t id_and_count[2];
 
 	if (record->type == PERF_TOOL_FINISHED_ROUND)
 		return end_perf_round(source, err);
-	if (record->type == PERF_RECORD_LOST &&
-	    perf_record_body(record, id_and_count, sizeof(id_and_count)))
-		source->lost += id_and_count[1];
+	source->lost += perf_record_lost(record);
 	if (record->type != PERF_RECORD_SAMPLE)
 		return 0;
-	if (!perf_sample_parse(source->file, record, &sample)) {
+	if (!perf_file_sample(source->file, record, &sample)) {
 		source->lost++;
 		return 0;
 	}

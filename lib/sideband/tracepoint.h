@@ -8,7 +8,7 @@
 #ifndef PTMOD_SIDEBAND_TRACEPOINT_H
 #define PTMOD_SIDEBAND_TRACEPOINT_H
 
-#include "recording/perf/file.h"
+#include "util/base.h"
 
 #define TRACEPOINT_MAX_FORMAT (256 << 10)
 #define TRACEPOINT_MAX_FORMATS 65536
@@ -42,9 +42,5 @@ static inline uint64_t tracepoint_read(struct tracepoint_field field, const uint
 
 /* Returns 0 or a negative errno. */
 typedef int tracepoint_visitor(void *arg, const char *format, struct ptmod_error *err);
-
-/* Visits the formats in a file's tracing data. If that is damaged, those before the damage. */
-int perf_file_formats(const struct perf_file *perf, tracepoint_visitor *visit, void *arg,
-		      struct ptmod_error *err);
 
 #endif

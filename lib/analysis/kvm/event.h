@@ -5,6 +5,8 @@
 
 #include "recording/kvm.h"
 #include "sideband/tracepoint.h"
+#include "util/map.h"
+#include "util/vec.h"
 
 #define KVM_NAME_MAX 96
 

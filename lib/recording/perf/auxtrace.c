@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "packet/packet.h"
 #include "recording/perf/auxtrace.h"
+#include "util/search.h"
 
 #define AUX_ALIGNMENT 8
 #define TSC_PACKET_RANGE (1ull << 56)
@@ -273,17 +274,9 @@ int aux_publish(struct aux *aux, struct ptmod_trace *trace, uint32_t setup, bool
 /* The last buffer that starts at or before @offset. */
 static const struct aux_buffer *find_buffer(const struct aux_queue *queue, uint64_t offset)
 {
-	size_t low = 0, high = queue->buffers.len;
+	const struct aux_buffer *buffers = queue->buffers.at;
 
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (queue->buffers.at[middle].offset <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	return &queue->buffers.at[low];
+	return buffers + partition_point(i, 1, queue->buffers.len, buffers[i].offset <= offset) - 1;
 }
 
 int aux_read(const struct aux *aux, uint32_t stream, uint64_t offset, void *to, size_t size,

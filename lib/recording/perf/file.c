@@ -2,6 +2,9 @@
 /* The header of perf.data, or the records that stand for it in pipe mode. */
 #include "recording/perf/file.h"
 
+#define WORD sizeof(uint64_t)
+#define BEFORE_ID (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR)
+#define AFTER_ID (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)
 #define MAX_ATTR_SIZE 4096
 #define IDS_AT_ONCE 512
 
@@ -252,4 +255,38 @@ bool perf_file_text(const struct perf_file *perf, enum perf_feature feature, cha
 	if (used)
 		text[used - 1] = '\0';
 	return used;
+}
+
+/* All events agree on where the id is. Records that perf made up have none, and go by the first. */
+static const struct perf_event *find_event(const struct perf_file *perf,
+					   const struct perf_record *record)
+{
+	uint64_t type = perf->events.at[0].sample_type;
+	bool identifier = type & PERF_SAMPLE_IDENTIFIER;
+	const uint64_t *index;
+	size_t at;
+
+	if (perf->events.len == 1 || !(identifier || type & PERF_SAMPLE_ID))
+		return perf->events.at;
+	if (record->type == PERF_RECORD_SAMPLE)
+		at = identifier ? 0 : WORD * __builtin_popcountll(type & BEFORE_ID);
+	else
+		at = record->size - WORD -
+		     (identifier ? 0 : WORD * __builtin_popcountll(type & AFTER_ID));
+	if (record->size < WORD || at > record->size - WORD)
+		return NULL;
+	index = map_find(&perf->event_of_id, load_le(record->body + at, WORD), 0);
+	if (index)
+		return &perf->events.at[*index];
+	return record->type == PERF_RECORD_SAMPLE ? NULL : perf->events.at;
+}
+
+bool perf_file_sample(const struct perf_file *perf, struct perf_record *record,
+		      struct perf_sample *sample)
+{
+	const struct perf_event *event = perf->events.at;
+
+	if (record->type == PERF_RECORD_SAMPLE || event->sample_id_all)
+		event = find_event(perf, record);
+	return event && perf_sample_parse(event, record, sample);
 }

@@ -3,22 +3,14 @@
 #ifndef PTMOD_RECORDING_PERF_FORMAT_H
 #define PTMOD_RECORDING_PERF_FORMAT_H
 
-#include <stdint.h>
-
-#include <linux/perf_event.h>
+#include "sideband/perf_abi.h"
 
 #define PERF_MAGIC "PERFILE2"
 #define PERF_MAGIC_SWAPPED "2ELIFREP"
 #define PERF_MAGIC_SIZE 8
 #define PERF_PIPE_HEADER_SIZE 16
-#define PERF_BUILD_ID_SIZE 20
 #define PERF_MISC_BUILD_ID_HAS_SIZE 0x8000
 #define PERF_AUXTRACE_INTEL_PT 1
-#define PERF_READ_LOST (1u << 4) /* PERF_FORMAT_LOST, since Linux 6.0 */
-
-struct perf_section {
-	uint64_t offset, size;
-};
 
 struct perf_header {
 	char magic[PERF_MAGIC_SIZE];
@@ -59,56 +51,12 @@ enum perf_tool_record {
 	PERF_TOOL_COMPRESSED2 = 83,
 };
 
-/* The bodies of records. Where a name follows, the struct ends just before it. */
-
-struct perf_task_ids {
-	int32_t pid, tid;
-};
-
-struct perf_mmap {
-	int32_t pid, tid;
-	uint64_t address, size, offset;
-};
-
-struct perf_mmap2 {
-	struct perf_mmap map;
-	union {
-		struct {
-			uint32_t major, minor;
-			uint64_t inode, generation;
-		};
-		struct {
-			uint8_t build_id_size, reserved[3];
-			uint8_t build_id[PERF_BUILD_ID_SIZE];
-		};
-	};
-	uint32_t prot, flags;
-};
-
-struct perf_fork {
-	int32_t pid, parent_pid, tid, parent_tid;
-	uint64_t time;
-};
-
-struct perf_ksymbol {
-	uint64_t address;
-	uint32_t size;
-	uint16_t type, flags;
-};
-
-struct perf_text_poke {
-	uint64_t address;
-	uint16_t old_size, new_size;
-} __attribute__((__packed__));
+/* The bodies of those. Where a name follows, the struct ends just before it. */
 
 struct perf_build_id {
 	int32_t pid;
 	uint8_t id[PERF_BUILD_ID_SIZE];
 	uint8_t size, reserved[3];
-};
-
-struct perf_aux {
-	uint64_t offset, size, flags;
 };
 
 struct perf_auxtrace {

@@ -5,7 +5,6 @@
 
 #include "recording/perf/auxtrace.h"
 #include "recording/perf/kcore.h"
-#include "sideband/tracepoint.h"
 
 /* An address filter on a file, which gets its addresses when the file is mapped. */
 struct perf_filter {

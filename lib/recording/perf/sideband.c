@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The kernel's records in perf.data as sideband. One that is too short for its type is skipped. */
-#include <sys/mman.h>
-
+/*
+ * The sideband of perf.data. The shared parser reads the records; this adds what only a file of
+ * perf's needs: who ran when, and where the AUX rings lost data. A damaged record is skipped.
+ */
 #include "recording/perf/reader.h"
 
 enum departure {
@@ -18,32 +19,16 @@ struct conversion {
 	struct ptmod_error *err;
 };
 
-static int emit(struct conversion *now, enum sideband_type type)
+static int emit(struct conversion *now)
 {
-	now->out.type = type;
 	return trace_add(now->perf->trace, &now->out, now->err);
 }
 
-static int emit_code(struct conversion *now, enum sideband_type type)
-{
-	now->out.type = type;
-	return perf_kernel_note(&now->perf->kernel, &now->out) ? error_nomem(now->err) :
-								 emit(now, type);
-}
-
-static bool is_of_guest(const struct perf_record *record)
-{
-	unsigned int mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-
-	return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
-}
-
-static int set_task(struct conversion *now, int32_t pid, int32_t tid)
+/* sched_switch names only the next thread, so its process has to be known. */
+static int note_task(struct conversion *now, int32_t pid, int32_t tid)
 {
 	uint64_t *slot;
 
-	now->out.pid = pid;
-	now->out.tid = tid;
 	if (now->perf->pid_of_tid.len == PERF_MAX_THREADS)
 		return 0;
 	slot = map_insert(&now->perf->pid_of_tid, tid, 0);
@@ -51,60 +36,6 @@ static int set_task(struct conversion *now, int32_t pid, int32_t tid)
 		return error_nomem(now->err);
 	*slot = pid;
 	return 0;
-}
-
-static int convert_map(struct conversion *now)
-{
-	const struct perf_record *record = now->record;
-	bool second = record->type == PERF_RECORD_MMAP2;
-	size_t size = second ? sizeof(struct perf_mmap2) : sizeof(struct perf_mmap);
-	struct perf_mmap2 body = { .prot = PROT_EXEC };
-
-	now->out.name = perf_record_name(record, size);
-	if (!now->out.name || !perf_record_body(record, &body, size) || is_of_guest(record))
-		return 0;
-	now->out.pid = body.map.pid;
-	now->out.tid = body.map.tid;
-	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
-		now->out.pid = SIDEBAND_KERNEL_PID;
-	else if (record->misc & PERF_RECORD_MISC_MMAP_DATA && !(second && body.prot & PROT_EXEC))
-		return 0;
-	now->out.map.address = body.map.address;
-	now->out.map.size = body.map.size;
-	now->out.map.offset = body.map.offset;
-	if (second && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-		now->out.bytes = record->body + offsetof(struct perf_mmap2, build_id);
-		now->out.nr_bytes = min_u64(body.build_id_size, PERF_BUILD_ID_SIZE);
-	} else {
-		now->out.map.inode = body.inode;
-	}
-	perf_place_filters(now->perf, &now->out);
-	return emit_code(now, SIDEBAND_MAP);
-}
-
-static int convert_comm(struct conversion *now)
-{
-	bool exec = now->record->misc & PERF_RECORD_MISC_COMM_EXEC;
-	struct perf_task_ids task;
-
-	now->out.name = perf_record_name(now->record, sizeof(task));
-	if (!now->out.name || !perf_record_body(now->record, &task, sizeof(task)))
-		return 0;
-	return set_task(now, task.pid, task.tid) ?: emit(now, exec ? SIDEBAND_EXEC : SIDEBAND_COMM);
-}
-
-static int convert_fork(struct conversion *now)
-{
-	struct perf_fork body;
-
-	if (!perf_record_body(now->record, &body, sizeof(body)))
-		return 0;
-	/* perf made this up for a process that was running: its own maps follow. */
-	if (now->record->misc & PERF_RECORD_MISC_FORK_EXEC && body.pid != body.parent_pid)
-		return set_task(now, body.pid, body.tid);
-	now->out.parent.pid = body.parent_pid;
-	now->out.parent.tid = body.parent_tid;
-	return set_task(now, body.pid, body.tid) ?: emit(now, SIDEBAND_FORK);
 }
 
 static int note_departure(struct conversion *now, enum departure step)
@@ -131,25 +62,14 @@ static uint64_t take_departure(struct conversion *now, enum departure step)
 	return tsc;
 }
 
-static int convert_exit(struct conversion *now)
-{
-	struct perf_fork body;
-
-	/* Without time, it would seem to come before all that the task did. */
-	if (!now->perf->timed || !perf_record_body(now->record, &body, sizeof(body)))
-		return 0;
-	now->out.pid = body.pid;
-	now->out.tid = body.tid;
-	return note_departure(now, DEPARTURE_LOGGED) ?: emit(now, SIDEBAND_EXIT);
-}
-
 static int emit_switch(struct conversion *now, int32_t pid, int32_t tid)
 {
 	if (!now->perf->timed || now->sample.cpu < 0)
 		return 0;
 	now->out.pid = pid;
 	now->out.tid = tid;
-	return emit(now, SIDEBAND_SWITCH);
+	now->out.type = SIDEBAND_SWITCH;
+	return emit(now);
 }
 
 /*
@@ -203,7 +123,7 @@ static int convert_trace_start(struct conversion *now)
 
 	if (!perf_record_body(now->record, &task, sizeof(task)))
 		return 0;
-	status = set_task(now, task.pid, task.tid) ?: find_queue(now, &queue);
+	status = note_task(now, task.pid, task.tid) ?: find_queue(now, &queue);
 	if (status)
 		return status;
 	queue->shared |= queue->owner_tid != -1 && queue->owner_tid != task.tid;
@@ -233,67 +153,44 @@ static int convert_aux(struct conversion *now)
 			    now->err);
 }
 
-static int convert_ksymbol(struct conversion *now)
+static int convert_common(struct conversion *now)
 {
-	struct perf_ksymbol body;
+	struct sideband *out = &now->out;
 
-	now->out.name = perf_record_name(now->record, sizeof(body));
-	if (!now->out.name || !perf_record_body(now->record, &body, sizeof(body)) ||
-	    body.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER)
+	if (!perf_record_to_sideband(now->record, out))
 		return 0;
-	now->out.pid = SIDEBAND_KERNEL_PID;
-	now->out.map.address = body.address;
-	now->out.map.size = body.size;
-	return emit_code(now, SIDEBAND_KSYMBOL);
-}
-
-static int convert_text_poke(struct conversion *now)
-{
-	struct perf_text_poke body;
-
-	if (!perf_record_body(now->record, &body, sizeof(body)) ||
-	    sizeof(body) + body.old_size + body.new_size > now->record->size)
-		return 0;
-	now->out.pid = SIDEBAND_KERNEL_PID;
-	now->out.poke.address = body.address;
-	now->out.poke.old_size = body.old_size;
-	now->out.bytes = now->record->body + sizeof(body);
-	now->out.nr_bytes = body.old_size + body.new_size;
-	return emit(now, SIDEBAND_TEXT_POKE);
-}
-
-static int convert_lost(struct conversion *now)
-{
-	uint64_t id_and_count[2];
-
-	if (!perf_record_body(now->record, id_and_count, sizeof(id_and_count)))
-		return 0;
-	now->out.count = id_and_count[1];
-	return emit(now, SIDEBAND_LOST);
+	switch (out->type) {
+	case SIDEBAND_MAP:
+		perf_place_filters(now->perf, out);
+		fallthrough;
+	case SIDEBAND_KSYMBOL:
+		return perf_kernel_note(&now->perf->kernel, out) ? error_nomem(now->err) :
+								   emit(now);
+	case SIDEBAND_FORK:
+		/* perf made this up for a process that was running: its own maps follow. */
+		if (now->record->misc & PERF_RECORD_MISC_FORK_EXEC && out->pid != out->parent.pid)
+			return note_task(now, out->pid, out->tid);
+		fallthrough;
+	case SIDEBAND_COMM:
+	case SIDEBAND_EXEC:
+		return note_task(now, out->pid, out->tid) ?: emit(now);
+	case SIDEBAND_EXIT:
+		/* Without time, it would seem to come before all that the task did. */
+		if (!now->perf->timed)
+			return 0;
+		return note_departure(now, DEPARTURE_LOGGED) ?: emit(now);
+	default:
+		return emit(now);
+	}
 }
 
 int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, struct ptmod_error *err)
 {
-	static int (*const converters[])(struct conversion *) = {
-		[PERF_RECORD_MMAP] = convert_map,
-		[PERF_RECORD_MMAP2] = convert_map,
-		[PERF_RECORD_COMM] = convert_comm,
-		[PERF_RECORD_FORK] = convert_fork,
-		[PERF_RECORD_EXIT] = convert_exit,
-		[PERF_RECORD_SWITCH] = convert_switch,
-		[PERF_RECORD_SWITCH_CPU_WIDE] = convert_switch,
-		[PERF_RECORD_SAMPLE] = convert_sched_switch,
-		[PERF_RECORD_ITRACE_START] = convert_trace_start,
-		[PERF_RECORD_AUX] = convert_aux,
-		[PERF_RECORD_KSYMBOL] = convert_ksymbol,
-		[PERF_RECORD_TEXT_POKE] = convert_text_poke,
-		[PERF_RECORD_LOST] = convert_lost,
-	};
 	struct conversion now = { .perf = perf, .record = record, .err = err };
 
-	if (record->type >= ARRAY_SIZE(converters) || !converters[record->type] ||
+	if (record->type >= PERF_TOOL_FIRST ||
 	    (record->type == PERF_RECORD_SAMPLE && !perf->next_tid.size) ||
-	    !perf_sample_parse(&perf->file, record, &now.sample))
+	    !perf_file_sample(&perf->file, record, &now.sample))
 		return 0;
 	now.out.cpu = now.sample.cpu;
 	now.out.pid = now.sample.pid;
@@ -301,7 +198,19 @@ int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, stru
 	/* Records that perf made up have the time 0, or -1. */
 	if (perf->timed && now.sample.time && now.sample.time != UINT64_MAX)
 		now.out.tsc = clock_to_tsc(&perf->clock, now.sample.time);
-	return converters[record->type](&now);
+	switch (record->type) {
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		return convert_switch(&now);
+	case PERF_RECORD_SAMPLE:
+		return convert_sched_switch(&now);
+	case PERF_RECORD_ITRACE_START:
+		return convert_trace_start(&now);
+	case PERF_RECORD_AUX:
+		return convert_aux(&now);
+	default:
+		return convert_common(&now);
+	}
 }
 
 int perf_read_build_id(void *arg, struct perf_record *record, struct ptmod_error *err)
@@ -315,7 +224,8 @@ int perf_read_build_id(void *arg, struct perf_record *record, struct ptmod_error
 		.nr_bytes = PERF_BUILD_ID_SIZE,
 	};
 
-	if (!out.name || !perf_record_body(record, &body, sizeof(body)) || is_of_guest(record))
+	if (!out.name || !perf_record_body(record, &body, sizeof(body)) ||
+	    perf_record_is_of_guest(record))
 		return 0;
 	if (record->misc & PERF_MISC_BUILD_ID_HAS_SIZE)
 		out.nr_bytes = min_u64(body.size, PERF_BUILD_ID_SIZE);

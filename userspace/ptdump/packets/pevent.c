@@ -1,160 +1,115 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* One perf_event record, in the words of Intel's ptdump. */
+/* The library's parser and layouts find the fields; the names and their order are Intel's. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "cli/out.h"
-#include "packets/sideband.h"
+#include "packets/pevent.h"
 
 #define WORD sizeof(uint64_t)
 #define MAX_FIELDS 12
-#define TEXT 0xff
 
 struct field {
 	const char *name;
-	uint8_t size; /* or TEXT, for a string that ends the record */
+	uint8_t offset, size; /* a size of 0 is the string that ends the record */
 };
 
 struct layout {
 	const char *name;
+	size_t size; /* without the string */
 	const char *compact; /* a letter stands for a field: 'a' for the first */
 	struct field fields[MAX_FIELDS];
 };
 
-#define TASK             \
-	{ "pid", 4 },    \
-	{                \
-		"tid", 4 \
-	}
-#define MAP                                \
-	TASK, { "addr", 8 }, { "len", 8 }, \
-	{                                  \
-		"pgoff", 8                 \
-	}
-#define FAMILY                                                    \
-	{ "pid", 4 }, { "ppid", 4 }, { "tid", 4 }, { "ptid", 4 }, \
-	{                                                         \
-		"time", 8                                         \
-	}
-#define THROTTLE                    \
-	{ "time", 8 }, { "id", 8 }, \
-	{                           \
-		"stream_id", 8      \
-	}
+/* clang-format off */
+#define FIELD(name, body, member) \
+	{ name, offsetof(struct perf_##body, member), sizeof(((struct perf_##body *)0)->member) }
+#define TEXT(name, body) { name, sizeof(struct perf_##body), 0 }
+#define LAYOUT(type, body, compact, ...) \
+	[PERF_RECORD_##type] = { #type, sizeof(struct perf_##body), compact, { __VA_ARGS__ } }
+/* clang-format on */
+
+#define TASK FIELD("pid", task_ids, pid), FIELD("tid", task_ids, tid)
+#define MAP \
+	TASK, FIELD("addr", mmap, address), FIELD("len", mmap, size), FIELD("pgoff", mmap, offset)
+#define FAMILY                                                                             \
+	FIELD("pid", fork, pid), FIELD("ppid", fork, parent_pid), FIELD("tid", fork, tid), \
+		FIELD("ptid", fork, parent_tid), FIELD("time", fork, time)
+#define THROTTLED                                                 \
+	FIELD("time", throttle, time), FIELD("id", throttle, id), \
+		FIELD("stream_id", throttle, stream_id)
 
 static const struct layout layouts[] = {
-	[PERF_RECORD_MMAP] = { "MMAP", "a/b, c, d, e, f", { MAP, { "filename", TEXT } } },
-	[PERF_RECORD_LOST] = { "LOST", "a, b", { { "id", 8 }, { "lost", 8 } } },
-	[PERF_RECORD_COMM] = { "COMM", "a/b, c", { TASK, { "comm", TEXT } } },
-	[PERF_RECORD_EXIT] = { "EXIT", "a/c, b/d, e", { FAMILY } },
-	[PERF_RECORD_THROTTLE] = { "THROTTLE", "a, b, c", { THROTTLE } },
-	[PERF_RECORD_UNTHROTTLE] = { "UNTHROTTLE", "a, b, c", { THROTTLE } },
-	[PERF_RECORD_FORK] = { "FORK", "a/c, b/d, e", { FAMILY } },
-	[PERF_RECORD_MMAP2] = { "MMAP2",
-				"a/b, c, d, e, f, g, h, i, j, k, l",
-				{ MAP,
-				  { "maj", 4 },
-				  { "min", 4 },
-				  { "ino", 8 },
-				  { "ino_generation", 8 },
-				  { "prot", 4 },
-				  { "flags", 4 },
-				  { "filename", TEXT } } },
-	[PERF_RECORD_AUX] = { "AUX",
-			      "a, b, c",
-			      { { "aux offset", 8 }, { "aux size", 8 }, { "flags", 8 } } },
-	[PERF_RECORD_ITRACE_START] = { "ITRACE_START", "a/b", { TASK } },
-	[PERF_RECORD_LOST_SAMPLES] = { "LOST_SAMPLES", "a", { { "lost", 8 } } },
+	LAYOUT(MMAP, mmap, "a/b, c, d, e, f", MAP, TEXT("filename", mmap)),
+	LAYOUT(LOST, lost, "a, b", FIELD("id", lost, id), FIELD("lost", lost, count)),
+	LAYOUT(COMM, task_ids, "a/b, c", TASK, TEXT("comm", task_ids)),
+	LAYOUT(EXIT, fork, "a/c, b/d, e", FAMILY),
+	LAYOUT(THROTTLE, throttle, "a, b, c", THROTTLED),
+	LAYOUT(UNTHROTTLE, throttle, "a, b, c", THROTTLED),
+	LAYOUT(FORK, fork, "a/c, b/d, e", FAMILY),
+	LAYOUT(MMAP2, mmap2, "a/b, c, d, e, f, g, h, i, j, k, l", MAP, FIELD("maj", mmap2, major),
+	       FIELD("min", mmap2, minor), FIELD("ino", mmap2, inode),
+	       FIELD("ino_generation", mmap2, generation), FIELD("prot", mmap2, prot),
+	       FIELD("flags", mmap2, flags), TEXT("filename", mmap2)),
+	LAYOUT(AUX, aux, "a, b, c", FIELD("aux offset", aux, offset), FIELD("aux size", aux, size),
+	       FIELD("flags", aux, flags)),
+	LAYOUT(ITRACE_START, task_ids, "a/b", TASK),
+	LAYOUT(SWITCH_CPU_WIDE, task_ids, "a/b", TASK),
+	[PERF_RECORD_LOST_SAMPLES] = { "LOST_SAMPLES", WORD, "a", { { "lost", 0, WORD } } },
 	[PERF_RECORD_SWITCH] = { .name = "SWITCH", .compact = "" },
-	[PERF_RECORD_SWITCH_CPU_WIDE] = { "SWITCH_CPU_WIDE", "a/b", { TASK } },
 };
 
-/* The parts of a sample id, in the order in which they lie there. */
-static const uint64_t sample_parts[] = { PERF_SAMPLE_TID, PERF_SAMPLE_TIME,
-					 PERF_SAMPLE_ID,  PERF_SAMPLE_STREAM_ID,
-					 PERF_SAMPLE_CPU, PERF_SAMPLE_IDENTIFIER };
-
-static const struct layout *layout_of(const struct pevent *record)
+static const struct layout *layout_of(const struct perf_record *record)
 {
-	uint32_t type = record->header.type;
+	uint32_t type = record->type;
 
 	return type < ARRAY_SIZE(layouts) && layouts[type].name ? &layouts[type] : NULL;
 }
 
-static uint64_t number_at(const uint8_t *at, size_t size)
+const char *pevent_parse(struct pevent *pevent, uint64_t sample_type)
 {
-	uint64_t number = 0;
-
-	memcpy(&number, at, size);
-	return number;
-}
-
-/* Where @part lies in a sample id; for 0, its size. */
-static size_t sample_offset(uint64_t sample_type, uint64_t part)
-{
-	size_t offset = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(sample_parts) && sample_parts[i] != part; i++)
-		offset += sample_type & sample_parts[i] ? WORD : 0;
-	return offset;
-}
-
-const char *pevent_parse(struct pevent *record, uint64_t sample_type)
-{
-	size_t size = record->header.size - sizeof(record->header), used = 0;
+	struct perf_record *record = &pevent->record;
 	const struct layout *layout = layout_of(record);
+	size_t size;
 
-	record->sample_type = layout ? sample_type : 0;
+	pevent->event = (struct perf_event){ .sample_type = layout ? sample_type : 0,
+					     .sample_id_all = true };
+	pevent->sample = (struct perf_sample){ 0 };
 	if (!layout)
 		return NULL;
-	for (size_t i = 0; i < MAX_FIELDS; i++) {
-		if (layout->fields[i].size != TEXT)
-			used += layout->fields[i].size;
-		else if (used < size && memchr(record->body + used, 0, size - used))
-			used += (strlen((const char *)record->body + used) / WORD + 1) * WORD;
-		else
+	size = layout->size;
+	for (size_t i = 0; i < MAX_FIELDS && layout->fields[i].name; i++) {
+		if (layout->fields[i].size)
+			continue;
+		if (!perf_record_name(record, size))
 			return "unknown packet";
+		size += (strlen((const char *)record->body + size) / WORD + 1) * WORD;
 	}
-	if (used + sample_offset(sample_type, 0) != size)
+	/* Only a size that does not add up can show that the user gave the wrong sample type. */
+	if (!perf_sample_parse(&pevent->event, record, &pevent->sample) || record->size != size)
 		return "decoder out of sync";
-	record->sample_id = record->body + used;
 	return NULL;
 }
 
-static const uint8_t *sample_part(const struct pevent *record, uint64_t part)
+static void print_field(const struct perf_record *record, const struct field *field)
 {
-	return record->sample_id + sample_offset(record->sample_type, part);
-}
-
-bool pevent_time(const struct pevent *record, uint64_t *time)
-{
-	if (!(record->sample_type & PERF_SAMPLE_TIME))
-		return false;
-	*time = number_at(sample_part(record, PERF_SAMPLE_TIME), WORD);
-	return true;
-}
-
-static void print_field(const struct pevent *record, const struct field *fields, size_t index)
-{
-	const uint8_t *at = record->body;
-
-	for (size_t i = 0; i < index; i++)
-		at += fields[i].size;
-	if (fields[index].size == TEXT)
-		out_text((const char *)at);
+	if (field->size)
+		out_printf("%" PRIx64, load_le(record->body + field->offset, field->size));
 	else
-		out_printf("%" PRIx64, number_at(at, fields[index].size));
+		out_text((const char *)record->body + field->offset);
 }
 
-static const char *suffix_of(const struct pevent *record)
+static const char *suffix_of(const struct perf_record *record)
 {
-	uint16_t misc = record->header.misc;
+	uint16_t misc = record->misc;
 
-	switch (record->header.type) {
+	switch (record->type) {
 	case PERF_RECORD_COMM:
 		return misc & PERF_RECORD_MISC_COMM_EXEC ? ".EXEC" : "";
 	case PERF_RECORD_AUX:
-		return record->body[2 * WORD] & PERF_AUX_FLAG_TRUNCATED ? ".TRUNCATED" : "";
+		return record->body[offsetof(struct perf_aux, flags)] & PERF_AUX_FLAG_TRUNCATED ?
+			       ".TRUNCATED" :
+			       "";
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return misc & PERF_RECORD_MISC_SWITCH_OUT ? ".OUT" : ".IN";
@@ -162,63 +117,60 @@ static const char *suffix_of(const struct pevent *record)
 	return "";
 }
 
-static void print_compact(const struct pevent *record, const struct layout *layout)
+static void print_compact(const struct perf_record *record, const struct layout *layout)
 {
 	out_str(*layout->compact ? "  " : "");
 	for (const char *at = layout->compact; *at; at++) {
 		if (*at >= 'a')
-			print_field(record, layout->fields, *at - 'a');
+			print_field(record, &layout->fields[*at - 'a']);
 		else
 			out_printf("%c", *at);
 	}
 }
 
-static void print_verbose(const struct pevent *record, const struct layout *layout)
+static void print_verbose(const struct perf_record *record, const struct layout *layout)
 {
 	const char *whose = "";
 
-	if (record->header.type == PERF_RECORD_SWITCH_CPU_WIDE)
-		whose = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT ? "next " : "prev ";
+	if (record->type == PERF_RECORD_SWITCH_CPU_WIDE)
+		whose = record->misc & PERF_RECORD_MISC_SWITCH_OUT ? "next " : "prev ";
 	for (size_t i = 0; i < MAX_FIELDS && layout->fields[i].name; i++) {
 		out_printf("\n  %s%s: ", whose, layout->fields[i].name);
-		print_field(record, layout->fields, i);
+		print_field(record, &layout->fields[i]);
 	}
 }
 
-static void print_sample_id(const struct pevent *record, bool verbose)
+static void print_sample_id(const struct pevent *pevent, bool verbose)
 {
-	static const struct {
-		uint64_t part;
-		uint8_t offset, size;
+	const struct perf_sample *sample = &pevent->sample;
+	const struct {
+		uint64_t part, value;
 		const char *compact, *name;
 	} shown[] = {
-		{ PERF_SAMPLE_TID, 0, 4, " ", "pid" },
-		{ PERF_SAMPLE_TID, 4, 4, "/", "tid" },
-		{ PERF_SAMPLE_TIME, 0, 8, " ", "time" },
-		{ PERF_SAMPLE_ID, 0, 8, " ", "id" },
-		{ PERF_SAMPLE_CPU, 0, 4, " cpu-", "cpu" },
-		{ PERF_SAMPLE_STREAM_ID, 0, 8, " ", "stream id" },
-		{ PERF_SAMPLE_IDENTIFIER, 0, 8, " ", "identifier" },
+		{ PERF_SAMPLE_TID, (uint32_t)sample->pid, " ", "pid" },
+		{ PERF_SAMPLE_TID, (uint32_t)sample->tid, "/", "tid" },
+		{ PERF_SAMPLE_TIME, sample->time, " ", "time" },
+		{ PERF_SAMPLE_ID, sample->id, " ", "id" },
+		{ PERF_SAMPLE_CPU, (uint32_t)sample->cpu, " cpu-", "cpu" },
+		{ PERF_SAMPLE_STREAM_ID, sample->stream_id, " ", "stream id" },
+		{ PERF_SAMPLE_IDENTIFIER, sample->identifier, " ", "identifier" },
 	};
 
 	out_str(verbose ? "" : "  {");
 	for (size_t i = 0; i < ARRAY_SIZE(shown); i++) {
-		uint64_t value;
-
-		if (!(record->sample_type & shown[i].part))
+		if (!(pevent->event.sample_type & shown[i].part))
 			continue;
-		value = number_at(sample_part(record, shown[i].part) + shown[i].offset,
-				  shown[i].size);
 		if (verbose)
-			out_printf("\n  %s: %" PRIx64, shown[i].name, value);
+			out_printf("\n  %s: %" PRIx64, shown[i].name, shown[i].value);
 		else
-			out_printf("%s%" PRIx64, shown[i].compact, value);
+			out_printf("%s%" PRIx64, shown[i].compact, shown[i].value);
 	}
 	out_str(verbose ? "" : " }");
 }
 
-void pevent_print(const struct pevent *record, bool verbose)
+void pevent_print(const struct pevent *pevent, bool verbose)
 {
+	const struct perf_record *record = &pevent->record;
 	const struct layout *layout = layout_of(record);
 
 	if (layout) {
@@ -226,7 +178,7 @@ void pevent_print(const struct pevent *record, bool verbose)
 		(verbose ? print_verbose : print_compact)(record, layout);
 	} else {
 		out_printf(verbose ? "UNKNOWN\n  type: %x\n  misc: %x" : "UNKNOWN (%x, %x)",
-			   record->header.type, record->header.misc);
+			   record->type, record->misc);
 	}
-	print_sample_id(record, verbose);
+	print_sample_id(pevent, verbose);
 }

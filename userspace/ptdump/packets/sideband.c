@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Each file is read one record ahead, so that the files merge by time in constant memory. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,6 +7,7 @@
 #include <string.h>
 
 #include "cli/out.h"
+#include "packets/pevent.h"
 #include "packets/sideband.h"
 #include "packets/source.h"
 
@@ -30,7 +32,7 @@ struct stream {
 	struct settings settings;
 	FILE *file; /* NULL once it has ended */
 	uint64_t offset, next_offset; /* within the range */
-	struct pevent record;
+	struct pevent pevent;
 	uint8_t *body;
 	bool timed;
 	uint64_t tsc;
@@ -168,24 +170,27 @@ static uint64_t time_to_tsc(const struct settings *clock, uint64_t time)
 /* Returns NULL, or else what is wrong: "" at the end. */
 static const char *read_record(struct stream *stream)
 {
-	struct pevent *record = &stream->record;
+	struct pevent *pevent = &stream->pevent;
+	struct perf_event_header header;
 	const char *problem;
-	uint64_t time = 0;
+	uint64_t time;
 	size_t size;
 
 	stream->offset = stream->next_offset;
-	if (!take(stream, &record->header, sizeof(record->header)))
+	if (!take(stream, &header, sizeof(header)))
 		return "";
-	if (record->header.size < sizeof(record->header))
+	if (header.size < sizeof(header))
 		return "decoder out of sync";
-	size = record->header.size - sizeof(record->header);
-	if (!record->header.type || !take(stream, stream->body, size))
+	size = header.size - sizeof(header);
+	if (!header.type || !take(stream, stream->body, size))
 		return "";
-	record->body = stream->body;
-	problem = pevent_parse(record, sample_type_of(stream, size));
+	pevent->record =
+		(struct perf_record){ header.type, header.misc, stream->body, .size = size };
+	problem = pevent_parse(pevent, sample_type_of(stream, size));
 	if (problem)
 		return problem;
-	stream->timed = pevent_time(record, &time);
+	stream->timed = pevent->event.sample_type & PERF_SAMPLE_TIME;
+	time = pevent->sample.time;
 	if (time && !stream->settings.time_mult)
 		return "bad configuration";
 	stream->tsc = stream->timed ? time_to_tsc(&stream->settings, time) : 0;
@@ -243,7 +248,7 @@ static void print_record(const struct stream *stream)
 	if (show_time && stream->timed)
 		out_printf("%016" PRIx64 "  ", stream->tsc);
 	if (style)
-		pevent_print(&stream->record, style == STYLE_VERBOSE);
+		pevent_print(&stream->pevent, style == STYLE_VERBOSE);
 	if (style || show_name || show_offset || show_time)
 		out_str("\n");
 }
