@@ -1,8 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := ptmod.o
-ptmod-y := $(addprefix kmod/, main.o caps.o cpu.o power.o pmi.o pages.o topa.o ring.o span.o \
-	config.o trace.o task.o task_work.o probes.o filter.o locate.o freeze.o breakpoint.o kvm.o \
-	control_dev.o ring_dev.o)
+
+# Bottom layer first. A file uses only the symbols and headers of those that stand before it.
+# Capabilities
+ptmod-y := kmod/caps.o kmod/config.o
+# Registers
+ptmod-y += kmod/msr.o kmod/pmi.o
+# ToPA
+ptmod-y += kmod/pages.o kmod/topa.o
+# Ring
+ptmod-y += kmod/trace.o kmod/task.o kmod/ring.o kmod/span.o kmod/trace_call.o
+# CPU
+ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o
+# Scope and triggers
+ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o kmod/kvm.o
+ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
+# Devices
+ptmod-y += kmod/trace_control.o kmod/control_dev.o kmod/ring_dev.o
+# Loading and unloading
+ptmod-y += kmod/main.o
 
 ccflags-y := -I$(src) '-Dpr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Triggers on code. They use the debug registers, because a breakpoint instruction would make
- * the code in memory differ from the code that the decoder has.
+ * Triggers on code. They use the debug registers, because a breakpoint instruction would make the
+ * code in memory differ from the code that the decoder has.
+ *
+ * The handlers run in the debug exception and take no lock. A task's breakpoints change under its
+ * watch_lock, a CPU's under the owners' lock; both sleep.
  */
 #include <linux/hw_breakpoint.h>
 #include <linux/pagemap.h>
@@ -9,7 +12,11 @@
 #include <linux/timekeeping.h>
 #include <linux/uaccess.h>
 
-#include "ptmod.h"
+#include "breakpoint.h"
+#include "freeze.h"
+#include "ring.h"
+#include "task.h"
+#include "trace.h"
 
 static void breakpoint_describe(struct perf_event_attr *attr, unsigned long address)
 {
@@ -20,41 +27,42 @@ static void breakpoint_describe(struct perf_event_attr *attr, unsigned long addr
 	attr->exclude_kernel = address < TASK_SIZE_MAX;
 }
 
-static struct ptmod_tripwire *watch_tripwire(const struct ptmod_watch *watch)
+static struct ptmod_trigger_state *watch_trigger(const struct ptmod_watch *watch)
 {
-	return &watch->task->trace->tripwires[watch - watch->task->watches];
+	return &watch->task->trace->triggers[watch - watch->task->watches];
 }
 
 static void watch_entered(struct perf_event *event, struct perf_sample_data *data,
 			  struct pt_regs *regs)
 {
 	struct ptmod_watch *watch = event->overflow_handler_context;
-	struct ptmod_tripwire *tripwire = watch_tripwire(watch);
+	struct ptmod_trigger_state *trigger = watch_trigger(watch);
 
 	if (watch->task->paused)
 		return;
-	if (tripwire->kind == PTMOD_TRIGGER_ENTER) {
-		ptmod_freeze(tripwire->trace, tripwire->kind, tripwire->index, regs->ip);
+	if (trigger->kind == PTMOD_TRIGGER_ENTER) {
+		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, regs->ip);
 		return;
 	}
 	watch->entry_sp = regs->sp;
 	watch->word_size = user_64bit_mode(regs) ? sizeof(u64) : sizeof(u32);
-	ptmod_work_request(watch->task, PTMOD_CHORE_CALL);
+	/* Reading the return address can fault, and moving a breakpoint sleeps. */
+	ptmod_task_work_request(watch->task, PTMOD_TASK_WORK_CALL);
 }
 
 static void watch_returned(struct perf_event *event, struct perf_sample_data *data,
 			   struct pt_regs *regs)
 {
 	struct ptmod_watch *watch = event->overflow_handler_context;
-	struct ptmod_tripwire *tripwire = watch_tripwire(watch);
+	struct ptmod_trigger_state *trigger = watch_trigger(watch);
 	u64 duration = ktime_get_mono_fast_ns() - watch->call_ns;
 
 	/* A recursive call can return to the same address, deeper in the stack. */
 	if (!watch->call_sp || regs->sp <= watch->call_sp)
 		return;
 	watch->call_sp = 0;
-	if (duration > tripwire->min_ns && !watch->task->paused)
-		ptmod_freeze(tripwire->trace, tripwire->kind, tripwire->index, duration);
+	if (duration > trigger->min_ns && !watch->task->paused)
+		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, duration);
 }
 
 static unsigned long watch_read_stack(const struct ptmod_watch *watch, unsigned long sp)
@@ -87,6 +95,7 @@ static void watch_time_call(struct ptmod_watch *watch, unsigned long sp)
 /* A fault can take for ever, and the tracer's close needs the lock, so it comes before that. */
 static void watch_fault_in_stack(const struct ptmod_watch *watch)
 {
+	/* Without watch_lock, so watch_disarm() may be clearing it. */
 	unsigned long call_sp = READ_ONCE(watch->call_sp);
 
 	if (!watch->entry_sp)
@@ -102,6 +111,7 @@ void ptmod_watch_time_calls(struct ptmod_task *task)
 	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++)
 		watch_fault_in_stack(&task->watches[i]);
 
+	/* Keeps ptmod_watch_move() from freeing on_return meanwhile. */
 	mutex_lock(&task->watch_lock);
 	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++) {
 		struct ptmod_watch *watch = &task->watches[i];
@@ -132,7 +142,7 @@ static int watch_arm(struct ptmod_watch *watch, unsigned long address)
 
 	breakpoint_describe(&attr, address);
 	err = watch_register(watch, &attr, watch_entered, &watch->on_entry);
-	if (err || watch_tripwire(watch)->kind != PTMOD_TRIGGER_SLOW_CALL)
+	if (err || watch_trigger(watch)->kind != PTMOD_TRIGGER_SLOW_CALL)
 		return err;
 	/* This holds the second register until there is a return address to put in it. */
 	attr.disabled = 1;
@@ -161,6 +171,7 @@ int ptmod_watch_move(struct ptmod_watch *watch, unsigned long address, bool rene
 		err = watch_arm(watch, address);
 	if (err)
 		watch_disarm(watch);
+	/* locate_overlaps() reads it without a lock. */
 	WRITE_ONCE(watch->address, address);
 	mutex_unlock(&watch->task->watch_lock);
 	return err;
@@ -170,11 +181,11 @@ int ptmod_watch_move(struct ptmod_watch *watch, unsigned long address, bool rene
 static void breakpoint_hit_on_cpu(struct perf_event *event, struct perf_sample_data *data,
 				  struct pt_regs *regs)
 {
-	struct ptmod_tripwire *tripwire = event->overflow_handler_context;
-	struct ptmod_ring *ring = ptmod_this_ring(tripwire->trace);
+	struct ptmod_trigger_state *trigger = event->overflow_handler_context;
+	struct ptmod_ring *ring = ptmod_this_ring(trigger->trace);
 
 	if (ring && READ_ONCE(ring->selected))
-		ptmod_freeze(tripwire->trace, tripwire->kind, tripwire->index, regs->ip);
+		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, regs->ip);
 }
 
 /* Under the owners' lock, as is the next. After a failure, the caller disarms. */
@@ -183,14 +194,14 @@ int ptmod_breakpoints_arm_cpu(struct ptmod_ring *ring)
 	struct ptmod_trace *trace = ring->trace;
 	unsigned int i;
 
-	for_each_set_bit(i, &trace->cpu_tripwires, PTMOD_MAX_TRIGGERS) {
-		struct ptmod_tripwire *tripwire = &trace->tripwires[i];
+	for_each_set_bit(i, &trace->cpu_triggers, PTMOD_MAX_TRIGGERS) {
+		struct ptmod_trigger_state *trigger = &trace->triggers[i];
 		struct perf_event_attr attr;
 		struct perf_event *event;
 
-		breakpoint_describe(&attr, tripwire->code.start);
+		breakpoint_describe(&attr, trigger->code.start);
 		event = perf_event_create_kernel_counter(&attr, ring->cpu, NULL,
-							 breakpoint_hit_on_cpu, tripwire);
+							 breakpoint_hit_on_cpu, trigger);
 		if (IS_ERR(event))
 			return PTR_ERR(event);
 		ring->breakpoints[i] = event;

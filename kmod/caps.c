@@ -1,10 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a CPU can do, and the IA32_RTIT_CTL that a configuration stands for. */
+/*
+ * What a CPU can do, and the IA32_RTIT_CTL that a configuration stands for.
+ *
+ * A reserved bit or value in that MSR is a #GP, and the driver writes it unchecked. So every
+ * configuration passes ptmod_caps_allow() for each CPU before it gets there: the cores of a hybrid
+ * part can differ. This file has no state and takes no lock.
+ */
+#include <linux/smp.h>
 #include <asm/cpufeature.h>
 #include <asm/special_insns.h>
 #include <asm/tsc.h>
 
-#include "ptmod.h"
+#include "caps.h"
+#include "compat.h"
+#include "refusal.h"
 
 #define CPUID_PT 0x14
 #define CPUID_CRYSTAL 0x15
@@ -30,6 +39,7 @@ enum {
 #define PT_ECX_TOPA BIT(0)
 #define PT_ECX_MULTI_TOPA BIT(1)
 
+/* Always ToPA: single-range output above 4 KiB can hold wrong data (TGL052, ADL037, RPL017). */
 #define PT_DEFAULT_CTL (RTIT_CTL_TOPA | RTIT_CTL_TSC_EN | RTIT_CTL_BRANCH_EN)
 
 static const struct {
@@ -76,11 +86,13 @@ bool __init ptmod_caps_multi_topa(void)
 	return cpuid_ecx(CPUID_PT) & PT_ECX_MULTI_TOPA;
 }
 
+/* CR4.VMXE has to be set before VMXON, so it can be seen without asking the hypervisor. */
 bool ptmod_vmx_is_on(void)
 {
 	return native_read_cr4() & X86_CR4_VMXE;
 }
 
+/* Unless IA32_VMX_MISC allows tracing, VMXON clears TraceEn, and setting it again is a #GP. */
 static bool caps_vmx_stops_trace(void)
 {
 	u64 misc;

@@ -1,9 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Checks a configuration and fills in its defaults. Each CPU's own limits are in caps.c. */
+/*
+ * Checks a configuration and fills in its defaults. Each CPU's own limits are in caps.c.
+ *
+ * Process context, no locks. Unknown bits and non-zero reserved fields are refused, so that they
+ * can be given a meaning later.
+ */
+#include <linux/cpumask.h>
 #include <linux/log2.h>
 #include <linux/security.h>
 
-#include "ptmod.h"
+#include "config.h"
+#include "refusal.h"
 
 #define MODE_FLAGS (PTMOD_F_USER | PTMOD_F_KERNEL)
 #define TASK_FLAGS (PTMOD_F_CHILDREN | PTMOD_F_ON_EXEC | PTMOD_F_THREADS_OFF | PTMOD_F_HOLD_FROZEN)
@@ -71,6 +78,7 @@ int ptmod_config_check(struct ptmod_config *config, const struct cpumask *cpus)
 		return ptmod_refuse(refusal, -EINVAL, PTMOD_REASON_FIELD, -1, 0);
 	if (!config_size_rings(config))
 		return ptmod_refuse(refusal, -EINVAL, PTMOD_REASON_RING_SIZE, -1, 0);
+	/* A trace of the kernel gives away its addresses, as perf's samples would. */
 	if (config->flags & PTMOD_F_KERNEL && security_locked_down(LOCKDOWN_PERF))
 		return ptmod_refuse(refusal, -EPERM, PTMOD_REASON_LOCKDOWN, -1, 0);
 

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /dev/ptrace: one open file is one trace. */
+/*
+ * /dev/ptrace: one open file is one trace.
+ *
+ * Requests run one at a time under control->lock, the outermost lock. poll() and the thread switch
+ * do without it, so that a traced task never waits behind its tracer. Each struct begins with its
+ * size, so that it can grow.
+ */
 #include <linux/anon_inodes.h>
 #include <linux/fs.h>
 #include <linux/module.h>
@@ -7,7 +13,18 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "ptmod.h"
+#include "control_dev.h"
+#include "cpu.h"
+#include "filter.h"
+#include "freeze.h"
+#include "kvm.h"
+#include "locate.h"
+#include "refusal.h"
+#include "scope.h"
+#include "trace.h"
+#include "trace_call.h"
+#include "trace_control.h"
+#include "trigger.h"
 
 #define MAX_CPUS_SIZE PAGE_SIZE
 
@@ -89,7 +106,7 @@ static int control_configure(struct control *control, union request *request)
 	free_cpumask_var(cpus);
 	if (err)
 		return err;
-	/* Those who take no lock must see a whole trace. */
+	/* Pairs with the acquire in control_trace(): those who take no lock see a whole trace. */
 	smp_store_release(&control->trace, trace);
 	return 0;
 }
@@ -141,9 +158,10 @@ static int control_add_task(struct control *control, union request *request)
 
 	if (!ptmod_follows_tasks(trace) || number < 0)
 		return -EINVAL;
+	/* Keeps the struct pid, to which no reference is taken. */
 	rcu_read_lock();
 	pid = number ? find_pid_ns(number, trace->pid_ns) : task_pid(current);
-	err = ptmod_tasks_attach(trace, pid);
+	err = ptmod_scope_attach(trace, pid);
 	rcu_read_unlock();
 
 	mutex_lock(&trace->places_lock);
@@ -157,13 +175,13 @@ static int control_add_task(struct control *control, union request *request)
 static int control_set_ranges(struct control *control, union request *request)
 {
 	request->ranges.refusal = no_refusal;
-	return ptmod_places_set_ranges(control->trace, &request->ranges);
+	return ptmod_filter_set(control->trace, &request->ranges);
 }
 
 static int control_set_triggers(struct control *control, union request *request)
 {
 	request->triggers.refusal = no_refusal;
-	return ptmod_places_set_triggers(control->trace, &request->triggers);
+	return ptmod_triggers_set(control->trace, &request->triggers);
 }
 
 static int control_get_vm(struct control *control, union request *request)
@@ -179,7 +197,7 @@ static long switch_ioctl(struct ptmod_trace *trace, unsigned int number, unsigne
 		return -ENXIO;
 	if (argument)
 		return -EINVAL;
-	return ptmod_tasks_switch_current(trace, number == PTMOD_IOC_THREAD_ON);
+	return ptmod_scope_switch_current(trace, number == PTMOD_IOC_THREAD_ON);
 }
 
 static long switch_file_ioctl(struct file *file, unsigned int number, unsigned long argument)
@@ -200,6 +218,7 @@ static const struct file_operations switch_fops = {
 	.release = switch_file_release,
 };
 
+/* A file for traced programs: it can only turn the calling thread's tracing on and off. */
 static int control_open_switch(struct control *control, union request *request)
 {
 	int fd;
@@ -263,6 +282,7 @@ static int control_run_with_struct(struct control *control, const struct command
 		return err;
 	err = control_run(control, command, &request);
 	request.size = size;
+	/* After a failure too: the struct holds the refusal. */
 	if (_IOC_DIR(command->number) & _IOC_READ &&
 	    copy_to_user(argument, &request, min3((size_t)size, command->size, sizeof(request))))
 		return -EFAULT;

@@ -1,11 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Who owns each CPU's trace unit: claiming it, sharing it with perf, and CPU hotplug. */
+/*
+ * Who owns each CPU's trace unit: claiming it, sharing it with perf, and CPU hotplug.
+ *
+ * A CPU has one owner at most, and keeps it while it is offline. The owner has the hardware only
+ * while ptmod_cpu_ring is set. The MSRs are left as they were found.
+ *
+ * Owners change in process context, under the hotplug lock and then owners_lock. The hardware
+ * changes hands on the CPU itself, with interrupts off.
+ */
 #include <linux/cpu.h>
 #include <linux/cpuhotplug.h>
 #include <linux/fs.h>
 #include <linux/perf_event.h>
 
-#include "ptmod.h"
+#include "caps.h"
+#include "compat.h"
+#include "cpu.h"
+#include "msr.h"
+#include "pages.h"
+#include "pmi.h"
+#include "refusal.h"
+#include "ring.h"
+#include "span.h"
+#include "trace.h"
 
 #define PERF_PMUS "/sys/bus/event_source/devices"
 
@@ -13,12 +30,7 @@ struct ptmod_cpu {
 	struct ptmod_caps caps; /* as last seen; zero if never */
 	struct ptmod_ring *owner;
 	struct perf_event *guard;
-	/* perf's driver skips writes of values that it believes to be there still. */
-	unsigned int nr_saved;
-	struct {
-		u32 number;
-		u64 value;
-	} saved[5 + 2 * PTMOD_MAX_RANGES];
+	struct ptmod_msrs msrs; /* as found, while the owner has the hardware */
 };
 
 static DEFINE_PER_CPU(struct ptmod_cpu, cpus);
@@ -28,9 +40,11 @@ DEFINE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
 
 static DEFINE_MUTEX(owners_lock); /* for cpus and shutting_down */
 static bool shutting_down;
+static const struct ptmod_cpu_ops *cpu_ops __ro_after_init;
 static int hotplug_state;
 static int perf_pt_type = -1;
 
+/* Holds the owners and the online CPUs still. The hotplug callbacks nest in the same order. */
 void ptmod_cpus_lock(void)
 {
 	cpus_read_lock();
@@ -93,31 +107,13 @@ static void guard_drop(struct ptmod_cpu *cpu)
 	cpu->guard = NULL;
 }
 
-static void cpu_save_msr(struct ptmod_cpu *cpu, u32 number)
-{
-	cpu->saved[cpu->nr_saved].number = number;
-	cpu->saved[cpu->nr_saved++].value = ptmod_rdmsr(number);
-}
-
-static void cpu_save_msrs(struct ptmod_cpu *cpu)
-{
-	cpu->nr_saved = 0;
-	cpu_save_msr(cpu, MSR_IA32_RTIT_CTL);
-	cpu_save_msr(cpu, MSR_IA32_RTIT_STATUS);
-	cpu_save_msr(cpu, MSR_IA32_RTIT_OUTPUT_BASE);
-	cpu_save_msr(cpu, MSR_IA32_RTIT_OUTPUT_MASK);
-	if (cpu->caps.options & PTMOD_OPT_CR3)
-		cpu_save_msr(cpu, MSR_IA32_RTIT_CR3_MATCH);
-	for (u32 i = 0; i < 2 * cpu->caps.nr_ranges; i++)
-		cpu_save_msr(cpu, MSR_IA32_RTIT_ADDR0_A + i);
-}
-
 static void cpu_hand_over(struct ptmod_cpu *cpu)
 {
 	struct ptmod_ring *ring = cpu->owner;
 
 	ring->max_ranges = cpu->caps.nr_ranges;
 	ring->vmx_stops_trace = cpu->caps.flags & PTMOD_CPU_NO_TRACE_IN_VMX;
+	/* Before TraceEn can be set: the NMI handlers find the ring through it. */
 	__this_cpu_write(ptmod_cpu_ring, ring);
 	ptmod_pmi_acknowledge();
 	ptmod_span_unblock(ring);
@@ -132,7 +128,7 @@ static void cpu_take_hardware(void *reason)
 	} else if (cpu->caps.flags & PTMOD_CPU_NO_TRACE_IN_VMX && ptmod_vmx_is_on()) {
 		*(u32 *)reason = PTMOD_REASON_VMX;
 	} else {
-		cpu_save_msrs(cpu);
+		ptmod_msrs_save(&cpu->msrs, &cpu->caps);
 		cpu_hand_over(cpu);
 	}
 }
@@ -148,10 +144,10 @@ void ptmod_cpu_suspend(enum ptmod_cause cause)
 	ptmod_span_block(ring, cause);
 	__this_cpu_write(ptmod_cpu_ring, NULL);
 	ptmod_pmi_acknowledge();
-	for (unsigned int i = 0; i < cpu->nr_saved; i++)
-		ptmod_wrmsr(cpu->saved[i].number, cpu->saved[i].value);
+	ptmod_msrs_restore(&cpu->msrs);
 }
 
+/* Takes no lock: syscore callbacks run on the one CPU that is left, with interrupts off. */
 void ptmod_cpu_resume(void)
 {
 	struct ptmod_cpu *cpu = this_cpu_ptr(&cpus);
@@ -172,7 +168,7 @@ static void cpu_give_up_hardware(void *cause)
 
 static void cpu_detach(struct ptmod_cpu *cpu, enum ptmod_cause cause)
 {
-	ptmod_breakpoints_disarm_cpu(cpu->owner);
+	cpu_ops->detach(cpu->owner);
 	smp_call_function_single(cpu->owner->cpu, cpu_give_up_hardware,
 				 (void *)(unsigned long)cause, true);
 	guard_drop(cpu);
@@ -191,7 +187,7 @@ static int cpu_attach(struct ptmod_cpu *cpu, struct ptmod_refusal *refusal)
 	if (!err)
 		err = guard_take(cpu, refusal);
 	if (!err)
-		err = ptmod_breakpoints_arm_cpu(ring);
+		err = cpu_ops->attach(ring);
 	if (!err)
 		err = smp_call_function_single(ring->cpu, cpu_take_hardware, &reason, true);
 	if (!err && reason)
@@ -267,6 +263,7 @@ static void cpu_read_live_flags(void *flags)
 	*(u32 *)flags |= PTMOD_CPU_ONLINE | (ptmod_vmx_is_on() ? PTMOD_CPU_VMX_ON : 0);
 }
 
+/* The flags that can change are asked of the CPU itself, and stay clear if it is offline. */
 void ptmod_cpu_get_caps(unsigned int number, struct ptmod_caps *caps)
 {
 	struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
@@ -311,12 +308,13 @@ static int cpu_going_offline(unsigned int number)
 	return 0;
 }
 
-int __init ptmod_cpus_init(void)
+int __init ptmod_cpus_init(const struct ptmod_cpu_ops *ops)
 {
 	int err = guard_find_pmu();
 
 	if (err)
 		return err;
+	cpu_ops = ops;
 	hotplug_state = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "ptmod:online", cpu_came_online,
 					  cpu_going_offline);
 	return min(hotplug_state, 0);

@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Freezing a trace. A trigger can fire in any context, an NMI included, so there is no lock:
- * whoever moves trace->freezes to PTMOD_FREEZING describes the trigger and stops the others.
+ * Stops all CPUs of a trace when a trigger fires, and lets them go on.
+ *
+ * A trigger can fire in any context, an NMI included, so there is no lock: the one that wins
+ * ptmod_trace_claim_freeze() stops its own CPU at once and the others from an irq_work. Settling,
+ * resuming and the status wait for other CPUs, in process context.
  */
 #include <linux/sched/signal.h>
 
-#include "ptmod.h"
+#include "freeze.h"
+#include "ring.h"
+#include "span.h"
+#include "task.h"
+#include "trace.h"
+#include "trace_call.h"
 
 static void freeze_this_cpu(void *data)
 {
@@ -44,31 +52,7 @@ void ptmod_freeze_sync(struct ptmod_trace *trace)
 	atomic_cond_read_acquire(&trace->freeze_calls, !VAL);
 }
 
-static void incident_note(struct ptmod_incident *incident, struct ptmod_trace *trace, u64 value)
-{
-	incident->tsc = rdtsc_ordered();
-	incident->value = value;
-	incident->cpu = smp_processor_id();
-	ptmod_task_ids(trace, current, &incident->pid, &incident->tid);
-}
-
-/* Interrupts are off. Return: whether this trigger froze the trace. The caller stops its CPU. */
-bool ptmod_freeze_claim(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
-{
-	int freezes = atomic_read(&trace->freezes) & ~PTMOD_FREEZE_MASK;
-
-	if (!READ_ONCE(trace->started) && kind != PTMOD_TRIGGER_SNAPSHOT)
-		return false;
-	if (atomic_cmpxchg(&trace->freezes, freezes, freezes | PTMOD_FREEZING) != freezes)
-		return false;
-	trace->trigger.kind = kind;
-	trace->trigger.index = index;
-	incident_note(&trace->trigger, trace, value);
-	atomic_set_release(&trace->freezes, freezes | PTMOD_FROZEN);
-	irq_work_queue(&trace->freeze_work);
-	return true;
-}
-
+/* Fire a trigger. Any context. */
 void ptmod_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
 {
 	struct ptmod_ring *ring;
@@ -76,13 +60,18 @@ void ptmod_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
 
 	local_irq_save(flags);
 	ring = ptmod_this_ring(trace);
-	if (ptmod_freeze_claim(trace, kind, index, value) && ring) {
+	if (ptmod_trace_claim_freeze(trace, kind, index, value) && ring) {
+		/* If this has interrupted span.c, span_leave() writes the record. */
 		WRITE_ONCE(ring->trigger_due, true);
 		ptmod_span_interrupt(ring);
 	}
 	local_irq_restore(flags);
 }
 
+/*
+ * Pairs with the release in ptmod_trace_claim_freeze(). The wait is short: the writer has
+ * interrupts off.
+ */
 static int freeze_read(struct ptmod_trace *trace)
 {
 	return atomic_cond_read_acquire(&trace->freezes, !(VAL & PTMOD_FREEZING));
@@ -102,6 +91,7 @@ void ptmod_freeze_resume(struct ptmod_trace *trace)
 		return;
 	ptmod_freeze_settle(trace);
 	ptmod_freeze_sync(trace);
+	/* One step clears PTMOD_FROZEN and counts the freeze. */
 	atomic_add(PTMOD_FREEZE_MASK + 1 - PTMOD_FROZEN, &trace->freezes);
 	ptmod_trace_update(trace, PTMOD_CAUSE_FREEZE);
 	wake_up_all(&trace->held_tasks);
@@ -110,10 +100,11 @@ void ptmod_freeze_resume(struct ptmod_trace *trace)
 /* The calling task is about to die of @signal. */
 void ptmod_freeze_on_crash(struct ptmod_trace *trace, int signal)
 {
-	unsigned long tripwires = READ_ONCE(trace->crash_tripwires), flags;
+	unsigned long triggers = READ_ONCE(trace->crash_triggers), flags;
 	struct ptmod_task *task;
 	bool traced;
 
+	/* For trace->crash, which ptmod_freeze_status() copies. */
 	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
 	task = ptmod_task_find(trace, current);
 	if (ptmod_follows_tasks(trace))
@@ -121,24 +112,24 @@ void ptmod_freeze_on_crash(struct ptmod_trace *trace, int signal)
 	else
 		traced = ptmod_this_ring(trace) && READ_ONCE(trace->started);
 	if (traced)
-		incident_note(&trace->crash, trace, signal);
+		ptmod_trace_note_incident(&trace->crash, trace, signal);
 	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
-	if (traced && tripwires)
-		ptmod_freeze(trace, PTMOD_TRIGGER_CRASH, __ffs(tripwires), signal);
+	if (traced && triggers)
+		ptmod_freeze(trace, PTMOD_TRIGGER_CRASH, __ffs(triggers), signal);
 }
 
 /* The calling task is exiting. */
 void ptmod_freeze_on_exit(struct ptmod_trace *trace)
 {
 	struct signal_struct *signal = current->signal;
-	unsigned long tripwires;
+	unsigned long triggers;
 
 	if (task_tgid(current) != READ_ONCE(trace->pid) || atomic_read(&signal->live))
 		return;
 	/* Two last threads can get here together. */
-	tripwires = xchg(&trace->exit_tripwires, 0);
-	if (tripwires)
-		ptmod_freeze(trace, PTMOD_TRIGGER_EXIT, __ffs(tripwires),
+	triggers = xchg(&trace->exit_triggers, 0);
+	if (triggers)
+		ptmod_freeze(trace, PTMOD_TRIGGER_EXIT, __ffs(triggers),
 			     signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code :
 								 current->exit_code);
 }
@@ -150,8 +141,11 @@ void ptmod_freeze_status(struct ptmod_trace *trace, struct ptmod_status *status)
 
 	do {
 		freezes = freeze_read(trace);
-		trigger = trace->trigger;
-		/* The copy is whole if no trigger has fired since. */
+		trigger = trace->fired;
+		/*
+		 * The copy is whole if no trigger has fired since. Pairs with the cmpxchg in
+		 * ptmod_trace_claim_freeze().
+		 */
 		smp_rmb();
 	} while (freezes != atomic_read(&trace->freezes));
 	if (freezes & PTMOD_FROZEN) {

@@ -2,8 +2,12 @@
 /*
  * Tells which vCPU each VM entry goes into, and keeps the memory map of each VM.
  *
- * It reads only the vendor-neutral part of KVM's structures and calls nothing in kvm.ko, which
- * may therefore come and go at any time.
+ * It reads only the vendor-neutral part of KVM's structures and calls nothing in kvm.ko, which may
+ * therefore come and go at any time.
+ *
+ * The probe runs just before VM entry, with interrupts off. vms->lock is innermost, and is never
+ * held across an allocation. VMs are only ever added, so an id stays good, and vms->count can be
+ * read without the lock.
  */
 #include <linux/module.h>
 #include <linux/sched/mm.h>
@@ -11,7 +15,11 @@
 #include <linux/tracepoint.h>
 #include <linux/uaccess.h>
 
-#include "ptmod.h"
+#include "cpu.h"
+#include "kvm.h"
+#include "ring.h"
+#include "span.h"
+#include "trace.h"
 
 #if IS_ENABLED(CONFIG_KVM)
 #include <linux/kvm_host.h>
@@ -107,7 +115,7 @@ static struct vm *vm_find_or_add(struct ptmod_trace *trace, const struct kvm *kv
 	mmget(vm->mm);
 	vm->kvm = kvm;
 	vm->cookie = cookie;
-	ptmod_task_ids(trace, current, &vm->pid, &tid);
+	ptmod_trace_task_ids(trace, current, &vm->pid, &tid);
 	return vm;
 }
 
@@ -125,6 +133,7 @@ static bool vm_note(struct ptmod_trace *trace, const struct kvm *kvm, struct kvm
 	stale = vm && (!vm->map || vm->map->generation != slots->generation);
 	raw_spin_unlock(&vms->lock);
 
+	/* The copy is made outside the lock and swapped in. */
 	if (stale)
 		map = vm_map_copy(slots);
 	if (map) {
@@ -212,16 +221,17 @@ static void vcpu_enter(struct ptmod_ring *ring, struct kvm_vcpu *vcpu)
 {
 	struct ptmod_vcpu entered = { .record.vm = ring->vcpu.record.vm };
 	struct kvm *kvm = vcpu->kvm;
+	/* KVM frees a replaced set of memory slots after a grace period of this SRCU. */
 	int srcu = srcu_read_lock(&kvm->srcu);
 	struct kvm_memslots *slots = kvm_memslots(kvm);
 
 	vcpu_describe(vcpu, slots, &entered);
 	if (memcmp(&entered, &ring->vcpu, sizeof(entered))) {
-		bool is_news = vm_note(ring->trace, kvm, slots, &entered);
+		bool map_changed = vm_note(ring->trace, kvm, slots, &entered);
 
 		ptmod_span_enter_vm(ring, &entered);
 		/* The reader has to open the VMM's memory while there is a VMM. */
-		if (is_news)
+		if (map_changed)
 			ptmod_span_flush(ring, PTMOD_CAUSE_VM);
 	}
 	srcu_read_unlock(&kvm->srcu, srcu);
@@ -301,7 +311,7 @@ int ptmod_kvm_attach(struct ptmod_trace *trace)
 		return -ENOMEM;
 	raw_spin_lock_init(&vms->lock);
 	INIT_DELAYED_WORK(&vms->linger_work, vms_release_lingering);
-	/* The probes of exit and exec are attached already. */
+	/* Pairs with the acquire in ptmod_kvm_process_left(), whose probes are attached already. */
 	smp_store_release(&trace->vms, vms);
 	mutex_lock(&probe_lock);
 	probe_users++;

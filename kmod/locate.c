@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Finds where each followed task has the code of the ranges and triggers. */
+/*
+ * Finds where each followed task has the code of the ranges and triggers.
+ *
+ * The CPU compares virtual addresses, so a place in a file is looked up again after a fork, an
+ * exec or a change of mappings. That sleeps, under places_lock and then the mmap lock. Only
+ * ptmod_locate_is_stale() runs in a probe, and it takes no lock.
+ */
 #include <linux/fs.h>
 #include <linux/mman.h>
 #include <linux/sched/mm.h>
@@ -10,7 +16,11 @@
 #include <asm/unistd_32_ia32.h>
 #endif
 
-#include "ptmod.h"
+#include "breakpoint.h"
+#include "locate.h"
+#include "task.h"
+#include "trace.h"
+#include "trace_call.h"
 
 /* The places of a trace, in one address space. */
 struct layout {
@@ -58,13 +68,13 @@ static void layout_read(struct ptmod_trace *trace, struct mm_struct *mm, struct 
 			locate_in_file(mm, &trace->ranges[i], &filter->ranges[i].first,
 				       &filter->ranges[i].last);
 	}
-	for (u32 i = 0; i < trace->nr_tripwires; i++) {
-		const struct ptmod_code *code = &trace->tripwires[i].code;
+	for (u32 i = 0; i < trace->nr_triggers; i++) {
+		const struct ptmod_code *code = &trace->triggers[i].code;
 		u64 address = code->start, unused;
 
 		if (code->file.dentry)
 			locate_in_file(mm, code, &address, &unused);
-		if (!test_bit(i, &trace->cpu_tripwires))
+		if (!test_bit(i, &trace->cpu_triggers))
 			layout->watches[i] = address;
 	}
 	mmap_read_unlock(mm);
@@ -89,6 +99,7 @@ static int layout_apply(const struct layout *layout, struct ptmod_task *task, bo
 	struct ptmod_trace *trace = task->trace;
 	int result = 0;
 
+	/* Pairs with the read in span_choose_filter(). */
 	raw_spin_lock_irq(&trace->tasks_lock);
 	write_seqcount_begin(&trace->filter_seq);
 	task->filter = layout->filter;
@@ -168,6 +179,7 @@ void ptmod_locate_current(struct ptmod_task *task, bool share)
 	if (mutex_lock_killable(&trace->places_lock))
 		return;
 	layout_read(trace, current->mm, &layout);
+	/* layout_read() may have given up on the mmap lock, and then it has found nothing. */
 	if (fatal_signal_pending(current)) {
 		mutex_unlock(&trace->places_lock);
 		return;
@@ -185,6 +197,7 @@ void ptmod_locate_current(struct ptmod_task *task, bool share)
 		ptmod_trace_update_here(trace, PTMOD_CAUSE_RANGES);
 }
 
+/* A probe cannot take places_lock, so this reads what layout_apply() may be writing. */
 static bool locate_overlaps(const struct ptmod_task *task, unsigned long start, size_t length)
 {
 	unsigned long end = start + PAGE_ALIGN(length);
@@ -201,6 +214,7 @@ static bool locate_overlaps(const struct ptmod_task *task, unsigned long start, 
 	return false;
 }
 
+/* Goes by the number alone: the arguments are in other registers, or in memory. */
 static bool locate_is_stale_ia32(int number)
 {
 #ifdef CONFIG_IA32_EMULATION

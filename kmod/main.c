@@ -1,17 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
-/* ptmod, a driver for Intel Processor Trace: loading, unloading and the device nodes. */
+/*
+ * ptmod, a driver for Intel Processor Trace: loading, unloading and the device nodes.
+ *
+ * The nodes come last and go first, and each open file pins the module, so no trace exists while
+ * the layers below are set up or torn down.
+ */
 #include <linux/cpuhotplug.h>
 #include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/rcupdate.h>
 
-#include "ptmod.h"
+#include "breakpoint.h"
+#include "caps.h"
+#include "compat.h"
+#include "control_dev.h"
+#include "cpu.h"
+#include "kvm.h"
+#include "nmi.h"
+#include "pages.h"
+#include "power.h"
+#include "probes.h"
+#include "ring.h"
+#include "ring_dev.h"
+#include "task.h"
+#include "trace.h"
 
 /* Minor N is CPU N's ring. The control node comes after them. */
 #define CONTROL_MINOR nr_cpu_ids
 #define NR_MINORS (CONTROL_MINOR + 1)
 
-struct workqueue_struct *ptmod_workqueue;
+/* Breakpoints that belong to a CPU come and go with it. */
+static const struct ptmod_cpu_ops cpu_ops = {
+	.attach = ptmod_breakpoints_arm_cpu,
+	.detach = ptmod_breakpoints_disarm_cpu,
+};
 
 static struct class *node_class;
 static int major;
@@ -110,10 +132,10 @@ static int __init ptmod_init(void)
 	ptmod_workqueue = alloc_workqueue("ptmod", WQ_UNBOUND, 0);
 	if (!ptmod_workqueue)
 		return -ENOMEM;
-	err = ptmod_cpus_init();
+	err = ptmod_cpus_init(&cpu_ops);
 	if (err)
 		goto destroy_workqueue;
-	err = ptmod_pmi_init();
+	err = ptmod_nmi_init();
 	if (err)
 		goto exit_cpus;
 	err = ptmod_kvm_init();
@@ -129,7 +151,7 @@ exit_power:
 	ptmod_power_exit();
 	ptmod_kvm_exit();
 exit_pmi:
-	ptmod_pmi_exit();
+	ptmod_nmi_exit();
 exit_cpus:
 	ptmod_cpus_exit();
 destroy_workqueue:
@@ -143,12 +165,12 @@ static void __exit ptmod_exit(void)
 	nodes_exit();
 	ptmod_power_exit();
 	ptmod_kvm_exit();
-	ptmod_pmi_exit();
+	ptmod_nmi_exit();
 	ptmod_cpus_exit();
 	/* Tasks are freed by work that RCU queues. */
 	rcu_barrier();
 	destroy_workqueue(ptmod_workqueue);
-	ptmod_work_drain();
+	ptmod_task_work_drain();
 }
 module_exit(ptmod_exit);
 

@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The memory of rings: allocation and accounting. */
+/*
+ * The memory of rings: allocation and accounting.
+ *
+ * Process context; it sleeps. Pages are zeroed because user space maps them. They count against
+ * the module's limit, the caller's RLIMIT_MEMLOCK and its cgroup.
+ */
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
-#include "ptmod.h"
+#include "pages.h"
+#include "refusal.h"
 
 #define PAGES_PER_MB (SZ_1M / PAGE_SIZE)
 
@@ -18,6 +26,7 @@ static atomic_long_t pages_used;
 
 static unsigned long pages_limit(void)
 {
+	/* sysfs can change it at any time. */
 	return READ_ONCE(max_memory_mb) * PAGES_PER_MB;
 }
 
@@ -38,6 +47,7 @@ static int pages_charge(struct ptmod_pages *pages, unsigned long count,
 {
 	enum ptmod_reason reason = PTMOD_REASON_NONE;
 
+	/* Add first and undo on failure, so that two callers cannot both pass the limit. */
 	if (atomic_long_add_return(count, &pages_used) > pages_limit())
 		reason = PTMOD_REASON_MEMORY_LIMIT;
 	else if (!current->mm || account_locked_vm(current->mm, count, true))
@@ -48,6 +58,7 @@ static int pages_charge(struct ptmod_pages *pages, unsigned long count,
 	}
 	pages->count = count;
 	pages->mm = current->mm;
+	/* Another process may be the one that frees the pages. */
 	mmgrab(pages->mm);
 	return 0;
 }
@@ -107,6 +118,10 @@ int ptmod_pages_alloc(struct ptmod_pages *pages, size_t size, unsigned int order
 	return pages->address ? 0 : -ENOMEM;
 }
 
+/**
+ * ptmod_pages_free() - free memory and undo its charge
+ * @pages: as ptmod_pages_alloc() left it, whole or not, or still zeroed
+ */
 void ptmod_pages_free(struct ptmod_pages *pages)
 {
 	if (!pages->mm)

@@ -1,10 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Suspend, reboot, kexec and panic. */
+/*
+ * Stops the trace for suspend, reboot, kexec and panic: the MSRs do not survive a suspend, and the
+ * next kernel must not be written into.
+ *
+ * The reboot notifier may sleep. The others run with interrupts off, and take no lock.
+ */
 #include <linux/panic_notifier.h>
 #include <linux/reboot.h>
 #include <linux/syscore_ops.h>
 
-#include "ptmod.h"
+#include "compat.h"
+#include "cpu.h"
+#include "power.h"
+#include "ring.h"
 
 #ifdef HAVE_SYSCORE_DATA
 #define SYSCORE_ARGUMENT void *unused
@@ -55,6 +63,7 @@ static int power_panic(struct notifier_block *block, unsigned long action, void 
 	struct ptmod_ring *ring = raw_cpu_xchg(ptmod_cpu_ring, NULL);
 
 	if (ring) {
+		/* span_prepare() sees this, and leaves TraceEn clear. */
 		WRITE_ONCE(ring->blocked, PTMOD_CAUSE_SHUTDOWN);
 		ptmod_wrmsr(MSR_IA32_RTIT_CTL, ptmod_rdmsr(MSR_IA32_RTIT_CTL) & ~RTIT_CTL_TRACEEN);
 	}

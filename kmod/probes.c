@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The tracepoints through which a trace learns of tasks. Each trace attaches its own probes. */
+/*
+ * The tracepoints through which a trace learns of tasks. Each trace attaches its own probes.
+ *
+ * Probes cannot sleep, and that of sched_switch runs under the scheduler's locks with interrupts
+ * off. They hold no reference: the trace's close waits for them. trace->probes changes under the
+ * lock of the trace's file, or while nobody else can reach the trace.
+ */
 #include <linux/binfmts.h>
 #include <linux/sched/signal.h>
 #include <linux/tracepoint.h>
@@ -8,7 +14,15 @@
 #include <trace/events/syscalls.h>
 #include <trace/events/task.h>
 
-#include "ptmod.h"
+#include "freeze.h"
+#include "kvm.h"
+#include "locate.h"
+#include "probes.h"
+#include "ring.h"
+#include "scope.h"
+#include "span.h"
+#include "task.h"
+#include "trace.h"
 
 static void probe_switch(void *data, bool preempt, struct task_struct *prev,
 			 struct task_struct *next, unsigned int prev_state)
@@ -26,14 +40,14 @@ static void probe_new_task(void *trace, struct task_struct *child, u64 clone_fla
 static void probe_new_task(void *trace, struct task_struct *child, unsigned long clone_flags)
 #endif
 {
-	ptmod_tasks_fork(trace, child);
+	ptmod_scope_fork(trace, child);
 }
 
 static void probe_exec(void *trace, struct task_struct *task, pid_t old_pid,
 		       struct linux_binprm *binprm)
 {
 	ptmod_kvm_process_left(trace);
-	ptmod_tasks_exec(trace);
+	ptmod_scope_exec(trace);
 }
 
 #ifdef HAVE_EXIT_GROUP_DEAD
@@ -45,7 +59,7 @@ static void probe_exit(void *trace, struct task_struct *task)
 	if (!atomic_read(&task->signal->live))
 		ptmod_kvm_process_left(trace);
 	ptmod_freeze_on_exit(trace);
-	ptmod_tasks_exit(trace);
+	ptmod_scope_exit(trace);
 }
 
 static void probe_signal(void *trace, int signal, struct kernel_siginfo *info,
@@ -60,10 +74,11 @@ static void probe_syscall_exit(void *trace, struct pt_regs *regs, long result)
 {
 	struct ptmod_task *task;
 
+	/* For the table: unlike the others, this tracepoint is preemptible in newer kernels. */
 	rcu_read_lock();
 	task = ptmod_task_find(trace, current);
 	if (task && ptmod_locate_is_stale(task, regs, result))
-		ptmod_work_request(task, PTMOD_CHORE_REMAP);
+		ptmod_task_work_request(task, PTMOD_TASK_WORK_REMAP);
 	rcu_read_unlock();
 }
 

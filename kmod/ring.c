@@ -1,8 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Makes and frees rings, accepts their tails, and decides when to wake their readers. */
+/*
+ * Makes and frees rings, accepts their tails, and decides when to wake their readers.
+ *
+ * Making and freeing sleep. The rest runs inside span.c, on the ring's CPU with TraceEn clear and
+ * perhaps in an NMI. Other CPUs read the tails, the counters and ring->low without a lock, which
+ * is why those are written with WRITE_ONCE().
+ */
 #include <linux/slab.h>
 
-#include "ptmod.h"
+#include "pages.h"
+#include "ring.h"
+#include "task.h"
+#include "topa.h"
+#include "trace.h"
 
 /* Not the ring's own: epoll asks a file for its queue once, perhaps before it has a ring. */
 static DEFINE_PER_CPU(wait_queue_head_t, readers);
@@ -27,10 +37,11 @@ static void ring_wake(struct irq_work *work)
 	unsigned long flags;
 
 	local_irq_save(flags);
+	/* Set by span_request_hold() in an NMI, which can come again at any point here. */
 	if (READ_ONCE(ring->hold_due)) {
 		WRITE_ONCE(ring->hold_due, false);
 		if (ptmod_this_ring(ring->trace) && ring->task)
-			ptmod_work_request(ring->task, PTMOD_CHORE_HOLD);
+			ptmod_task_work_request(ring->task, PTMOD_TASK_WORK_HOLD);
 	}
 	local_irq_restore(flags);
 	wake_up_interruptible(ptmod_ring_readers(ring->cpu));
@@ -63,6 +74,16 @@ static int ring_alloc(struct ptmod_ring *ring, bool single, struct ptmod_refusal
 	return 0;
 }
 
+/**
+ * ptmod_ring_create() - allocate a ring for one CPU
+ * @trace: its trace, to which it takes a reference
+ * @caps: of the CPU
+ * @refusal: set if a limit is in the way
+ *
+ * The ring stays blocked until cpu.c gives it the hardware.
+ *
+ * Return: the ring, with one reference, or an ERR_PTR().
+ */
 struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptmod_caps *caps,
 				     struct ptmod_refusal *refusal)
 {
@@ -99,6 +120,12 @@ static void ring_free(struct kref *kref)
 	kfree(ring);
 }
 
+/**
+ * ptmod_ring_put() - drop a reference to a ring
+ * @ring: the ring
+ *
+ * The last one frees it, and sleeps. Pages that are mapped stay until they are unmapped.
+ */
 void ptmod_ring_put(struct ptmod_ring *ring)
 {
 	kref_put(&ring->kref, ring_free);
@@ -109,6 +136,7 @@ static void ring_accept_tail(u64 *tail, const u64 *claimed, u64 head)
 	/* Pairs with the reader's release: it is done with all that lies below. */
 	u64 value = smp_load_acquire(claimed);
 
+	/* A tail that goes back, or past the head, would move the STOP entry out of its lap. */
 	if (value > *tail && value <= head)
 		WRITE_ONCE(*tail, value);
 }
@@ -124,6 +152,13 @@ static void ring_read_tails(struct ptmod_ring *ring)
 	ring_accept_tail(&ring->record_tail, &ring->control->record_tail, ring->record_head);
 }
 
+/**
+ * ptmod_ring_has_records() - tell whether there is room for records
+ * @ring: the ring
+ * @count: how many
+ *
+ * Return: whether they fit, by the tail as last accepted.
+ */
 bool ptmod_ring_has_records(const struct ptmod_ring *ring, unsigned int count)
 {
 	return ring->record_head + count <= ring->record_tail + ring->record_mask + 1;
@@ -140,9 +175,13 @@ static void ring_report_lost(struct ptmod_ring *ring)
 	ring->unreported = 0;
 }
 
-/*
- * An open span has its last record reserved. Any other GAP leaves one record free, so that a
- * LOST record can always be written when the trace stops.
+/**
+ * ptmod_ring_add_gap() - report that trace is lost from here on
+ * @ring: the ring
+ * @cause: why
+ *
+ * An open span has its last record reserved. Any other GAP leaves one record free, so that a LOST
+ * record can always be written when the trace stops.
  */
 void ptmod_ring_add_gap(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
@@ -161,7 +200,7 @@ static void ring_wake_reader(struct ptmod_ring *ring)
 	if (ring->data_woken == ring->topa.head && ring->record_woken == ring->record_head)
 		return;
 	ptmod_ring_publish(ring);
-	/* poll() must not promise more than is published. */
+	/* For ring_wants_draining(): poll() must not promise more than is published. */
 	smp_store_release(&ring->data_woken, ring->topa.head);
 	/* Likewise. */
 	smp_store_release(&ring->record_woken, ring->record_head);

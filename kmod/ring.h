@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* One CPU's share of a trace: its bytes, its records, and the page that tells the reader. */
+/*
+ * One CPU's share of a trace: its bytes, its records, and the page that tells the reader.
+ *
+ * Heads and tails count from the start of the trace and never wrap. The driver keeps its own copy
+ * of each, because the reader can write the shared page.
+ */
 #ifndef PTMOD_RING_H
 #define PTMOD_RING_H
 
@@ -10,19 +15,13 @@
 
 #include "uapi/ptmod.h"
 #include "topa.h"
+#include "trace.h"
+
+struct perf_event;
+struct ptmod_task;
 
 /* The records that a span may need: LOST, BEGIN, the ranges, VM, END and TRIGGER. */
 #define PTMOD_SPAN_RECORDS (PTMOD_MAX_RANGES + 5)
-
-/* Address ranges, as the CPU takes them. It has no padding, and compares with memcmp(). */
-struct ptmod_filter {
-	u32 count;
-	u8 kinds[PTMOD_MAX_RANGES]; /* enum ptmod_range_kind, which equals ADDRn_CFG */
-	struct {
-		u64 first;
-		u64 last;
-	} ranges[PTMOD_MAX_RANGES];
-};
 
 /* The vCPU that VM entries go into. */
 struct ptmod_vcpu {
@@ -87,6 +86,11 @@ struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptm
 				     struct ptmod_refusal *refusal);
 void ptmod_ring_put(struct ptmod_ring *ring);
 
+static inline bool ptmod_ring_overwrites(const struct ptmod_ring *ring)
+{
+	return ring->trace->config.mode == PTMOD_MODE_FLIGHT;
+}
+
 /* The rest is for span.c, with TraceEn clear. */
 void ptmod_ring_refill(struct ptmod_ring *ring, bool wake);
 bool ptmod_ring_has_records(const struct ptmod_ring *ring, unsigned int count);
@@ -97,7 +101,14 @@ static inline bool ptmod_ring_needs_refill(const struct ptmod_ring *ring)
 	return ring->topa.head >= ring->data_due || ring->record_head >= ring->record_due;
 }
 
-/* The caller has made sure of the room. */
+/**
+ * ptmod_ring_add() - append a record at the present position and time
+ * @ring: with room for it, which the caller has made sure of
+ * @type: of the record
+ * @cause: of the record
+ *
+ * Return: the record, for the caller to fill in before ptmod_ring_publish().
+ */
 static inline struct ptmod_record *ptmod_ring_add(struct ptmod_ring *ring,
 						  enum ptmod_record_type type,
 						  enum ptmod_cause cause)
@@ -114,6 +125,10 @@ static inline struct ptmod_record *ptmod_ring_add(struct ptmod_ring *ring,
 	return record;
 }
 
+/**
+ * ptmod_ring_publish() - show the reader all bytes and records so far
+ * @ring: this CPU's ring
+ */
 static inline void ptmod_ring_publish(struct ptmod_ring *ring)
 {
 	/* Trace output is weakly ordered: it takes a real fence to get it out before the heads. */

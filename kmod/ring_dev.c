@@ -1,12 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /dev/ptraceN: the reader's side of CPU N's ring. */
+/*
+ * /dev/ptraceN: the reader's side of CPU N's ring.
+ *
+ * A ring has one reader, whose reference keeps it readable after the trace is closed. All this
+ * runs in process context on any CPU, so it reads the ring's state with READ_ONCE(), and leaves
+ * changes to the ring's own CPU. The control page is the reader's to write: no value from it is
+ * trusted.
+ */
 #include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/poll.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "ptmod.h"
+#include "compat.h"
+#include "cpu.h"
+#include "freeze.h"
+#include "pages.h"
+#include "ring.h"
+#include "ring_dev.h"
+#include "trace.h"
+#include "trace_call.h"
+#include "trace_control.h"
 
 struct reader {
 	struct mutex lock; /* for read(); taken before the mmap lock */
@@ -30,7 +45,7 @@ static int reader_attach(struct reader *reader)
 		ptmod_ring_put(ring);
 		return -EBUSY;
 	}
-	/* mmap() and poll() take no lock. */
+	/* Pairs with the acquire in reader_ring(): mmap() and poll() take no lock. */
 	smp_store_release(&reader->ring, ring);
 	return 0;
 }
@@ -55,7 +70,7 @@ static bool ring_has_ended(const struct ptmod_ring *ring)
 {
 	bool ended = READ_ONCE(ring->trace->closed) || ptmod_finished(ring->trace);
 
-	/* The final heads were published first. */
+	/* The final heads were published first, by ptmod_trace_close() or ptmod_scope_exit(). */
 	smp_rmb();
 	return ended;
 }
@@ -95,6 +110,7 @@ static bool ring_wants_draining(struct ptmod_ring *ring)
 	       READ_ONCE(control->record_tail) < READ_ONCE(ring->record_woken);
 }
 
+/* The barrier in wq_has_sleeper() pairs with prepare_to_wait() in task_work_hold(). */
 static void ring_release_room(struct ptmod_ring *ring)
 {
 	ring_report_tails(ring);
@@ -121,12 +137,21 @@ static __poll_t reader_poll(struct file *file, poll_table *wait)
 	return events;
 }
 
-/* Return: the number of bytes copied, 0 if there are none just now, or a negative errno. */
+/**
+ * ring_copy_out() - copy unread bytes to user space, and consume them
+ * @ring: the ring
+ * @buffer: where to
+ * @room: its size
+ *
+ * read() gives plain bytes, so the records are dropped.
+ *
+ * Return: the number of bytes copied, 0 if there are none just now, or a negative errno.
+ */
 static ssize_t ring_copy_out(struct ptmod_ring *ring, char __user *buffer, size_t room)
 {
 	struct ptmod_ring_control *control = ring->control;
 	u64 size = ring->trace->config.ring_size;
-	/* As any reader does. Whatever the page holds, the copy stays inside the ring. */
+	/* Pairs with ptmod_ring_publish(). Whatever the page holds, the copy stays in the ring. */
 	u64 head = smp_load_acquire(&control->data_head);
 	u64 tail = clamp(READ_ONCE(control->data_tail), head - min(head, size), head);
 	size_t offset = tail & (size - 1);
@@ -135,7 +160,7 @@ static ssize_t ring_copy_out(struct ptmod_ring *ring, char __user *buffer, size_
 	if (copy_to_user(buffer, ring->topa.data.address + offset, length))
 		return -EFAULT;
 	WRITE_ONCE(control->record_tail, READ_ONCE(control->record_head));
-	/* The copy is over before the CPU may write there again. */
+	/* Pairs with ring_accept_tail(): the copy is over before the CPU may write there again. */
 	smp_store_release(&control->data_tail, tail + length);
 	ring_release_room(ring);
 	return length;
@@ -206,6 +231,7 @@ static struct ptmod_pages *ring_pages_at(struct ptmod_ring *ring, unsigned long 
 	}
 }
 
+/* A mapping of twice the size holds the ring twice, so that a reader never has to wrap. */
 static int map_pages(struct vm_area_struct *vma, const struct ptmod_pages *pages)
 {
 	int err = 0;

@@ -2,18 +2,36 @@
 /*
  * Turns tracing on and off, and writes the records that say so. No other file sets TraceEn.
  *
- * Everything here runs on the ring's own CPU with interrupts off, so only an NMI can intrude.
- * One that finds the ring busy sets a flag, and span_leave() does its work.
+ * Everything here runs on the ring's own CPU with interrupts off, so only an NMI can intrude. One
+ * that finds the ring busy sets a flag, and span_leave() does its work.
  *
- * Each entry point has the same shape: pause the hardware, end the span if it is no longer
- * wanted, and run again if that is wanted.
+ * Each entry point has the same shape: pause the hardware, end the span if it is no longer wanted,
+ * and run again if that is wanted.
+ *
+ * A span is a stretch of trace with one task, one set of ranges and one vCPU. It begins with a
+ * PSB, so that it decodes alone. Clearing TraceEn flushes the CPU's output; only then are the
+ * output MSRs exact, and may the other MSRs and the tables be written.
+ *
+ * Other CPUs change trace->started and trace->has_places, hence READ_ONCE(), and then make this
+ * one look again through trace_call.c.
  */
 #include <linux/hardirq.h>
 
-#include "ptmod.h"
+#include "caps.h"
+#include "compat.h"
+#include "pmi.h"
+#include "ring.h"
+#include "span.h"
+#include "task.h"
+#include "topa.h"
+#include "trace.h"
 
 #define RTIT_CTL_ADDR_BITS 4
 
+/*
+ * Pairs with the test of busy in ptmod_span_interrupt(). An NMI runs on this same CPU, so only the
+ * compiler has to be kept from moving the ring's accesses out of the section.
+ */
 static __always_inline void span_enter(struct ptmod_ring *ring)
 {
 	WRITE_ONCE(ring->busy, true);
@@ -24,6 +42,7 @@ static __always_inline void span_leave(struct ptmod_ring *ring)
 {
 	barrier();
 	WRITE_ONCE(ring->busy, false);
+	/* Only after busy is clear: an NMI from then on does its own work. */
 	if (unlikely(READ_ONCE(ring->deferred)))
 		ptmod_span_interrupt(ring);
 }
@@ -39,6 +58,7 @@ static __always_inline void span_end(struct ptmod_ring *ring, enum ptmod_cause c
 	ring->open = false;
 }
 
+/* One GAP record stands for all that is lost until the next span or task. */
 static void span_lose(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
 	if (!ring->in_gap)
@@ -49,7 +69,7 @@ static void span_lose(struct ptmod_ring *ring, enum ptmod_cause cause)
 
 static void span_report_trigger(struct ptmod_ring *ring)
 {
-	const struct ptmod_incident *trigger = &ring->trace->trigger;
+	const struct ptmod_incident *trigger = &ring->trace->fired;
 	struct ptmod_record *record;
 
 	ring->trigger_due = false;
@@ -65,12 +85,13 @@ static void span_report_trigger(struct ptmod_ring *ring)
 
 static void span_hit_trace_stop(struct ptmod_ring *ring)
 {
+	/* Stopped is set short of a STOP entry, and only a TraceStop range can explain that. */
 	if (!memchr(ring->filter.kinds, PTMOD_RANGE_STOP, ring->filter.count)) {
 		span_lose(ring, PTMOD_CAUSE_HW_ERROR);
 		return;
 	}
 	span_end(ring, PTMOD_CAUSE_FREEZE);
-	if (ptmod_freeze_claim(ring->trace, PTMOD_TRIGGER_TRACE_STOP, 0, 0))
+	if (ptmod_trace_claim_freeze(ring->trace, PTMOD_TRIGGER_TRACE_STOP, 0, 0))
 		span_report_trigger(ring);
 }
 
@@ -177,7 +198,7 @@ static bool span_request_hold(struct ptmod_ring *ring)
 		irq_work_queue(&ring->wake_work);
 		return false;
 	}
-	ptmod_work_request(ring->task, PTMOD_CHORE_HOLD);
+	ptmod_task_work_request(ring->task, PTMOD_TASK_WORK_HOLD);
 	return true;
 }
 
@@ -215,7 +236,8 @@ static noinline bool span_prepare(struct ptmod_ring *ring)
 	return true;
 }
 
-static __always_inline bool span_needs_care(const struct ptmod_ring *ring)
+/* Keeps what is rare out of the context switch. */
+static __always_inline bool span_needs_slow_path(const struct ptmod_ring *ring)
 {
 	return ring->blocked || ring->vmx_stops_trace || ring->filter_changed || ring->topa.moved ||
 	       ptmod_ring_needs_refill(ring);
@@ -232,7 +254,7 @@ static __always_inline void span_run(struct ptmod_ring *ring, enum ptmod_cause c
 			span_request_hold(ring);
 		return;
 	}
-	if (unlikely(span_needs_care(ring)) && !span_prepare(ring))
+	if (unlikely(span_needs_slow_path(ring)) && !span_prepare(ring))
 		return;
 	if (!ring->open)
 		span_begin(ring, cause);
@@ -247,6 +269,7 @@ static noinline void span_choose_filter(struct ptmod_ring *ring)
 	unsigned int seq;
 
 	do {
+		/* Writers hold tasks_lock with interrupts off. An NMI never gets here. */
 		seq = read_seqcount_begin(&trace->filter_seq);
 		filter = ring->task ? ring->task->filter : trace->filter;
 	} while (read_seqcount_retry(&trace->filter_seq, seq));
@@ -277,12 +300,13 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 		ring->selected = !(running->flags & PF_KTHREAD) ||
 				 trace->ctl & (RTIT_CTL_OS | RTIT_CTL_PWR_EVT_EN);
 		if (!ring->open)
-			ptmod_task_ids(trace, running, &ring->pid, &ring->tid);
+			ptmod_trace_task_ids(trace, running, &ring->pid, &ring->tid);
 	}
 	if (unlikely(READ_ONCE(trace->has_places)) && ring->selected)
 		span_choose_filter(ring);
 }
 
+/* The context switch. Between two tasks that are not followed, it touches no MSR. */
 void ptmod_span_switch(struct ptmod_ring *ring, struct task_struct *next)
 {
 	struct ptmod_trace *trace = ring->trace;
@@ -359,6 +383,7 @@ void ptmod_span_split(struct ptmod_ring *ring, enum ptmod_cause cause)
 	span_review(ring, cause, false);
 }
 
+/* A span has one vCPU, so that the decoder knows whose memory and clock to use. */
 void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu)
 {
 	span_stop(ring);
@@ -384,6 +409,7 @@ void ptmod_span_interrupt(struct ptmod_ring *ring)
 		}
 		barrier();
 		WRITE_ONCE(ring->busy, false);
+		/* An NMI that came while busy was set has left its work to this loop. */
 	} while (READ_ONCE(ring->deferred));
 }
 

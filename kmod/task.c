@@ -1,245 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The table of the tasks that a trace follows. */
-#include <linux/cred.h>
-#include <linux/pid_namespace.h>
+/*
+ * References to followed tasks, walks over their table, and requests for task work. scope.c makes
+ * the entries and sets their callbacks; task_work.c does the work.
+ *
+ * The table holds one reference to each entry, and queued work holds another. Changes to the table
+ * are under trace->tasks_lock; readers use RCU.
+ */
+#include <linux/module.h>
+#include <linux/rcupdate.h>
 #include <linux/sched/signal.h>
-#include <linux/sched/task.h>
-#include <linux/slab.h>
 
-#include "ptmod.h"
+#include "compat.h"
+#include "task.h"
+#include "trace.h"
 
-/* The ids of @task in the trace's pid namespace. */
-void ptmod_task_ids(const struct ptmod_trace *trace, struct task_struct *task, u32 *pid, u32 *tid)
-{
-	if (trace->pid_ns == &init_pid_ns || !task->pid) {
-		*pid = task->tgid;
-		*tid = task->pid;
-		return;
-	}
-	*pid = task_tgid_nr_ns(task, trace->pid_ns) ?: PTMOD_PID_UNKNOWN;
-	*tid = task_pid_nr_ns(task, trace->pid_ns) ?: PTMOD_PID_UNKNOWN;
-}
+/* Only ever set, and read when the module has no users left. */
+static bool task_work_was_queued;
 
-static void task_free(struct work_struct *work)
-{
-	struct ptmod_task *task = container_of(to_rcu_work(work), struct ptmod_task, free_work);
-
-	for (unsigned int i = 0; i < PTMOD_MAX_TRIGGERS; i++)
-		ptmod_watch_move(&task->watches[i], 0, false);
-	put_task_struct(task->task);
-	ptmod_trace_put(task->trace);
-	kfree(task);
-}
-
+/* Any context but an NMI. The grace period is for ptmod_task_find(); the freeing sleeps. */
 void ptmod_task_put(struct ptmod_task *task)
 {
 	if (refcount_dec_and_test(&task->refs))
 		queue_rcu_work(ptmod_workqueue, &task->free_work);
-}
-
-static struct ptmod_task *task_alloc(struct ptmod_trace *trace, struct task_struct *target)
-{
-	struct ptmod_task *task = kzalloc(sizeof(*task), GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN);
-
-	if (!task)
-		return NULL;
-	kref_get(&trace->kref);
-	task->trace = trace;
-	task->task = get_task_struct(target);
-	ptmod_task_ids(trace, target, &task->pid, &task->tid);
-	if (trace->config.flags & PTMOD_F_THREADS_OFF)
-		task->paused |= PTMOD_PAUSED_OFF;
-	if (trace->config.flags & PTMOD_F_ON_EXEC)
-		task->paused |= PTMOD_PAUSED_EXEC;
-	refcount_set(&task->refs, 1);
-	mutex_init(&task->watch_lock);
-	for (unsigned int i = 0; i < PTMOD_MAX_TRIGGERS; i++)
-		task->watches[i].task = task;
-	INIT_RCU_WORK(&task->free_work, task_free);
-	return task;
-}
-
-/*
- * Follow @target, which inherits from @parent if there is one. PF_EXITING is set before the exit
- * probe takes the lock, so no task enters the table after that probe has looked for it.
- */
-static int tasks_add(struct ptmod_trace *trace, struct task_struct *target,
-		     const struct ptmod_task *parent)
-{
-	struct ptmod_task *task = task_alloc(trace, target);
-	unsigned long flags;
-	int err = 0;
-
-	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
-	if (READ_ONCE(target->flags) & PF_EXITING) {
-		err = -ESRCH;
-	} else if (ptmod_task_find(trace, target)) {
-		err = 0;
-	} else if (!task) {
-		trace->lost_tasks++;
-		err = -ENOMEM;
-	} else {
-		if (parent)
-			task->paused = parent->paused & ~PTMOD_PAUSED_HELD;
-		task->filter = parent ? parent->filter : trace->filter;
-		hash_add_rcu(trace->tasks, &task->node, (unsigned long)target);
-		WRITE_ONCE(trace->nr_tasks, trace->nr_tasks + 1);
-		if (parent && trace->has_places)
-			ptmod_work_request(task, PTMOD_CHORE_PLACE);
-		task = NULL;
-	}
-	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
-	if (task)
-		ptmod_task_put(task);
-	return err;
-}
-
-/* A new thread goes to the end of the list before the fork probe runs, so none is missed. */
-static int tasks_add_process(struct ptmod_trace *trace, struct task_struct *member)
-{
-	struct task_struct *thread;
-	int result = -ESRCH;
-
-	for_each_thread(member, thread) {
-		int err = tasks_add(trace, thread, NULL);
-
-		if (err == -ENOMEM)
-			return err;
-		if (!err)
-			result = 0;
-	}
-	return result;
-}
-
-/* CAP_PERFMON is a right to watch. Making a task wait is as strong as SIGSTOP. Under RCU. */
-static bool tasks_may_hold(const struct ptmod_trace *trace, struct task_struct *target)
-{
-	const struct cred *own = current_cred(), *other = __task_cred(target);
-
-	if (trace->config.mode != PTMOD_MODE_LOSSLESS &&
-	    !(trace->config.flags & PTMOD_F_HOLD_FROZEN))
-		return true;
-	return uid_eq(own->euid, other->uid) || uid_eq(own->euid, other->suid) ||
-	       uid_eq(own->uid, other->uid) || uid_eq(own->uid, other->suid) ||
-	       ns_capable(other->user_ns, CAP_KILL);
-}
-
-int ptmod_tasks_attach(struct ptmod_trace *trace, struct pid *pid)
-{
-	struct task_struct *target;
-	int err;
-
-	rcu_read_lock();
-	target = pid_task(pid, PIDTYPE_PID);
-	if (!target)
-		err = -ESRCH;
-	else if (!tasks_may_hold(trace, target))
-		err = -EPERM;
-	else if (trace->config.scope == PTMOD_SCOPE_PROCESS)
-		err = tasks_add_process(trace, target);
-	else
-		err = tasks_add(trace, target, NULL);
-	rcu_read_unlock();
-	return err;
-}
-
-/* The lock orders this with tasks_add(). Only the task's own exit takes its entry away. */
-static struct ptmod_task *tasks_find_current(struct ptmod_trace *trace)
-{
-	struct ptmod_task *task;
-	unsigned long flags;
-
-	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
-	task = ptmod_task_find(trace, current);
-	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
-	return task;
-}
-
-void ptmod_tasks_fork(struct ptmod_trace *trace, struct task_struct *child)
-{
-	const struct ptmod_config *config = &trace->config;
-	struct ptmod_task *parent;
-
-	if (!(config->flags & PTMOD_F_CHILDREN) &&
-	    !(config->scope == PTMOD_SCOPE_PROCESS && same_thread_group(child, current)))
-		return;
-	parent = tasks_find_current(trace);
-	if (parent)
-		tasks_add(trace, child, parent);
-}
-
-static void task_renew(struct ptmod_task *task)
-{
-	struct ptmod_trace *trace = task->trace;
-
-	/* A thread that calls exec takes over its leader's id. */
-	ptmod_task_ids(trace, current, &task->pid, &task->tid);
-	task->paused &= ~PTMOD_PAUSED_EXEC;
-	if (!READ_ONCE(trace->has_places))
-		return;
-	raw_spin_lock(&trace->tasks_lock);
-	write_seqcount_begin(&trace->filter_seq);
-	task->filter = trace->filter;
-	write_seqcount_end(&trace->filter_seq);
-	raw_spin_unlock(&trace->tasks_lock);
-	ptmod_work_request(task, PTMOD_CHORE_PLACE);
-}
-
-void ptmod_tasks_exec(struct ptmod_trace *trace)
-{
-	struct ptmod_task *task;
-	struct ptmod_ring *ring;
-	unsigned long flags;
-
-	local_irq_save(flags);
-	task = ptmod_task_find(trace, current);
-	if (task)
-		task_renew(task);
-	ring = ptmod_this_ring(trace);
-	if (ring && (task || !ptmod_follows_tasks(trace)))
-		ptmod_span_split(ring, PTMOD_CAUSE_EXEC);
-	local_irq_restore(flags);
-}
-
-void ptmod_tasks_exit(struct ptmod_trace *trace)
-{
-	struct ptmod_task *task;
-	unsigned long flags;
-	bool last;
-
-	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
-	task = ptmod_task_find(trace, current);
-	if (task)
-		hash_del_rcu(&task->node);
-	raw_spin_unlock(&trace->tasks_lock);
-	if (!task) {
-		local_irq_restore(flags);
-		return;
-	}
-	/* The last span is published before the trace can look finished. */
-	ptmod_trace_update_here(trace, PTMOD_CAUSE_EXIT);
-
-	raw_spin_lock(&trace->tasks_lock);
-	WRITE_ONCE(trace->nr_tasks, trace->nr_tasks - 1);
-	last = !trace->nr_tasks;
-	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
-	ptmod_task_put(task);
-	if (last)
-		ptmod_trace_wake_all(trace);
-}
-
-int ptmod_tasks_switch_current(struct ptmod_trace *trace, bool on)
-{
-	struct ptmod_task *task;
-
-	local_irq_disable();
-	task = READ_ONCE(trace->closed) ? NULL : ptmod_task_find(trace, current);
-	if (task) {
-		task->paused = (task->paused & ~PTMOD_PAUSED_OFF) | (on ? 0 : PTMOD_PAUSED_OFF);
-		ptmod_trace_update_here(trace, PTMOD_CAUSE_THREAD);
-	}
-	local_irq_enable();
-	return task ? 0 : -ESRCH;
 }
 
 /* List the tasks that use @mm, or all for NULL, with a reference each. Under places_lock. */
@@ -252,6 +34,7 @@ void ptmod_tasks_collect(struct ptmod_trace *trace, struct mm_struct *mm, struct
 	raw_spin_lock_irq(&trace->tasks_lock);
 	raw_spin_unlock_irq(&trace->tasks_lock);
 
+	/* An entry whose last reference is gone can still be seen here. */
 	rcu_read_lock();
 	hash_for_each_rcu(trace->tasks, bucket, task, node) {
 		if ((!mm || READ_ONCE(task->task->mm) == mm) && refcount_inc_not_zero(&task->refs))
@@ -271,4 +54,30 @@ void ptmod_tasks_release(struct ptmod_trace *trace)
 		hash_del_rcu(&task->node);
 		ptmod_task_put(task);
 	}
+}
+
+/* @task is current, or is not running. Not in an NMI. */
+void ptmod_task_work_request(struct ptmod_task *task, enum ptmod_task_work kind)
+{
+	/* None of these will run user code. */
+	if (task->task->flags & (PF_EXITING | PF_KTHREAD | PF_USER_WORKER) ||
+	    fatal_signal_pending(task->task))
+		return;
+	set_bit(kind, &task->pending_work);
+	/* Pairs with the xchg() in ptmod_task_work_run(): a run sees the bit, or we queue one. */
+	if (test_and_set_bit(PTMOD_TASK_WORK_QUEUED, &task->pending_work))
+		return;
+	if (!refcount_inc_not_zero(&task->refs))
+		return;
+	/* The work can outlive every file of the trace. */
+	__module_get(THIS_MODULE);
+	WRITE_ONCE(task_work_was_queued, true);
+	ptmod_task_work_add(task->task, &task->work);
+}
+
+/* A task runs a few more instructions of the module after it has dropped its reference. */
+void ptmod_task_work_drain(void)
+{
+	if (task_work_was_queued)
+		synchronize_rcu_tasks();
 }

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Builds the ToPA tables, places their marks, and follows the position of the output. */
+/*
+ * Builds the ToPA tables, places their marks, and follows the position of the output.
+ *
+ * A region is physically contiguous and aligned to its size, or the CPU reports an operational
+ * error. Allocation sleeps. All else is for span.c and ring.c, on the ring's CPU with TraceEn
+ * clear, and needs no lock.
+ */
 #include <linux/log2.h>
 #include <linux/sizes.h>
 #include <asm/io.h>
@@ -50,6 +56,10 @@ static int topa_build_table(struct ptmod_topa *topa, int cpu, struct ptmod_refus
 	return 0;
 }
 
+/*
+ * Such a CPU takes one output entry and an END that points at the same table. STOP keeps it from
+ * wrapping over the region if the PMI is late.
+ */
 static int topa_build_single_tables(struct ptmod_topa *topa, int cpu, struct ptmod_refusal *refusal)
 {
 	u32 regions = topa->index_mask + 1;
@@ -66,6 +76,18 @@ static int topa_build_single_tables(struct ptmod_topa *topa, int cpu, struct ptm
 	return 0;
 }
 
+/**
+ * ptmod_topa_alloc() - allocate the regions and build their tables
+ * @topa: zeroed; the caller passes it to ptmod_topa_free() after a failure too
+ * @size: of all regions together, a power of two
+ * @single: the CPU takes one region for each table
+ * @cpu: whose node to prefer
+ * @refusal: set if a limit is in the way
+ *
+ * Where memory is fragmented, the regions are smaller and there are more of them.
+ *
+ * Return: 0 or a negative errno.
+ */
 int ptmod_topa_alloc(struct ptmod_topa *topa, size_t size, bool single, int cpu,
 		     struct ptmod_refusal *refusal)
 {
@@ -84,6 +106,10 @@ int ptmod_topa_alloc(struct ptmod_topa *topa, size_t size, bool single, int cpu,
 	return topa_build_table(topa, cpu, refusal);
 }
 
+/**
+ * ptmod_topa_free() - free the regions and their tables
+ * @topa: an output that no CPU points at any more
+ */
 void ptmod_topa_free(struct ptmod_topa *topa)
 {
 	ptmod_pages_free(&topa->tables);
@@ -119,6 +145,7 @@ void ptmod_topa_mark(struct ptmod_topa *topa, u64 wake, u64 low, u64 limit)
 
 	for (size_t i = 0; i < ARRAY_SIZE(topa->marked); i++)
 		table[topa->marked[i]] &= ~(TOPA_INT | TOPA_STOP);
+	/* INT and STOP act when their region is full, so they go on the entry before. */
 	topa->marked[0] = topa_index(topa, topa->interrupt - 1);
 	topa->marked[1] = topa_index(topa, low - 1);
 	topa->marked[2] = topa_index(topa, limit - 1);
@@ -127,7 +154,12 @@ void ptmod_topa_mark(struct ptmod_topa *topa, u64 wake, u64 low, u64 limit)
 	table[topa->marked[2]] |= TOPA_INT | TOPA_STOP;
 }
 
-/* Point the output MSRs at head. */
+/**
+ * ptmod_topa_seek() - point the output MSRs at head
+ * @topa: the output of this CPU
+ *
+ * Needed only while topa->moved is set: otherwise the CPU goes on where it stopped.
+ */
 void ptmod_topa_seek(struct ptmod_topa *topa)
 {
 	u64 offset = topa->head & (ptmod_topa_region_size(topa) - 1);
@@ -157,7 +189,14 @@ static void topa_skip_to(struct ptmod_topa *topa, u64 end)
 	topa->moved = true;
 }
 
-/* The rare half of ptmod_topa_collect(). */
+/**
+ * ptmod_topa_advance() - the rare half of ptmod_topa_collect()
+ * @topa: the output of this CPU
+ * @position: where the output MSRs say that the CPU has got
+ * @status: IA32_RTIT_STATUS
+ *
+ * Return: why the output is not simply further on.
+ */
 enum ptmod_topa_outcome ptmod_topa_advance(struct ptmod_topa *topa, u64 position, u64 status)
 {
 	u64 stop = topa->single ? topa_region_end(topa) : topa->limit;

@@ -50,7 +50,14 @@ static inline u64 ptmod_topa_region_size(const struct ptmod_topa *topa)
 	return BIT_ULL(topa->shift);
 }
 
-/* Move head to where the CPU has got. */
+/**
+ * ptmod_topa_collect() - move head to where the CPU has got
+ * @topa: the output of this CPU
+ *
+ * The MSRs give a position within a lap. The STOP entry makes it the one next after head.
+ *
+ * Return: whether the bytes up to head are whole, and if not, why.
+ */
 static inline enum ptmod_topa_outcome ptmod_topa_collect(struct ptmod_topa *topa)
 {
 	u64 pointers = ptmod_rdmsr(MSR_IA32_RTIT_OUTPUT_MASK);

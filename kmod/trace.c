@@ -1,148 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of a trace, and the requests that concern all of its CPUs. */
+/*
+ * The state of a trace: its memory, its names for tasks, and which trigger froze it. Nothing here
+ * acts on a ring or a CPU; trace_control.c sets those up.
+ *
+ * Rings, tasks and files each hold a reference, so a trace can outlive its close. Allocation and
+ * the last put need process context. The rest takes no lock and is safe in an NMI.
+ */
 #include <linux/pid_namespace.h>
 #include <linux/slab.h>
-#include <linux/tracepoint.h>
 
-#include "ptmod.h"
+#include "caps.h"
+#include "trace.h"
 
-struct trace_call {
-	struct ptmod_trace *trace;
-	enum ptmod_cause cause;
-	void (*function)(struct ptmod_ring *ring, enum ptmod_cause cause);
-};
+struct workqueue_struct *ptmod_workqueue;
 
-static void trace_call_here(void *data)
-{
-	struct trace_call *call = data;
-	struct ptmod_ring *ring = ptmod_this_ring(call->trace);
-
-	if (ring)
-		call->function(ring, call->cause);
-}
-
-void ptmod_trace_update_here(struct ptmod_trace *trace, enum ptmod_cause cause)
-{
-	struct trace_call call = { trace, cause, ptmod_span_update };
-	unsigned long flags;
-
-	local_irq_save(flags);
-	trace_call_here(&call);
-	local_irq_restore(flags);
-}
-
-void ptmod_trace_update(struct ptmod_trace *trace, enum ptmod_cause cause)
-{
-	struct trace_call call = { trace, cause, ptmod_span_update };
-
-	on_each_cpu_mask(trace->cpus, trace_call_here, &call, true);
-}
-
-void ptmod_trace_flush(struct ptmod_trace *trace, enum ptmod_cause cause)
-{
-	struct trace_call call = { trace, cause, ptmod_span_flush };
-
-	on_each_cpu_mask(trace->cpus, trace_call_here, &call, true);
-}
-
-/* A running CPU may hold bytes back, or may have stopped without an interrupt. */
-static bool trace_cpu_needs_flush(int cpu, void *data)
-{
-	struct trace_call *call = data;
-	struct ptmod_ring *ring = call->trace->rings[cpu];
-
-	return READ_ONCE(ring->open) || READ_ONCE(ring->in_gap) || READ_ONCE(ring->low) ||
-	       READ_ONCE(ring->record_head) != READ_ONCE(ring->record_woken);
-}
-
-static void trace_schedule_flush(struct ptmod_trace *trace)
-{
-	queue_delayed_work(ptmod_workqueue, &trace->flush_work,
-			   msecs_to_jiffies(trace->config.flush_ms));
-}
-
-static void trace_flush_periodically(struct work_struct *work)
-{
-	struct ptmod_trace *trace = container_of(work, struct ptmod_trace, flush_work.work);
-	struct trace_call call = { trace, PTMOD_CAUSE_REQUEST, ptmod_span_flush };
-
-	on_each_cpu_cond_mask(trace_cpu_needs_flush, trace_call_here, &call, true, trace->cpus);
-	trace_schedule_flush(trace);
-}
-
-/* VMX may have come on since the CPUs were claimed. */
-static bool trace_is_barred_by_vmx(struct ptmod_trace *trace)
-{
-	const u32 barred = PTMOD_CPU_NO_TRACE_IN_VMX | PTMOD_CPU_VMX_ON;
-	struct ptmod_caps caps;
-	unsigned int cpu;
-
-	for_each_cpu(cpu, trace->cpus) {
-		if (!READ_ONCE(trace->rings[cpu]->vmx_stops_trace))
-			continue;
-		ptmod_cpu_get_caps(cpu, &caps);
-		if ((caps.flags & barred) == barred)
-			return true;
-	}
-	return false;
-}
-
-int ptmod_trace_start(struct ptmod_trace *trace)
-{
-	if (trace_is_barred_by_vmx(trace))
-		return -EBUSY;
-	WRITE_ONCE(trace->started, true);
-	ptmod_trace_update(trace, PTMOD_CAUSE_REQUEST);
-	trace_schedule_flush(trace);
-	return 0;
-}
-
-void ptmod_trace_stop(struct ptmod_trace *trace)
-{
-	/* A TraceStop that nobody has noticed yet still counts as a trigger. */
-	if (READ_ONCE(trace->nr_ranges))
-		ptmod_trace_update(trace, PTMOD_CAUSE_REQUEST);
-	WRITE_ONCE(trace->started, false);
-	ptmod_trace_flush(trace, PTMOD_CAUSE_REQUEST);
-	cancel_delayed_work_sync(&trace->flush_work);
-	wake_up_all(&trace->held_tasks);
-}
-
-void ptmod_trace_wake_all(struct ptmod_trace *trace)
-{
-	unsigned int cpu;
-
-	for_each_cpu(cpu, trace->cpus)
-		wake_up_interruptible(ptmod_ring_readers(cpu));
-	wake_up_interruptible(&trace->pollers);
-}
-
-void ptmod_trace_status(struct ptmod_trace *trace, struct ptmod_status *status)
-{
-	unsigned int cpu;
-
-	ptmod_freeze_status(trace, status);
-	status->state |= PTMOD_STATE_CONFIGURED;
-	if (READ_ONCE(trace->started))
-		status->state |= PTMOD_STATE_STARTED;
-	if (ptmod_finished(trace))
-		status->state |= PTMOD_STATE_FINISHED;
-	status->nr_tasks = READ_ONCE(trace->nr_tasks);
-	status->lost_tasks = READ_ONCE(trace->lost_tasks);
-	status->unarmed_tasks = atomic_read(&trace->unarmed_tasks);
-
-	for_each_cpu(cpu, trace->cpus) {
-		const struct ptmod_ring *ring = trace->rings[cpu];
-
-		status->bytes += READ_ONCE(ring->topa.head);
-		status->gaps += READ_ONCE(ring->gaps);
-		status->lost_records += READ_ONCE(ring->lost_records);
-		status->holds += READ_ONCE(ring->holds);
-	}
-}
-
-static struct ptmod_trace *trace_alloc(const struct ptmod_config *config,
-				       const struct cpumask *cpus)
+struct ptmod_trace *ptmod_trace_alloc(const struct ptmod_config *config, const struct cpumask *cpus)
 {
 	struct ptmod_trace *trace;
 
@@ -163,7 +35,6 @@ static struct ptmod_trace *trace_alloc(const struct ptmod_config *config,
 	seqcount_raw_spinlock_init(&trace->filter_seq, &trace->tasks_lock);
 	init_waitqueue_head(&trace->pollers);
 	init_waitqueue_head(&trace->held_tasks);
-	INIT_DELAYED_WORK(&trace->flush_work, trace_flush_periodically);
 	return trace;
 }
 
@@ -182,131 +53,53 @@ void ptmod_trace_put(struct ptmod_trace *trace)
 	kref_put(&trace->kref, trace_free);
 }
 
-static int trace_add_ring(struct ptmod_trace *trace, unsigned int cpu,
-			  struct ptmod_refusal *refusal)
+/* The ids of @task in the trace's pid namespace. */
+void ptmod_trace_task_ids(const struct ptmod_trace *trace, struct task_struct *task, u32 *pid,
+			  u32 *tid)
 {
-	struct ptmod_ring *ring;
-	struct ptmod_caps caps;
-
-	ptmod_cpu_get_caps(cpu, &caps);
-	if (caps.flags & PTMOD_CPU_BUSY)
-		return ptmod_refuse(refusal, -EBUSY, PTMOD_REASON_BUSY_PTMOD, cpu, 0);
-	if (!caps.family) {
-		/* It has never been online. Assume that it is like this one; cpu.c checks. */
-		ptmod_cpu_get_caps(raw_smp_processor_id(), &caps);
-		caps.cpu = cpu;
+	if (trace->pid_ns == &init_pid_ns || !task->pid) {
+		*pid = task->tgid;
+		*tid = task->pid;
+		return;
 	}
-	ring = ptmod_ring_create(trace, &caps, refusal);
-	if (IS_ERR(ring))
-		return PTR_ERR(ring);
-	trace->rings[cpu] = ring;
-	return 0;
+	*pid = task_tgid_nr_ns(task, trace->pid_ns) ?: PTMOD_PID_UNKNOWN;
+	*tid = task_pid_nr_ns(task, trace->pid_ns) ?: PTMOD_PID_UNKNOWN;
 }
 
-/* Return: a reference to the task that the configuration names. Its process is noted too. */
-static struct pid *trace_find_target(struct ptmod_trace *trace)
+void ptmod_trace_note_incident(struct ptmod_incident *incident, struct ptmod_trace *trace,
+			       u64 value)
 {
-	struct task_struct *task;
-	struct pid *pid = NULL;
-
-	rcu_read_lock();
-	task = trace->config.pid ? pid_task(find_vpid(trace->config.pid), PIDTYPE_PID) : current;
-	if (task) {
-		pid = get_task_pid(task, PIDTYPE_PID);
-		trace->pid = get_task_pid(task, PIDTYPE_TGID);
-	}
-	rcu_read_unlock();
-	return pid;
+	incident->tsc = rdtsc_ordered();
+	incident->value = value;
+	incident->cpu = smp_processor_id();
+	ptmod_trace_task_ids(trace, current, &incident->pid, &incident->tid);
 }
 
-static int trace_follow_target(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
+/**
+ * ptmod_trace_claim_freeze() - freeze a trace, unless it is frozen
+ * @trace: the trace
+ * @kind: enum ptmod_trigger_kind
+ * @index: of the trigger
+ * @value: what the trigger saw
+ *
+ * Interrupts are off. Whoever moves trace->freezes to PTMOD_FREEZING is the only writer of
+ * trace->fired. The caller stops its own CPU; freeze_work stops the others.
+ *
+ * Return: whether this trigger froze the trace.
+ */
+bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
 {
-	struct pid *pid;
-	int err = 0;
+	int freezes = atomic_read(&trace->freezes) & ~PTMOD_FREEZE_MASK;
 
-	if (!ptmod_follows_tasks(trace) && !trace->config.pid)
-		return 0;
-	pid = trace_find_target(trace);
-	if (!pid)
-		err = -ESRCH;
-	else if (ptmod_follows_tasks(trace))
-		err = ptmod_tasks_attach(trace, pid);
-	put_pid(pid);
-	if (err == -EPERM)
-		return ptmod_refuse(refusal, err, PTMOD_REASON_MAY_NOT_HOLD, -1, 0);
-	return err == -ESRCH ? ptmod_refuse(refusal, err, PTMOD_REASON_NO_TASK, -1, 0) : err;
-}
-
-static int trace_set_up(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
-{
-	unsigned int cpu;
-	int err;
-
-	for_each_cpu(cpu, trace->cpus) {
-		err = trace_add_ring(trace, cpu, refusal);
-		if (err)
-			return err;
-	}
-	ptmod_freeze_init(trace);
-	/* The probes come first: a ring or the table must never miss a switch or an exit. */
-	err = ptmod_probes_attach(trace);
-	if (!err)
-		err = ptmod_kvm_attach(trace);
-	if (!err)
-		err = trace_follow_target(trace, refusal);
-	return err ?: ptmod_cpus_claim(trace, refusal);
-}
-
-/* Return: a stopped trace or an ERR_PTR(). @config gets its defaults, or the refusal. */
-struct ptmod_trace *ptmod_trace_create(struct ptmod_config *config, const struct cpumask *cpus)
-{
-	struct ptmod_trace *trace;
-	int err = ptmod_config_check(config, cpus);
-
-	if (err)
-		return ERR_PTR(err);
-	trace = trace_alloc(config, cpus);
-	if (!trace)
-		return ERR_PTR(-ENOMEM);
-	err = trace_set_up(trace, &config->refusal);
-	if (err) {
-		ptmod_trace_close(trace);
-		return ERR_PTR(err);
-	}
-	return trace;
-}
-
-static void trace_detach(struct ptmod_trace *trace)
-{
-	unsigned long grace_period = get_state_synchronize_rcu();
-
-	ptmod_kvm_detach(trace);
-	ptmod_probes_detach(trace);
-	tracepoint_synchronize_unregister();
-	/* Wait too for all others who saw the trace open with interrupts off. */
-	cond_synchronize_rcu(grace_period);
-
-	ptmod_freeze_sync(trace);
-	ptmod_cpus_release(trace);
-}
-
-/* Give back the hardware and the creator's reference. Open ring files keep their rings. */
-void ptmod_trace_close(struct ptmod_trace *trace)
-{
-	unsigned int cpu;
-
-	ptmod_trace_stop(trace);
-	/* Whoever sees this sees the final heads. */
-	smp_store_release(&trace->closed, true);
-	ptmod_places_release(trace);
-	if (trace->probes)
-		trace_detach(trace);
-	ptmod_tasks_release(trace);
-	ptmod_kvm_free(trace);
-	ptmod_trace_wake_all(trace);
-	for_each_cpu(cpu, trace->cpus) {
-		if (trace->rings[cpu])
-			ptmod_ring_put(trace->rings[cpu]);
-	}
-	ptmod_trace_put(trace);
+	if (!READ_ONCE(trace->started) && kind != PTMOD_TRIGGER_SNAPSHOT)
+		return false;
+	if (atomic_cmpxchg(&trace->freezes, freezes, freezes | PTMOD_FREEZING) != freezes)
+		return false;
+	trace->fired.kind = kind;
+	trace->fired.index = index;
+	ptmod_trace_note_incident(&trace->fired, trace, value);
+	/* Pairs with the acquire in freeze_read(): whoever sees PTMOD_FROZEN sees trace->fired. */
+	atomic_set_release(&trace->freezes, freezes | PTMOD_FROZEN);
+	irq_work_queue(&trace->freeze_work);
+	return true;
 }

@@ -46,8 +46,8 @@ breaks_case "a misaligned region" topa.c 's/pages\[index << order\]/pages[(index
 breaks_case "a missing STOP entry" topa.c 's/\(marked\[2\]\] |= TOPA_INT\) | TOPA_STOP/\1/' \
 	'^not ok' stream unread_bytes_are_never_overwritten
 breaks_case "a page that is not zeroed" pages.c 's/ | __GFP_ZERO//' '^not ok' safety pages_are_zeroed
-breaks_case "an MSR that is not put back for perf" cpu.c \
-	'/cpu_save_msr(cpu, MSR_IA32_RTIT_OUTPUT_MASK)/d' '^not ok' neighbours msrs_are_left_as_they_were_found
+breaks_case "an MSR that is not put back for perf" msr.c \
+	'/msrs_save_one(msrs, MSR_IA32_RTIT_OUTPUT_MASK)/d' '^not ok' neighbours msrs_are_left_as_they_were_found
 breaks "tracing on into the next kernel" power.c '/^	ptmod_cpus_shut_down();/d' tracing-at-reset \
 	--expect-reset -- "$programs/shutdown" kexec
 done_testing

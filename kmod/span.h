@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Turning tracing on and off. Call these on the ring's CPU, with interrupts off. */
+#ifndef PTMOD_SPAN_H
+#define PTMOD_SPAN_H
+
+#include "ring.h"
+
+struct ptmod_task;
+
+void ptmod_span_switch(struct ptmod_ring *ring, struct task_struct *next);
+void ptmod_span_update(struct ptmod_ring *ring, enum ptmod_cause cause);
+void ptmod_span_flush(struct ptmod_ring *ring, enum ptmod_cause cause);
+void ptmod_span_split(struct ptmod_ring *ring, enum ptmod_cause cause);
+void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu);
+void ptmod_span_interrupt(struct ptmod_ring *ring);
+bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task);
+void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause);
+void ptmod_span_unblock(struct ptmod_ring *ring);
+
+#endif

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The entry of a followed task, and the work that can be asked of it. */
+#ifndef PTMOD_TASK_H
+#define PTMOD_TASK_H
+
+#include <linux/refcount.h>
+
+#include "trace.h"
+
+struct perf_event;
+
+/* One task's breakpoints for one trigger. */
+struct ptmod_watch {
+	struct ptmod_task *task;
+	struct perf_event *on_entry;
+	struct perf_event *on_return;
+	unsigned long address; /* of on_entry; 0 if there is none */
+	unsigned long entry_sp; /* of a call that the task work has yet to look at, or 0 */
+	unsigned long call_sp; /* of the call being timed, or 0 */
+	u64 call_ns;
+	u8 word_size;
+};
+
+/* Reasons not to trace a followed task. */
+#define PTMOD_PAUSED_OFF BIT(0)
+#define PTMOD_PAUSED_EXEC BIT(1)
+#define PTMOD_PAUSED_HELD BIT(2)
+
+/* Bit numbers: what a task has to do before it returns to user mode. */
+enum ptmod_task_work {
+	PTMOD_TASK_WORK_QUEUED,
+	PTMOD_TASK_WORK_HOLD, /* wait for the reader, if need be */
+	PTMOD_TASK_WORK_LOCATE, /* find the ranges and triggers: the task or its image is new */
+	PTMOD_TASK_WORK_REMAP, /* likewise, for all that share its memory: the mappings changed */
+	PTMOD_TASK_WORK_CALL, /* begin to time a call */
+};
+
+/* A followed task. It is in the table from its creation or attachment until it exits. */
+struct ptmod_task {
+	struct hlist_node node;
+	struct task_struct *task;
+	u32 pid;
+	u32 tid;
+	u8 paused; /* PTMOD_PAUSED_*; only the task itself writes it, with interrupts off */
+	struct ptmod_filter filter; /* under trace->filter_seq */
+
+	struct ptmod_trace *trace;
+	refcount_t refs;
+	unsigned long pending_work; /* bits of enum ptmod_task_work */
+	struct callback_head work;
+	struct list_head batch; /* under trace->places_lock */
+	struct mutex watch_lock; /* for the events in watches */
+	struct ptmod_watch watches[PTMOD_MAX_TRIGGERS];
+	struct rcu_work free_work;
+};
+
+/*
+ * Under RCU, with interrupts off, or under tasks_lock. An entry is freed a grace period after its
+ * last reference is gone: see ptmod_task_put().
+ */
+static inline struct ptmod_task *ptmod_task_find(struct ptmod_trace *trace,
+						 const struct task_struct *wanted)
+{
+	struct ptmod_task *task;
+
+	hash_for_each_possible_rcu(trace->tasks, task, node, (unsigned long)wanted, true) {
+		if (task->task == wanted)
+			return task;
+	}
+	return NULL;
+}
+
+void ptmod_task_put(struct ptmod_task *task);
+void ptmod_tasks_collect(struct ptmod_trace *trace, struct mm_struct *mm, struct list_head *batch);
+void ptmod_tasks_release(struct ptmod_trace *trace);
+void ptmod_task_work_request(struct ptmod_task *task, enum ptmod_task_work kind);
+void ptmod_task_work_drain(void);
+
+#endif

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The state of a trace, which the layers from the ring upward share. A trace is one configured
+ * control file. It owns a ring on each of its CPUs and, unless it is of CPU scope, a table of the
+ * tasks that it follows.
+ *
+ * Lock order: the file's lock, trace->places_lock, task->watch_lock, the CPU hotplug lock, the
+ * owners' lock in cpu.c. A task's mmap lock nests inside places_lock. trace->tasks_lock is
+ * innermost. Rings have no lock: see span.c.
+ */
+#ifndef PTMOD_TRACE_H
+#define PTMOD_TRACE_H
+
+#include <linux/hashtable.h>
+#include <linux/irq_work.h>
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/path.h>
+#include <linux/seqlock.h>
+#include <linux/smp.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+
+#include "uapi/ptmod.h"
+
+struct pid_namespace;
+struct ptmod_ring;
+struct ptmod_vms;
+
+/* Address ranges, as the CPU takes them. It has no padding, and compares with memcmp(). */
+struct ptmod_filter {
+	u32 count;
+	u8 kinds[PTMOD_MAX_RANGES]; /* enum ptmod_range_kind, which equals ADDRn_CFG */
+	struct {
+		u64 first;
+		u64 last;
+	} ranges[PTMOD_MAX_RANGES];
+};
+
+/* A struct ptmod_place, checked. Without a dentry, start is a virtual address. */
+struct ptmod_code {
+	struct path file;
+	u64 start;
+	u64 length;
+};
+
+/* A struct ptmod_trigger, checked. It is constant while it is armed. */
+struct ptmod_trigger_state {
+	struct ptmod_trace *trace;
+	struct ptmod_code code;
+	u64 min_ns;
+	u32 kind; /* enum ptmod_trigger_kind */
+	u32 index;
+};
+
+/* Who did something, when. */
+struct ptmod_incident {
+	u64 tsc;
+	u64 value;
+	u32 kind;
+	u32 index;
+	u32 cpu;
+	u32 pid;
+	u32 tid;
+};
+
+/* The low bits of trace->freezes. The rest counts the freezes that have ended. */
+#define PTMOD_FREEZING 1
+#define PTMOD_FROZEN 2
+#define PTMOD_FREEZE_MASK 3
+
+struct ptmod_trace {
+	struct ptmod_config config; /* constant */
+	u64 ctl; /* IA32_RTIT_CTL, but for TraceEn and the ranges */
+	struct pid_namespace *pid_ns;
+	struct pid *pid; /* config.pid's process; NULL if there is none */
+	cpumask_var_t cpus;
+	struct kref kref;
+
+	/*
+	 * These three are read without a lock, in NMIs too, hence READ_ONCE() and WRITE_ONCE(). A
+	 * CPU is sure to have acted on a change only after a call from trace_call.c.
+	 */
+	bool started;
+	bool closed;
+	bool has_places; /* ranges or triggers were set at some time */
+	atomic_t freezes;
+	struct ptmod_incident fired; /* written while PTMOD_FREEZING */
+	struct irq_work freeze_work;
+	atomic_t freeze_calls; /* those on their way to other CPUs */
+	struct delayed_work flush_work;
+	wait_queue_head_t pollers; /* of the control file */
+	wait_queue_head_t held_tasks;
+	unsigned long probes; /* those that are attached */
+	struct ptmod_vms *vms;
+
+	struct mutex places_lock; /* for the rest of this group */
+	u32 nr_ranges;
+	u32 nr_triggers;
+	struct ptmod_code ranges[PTMOD_MAX_RANGES];
+	struct ptmod_trigger_state triggers[PTMOD_MAX_TRIGGERS];
+	unsigned long cpu_triggers; /* those armed on CPUs, not tasks; under the owners' lock */
+	unsigned long exit_triggers;
+	unsigned long crash_triggers;
+	atomic_t unarmed_tasks;
+
+	raw_spinlock_t tasks_lock; /* for changes to the rest of this group */
+	/* Lets a context switch copy this filter, or a task's, without the lock. */
+	seqcount_raw_spinlock_t filter_seq;
+	struct ptmod_filter filter; /* the ranges, with those in files unmapped */
+	struct ptmod_incident crash;
+	u32 nr_tasks;
+	u32 lost_tasks;
+	DECLARE_HASHTABLE(tasks, 10);
+
+	struct ptmod_ring *rings[]; /* by CPU number; they may be freed once closed is set */
+};
+
+static inline bool ptmod_follows_tasks(const struct ptmod_trace *trace)
+{
+	return trace->config.scope != PTMOD_SCOPE_CPU;
+}
+
+static inline bool ptmod_frozen(const struct ptmod_trace *trace)
+{
+	return atomic_read(&trace->freezes) & PTMOD_FREEZE_MASK;
+}
+
+/*
+ * Without tasks_lock. ptmod_scope_exit() publishes a task's last span before it lowers the count.
+ */
+static inline bool ptmod_finished(const struct ptmod_trace *trace)
+{
+	return ptmod_follows_tasks(trace) && !READ_ONCE(trace->nr_tasks);
+}
+
+/*
+ * This CPU's ring, or NULL. Interrupts are off, which makes the caller an RCU reader:
+ * ptmod_trace_close() sets closed and waits for a grace period before it drops the rings.
+ */
+static inline struct ptmod_ring *ptmod_this_ring(const struct ptmod_trace *trace)
+{
+	return READ_ONCE(trace->closed) ? NULL : trace->rings[smp_processor_id()];
+}
+
+extern struct workqueue_struct *ptmod_workqueue;
+
+struct ptmod_trace *ptmod_trace_alloc(const struct ptmod_config *config,
+				      const struct cpumask *cpus);
+void ptmod_trace_put(struct ptmod_trace *trace);
+void ptmod_trace_task_ids(const struct ptmod_trace *trace, struct task_struct *task, u32 *pid,
+			  u32 *tid);
+void ptmod_trace_note_incident(struct ptmod_incident *incident, struct ptmod_trace *trace,
+			       u64 value);
+bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value);
+
+#endif
