@@ -20,6 +20,7 @@ static void freeze_this_cpu(void *data)
 	struct ptmod_trace *trace = data;
 
 	ptmod_trace_update_here(trace, PTMOD_CAUSE_FREEZE);
+	/* Pairs with the acquire in ptmod_freeze_sync(), after which the trace may be freed. */
 	atomic_dec_return_release(&trace->freeze_calls);
 }
 

@@ -74,7 +74,7 @@ static void probe_syscall_exit(void *trace, struct pt_regs *regs, long result)
 {
 	struct ptmod_task *task;
 
-	/* For the table: unlike the others, this tracepoint is preemptible in newer kernels. */
+	/* For the table: in newer kernels this probe can be preempted. */
 	rcu_read_lock();
 	task = ptmod_task_find(trace, current);
 	if (task && ptmod_locate_is_stale(task, regs, result))

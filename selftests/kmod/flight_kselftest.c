@@ -257,6 +257,7 @@ TEST(trigger_after_exec)
 		&child, trigger_at(PTMOD_TRIGGER_ENTER, place_in_program(digit_stubs)),
 		PTMOD_F_ON_EXEC);
 
+	EXPECT_NE(0, session_status(session).trigger_value);
 	EXPECT_EQ(0, session_status(session).trigger_value % PAGE);
 	EXPECT_EQ(0, child_wait(&child));
 }

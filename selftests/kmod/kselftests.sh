@@ -19,5 +19,6 @@ kselftests() {
 		esac
 	done <"$tmp/cases"
 	[ ! -s "$tmp/err" ] || diag_file "$tmp/err"
+	grep -Eq '^(not )?ok ' "$tmp/cases" || fail "$1: it ran no case"
 	[ "$status" = 0 ] || grep -q '^not ok' "$tmp/cases" || fail "$1: exit status $status"
 }

@@ -235,6 +235,7 @@ TEST(data_cannot_be_made_writable)
 	size_t records = session->config.nr_records * sizeof(struct ptmod_record);
 	int memory = open("/proc/self/mem", O_RDWR);
 
+	ASSERT_GE(memory, 0);
 	EXPECT_EQ(EACCES, map_error(ring->fd, MIB, both, MAP_SHARED, PTMOD_MMAP_DATA));
 	EXPECT_EQ(EACCES, map_error(ring->fd, records, both, MAP_SHARED, PTMOD_MMAP_RECORDS));
 	EXPECT_EQ(EINVAL, map_error(ring->fd, MIB, both, MAP_PRIVATE, PTMOD_MMAP_DATA));
@@ -291,7 +292,7 @@ TEST(nonsense_tails_are_ignored)
 
 TEST(driver_believes_nothing_on_the_control_page)
 {
-	static char bytes[MIB];
+	static char bytes[2 * MIB]; /* more than the ring, so that a read can be too long */
 	struct session *session;
 	struct ring *ring;
 
@@ -301,10 +302,13 @@ TEST(driver_believes_nothing_on_the_control_page)
 	fcntl(ring->fd, F_SETFL, O_NONBLOCK);
 	srandom(1);
 	for (int round = 0; round < 20; round++) {
+		ssize_t length;
+
 		for (size_t i = 0; i < sizeof(*ring->control); i++)
 			((char *)ring->control)[i] = random();
 		poll_one(ring->fd, 0);
-		EXPECT_LE(read(ring->fd, bytes, sizeof(bytes)), (ssize_t)MIB);
+		length = read(ring->fd, bytes, sizeof(bytes));
+		EXPECT_TRUE(length < 0 ? errno == EAGAIN : length <= (ssize_t)MIB);
 		count_up(0, 100);
 		session_do(session, PTMOD_IOC_FLUSH);
 	}

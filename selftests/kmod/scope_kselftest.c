@@ -104,7 +104,7 @@ static void fork_and_wait(long unused)
 	(void)unused;
 	tids[0] = child.pid;
 	child_go(&child);
-	child_wait(&child);
+	must(!child_wait(&child));
 }
 
 TEST(children_are_left_out_otherwise)
@@ -130,9 +130,11 @@ static void exec_compat(long unused)
 static int run_compat(void)
 {
 	struct child child = child_start(exec_compat, 0);
+	int status;
 
 	child_go(&child);
-	return WEXITSTATUS(child_wait(&child));
+	status = child_wait(&child);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : KSFT_FAIL;
 }
 
 TEST(a_32_bit_program_can_use_the_abi)

@@ -156,6 +156,7 @@ TEST(poll_restarts_a_full_ring)
 	session_stop(session);
 	child_kill(&child);
 	EXPECT_GE(count_records(session, PTMOD_RECORD_BEGIN, PTMOD_CAUSE_RECOVERED), 1);
+	EXPECT_GT(tally(session, child.pid).numbers, 0);
 	EXPECT_EQ(0, tally(session, child.pid).wrong);
 }
 
@@ -184,6 +185,7 @@ TEST(records_that_do_not_fit_are_counted)
 	EXPECT_GT(status.lost_records, 0);
 	EXPECT_EQ(status.lost_records, last_record(session, PTMOD_RECORD_LOST)->lost.count);
 	EXPECT_EQ(status.gaps, status.lost_records + count_records(session, PTMOD_RECORD_GAP, ANY));
+	EXPECT_GT(tally(session, child.pid).numbers, 0);
 	EXPECT_EQ(0, tally(session, child.pid).wrong);
 }
 

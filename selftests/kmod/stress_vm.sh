@@ -7,6 +7,9 @@
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/kmod/kselftests.sh"
 
+# Without this, the check that no CPU is left tracing reads nothing.
+modprobe -q msr
+
 kmemleak=/sys/kernel/debug/kmemleak
 if [ "${PTMOD_VM_KERNEL-}" = debug ]; then
 	operations=${PTMOD_OPERATIONS:-100000} cycles=${PTMOD_CYCLES:-200} checkers=yes
@@ -22,6 +25,7 @@ diag_file "$tmp/err"
 # In a short run, a rare kind may always come at the wrong moment.
 vital='command|mmap|fork'
 [ -z "$checkers" ] || vital='.*'
+like "each kind is counted" "$(cat "$tmp/out")" '^command .* tried, .* succeeded$'
 unlike "they were not all refused" "$(cat "$tmp/out")" "^($vital) .* 0 succeeded"
 check "$cycles cycles of unloading, loading and tracing" "$programs/reload" "$cycles"
 
