@@ -5,7 +5,7 @@
 #include <ptmod/cover.h>
 
 #include "analysis/hits.h"
-#include "export/sink.h"
+#include "export/encode.h"
 
 #define PAGE_SIZE 4096
 
@@ -91,23 +91,21 @@ static int add_object(struct drcov *drcov, const struct object_hits *hits)
 
 static int write_drcov(const struct drcov *drcov, int fd, struct ptmod_error *err)
 {
-	struct sink *sink = sink_open(fd);
+	struct outbuf out = { .fd = fd };
 
-	if (!sink)
-		return error_nomem(err);
-	sink_printf(sink,
-		    "DRCOV VERSION: 2\nDRCOV FLAVOR: drcov\nModule Table: version 2, count %zu\n"
-		    "Columns: id, base, end, entry, path\n",
-		    drcov->modules.len);
+	outbuf_printf(&out,
+		      "DRCOV VERSION: 2\nDRCOV FLAVOR: drcov\nModule Table: version 2, count %zu\n"
+		      "Columns: id, base, end, entry, path\n",
+		      drcov->modules.len);
 	vec_for_each(module, &drcov->modules) {
-		sink_printf(sink, "%td, 0x%" PRIx64 ", 0x%" PRIx64 ", 0x0, ",
-			    module - drcov->modules.at, module->base, module->end);
-		sink_text(sink, module->path, ",");
-		sink_printf(sink, "\n");
+		outbuf_printf(&out, "%td, 0x%" PRIx64 ", 0x%" PRIx64 ", 0x0, ",
+			      module - drcov->modules.at, module->base, module->end);
+		write_escaped(&out, module->path, ",");
+		outbuf_printf(&out, "\n");
 	}
-	sink_printf(sink, "BB Table: %zu bbs\n", drcov->blocks.len);
-	sink_bytes(sink, drcov->blocks.at, drcov->blocks.len * sizeof(*drcov->blocks.at));
-	return sink_close(sink, 0, err);
+	outbuf_printf(&out, "BB Table: %zu bbs\n", drcov->blocks.len);
+	outbuf_write(&out, drcov->blocks.at, drcov->blocks.len * sizeof(*drcov->blocks.at));
+	return outbuf_finish(&out, 0, err);
 }
 
 int ptmod_counts_write_drcov(struct ptmod_trace *trace, const struct ptmod_count *counts,

@@ -10,7 +10,7 @@
 #define MAX_DEPTH 1024
 
 struct folded {
-	struct sink *sink;
+	struct outbuf *file;
 	uint32_t weight;
 	struct tree tree;
 	VEC(uint32_t) nodes; /* that each track is in */
@@ -21,7 +21,7 @@ static int folded_start(void *state, const struct timeline_job *job)
 {
 	struct folded *out = state;
 
-	out->sink = job->sink;
+	out->file = job->file;
 	out->weight = job->opts->weight;
 	return tree_init(&out->tree, "");
 }
@@ -79,10 +79,10 @@ static void write_line(struct folded *out, uint32_t index)
 	for (const struct tree_node *up = node; up->depth; up = &nodes[up->parent])
 		path[up->depth - 1] = up->name;
 	for (size_t i = 0; i < node->depth; i++) {
-		sink_bytes(out->sink, ";", !!i);
-		sink_text(out->sink, path[i], ";");
+		outbuf_write(out->file, ";", !!i);
+		write_escaped(out->file, path[i], ";");
 	}
-	sink_printf(out->sink, " %" PRIu64 "\n", weights[out->weight]);
+	outbuf_printf(out->file, " %" PRIu64 "\n", weights[out->weight]);
 }
 
 static int by_name_backwards(const void *left, const void *right, void *nodes)
@@ -99,7 +99,7 @@ static int folded_finish(void *state, const struct ptmod_totals *totals)
 	int status;
 
 	(void)totals;
-	for (status = vec_push(&to_do, 0); !status && to_do.len && !out->sink->error;) {
+	for (status = vec_push(&to_do, 0); !status && to_do.len && !out->file->error;) {
 		uint32_t index = to_do.at[--to_do.len];
 		size_t first = to_do.len;
 

@@ -27,7 +27,7 @@ EMBED(viewer_page, VIEWER("page.html"));
 EMBED(viewer_script, VIEWER("load.js") VIEWER("draw.js") VIEWER("control.js"));
 
 struct html {
-	struct sink *sink;
+	struct outbuf *file;
 	uint32_t nr_names;
 	uint64_t nr_items;
 	uint8_t *at;
@@ -48,7 +48,7 @@ static void put_text(struct html *out, const char *text)
 	out->at = mempcpy(out->at, safe, size);
 }
 
-static int send(struct html *out)
+static int write_base64(struct html *out)
 {
 	static const char digits[] =
 		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -62,15 +62,10 @@ static int send(struct html *out)
 		for (int shift = 18; shift >= 0; shift -= 6)
 			*to++ = digits[group >> shift & 63];
 	}
-	sink_bytes(out->sink, text, to - text);
+	outbuf_write(out->file, text, to - text);
 	left = out->at - from;
 	out->at = (uint8_t *)memmove(out->record, from, left) + left;
 	return 0;
-}
-
-static void write_string(struct html *out, const char *string)
-{
-	sink_bytes(out->sink, string, strlen(string));
 }
 
 static int html_start(void *state, const struct timeline_job *job)
@@ -78,14 +73,14 @@ static int html_start(void *state, const struct timeline_job *job)
 	struct html *out = state;
 	const char *slash = strrchr(job->title, '/');
 
-	out->sink = job->sink;
+	out->file = job->file;
 	out->at = out->record;
-	write_string(out, viewer_page);
-	write_string(out, "<script id=\"data\" type=\"text/plain\">");
+	outbuf_string(out->file, viewer_page);
+	outbuf_string(out->file, "<script id=\"data\" type=\"text/plain\">");
 	put_number(out, RECORD_TITLE);
 	put_number(out, job->timed);
 	put_text(out, slash ? slash + 1 : job->title);
-	return send(out);
+	return write_base64(out);
 }
 
 static int html_track(void *state, const struct track *track)
@@ -95,7 +90,7 @@ static int html_track(void *state, const struct track *track)
 	put_number(out, RECORD_TRACK);
 	put_number(out, track->kind);
 	put_text(out, track->name);
-	return send(out);
+	return write_base64(out);
 }
 
 static int html_event(void *state, const struct event *event)
@@ -110,7 +105,7 @@ static int html_event(void *state, const struct event *event)
 		put_number(out, RECORD_NAME);
 		put_number(out, event->name.is_state);
 		put_text(out, event->name.text);
-		send(out);
+		write_base64(out);
 	}
 	put_number(out, event->kind | (uint64_t)track->index << 3);
 	put_number(out, event->ns - track->ns);
@@ -121,7 +116,7 @@ static int html_event(void *state, const struct event *event)
 		put_text(out, event->name.text);
 	if (event->kind == EVENT_COUNTER)
 		out->at = mempcpy(out->at, &event->value, sizeof(event->value));
-	return send(out);
+	return write_base64(out);
 }
 
 static int html_finish(void *state, const struct ptmod_totals *totals)
@@ -135,10 +130,10 @@ static int html_finish(void *state, const struct ptmod_totals *totals)
 	/* This is the last record, so zeros may fill its group. */
 	put_number(out, 0);
 	put_number(out, 0);
-	send(out);
-	write_string(out, "</script>\n<script>\n");
-	write_string(out, viewer_script);
-	write_string(out, "</script>\n");
+	write_base64(out);
+	outbuf_string(out->file, "</script>\n<script>\n");
+	outbuf_string(out->file, viewer_script);
+	outbuf_string(out->file, "</script>\n");
 	return 0;
 }
 

@@ -57,7 +57,7 @@ enum {
 #define PROCESS_UUID(pid) (1ull << 32 | (uint32_t)(pid))
 
 struct perfetto {
-	struct sink *sink;
+	struct outbuf *file;
 	uint32_t nr_names;
 	uint8_t *at;
 	uint8_t packet[MAX_PACKET];
@@ -106,7 +106,7 @@ static uint8_t *open_packet(struct perfetto *out)
 static int close_packet(struct perfetto *out, uint8_t *content)
 {
 	close_field(out, content);
-	sink_bytes(out->sink, out->packet, out->at - out->packet);
+	outbuf_write(out->file, out->packet, out->at - out->packet);
 	return 0;
 }
 
@@ -115,7 +115,7 @@ static int perfetto_start(void *state, const struct timeline_job *job)
 	struct perfetto *out = state;
 	uint8_t *packet = open_packet(out);
 
-	out->sink = job->sink;
+	out->file = job->file;
 	put_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
 	return close_packet(out, packet);
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Turns the call stack's events and the caller's marks into slices on tracks, for any format. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -19,7 +20,7 @@ struct ptmod_timeline {
 	struct ptmod_timeline_opts opts;
 	const struct timeline_format *format;
 	void *state;
-	struct sink *sink;
+	struct outbuf file;
 	uint64_t last_ns;
 
 	VEC(struct track) tracks;
@@ -121,7 +122,7 @@ static int emit(struct ptmod_timeline *timeline, uint32_t number, struct event *
 	track->instructions = event->instructions;
 	track->depth += (event->kind == EVENT_BEGIN) - (event->kind == EVENT_END);
 	timeline->last_ns = max_u64(timeline->last_ns, event->ns);
-	return status ?: timeline->sink->error;
+	return status ?: timeline->file.error;
 }
 
 static int begin(struct ptmod_timeline *timeline, uint32_t track, struct event event, uint32_t name)
@@ -291,7 +292,7 @@ static int run(struct ptmod_timeline *timeline, struct ptmod_calls *calls, struc
 {
 	const struct ptmod_trace_info *info = ptmod_trace_info(calls->trace);
 	const struct timeline_format *format = timeline->format;
-	struct timeline_job job = { timeline->sink, &timeline->opts, info->name, info->tsc_hz };
+	struct timeline_job job = { &timeline->file, &timeline->opts, info->name, info->tsc_hz };
 	struct ptmod_calls_handlers handlers = {
 		.size = sizeof(handlers), .arg = timeline, .call = take_call, .step = take_step
 	};
@@ -340,7 +341,7 @@ int ptmod_timeline_write(struct ptmod_calls *calls, const struct ptmod_timeline_
 		[PTMOD_TIMELINE_FOLDED] = &folded_format,
 		[PTMOD_TIMELINE_HTML] = &html_format,
 	};
-	struct ptmod_timeline timeline = { .trace = calls->trace };
+	struct ptmod_timeline timeline = { .trace = calls->trace, .file.fd = fd };
 	int status = sized_import(&timeline.opts, sizeof(timeline.opts), opts, err);
 
 	if (status)
@@ -349,11 +350,8 @@ int ptmod_timeline_write(struct ptmod_calls *calls, const struct ptmod_timeline_
 	    timeline.opts.weight > PTMOD_WEIGHT_CALLS)
 		return error_set(err, -EINVAL, "unknown format or weight; see ptmod/timeline.h");
 	timeline.format = formats[timeline.opts.format];
-	timeline.sink = sink_open(fd);
-	if (!timeline.sink)
-		return error_nomem(err);
 	timeline.state = calloc(1, timeline.format->size);
 	status = timeline.state ? run(&timeline, calls, err) : error_nomem(err);
 	timeline_free(&timeline);
-	return sink_close(timeline.sink, status, err);
+	return outbuf_finish(&timeline.file, status, err);
 }

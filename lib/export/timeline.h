@@ -5,7 +5,7 @@
 
 #include <ptmod/timeline.h>
 
-#include "export/sink.h"
+#include "export/encode.h"
 
 enum track_kind {
 	TRACK_CALLS,
@@ -49,7 +49,7 @@ struct event {
 };
 
 struct timeline_job {
-	struct sink *sink;
+	struct outbuf *file;
 	const struct ptmod_timeline_opts *opts;
 	const char *title;
 	bool timed; /* else nanoseconds stand for ticks */

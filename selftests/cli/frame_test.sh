@@ -29,9 +29,12 @@ for command in $commands; do
 	fails "and a missing file" 1 "$tmp/none" each "$command" "$tmp/none"
 	fails "and a full disk" 1 'No space left.*write elsewhere' each "$command" -o /dev/full covered.ptm
 done
-is "ptdump(1) lists every command" "$(ptdump --help | sed -n 's/^  \([a-z]*\)   *.*/\1/p' |
-	while read -r name; do grep -qx ".B $name" "$top/Documentation/man/ptdump.1" || echo "$name"; done)" ""
-is "help COMMAND" "$(ptdump help top)" "$(ptdump top -h)"
+ptdump --help | sed -n 's/^  \([a-z][a-z]*\)   *.*/.B \1/p' | sort >"$tmp/wanted"
+grep -Fxf "$tmp/wanted" "$top/Documentation/man/ptdump.1" | sort -u >"$tmp/got"
+same "ptdump(1) lists every command" "$tmp/got" "$tmp/wanted"
+ptdump top -h >"$tmp/wanted"
+ptdump help top >"$tmp/got"
+same "help COMMAND" "$tmp/got" "$tmp/wanted"
 like --version "$(ptdump --version)" '^ptdump [0-9]+\.[0-9]+\.[0-9]+$'
 fails "no command" 2 'name a command' ptdump
 fails "a mistyped command" 2 "did you mean 'ptdump latency'" ptdump latancy
@@ -51,7 +54,7 @@ ptdump top covered.ptm >"$tmp/wanted"
 ptdump top - <covered.ptm >"$tmp/got"
 same "standard input" "$tmp/got" "$tmp/wanted"
 cp covered.ptm "$tmp/trace.ptm"
-(cd "$tmp" && ptdump top -o got)
+(cd "$tmp" && rm got && ptdump top -o got)
 same "the default trace, and -o" "$tmp/got" "$tmp/wanted"
 run ptdump cover --object nothing -o "$tmp/got" covered.ptm
 same "a failure leaves the old output" "$tmp/got" "$tmp/wanted"
@@ -63,6 +66,9 @@ fails "an output that cannot be made" 1 'cannot write to' ptdump top -o "$tmp/no
 ptdump insn --ips -j1 requests.ptm | cksum >"$tmp/wanted"
 ptdump insn --ips -j2 -o "$tmp/long" requests.ptm
 cksum <"$tmp/long" >"$tmp/got"
+check "the output is long enough for write-behind" [ "$(wc -c <"$tmp/long")" -gt $((2 << 20)) ]
+fails "a limit that only the writing thread meets" 1 'File too large' \
+	prlimit --fsize=$((2 << 20)) ptdump insn --ips -j2 -o "$tmp/long" requests.ptm
 same "long output to a file equals that to a pipe" "$tmp/got" "$tmp/wanted"
 
 for command in insn calls latency export; do
@@ -111,8 +117,8 @@ head -c 64 /dev/zero | tr '\0' '\002' | dd of="$raw" bs=1 seek=$((0x$middle)) co
 run ptdump insn --ips "$@"
 like "a corrupt stretch joins the same summary" "$(wc -l <"$tmp/err") $(cat "$tmp/err")" '^1 .*corrupt there'
 sort -u "$tmp/out" >"$tmp/got"
-is "and gives no address that did not run" \
-	"$(ptdump top --by ip --csv requests.ptm | cut -d , -f 1 | comm -13 - "$tmp/got")" ""
+ptdump top --by ip --csv requests.ptm | cut -d , -f 1 | comm -12 - "$tmp/got" >"$tmp/ran"
+same "and gives no address that did not run" "$tmp/got" "$tmp/ran"
 like "a stripped program has addresses for names" "$(ptdump top variants.ptm 2>&1)" \
 	' stacks-stripped\+0x[0-9a-f]+  stacks-stripped$'
 done_testing

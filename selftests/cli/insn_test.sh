@@ -40,6 +40,7 @@ awk '{ sub(/\./, "", $1); sub(/^0+/, "", $1); sub(/^0+/, "", $2); $3 = ""; sub(/
 	"$tmp/wanted" | tr -s ' ' >"$tmp/text"
 same "JSON has the times, addresses and text of --times" "$tmp/got" "$tmp/text"
 ptdump insn --times threads.ptm | cut -c 1-12 | grep -v '^\[' | uniq >"$tmp/times"
+check "the listing has many times" [ "$(wc -l <"$tmp/times")" -gt 100 ]
 check "threads are in time order" sort -c -n "$tmp/times"
 
 unlike "routine events are left out" "$(cat "$tmp/plain")" '^\[(en|dis)abled'

@@ -33,8 +33,9 @@ ptdump kvm stat "$arm/perf.data" | awk '/\+-/ { gsub(/us/, ""); print $1, $2, $5
 same "arm64: from the exit to the next entry" "$tmp/got" "$tmp/wanted"
 
 # The list also has each vCPU's last exit, which never ends.
-is "arm64: traps" "$(ptdump kvm stat --event trap "$arm/perf.data" | counts)" \
-	"$(awk '{ print $1 "=" $2 - 2 * ($1 == "DABT_LOW") }' "$arm/trap-counts.txt" | paste -s -d ' ')"
+awk '{ print $1 "=" $2 - 2 * ($1 == "DABT_LOW") }' "$arm/trap-counts.txt" >"$tmp/wanted"
+ptdump kvm stat --event trap "$arm/perf.data" | counts | tr ' ' '\n' >"$tmp/got"
+same "arm64: traps" "$tmp/got" "$tmp/wanted"
 like "arm64: those two are told" "$(ptdump kvm stat --event trap --json "$arm/perf.data")" \
 	'"unfinished": ?2,'
 like "arm64: vCPU 0" "$(ptdump kvm stat --vcpu 0 "$arm/perf.data" | counts)" \

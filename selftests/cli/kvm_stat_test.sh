@@ -67,7 +67,7 @@ like "the heading names the filters" "$(report --vcpu 1 -p 100,200 many.data)" \
 like "--by vcpu" "$(report --by vcpu -k ev_name many.data | counts)" \
 	'^100/0=[0-9]+ 100/1=[0-9]+ 200/0=[0-9]+ 200/1=[0-9]+$'
 is "--by guest-ip" "$(report --by guest-ip --reason CPUID many.data | counts)" \
-	"$(report --reason CPUID many.data | counts | sed s/CPUID/0x10a0/)"
+	"0x10a0=$(awk '$1 == "kvm_exit" && $7 == 10' events | wc -l)"
 
 # ramp COUNT: exits that take 1, 2, ... COUNT microseconds, out of order.
 ramp() {
@@ -180,7 +180,7 @@ fails "no such exit" 1 'no such exit' ptdump kvm stat --exit 9001 many.data
 fails "a foreign file" 1 'not a trace' ptdump kvm stat events
 fails "another command on exits" 1 'ptdump kvm stat' ptdump top many.data
 fails "a wrong key" 2 'max_t' ptdump kvm stat --key speed many.data
-fails "no stat" 2 'kvm stat' ptdump kvm report
+fails "no stat" 2 'followed by report' ptdump kvm report
 fails "no such VMM" 1 'no process' ptdump kvm stat record -p 4194303
 
 done_testing

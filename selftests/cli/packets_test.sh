@@ -70,8 +70,8 @@ cat >wanted <<-EOF
 EOF
 ptdump --no-offset --raw --no-pad --lastip --exec-mode --time --time-delta trace.pt:0-0x29 >got
 same "Intel's columns, to the space" got wanted
-unlike "--no-timing" "$(names --no-timing trace.pt)" tsc
-is "--quiet" "$(names --quiet trace.pt)" ""
+is "--no-timing" "$(names --no-timing trace.pt)" "$(echo "$all" | sed 's/ [0-9]*:tsc//g')"
+is "--quiet" "$(ptdump --quiet trace.pt 2>&1; echo $?)" 0
 like "--cpu auto" "$(names --cpu auto trace.pt)" "$all"
 like "an unknown CPU" "$(names --cpu 6/1 trace.pt)" '^\[0: failed to determine errata'
 fails "--time with --tcal" 2 'choose one' ptdump --time --tcal trace.pt
@@ -83,7 +83,7 @@ like "a cut one is told" "$(cat messages)" 'cut off inside the packet at offset 
 run ptdump --strict bad.pt
 is "--strict" "$status" 3
 : >empty.pt
-fails "an empty file" 1 'empty' ptdump empty.pt
+fails "an empty file" 1 'is empty' ptdump empty.pt
 fails "a foreign one" 1 'not a trace|no PSB' ptdump ./wanted
 fails "a foreign pipe" 1 'no PSB' sh -c 'echo text | ptdump -'
 
@@ -152,7 +152,7 @@ is "--sb:verbose, of a range, and earlier" \
 	"$(sideband --sb:verbose --pevent:sample-type 0 --pevent:sample-config 1:0x86 \
 		--pevent:tsc-offset 0x80 --pevent first:0x30-0x50 --no-offset trace.pt:0-0x19 | tr -d '\n')" \
 	"psbPERF_RECORD_SWITCH.OUT  pid: a  tid: b  time: 1180  cpu: 1tsc        100"
-is "without --sb it is not shown" "$(sideband --pevent first trace.pt)" "$(ptdump trace.pt)"
+is "without --sb it is not shown" "$(sideband --pevent first trace.pt; echo $?)" "$(ptdump trace.pt; echo 0)"
 fails "a missing sideband file" 1 'check what --pevent names' ptdump --pevent none trace.pt
 
 done_testing

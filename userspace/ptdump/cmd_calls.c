@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump calls: calls and returns in time order. */
 #include "cli/input.h"
 #include "commands.h"
 #include "report/report.h"
@@ -17,7 +18,7 @@ static const struct cli_command command = {
 	.example = "ptdump calls --min-time 1ms\n"
 		   "ptdump calls --function handle_request --depth 3 --time 1.2ms,1.5ms",
 	.options = options,
-	.more_options = { report_options, view_options, decode_options, source_options },
+	.more_options = { report_options, view_options, decode_options, trace_options },
 	.max_operands = 1,
 };
 
@@ -42,7 +43,7 @@ int cmd_calls(int argc, char **argv)
 
 	cli_parse(&command, argc, argv);
 	input_open(argv[0]);
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	calls = open_calls();
 	cli_check(ptmod_calls_run(calls, &call_view, &handlers, &err), &err);
 	print_calls_end();
 	status = input_finish(ptmod_calls_totals(calls));

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump cover: coverage as lcov, drcov or JSON, from the count of each address. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>

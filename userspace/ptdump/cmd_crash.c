@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <errno.h>
+/* ptdump crash: the stack, and the last calls and instructions, of the thread that died. */
 #include <inttypes.h>
 
 #include <ptmod/crash.h>
@@ -106,7 +106,7 @@ static void print_heading(const struct ptmod_crash *crash, int signal)
 {
 	const struct ptmod_function *function =
 		ptmod_function_at(input.trace, crash->mapping, crash->ip);
-	char who[PTMOD_LABEL_MAX], time[2 * PUT_MAX];
+	char thread[PTMOD_LABEL_MAX];
 
 	if (input.json) {
 		json_u64("signal", signal);
@@ -117,14 +117,14 @@ static void print_heading(const struct ptmod_crash *crash, int signal)
 		json_bool("interrupted", crash->interrupted);
 		return;
 	}
-	ptmod_context_label(input.trace, crash->context, who);
-	*put_time(time, crash->tsc) = '\0';
-	out_text(who);
+	ptmod_context_label(input.trace, crash->context, thread);
+	out_text(thread);
 	if (signal)
 		out_printf(" was killed by signal %d (%s)", signal, strsignal(signal));
 	else
 		out_str(" last ran");
-	out_printf(" at %s, %s 0x%" PRIx64, time, crash->interrupted ? "on" : "after", crash->ip);
+	out_printf(" at %s, %s 0x%" PRIx64, label_time(crash->tsc).text,
+		   crash->interrupted ? "on" : "after", crash->ip);
 	if (function) {
 		out_str(" in ");
 		out_text(function->name);
@@ -152,7 +152,7 @@ static void print_last_calls(const struct ptmod_crash *crash)
 	uint32_t least = UINT32_MAX;
 
 	for (size_t i = 0; (call = ptmod_crash_call(crash, i)); i++)
-		least = call->depth < least ? call->depth : least;
+		least = min_u64(least, call->depth);
 	print_calls_header();
 	for (size_t i = 0; (call = ptmod_crash_call(crash, i)); i++) {
 		struct ptmod_call shifted = { .type = call->type,
@@ -225,7 +225,7 @@ int cmd_crash(int argc, char **argv)
 	signal = choose_thread();
 	crash_opts.user_only = signal && !kernel;
 	cli_check(ptmod_listing_open(&style.listing, input.trace, &listing_opts, &err), &err);
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	calls = open_calls();
 	status = ptmod_crash_find(&crash, calls, &crash_opts, &err);
 	if (status == -ENODATA && crash_opts.user_only) {
 		crash_opts.user_only = false;

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump export: picks the format, and writes those that are made from calls. */
 #include <ptmod/timeline.h>
 
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/out.h"
 #include "commands.h"
-#include "convert.h"
-#include "report/data.h"
+#include "export_packets.h"
+#include "report/ptwrite.h"
 #include "report/report.h"
 
 /* The first are enum ptmod_timeline_format. */
@@ -40,7 +41,7 @@ static const struct cli_command command = {
 	.example = "ptdump export -o trace.html --min-time 1us\n"
 		   "ptdump export --format folded | flamegraph.pl > flame.svg",
 	.options = options,
-	.more_options = { view_options, decode_options, source_options },
+	.more_options = { view_options, decode_options, trace_options },
 	.max_operands = 1,
 };
 
@@ -70,21 +71,21 @@ static int export_timeline(const char *path)
 {
 	struct ptmod_calls *calls;
 	struct ptmod_error err;
-	struct marks *marks;
+	struct log_marks *marks;
 	int status;
 
 	input_open(path);
 	timeline_opts.format = format;
 	timeline_opts.origin_ns = clock_origin_ns();
-	marks = marks_open(&timeline_opts);
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	marks = log_marks_open(&timeline_opts);
+	calls = open_calls();
 	status = ptmod_timeline_write(calls, &timeline_opts,
 				      format == PTMOD_TIMELINE_FOLDED ? out_fd() : out_binary_fd(),
 				      &err);
 	out_check(status, &err);
 	status = input_finish(ptmod_calls_totals(calls));
 	check_view(calls);
-	marks_close(marks);
+	log_marks_close(marks);
 	ptmod_calls_close(calls);
 	return status;
 }
@@ -101,5 +102,5 @@ int cmd_export(int argc, char **argv)
 	if (call_view.function || call_view.max_depth || call_view.min_ns || call_view.inlines)
 		cli_usage_error(
 			"perf and raw hold packets, not calls; choose among them with --time, --pid or --tid");
-	return export_converted(format == FORMAT_PERF, argv[0]);
+	return export_packets(format == FORMAT_PERF, argv[0]);
 }

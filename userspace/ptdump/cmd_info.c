@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump info: what a trace holds, without decoding it. */
-#include <stdio.h>
-
 #include <ptmod/symbols.h>
 
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/out.h"
-#include "cli/source.h"
+#include "cli/trace_options.h"
 #include "commands.h"
 
 /* Without --all, a list ends after this many rows. */
@@ -28,7 +26,7 @@ static const struct cli_command command = {
 		"Tells what a trace holds, without decoding it, and checks a recording for damage.",
 	.example = "ptdump info --json trace.ptm",
 	.options = options,
-	.more_options = { report_options, source_options },
+	.more_options = { report_options, trace_options },
 	.max_operands = 1,
 };
 
@@ -52,8 +50,7 @@ static struct build_id_label label_build_id(const struct ptmod_object *object)
 {
 	struct build_id_label label = { "" };
 
-	for (size_t i = 0; i < object->build_id_size; i++)
-		snprintf(label.text + 2 * i, 3, "%02x", object->build_id[i]);
+	put_hex_bytes(label.text, object->build_id, object->build_id_size);
 	return label;
 }
 
@@ -292,13 +289,11 @@ static void print_objects(void)
 static void print_snapshots(void)
 {
 	const struct ptmod_snapshot *snapshot;
-	char time[PUT_MAX + 1];
 
 	for (size_t i = 0; (snapshot = ptmod_trace_snapshot(input.trace, i)); i++) {
 		if (!i)
 			out_printf("\n%8s %16s  %s\n", "snapshot", "time", "trigger");
-		*put_time(time, snapshot->to_tsc) = '\0';
-		out_printf("%8zu %16s  ", i + 1, time);
+		out_printf("%8zu %16s  ", i + 1, label_time(snapshot->to_tsc).text);
 		out_text(snapshot->trigger);
 		out_char('\n');
 	}
@@ -331,7 +326,7 @@ int cmd_info(int argc, char **argv)
 	int nr_damaged;
 
 	cli_parse(&command, argc, argv);
-	source_accept_without_pt();
+	accept_trace_without_pt();
 	input_open(argv[0]);
 	info = ptmod_trace_info(input.trace);
 	nr_damaged = cli_check(ptmod_trace_verify(input.trace, &err), &err);

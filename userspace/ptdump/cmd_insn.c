@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump insn: every instruction that ran. --ips needs no disassembly, and has its own loop. */
 #include "cli/input.h"
 #include "cli/out.h"
 #include "commands.h"

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump kvm stat: picks the form, and holds the options that say what to count. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/input.h"
 #include "commands.h"
 #include "kvm/kvm.h"
@@ -11,17 +8,17 @@ struct kvm_query kvm_query = { .opts.size = sizeof(kvm_query.opts) };
 
 const char *opt_kvm_pids(const char *text, void *unused)
 {
-	struct ptmod_kvm_opts *opts = &kvm_query.opts;
+	static VEC(int32_t) pids;
 	char *copy = cli_need(strdup(text)), *rest = copy;
 	const char *expected = NULL;
 
 	(void)unused;
 	while (rest && !expected) {
-		int32_t *pids = reallocarray((void *)opts->pids, opts->nr_pids + 1, sizeof(*pids));
-
-		opts->pids = cli_need(pids);
-		expected = opt_positive(strsep(&rest, ","), &pids[opts->nr_pids++]);
+		cli_push(&pids, 0);
+		expected = opt_positive(strsep(&rest, ","), &pids.at[pids.len - 1]);
 	}
+	kvm_query.opts.pids = pids.at;
+	kvm_query.opts.nr_pids = pids.len;
 	free(copy);
 	return expected ? "process ids, such as 812 or 812,907" : NULL;
 }

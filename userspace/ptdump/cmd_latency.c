@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump latency: the distribution of a function's times, and what made the slowest slow. */
 #include <inttypes.h>
 
 #include <ptmod/latency.h>
@@ -85,7 +86,7 @@ static void print_histogram(const struct ptmod_latency_summary *summary)
 	uint64_t most = 1;
 
 	for (size_t i = 0; i < count; i++)
-		most = buckets[i].calls > most ? buckets[i].calls : most;
+		most = max_u64(most, buckets[i].calls);
 	out_char('\n');
 	for (size_t i = 0; i < count; i++) {
 		out_printf("%11s to %9s %11s%s", label_bound(buckets[i].from).text,
@@ -113,16 +114,15 @@ static void print_verdict(const struct ptmod_slow_call *call)
 static void print_slow_call(const struct ptmod_slow_call *call, uint64_t median)
 {
 	const struct ptmod_cause *cause;
-	char who[PTMOD_LABEL_MAX], time[2 * PUT_MAX];
+	char thread[PTMOD_LABEL_MAX];
 
-	ptmod_context_label(input.trace, call->context, who);
-	*put_time(time, call->start_tsc) = '\0';
+	ptmod_context_label(input.trace, call->context, thread);
 	out_printf("\ncall %s took %s", label_count(call->number).text,
 		   label_span(call->ticks).text);
 	if (median)
 		out_printf(", %.1f times the median", (double)call->ticks / median);
-	out_printf(", at %s in ", time);
-	out_text(who);
+	out_printf(", at %s in ", label_time(call->start_tsc).text);
+	out_text(thread);
 	out_char('\n');
 	print_verdict(call);
 	out_printf("%11s %10s %10s %8s %8s\n", "extra", "time", "(median)", "calls", "(median)");
@@ -226,8 +226,6 @@ static void json_latency(const struct ptmod_latency *latency)
 
 static int list_call(void *unused, const struct ptmod_call *call)
 {
-	char text[2 * PUT_MAX];
-
 	(void)unused;
 	if (input.json) {
 		json_object(NULL);
@@ -239,9 +237,7 @@ static int list_call(void *unused, const struct ptmod_call *call)
 		json_end();
 		return 0;
 	}
-	print_right(text, put_time(text, call->frame->start_tsc) - text, 12);
-	out_char(' ');
-	print_right(text, put_who(text, call->lane->context) - text, 10);
+	print_time_and_thread(call->frame->start_tsc, call->lane->context, 10);
 	out_printf(" %10s %12" PRIu64 "  ", label_span(call->ticks).text, call->instructions);
 	out_text(call->frame->routine->name);
 	out_char('\n');
@@ -284,7 +280,7 @@ int cmd_latency(int argc, char **argv)
 		latency_opts.nr_slowest = 0;
 	}
 	input_open(argv[1]);
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	calls = open_calls();
 	cli_check(ptmod_latency_measure(&latency, calls, &latency_opts, &err), &err);
 	progress_clear();
 	if (!list && ptmod_latency_summary(latency)->calls)

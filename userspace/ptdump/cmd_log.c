@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump log: PTWRITE messages. Calls are tracked only for --stack, as that is slower. */
 #include "cli/input.h"
 #include "commands.h"
-#include "report/data.h"
+#include "report/ptwrite.h"
+#include "report/report.h"
 
 static struct log_style style;
 
@@ -29,10 +31,9 @@ static void read_with_stacks(struct log *log, struct ptmod_totals *totals)
 	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
 						 .arg = log,
 						 .step = log_step };
-	struct ptmod_calls *calls;
+	struct ptmod_calls *calls = open_calls();
 	struct ptmod_error err;
 
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
 	cli_check(ptmod_calls_run(calls, NULL, &handlers, &err), &err);
 	*totals = *ptmod_calls_totals(calls);
 	ptmod_calls_close(calls);

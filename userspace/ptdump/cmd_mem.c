@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump mem: memory references, as a listing or as a report on their locality. */
 #include <unistd.h>
 
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/out.h"
 #include "commands.h"
-#include "report/data.h"
+#include "report/ptwrite.h"
 
 static struct ptmod_locality_opts report_opts = { .size = sizeof(report_opts) };
 static int report = -1, limit = -1;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump [Intel's flags] FILE: the packets. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -9,13 +8,13 @@
 
 #include "cli/input.h"
 #include "cli/out.h"
-#include "cli/source.h"
+#include "cli/trace_options.h"
 #include "commands.h"
-#include "packets/listing.h"
+#include "packets/print.h"
 #include "packets/sideband.h"
 #include "packets/source.h"
 
-static struct listing listing = { .stream = -1, .cpu = -1 };
+static struct packet_listing listing = { .stream = -1, .cpu = -1 };
 static struct ptmod_cpu cpu;
 static struct ptmod_packet_opts opts = { .size = sizeof(opts), .cpu = &cpu };
 static bool quiet, no_pad, no_timing, cpu_named, version;

@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump record: runs a capture, and deals with the command, scripts and the user. */
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
-#include "cli/clock.h"
+#include "cli/input.h"
 #include "cli/out.h"
 #include "cli/recorder.h"
-#include "cli/text.h"
+#include "cli/format.h"
 #include "commands.h"
 #include "record/live.h"
 #include "record/signals.h"
@@ -58,29 +54,29 @@ static struct ptmod_capture_status status_of(struct ptmod_capture *capture)
 	return status;
 }
 
-enum patience {
-	WHILE_RECORDING, /* until a signal or the end of the trace, with live reports */
+enum wait_mode {
+	UNTIL_TRACE_ENDS, /* until a signal or the end of the trace, with live reports */
 	UNTIL_SIGNAL,
-	REGARDLESS,
+	UNTIL_EXIT,
 };
 
 /* Waits for the end, or for @limit_ns if that is not 0. Tells whether the end came. */
-static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum patience patience)
+static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum wait_mode until)
 {
-	uint64_t start = clock_now_ns();
+	uint64_t start = monotonic_ns();
 
-	while (patience == REGARDLESS || !signals_interruption()) {
-		uint64_t spent = clock_now_ns() - start, ms = LOOK_EVERY_MS;
+	while (until == UNTIL_EXIT || !signals_interruption()) {
+		uint64_t spent = monotonic_ns() - start, ms = LOOK_EVERY_MS;
 
 		if (limit_ns && spent >= limit_ns)
 			break;
 		if (limit_ns && (limit_ns - spent) / NS_PER_MS < ms)
 			ms = (limit_ns - spent) / NS_PER_MS + 1;
-		if (live && patience == WHILE_RECORDING)
+		if (live && until == UNTIL_TRACE_ENDS)
 			live_tick(live, request, start + spent);
 		if (ptmod_capture_wait(capture, (int)ms))
 			return true;
-		if (patience == WHILE_RECORDING && status_of(capture).ended)
+		if (until == UNTIL_TRACE_ENDS && status_of(capture).ended)
 			break;
 	}
 	return false;
@@ -95,7 +91,7 @@ static int await_command(struct ptmod_capture *capture)
 		cli_warn("the command runs on untraced");
 	if (!wait_for(capture, 0, UNTIL_SIGNAL)) {
 		ptmod_capture_kill(capture, SIGTERM);
-		if (!wait_for(capture, 2ULL * GRACE_MS * NS_PER_MS, REGARDLESS)) {
+		if (!wait_for(capture, 2ULL * GRACE_MS * NS_PER_MS, UNTIL_EXIT)) {
 			cli_warn("process %d ignores SIGTERM, and runs on untraced",
 				 status_of(capture).command_pid);
 			return 128 + signals_interruption();
@@ -136,7 +132,7 @@ static void tell_of_death(const struct ptmod_capture_status *status)
 
 static const char *output_name(void)
 {
-	const char *name = request->capture.output ? request->capture.output : "trace.ptm";
+	const char *name = request->capture.output ?: DEFAULT_TRACE;
 
 	return strcmp(name, "-") ? name : "standard output";
 }
@@ -199,11 +195,11 @@ static int record(struct ptmod_capture *capture)
 		return EXIT_FAILED;
 	}
 	announce();
-	wait_for(capture, request->duration_ns, WHILE_RECORDING);
+	wait_for(capture, request->duration_ns, UNTIL_TRACE_ENDS);
 	status = status_of(capture);
 	/* A command that is about to end has its end in the recording. */
 	if (status.command_pid && !status.command_ended && (status.ended || signals_interruption()))
-		wait_for(capture, (uint64_t)GRACE_MS * NS_PER_MS, REGARDLESS);
+		wait_for(capture, (uint64_t)GRACE_MS * NS_PER_MS, UNTIL_EXIT);
 	own_status = finish(capture);
 	command_status = await_command(capture);
 	return own_status == EXIT_FAILED || !command_status ? own_status : command_status;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump stat: totals, from the count of each address. */
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/json.h"

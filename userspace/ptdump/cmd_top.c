@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* ptdump top: a profile. Self counts need only the counter; totals and times need the calls. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -230,17 +231,13 @@ void top_report(const struct ptmod_count *counts, size_t nr_counts,
 static int report_totals(void)
 {
 	struct ptmod_profile *profile;
-	struct ptmod_calls *calls;
+	struct ptmod_calls *calls = open_calls();
 	struct ptmod_error err;
-	int status;
 
 	choose_limit();
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
 	cli_check(ptmod_profile_from_calls(&profile, calls, &profile_opts, &err), &err);
 	print_profile(profile, ptmod_calls_totals(calls));
-	status = input_finish(ptmod_calls_totals(calls));
-	ptmod_calls_close(calls);
-	return status;
+	return finish_calls(calls);
 }
 
 int cmd_top(int argc, char **argv)

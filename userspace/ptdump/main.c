@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump: finds the command and runs it. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/out.h"

@@ -11,7 +11,7 @@
 
 #include <ptmod/instrument.h>
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#include "util/vec.h"
 
 #define MARK_PREFIX "ptmod.mark."
 
@@ -24,8 +24,7 @@ struct extent {
 };
 
 struct assembly {
-	char **lines;
-	size_t nr_lines;
+	VEC(char *) lines;
 	struct ptmod_unit *units;
 	struct extent *extents;
 	size_t nr_units;

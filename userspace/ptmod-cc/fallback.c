@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Embeds fallback.s, the start-up code that lets a program run on a CPU without PTWRITE. */
 #include "cc.h"
 
 extern const char fallback_text[];

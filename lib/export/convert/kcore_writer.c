@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The kernel's code and names in the form of /proc/kcore and /proc/kallsyms. */
 #include <elf.h>
-#include <stdio.h>
 
-#include "export/convert/code.h"
+#include "export/convert/code_files.h"
 #include "recording/reader.h"
+#include "util/search.h"
 
 #define KERNEL_TEXT_START 0xffffffff80000000ull
 #define MAX_SEGMENTS (PN_XNUM - 1)
-#define MAX_LINE 512
+#define MAX_SYMBOL 256
 
 struct kernel_segment {
 	const struct placement *placement;
@@ -45,7 +45,7 @@ static int add_segment(struct kernel *kernel, struct ptmod_trace *trace,
 	return vec_push(&kernel->segments, segment);
 }
 
-static void write_kcore(const struct kernel *kernel, struct outfile *out)
+static void write_kcore(const struct kernel *kernel, struct outbuf *out)
 {
 	Elf64_Ehdr header = {
 		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
@@ -62,48 +62,41 @@ static void write_kcore(const struct kernel *kernel, struct outfile *out)
 			    .p_flags = PF_R | PF_X,
 			    .p_offset = sizeof(header) + kernel->segments.len * sizeof(load) };
 
-	outfile_write(out, &header, sizeof(header));
+	outbuf_write(out, &header, sizeof(header));
 	vec_for_each(segment, &kernel->segments) {
 		load.p_vaddr = segment->placement->first;
 		load.p_filesz = segment->size;
 		load.p_memsz = segment->size;
-		outfile_write(out, &load, sizeof(load));
+		outbuf_write(out, &load, sizeof(load));
 		load.p_offset += segment->size;
 	}
 	vec_for_each(segment, &kernel->segments) {
 		if (segment->placement->bytes)
-			outfile_write(out, segment->placement->bytes, segment->size);
+			outbuf_write(out, segment->placement->bytes, segment->size);
 		else
 			code_file_copy(out, segment->mapping->object, segment->offset,
 				       segment->size);
 	}
 }
 
-static void write_symbol(struct outfile *out, uint64_t address, const char *name)
+static void write_symbol(struct outbuf *out, uint64_t address, const char *name)
 {
-	char line[MAX_LINE];
-
-	outfile_write(out, line,
-		      snprintf(line, sizeof(line), "%016lx T %.*s\n", address,
-			       (int)min_u64(strcspn(name, "\t\n"), MAX_LINE / 2), name));
+	outbuf_printf(out, "%016lx T %.*s\n", address,
+		      (int)min_u64(strcspn(name, "\t\n"), MAX_SYMBOL), name);
 }
 
 /* The index of the first function at or after @address. */
 static size_t first_function(const struct ptmod_object *object, uint64_t address)
 {
-	size_t low = 0;
+	const struct ptmod_function *function;
 
-	for (size_t step = (size_t)1 << 30; step; step /= 2) {
-		const struct ptmod_function *function =
-			ptmod_object_function(object, low + step - 1);
-
-		if (function && function->address < address)
-			low += step;
-	}
-	return low;
+	/* The count is not public; past the end there is no function. */
+	return partition_point(i, 0, INT32_MAX,
+			       (function = ptmod_object_function(object, i)) &&
+				       function->address < address);
 }
 
-static void write_kallsyms(const struct kernel *kernel, struct outfile *out)
+static void write_kallsyms(const struct kernel *kernel, struct outbuf *out)
 {
 	write_symbol(out, kernel->text.first, "_text");
 	vec_for_each(segment, &kernel->segments) {
@@ -120,10 +113,10 @@ static void write_kallsyms(const struct kernel *kernel, struct outfile *out)
 }
 
 static int write_file(struct code_files *files, const struct kernel *kernel, const char *name,
-		      void (*write)(const struct kernel *, struct outfile *),
+		      void (*write)(const struct kernel *, struct outbuf *),
 		      struct ptmod_error *err)
 {
-	struct outfile out;
+	struct outbuf out;
 	int status = code_file_create(files, name, &out, err);
 
 	if (status)

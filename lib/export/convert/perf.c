@@ -34,14 +34,15 @@ struct string_feature {
 
 static const struct ptmod_cpu *cpu_of(const struct perf_export *perf)
 {
-	return &perf->job.trace->setups.at[perf->job.pieces.at->span->setup];
+	return &perf->job.trace->setups.at[perf->job.ranges.at->span->setup];
 }
 
-static struct perf_origin origin_of(const struct perf_export *perf, const struct piece_out *piece)
+static struct perf_origin origin_of(const struct perf_export *perf,
+				    const struct stream_range *range)
 {
-	return (struct perf_origin){ perf_export_id(piece->span->pid),
-				     perf_export_id(piece->span->tid),
-				     perf->job.trace->streams.at[piece->stream].cpu, piece->tsc };
+	return (struct perf_origin){ perf_export_id(range->span->pid),
+				     perf_export_id(range->span->tid),
+				     perf->job.trace->streams.at[range->stream].cpu, range->tsc };
 }
 
 static void write_info(struct perf_export *perf)
@@ -58,7 +59,7 @@ static void write_info(struct perf_export *perf)
 		.tsc_mask = CONFIG_TSC,
 		.noretcomp_mask = CONFIG_NO_RETCOMP,
 		/* In this mode perf starts afresh with each buffer. */
-		.snapshot = perf->broken,
+		.snapshot = perf->discontinuous,
 		.per_cpu = perf->timed,
 		.mtc_mask = CONFIG_MTC,
 		.mtc_freq_mask = 0xf << CONFIG_MTC_FREQ_SHIFT,
@@ -83,15 +84,15 @@ static void write_loss(struct perf_export *perf, uint64_t offset, const struct p
 							    .origin = origin });
 }
 
-static int write_piece(struct perf_export *perf, const struct piece_out *piece,
+static int write_range(struct perf_export *perf, const struct stream_range *range,
 		       struct ptmod_error *err)
 {
-	struct perf_origin origin = origin_of(perf, piece);
+	struct perf_origin origin = origin_of(perf, range);
 	int32_t owner = perf->timed ? origin.cpu : origin.tid;
-	size_t padding = -piece->size % TRACE_ALIGNMENT;
+	size_t padding = -range->size % TRACE_ALIGNMENT;
 	struct perf_auxtrace body = {
-		.size = piece->size + padding,
-		.reference = max_u64(piece->tsc, piece->span->end_tsc),
+		.size = range->size + padding,
+		.reference = max_u64(range->tsc, range->span->end_tsc),
 		.tid = perf->timed ? -1 : origin.tid,
 		.cpu = perf->timed ? origin.cpu : -1,
 	};
@@ -105,16 +106,16 @@ static int write_piece(struct perf_export *perf, const struct piece_out *piece,
 	if (!value)
 		return error_nomem(err);
 	body.offset = *value;
-	*value += piece->size;
-	if (piece->after_loss)
+	*value += range->size;
+	if (range->after_loss)
 		write_loss(perf, body.offset, &origin);
-	if (!piece->size)
+	if (!range->size)
 		return 0;
 	perf_export_record(perf, &(struct perf_new_record){ .type = PERF_TOOL_AUXTRACE,
 							    .body = &body,
 							    .size = sizeof(body) });
-	status = conversion_copy(&perf->job, piece, err);
-	outfile_zeros(&perf->job.out, padding);
+	status = conversion_copy(&perf->job, range, err);
+	outbuf_zeros(&perf->job.out, padding);
 	return status;
 }
 
@@ -125,8 +126,8 @@ static int write_data(struct perf_export *perf, struct ptmod_error *err)
 
 	map_free(&perf->queues);
 	write_info(perf);
-	for (size_t i = 0; !status && i < perf->job.pieces.len; i++)
-		status = write_piece(perf, &perf->job.pieces.at[i], err);
+	for (size_t i = 0; !status && i < perf->job.ranges.len; i++)
+		status = write_range(perf, &perf->job.ranges.at[i], err);
 	status = status ?: perf_export_sideband(perf, err);
 	perf_export_record(perf, &(struct perf_new_record){ .type = PERF_TOOL_FINISHED_ROUND });
 	return status;
@@ -155,16 +156,16 @@ static void write_header(struct perf_export *perf, uint64_t data_size)
 		.exclude_kernel = !perf->kernel_text.first,
 		.exclude_hv = 1,
 	};
-	struct outfile *out = &perf->job.out;
+	struct outbuf *out = &perf->job.out;
 
 	if (cpu_of(perf)->cpuid_15_eax)
 		attr.config |= CONFIG_MTC | cpu_of(perf)->mtc_freq << CONFIG_MTC_FREQ_SHIFT;
 	memcpy(header.magic, PERF_MAGIC, sizeof(header.magic));
-	outfile_write(out, &header, sizeof(header));
-	outfile_write(out, &id, sizeof(id));
-	outfile_write(out, &attr, min_u64(sizeof(attr), ATTR_SIZE));
-	outfile_zeros(out, ATTR_SIZE - min_u64(sizeof(attr), ATTR_SIZE));
-	outfile_write(out, &ids, sizeof(ids));
+	outbuf_write(out, &header, sizeof(header));
+	outbuf_write(out, &id, sizeof(id));
+	outbuf_write(out, &attr, min_u64(sizeof(attr), ATTR_SIZE));
+	outbuf_zeros(out, ATTR_SIZE - min_u64(sizeof(attr), ATTR_SIZE));
+	outbuf_write(out, &ids, sizeof(ids));
 }
 
 /* An index of the trace without entries makes perf look for it, but must be there. */
@@ -172,9 +173,9 @@ static void write_features(struct perf_export *perf)
 {
 	struct string_feature arch = { STRING_SIZE, "x86_64" }, cpuid = { STRING_SIZE, "" };
 	const struct ptmod_cpu *cpu = cpu_of(perf);
-	struct outfile *out = &perf->job.out;
+	struct outbuf *out = &perf->job.out;
 	const uint64_t nr_index_entries = 0;
-	uint64_t start = out->size + 3 * sizeof(struct perf_section);
+	uint64_t start = outbuf_size(out) + 3 * sizeof(struct perf_section);
 	struct perf_section sections[3] = {
 		{ start, sizeof(arch) },
 		{ start + sizeof(arch), sizeof(cpuid) },
@@ -183,10 +184,10 @@ static void write_features(struct perf_export *perf)
 
 	snprintf(cpuid.text, sizeof(cpuid.text), "GenuineIntel,%u,%u,%u", cpu->family, cpu->model,
 		 cpu->stepping);
-	outfile_write(out, sections, sizeof(sections));
-	outfile_write(out, &arch, sizeof(arch));
-	outfile_write(out, &cpuid, sizeof(cpuid));
-	outfile_write(out, &nr_index_entries, sizeof(nr_index_entries));
+	outbuf_write(out, sections, sizeof(sections));
+	outbuf_write(out, &arch, sizeof(arch));
+	outbuf_write(out, &cpuid, sizeof(cpuid));
+	outbuf_write(out, &nr_index_entries, sizeof(nr_index_entries));
 }
 
 /* Whether the stream's first PSB+ has a time. */
@@ -208,24 +209,24 @@ static bool has_tsc(const struct perf_export *perf, uint32_t stream)
 	return type != PTMOD_PACKET_PSBEND;
 }
 
-/* Each piece that is one thread's begins with a switch to that thread. */
-static int plan(struct perf_export *perf, struct ptmod_error *err)
+/* Each range that is one thread's begins with a switch to that thread. */
+static int prepare(struct perf_export *perf, struct ptmod_error *err)
 {
 	struct ptmod_trace *trace = perf->job.trace;
-	uint32_t stream = perf->job.pieces.at->stream;
+	uint32_t stream = perf->job.ranges.at->stream;
 
 	perf->timed = ptmod_trace_info(trace)->tsc_hz && trace->streams.at[stream].cpu >= 0 &&
 		      has_tsc(perf, stream);
-	vec_for_each(piece, &perf->job.pieces) {
-		struct image_change change = { .tsc = piece->tsc,
+	vec_for_each(range, &perf->job.ranges) {
+		struct image_change change = { .tsc = range->tsc,
 					       .order = UINT64_MAX,
 					       .type = IMAGE_CHANGE_SWITCH,
-					       .pid = piece->span->pid,
-					       .tid = piece->span->tid,
-					       .cpu = trace->streams.at[piece->stream].cpu };
+					       .pid = range->span->pid,
+					       .tid = range->span->tid,
+					       .cpu = trace->streams.at[range->stream].cpu };
 
-		perf->broken |= piece->starts_midway;
-		if (piece->size && piece->span->tid != TRACE_TID_BY_TIME &&
+		perf->discontinuous |= range->starts_midway;
+		if (range->size && range->span->tid != TRACE_TID_BY_TIME &&
 		    vec_push(&perf->changes.all, change))
 			return error_nomem(err);
 	}
@@ -237,13 +238,13 @@ static int plan(struct perf_export *perf, struct ptmod_error *err)
 
 static int write_file(struct perf_export *perf, struct ptmod_error *err)
 {
-	struct outfile real = perf->job.out;
+	struct outbuf real = perf->job.out;
 	uint64_t data_size;
 	int status;
 
-	perf->job.out = (struct outfile){ .fd = -1 };
+	perf->job.out = (struct outbuf){ .dry_run = true };
 	status = write_data(perf, err);
-	data_size = perf->job.out.size;
+	data_size = outbuf_size(&perf->job.out);
 	perf->job.out = real;
 	if (status)
 		return status;
@@ -260,7 +261,7 @@ int ptmod_convert_to_perf(struct ptmod_trace *trace, const struct ptmod_convert_
 	int status = conversion_begin(&perf.job, trace, opts, err);
 
 	perf.files.directory = perf.job.opts.code_directory;
-	status = status ?: plan(&perf, err);
+	status = status ?: prepare(&perf, err);
 	status = status ?: write_file(&perf, err);
 	vec_free(&perf.changes.all);
 	code_files_free(&perf.files);

@@ -3,13 +3,13 @@
 #ifndef PTMOD_EXPORT_CONVERT_PERF_H
 #define PTMOD_EXPORT_CONVERT_PERF_H
 
-#include "export/convert/code.h"
-#include "export/convert/pieces.h"
+#include "export/convert/code_files.h"
+#include "export/convert/conversion.h"
 #include "recording/perf/format.h"
 
 #define PERF_EXPORT_EVENT_ID 1
 /* perf needs a process; this stands in where the trace names none. */
-#define PERF_EXPORT_ANYONE 1
+#define PERF_EXPORT_DEFAULT_PID 1
 
 struct perf_export {
 	struct conversion job;
@@ -18,7 +18,7 @@ struct perf_export {
 	struct ptmod_range kernel_text; /* empty without kernel code */
 	/* With time, there is a queue for each CPU. Without, perf needs one for each thread. */
 	bool timed;
-	bool broken; /* some piece does not go on from the one before */
+	bool discontinuous; /* some range does not go on from the one before */
 	struct map queues; /* their numbers, and their sizes so far */
 	struct map names; /* by tid, the last one written */
 };
@@ -31,7 +31,7 @@ struct perf_origin {
 
 static inline int32_t perf_export_id(int32_t id)
 {
-	return id < 0 ? PERF_EXPORT_ANYONE : id;
+	return id < 0 ? PERF_EXPORT_DEFAULT_PID : id;
 }
 
 uint64_t perf_export_sample_type(const struct perf_export *perf);

@@ -37,16 +37,16 @@ void perf_export_record(struct perf_export *perf, const struct perf_new_record *
 {
 	size_t size = record->size + record->tail_size, padding = -size % RECORD_ALIGNMENT;
 	struct perf_event_header header = { record->type, record->misc, 0 };
-	struct outfile *out = &perf->job.out;
+	struct outbuf *out = &perf->job.out;
 	uint64_t id[4];
 	size_t id_size = make_sample_id(perf, record->origin, id) * sizeof(*id);
 
 	header.size = sizeof(header) + size + padding + id_size;
-	outfile_write(out, &header, sizeof(header));
-	outfile_write(out, record->body, record->size);
-	outfile_write(out, record->tail, record->tail_size);
-	outfile_zeros(out, padding);
-	outfile_write(out, id, id_size);
+	outbuf_write(out, &header, sizeof(header));
+	outbuf_write(out, record->body, record->size);
+	outbuf_write(out, record->tail, record->tail_size);
+	outbuf_zeros(out, padding);
+	outbuf_write(out, id, id_size);
 }
 
 /* Names a thread, unless perf knows it by that name already. */

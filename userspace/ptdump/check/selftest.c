@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <errno.h>
+/* check --selftest. The order of the calls comes from a hash, so the check can recompute it. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -26,7 +25,7 @@
 struct mode {
 	const char *name;
 	uint32_t flags, features;
-	enum ptmod_capture_trigger_kind trigger; /* on finale(), or 0 */
+	enum ptmod_capture_trigger_kind trigger; /* on end_marker(), or 0 */
 	bool small_ring, in_child, filter, stop;
 };
 
@@ -72,7 +71,7 @@ static __step void step_shift(void)
 	scratch >>= 1;
 }
 
-static __step void finale(void)
+static __step void end_marker(void)
 {
 	scratch = 0;
 }
@@ -95,7 +94,7 @@ static void workload(const struct mode *mode)
 {
 	for (uint64_t round = 0; round < rounds_of(mode); round++)
 		steps[step_of(round)]();
-	finale();
+	end_marker();
 	/* The trace must have ended by now. */
 	if (mode->trigger || mode->stop)
 		steps[0]();
@@ -111,41 +110,41 @@ static __printf(2, 3) int say(struct ptmod_error *err, const char *format, ...)
 	return -EPROTO;
 }
 
-struct subject {
+struct tracee {
 	int32_t tid;
 	int channel; /* to a child, which runs the workload once this is closed; or -1 */
 };
 
-static int fork_subject(const struct mode *mode, struct subject *subject, struct ptmod_error *err)
+static int fork_tracee(const struct mode *mode, struct tracee *tracee, struct ptmod_error *err)
 {
 	int ends[2];
 	char byte;
 
 	if (pipe(ends))
 		return say(err, "cannot make a pipe");
-	*subject = (struct subject){ fork(), ends[1] };
-	if (!subject->tid) {
+	*tracee = (struct tracee){ fork(), ends[1] };
+	if (!tracee->tid) {
 		close(ends[1]);
 		if (!read(ends[0], &byte, 1))
 			workload(mode);
 		_exit(0);
 	}
 	close(ends[0]);
-	return subject->tid < 0 ? say(err, "cannot fork") : 0;
+	return tracee->tid < 0 ? say(err, "cannot fork") : 0;
 }
 
-static void run_subject(const struct mode *mode, struct subject *subject)
+static void run_tracee(const struct mode *mode, struct tracee *tracee)
 {
-	if (subject->channel < 0) {
+	if (tracee->channel < 0) {
 		workload(mode);
 		return;
 	}
-	close(subject->channel);
-	subject->channel = -1;
-	waitpid(subject->tid, NULL, 0);
+	close(tracee->channel);
+	tracee->channel = -1;
+	waitpid(tracee->tid, NULL, 0);
 }
 
-static int record(const struct mode *mode, struct subject *subject, const char *path,
+static int record(const struct mode *mode, struct tracee *tracee, const char *path,
 		  struct ptmod_error *err)
 {
 	char range[48], entry[24], stop_range[48];
@@ -155,7 +154,7 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 		.size = sizeof(opts),
 		.flags = mode->flags | PTMOD_CAPTURE_NO_COMPRESSION,
 		.output = path,
-		.pids = &subject->tid,
+		.pids = &tracee->tid,
 		.nr_pids = mode->in_child,
 		.features = mode->features,
 		.ring_size = mode->small_ring ? SMALL_RING : LARGE_RING,
@@ -172,12 +171,12 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 	if (mode->flags & PTMOD_CAPTURE_SYSTEM)
 		opts.ring_size = 0;
 	snprintf(range, sizeof(range), "%p-%p", steps_start, (void *)((uintptr_t)steps_end - 1));
-	snprintf(entry, sizeof(entry), "%p", finale);
+	snprintf(entry, sizeof(entry), "%p", end_marker);
 	snprintf(stop_range, sizeof(stop_range), "%s-%s", entry, entry);
 	status = ptmod_capture_open(&capture, &opts, err);
 	if (!status)
 		status = ptmod_capture_start(capture, err);
-	run_subject(mode, subject);
+	run_tracee(mode, tracee);
 	if (!status)
 		status = ptmod_capture_stop(capture, err);
 	if (!status)
@@ -188,7 +187,7 @@ static int record(const struct mode *mode, struct subject *subject, const char *
 
 struct findings {
 	uint8_t steps[MANY_ROUNDS + 1];
-	uint64_t nr_steps, instructions, strays, in_kernel, gaps;
+	uint64_t nr_steps, instructions, outside_filter, in_kernel, gaps;
 	uint32_t gap_cause;
 };
 
@@ -200,7 +199,7 @@ static void note_step(struct findings *found, const struct ptmod_step *step)
 		uint64_t ip = step->blocks[i]->ip;
 
 		found->instructions += step->blocks[i]->nr_insns;
-		found->strays += ip < (uintptr_t)steps_start || ip >= (uintptr_t)steps_end;
+		found->outside_filter += ip < (uintptr_t)steps_start || ip >= (uintptr_t)steps_end;
 		found->in_kernel += ip >> 63;
 		for (size_t n = 0; n < NR_STEPS && found->nr_steps <= MANY_ROUNDS; n++) {
 			if (ip == (uintptr_t)steps[n])
@@ -225,7 +224,8 @@ static int decode(struct ptmod_trace *trace, enum ptmod_engine engine, int32_t t
 	return status;
 }
 
-static int judge(const struct mode *mode, const struct findings *found, struct ptmod_error *err)
+static int compare_flow(const struct mode *mode, const struct findings *found,
+			struct ptmod_error *err)
 {
 	bool suffix = mode->flags & PTMOD_CAPTURE_FLIGHT;
 	uint64_t rounds = rounds_of(mode);
@@ -245,8 +245,8 @@ static int judge(const struct mode *mode, const struct findings *found, struct p
 			return say(err, "call %" PRIu64 " of %" PRIu64 " is not the one that ran",
 				   i, found->nr_steps);
 	}
-	if (mode->filter && found->strays)
-		return say(err, "%" PRIu64 " blocks lie outside the filter", found->strays);
+	if (mode->filter && found->outside_filter)
+		return say(err, "%" PRIu64 " blocks lie outside the filter", found->outside_filter);
 	if (!found->in_kernel != !(mode->flags & PTMOD_CAPTURE_KERNEL))
 		return say(err, "%" PRIu64 " blocks lie in the kernel", found->in_kernel);
 	say(err, "%" PRIu64 " calls in order, %" PRIu64 " instructions", found->nr_steps,
@@ -268,7 +268,7 @@ static int verify(const struct mode *mode, const char *path, int32_t tid, struct
 		status = say(err, "the fast engine finds %" PRIu64 " instructions, libipt %" PRIu64,
 			     found[0].instructions, found[1].instructions);
 	if (!status)
-		status = judge(mode, &found[0], err);
+		status = compare_flow(mode, &found[0], err);
 	if (trace)
 		ptmod_trace_close(trace);
 	free(found);
@@ -277,18 +277,18 @@ static int verify(const struct mode *mode, const char *path, int32_t tid, struct
 
 static int run_mode(const struct mode *mode, struct ptmod_error *err)
 {
-	struct subject subject = { gettid(), -1 };
+	struct tracee tracee = { gettid(), -1 };
 	int fd = memfd_create("selftest", MFD_CLOEXEC);
 	int status = fd < 0 ? say(err, "cannot create a file in memory") : 0;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	if (!status && mode->in_child)
-		status = fork_subject(mode, &subject, err);
+		status = fork_tracee(mode, &tracee, err);
 	if (!status)
-		status = record(mode, &subject, path, err);
+		status = record(mode, &tracee, path, err);
 	if (!status)
-		status = verify(mode, path, subject.tid, err);
+		status = verify(mode, path, tracee.tid, err);
 	if (fd >= 0)
 		close(fd);
 	return status;

@@ -3,10 +3,9 @@
 #ifndef PTDUMP_CLI_H
 #define PTDUMP_CLI_H
 
-#include <ptmod/base.h>
+#include "util/system.h"
+#include "util/vec.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#define __printf(string, first) __attribute__((__format__(printf, string, first)))
 #define __noreturn __attribute__((__noreturn__))
 
 enum {
@@ -35,6 +34,10 @@ static inline int cli_check(int status, const struct ptmod_error *err)
 /* Fails if an allocation did, and else returns it. */
 void *cli_need(void *memory);
 
+/* vec_push() and asprintf() that fail the program for lack of memory. */
+#define cli_push(vec, ...) (vec_push(vec, __VA_ARGS__) ? (void)cli_need(NULL) : (void)0)
+__printf(1, 2) char *cli_format(const char *format, ...);
+
 /* A line on stderr that shows how far work is: on a terminal only, and not for short work. */
 void progress_show(void *unused, uint64_t done, uint64_t total);
 void progress_clear(void);
@@ -51,13 +54,10 @@ cli_parser opt_positive; /* int, above zero */
 cli_parser opt_size; /* uint64_t bytes, from 4096, 64K, 16M or 1G */
 cli_parser opt_duration; /* uint64_t nanoseconds, from 250ns, 3us, 1.5ms or 2s */
 cli_parser opt_range; /* struct ptmod_range, from 0xLO-0xHI */
-cli_parser opt_list; /* struct cli_list: every value of an option that may be repeated */
+cli_parser opt_list; /* cli_list: every value of an option that may be repeated */
 cli_parser opt_choice; /* int: the place of the value in the option's @value, "a|b|c" */
 
-struct cli_list {
-	const char **at;
-	size_t len;
-};
+typedef VEC(const char *) cli_list;
 
 /* A table of these ends with an empty row. A row with only @help is a heading. */
 struct cli_option {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Converts between the TSC and the times that users see, and applies --time and --last. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 #include <ptmod/packet.h>
 
@@ -86,11 +85,9 @@ static uint64_t first_tsc(void)
 	if (first)
 		return first;
 	for (uint32_t i = 0; (stream = ptmod_trace_stream(input.trace, i)); i++) {
-		uint64_t end = stream->offset + stream->size, tsc = 0;
-
 		/* A trace with time has it at every PSB, and those are at most 64 MiB apart. */
-		if (stream->size > 256ull * SEARCH_BYTES)
-			end = stream->offset + 256ull * SEARCH_BYTES;
+		uint64_t end = stream->offset + min_u64(stream->size, 64 << 20), tsc = 0;
+
 		if (stream->size)
 			tsc = search_stream(i, stream->offset, end, true);
 		if (tsc && (!first || tsc < first))
@@ -114,7 +111,7 @@ static uint64_t last_tsc(void)
 			tsc = search_stream(i, size < stream->size ? end - size : stream->offset,
 					    end, false);
 		}
-		last = tsc > last ? tsc : last;
+		last = max_u64(last, tsc);
 	}
 	/* A guest's packets are on its own clock. */
 	if (info->last_tsc && (last > info->last_tsc || last < info->first_tsc))
@@ -201,14 +198,6 @@ void clock_apply_window(void)
 	input.decode.to_tsc = window.has_to ? tsc_at(window.to) : 0;
 }
 
-uint64_t clock_now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ull + now.tv_nsec;
-}
-
 bool clock_in_ticks(void)
 {
 	return !ptmod_trace_info(input.trace)->tsc_hz;
@@ -228,6 +217,14 @@ char *put_time(char *to, uint64_t tsc)
 	to = put_u64(to, clock_ns(tsc));
 	*to++ = 't';
 	return to;
+}
+
+struct label label_time(uint64_t tsc)
+{
+	struct label label;
+
+	*put_time(label.text, tsc) = '\0';
+	return label;
 }
 
 uint64_t clock_span_ns(uint64_t ticks)

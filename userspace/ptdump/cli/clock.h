@@ -7,16 +7,13 @@
 #define PTDUMP_CLOCK_H
 
 #include "cli/cli.h"
-#include "cli/text.h"
+#include "cli/format.h"
 
 /* For decode_options. */
 cli_parser opt_time_window, opt_time_last, opt_time_absolute;
 
 /* Turns --time and --last into input.decode's range, once the trace is open. */
 void clock_apply_window(void);
-
-/* Of this machine's monotonic clock, not of the trace. */
-uint64_t clock_now_ns(void);
 
 bool clock_in_ticks(void);
 
@@ -26,6 +23,7 @@ uint64_t clock_origin_ns(void);
 /* A moment. */
 uint64_t clock_ns(uint64_t tsc);
 char *put_time(char *to, uint64_t tsc);
+struct label label_time(uint64_t tsc);
 
 /* A length of time. */
 uint64_t clock_span_ns(uint64_t ticks);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <stdlib.h>
+/* The options that all decoding commands share, and the start and end of such a command. */
 #include <sys/stat.h>
 
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/out.h"
-#include "cli/source.h"
+#include "cli/trace_options.h"
 #include "cli/summary.h"
 
 struct input input = {
@@ -89,7 +89,7 @@ void input_open(const char *path)
 {
 	input.path = path ? path : DEFAULT_TRACE;
 	summary_start_clock();
-	input.trace = source_open(input.path);
+	input.trace = open_trace(input.path);
 	clock_apply_window();
 	input_redirect_output(input.path);
 }

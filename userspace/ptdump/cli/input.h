@@ -24,11 +24,11 @@ cli_parser opt_vcpu; /* int32_t, plus one */
 /* Tables for cli_command.more_options. What they are given shows in the one struct input. */
 extern const struct cli_option report_options[]; /* --json, -o */
 extern const struct cli_option decode_options[]; /* -j, --engine, --stats, --strict, filters */
-extern const struct cli_option source_options[]; /* --sysroot, raw traces, guests' names */
+extern const struct cli_option trace_options[]; /* --sysroot, raw traces, guests' names */
 
-#define SHARED_OPTIONS                                         \
-	{                                                      \
-		report_options, decode_options, source_options \
+#define SHARED_OPTIONS                                        \
+	{                                                     \
+		report_options, decode_options, trace_options \
 	}
 
 extern struct input input;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* A streaming JSON writer: it keeps only the nesting, as a listing can be gigabytes. */
 #include <math.h>
 
 #include "cli/json.h"
@@ -11,14 +12,7 @@ static unsigned int depth;
 static void put_string(const char *text, size_t size)
 {
 	out_char('"');
-	while (size) {
-		size_t part = text_cut(text, size, OUT_RESERVE_MAX / PTMOD_TEXT_JSON_MAX(1));
-		char *to = out_reserve(PTMOD_TEXT_JSON_MAX(part));
-
-		out_commit(to + ptmod_text_json(to, text, part));
-		text += part;
-		size -= part;
-	}
+	out_escaped(text, size, ptmod_text_json);
 	out_char('"');
 }
 

@@ -3,11 +3,9 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "cli/clock.h"
 #include "cli/out.h"
 
 #define MESSAGE_MAX 4096
@@ -24,7 +22,7 @@ void cli_set_command(const char *name)
 
 static __printf(1, 0) void say(const char *format, va_list args)
 {
-	char raw[MESSAGE_MAX], safe[TEXT_ESCAPED_MAX(MESSAGE_MAX)];
+	char raw[MESSAGE_MAX], safe[PTMOD_TEXT_ESCAPED_MAX(MESSAGE_MAX)];
 
 	vsnprintf(raw, sizeof(raw), format, args);
 	*text_escape(safe, raw, strlen(raw)) = '\0';
@@ -72,10 +70,22 @@ void *cli_need(void *memory)
 	return memory;
 }
 
+char *cli_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	return cli_need(text);
+}
+
 void progress_show(void *unused, uint64_t done, uint64_t total)
 {
 	static uint64_t due;
-	uint64_t now = clock_now_ns() / 1000000;
+	uint64_t now = monotonic_ns() / 1000000;
 
 	(void)unused;
 	if (!due)

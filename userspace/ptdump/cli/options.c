@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Parses a command line against tables of options, and prints the help from the same tables. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/cli.h"
 #include "cli/out.h"
@@ -113,11 +111,6 @@ static __noreturn void print_help(const struct cli_command *command)
 	exit(EXIT_DONE);
 }
 
-static unsigned int min_uint(unsigned int a, unsigned int b)
-{
-	return a < b ? a : b;
-}
-
 /* The edit distance, in which swapping two neighbours is one slip. */
 bool cli_is_typo(const char *word, const char *meant)
 {
@@ -133,13 +126,13 @@ bool cli_is_typo(const char *word, const char *meant)
 			unsigned int best = i + j;
 
 			if (i && j) {
-				best = min_uint(slips[i - 1][j], slips[i][j - 1]) + 1;
-				best = min_uint(best, slips[i - 1][j - 1] +
-							      (word[i - 1] != meant[j - 1]));
+				best = min_u64(slips[i - 1][j], slips[i][j - 1]) + 1;
+				best = min_u64(best,
+					       slips[i - 1][j - 1] + (word[i - 1] != meant[j - 1]));
 			}
 			if (i > 1 && j > 1 && word[i - 1] == meant[j - 2] &&
 			    word[i - 2] == meant[j - 1])
-				best = min_uint(best, slips[i - 2][j - 2] + 1);
+				best = min_u64(best, slips[i - 2][j - 2] + 1);
 			slips[i][j] = best;
 		}
 	}

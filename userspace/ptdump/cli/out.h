@@ -6,16 +6,13 @@
 #ifndef PTDUMP_OUT_H
 #define PTDUMP_OUT_H
 
-#include <string.h>
-
 #include "cli/cli.h"
-#include "cli/text.h"
+#include "cli/format.h"
+#include "util/outbuf.h"
 
-#define OUT_RESERVE_MAX 65536
+#define OUT_RESERVE_MAX OUTBUF_ROOM
 
-extern struct out_window {
-	char *at, *end;
-} out_window;
+extern struct outbuf out_buffer;
 
 /* Sends results to @path, which is replaced only when they are whole. NULL and "-" are stdout. */
 void out_redirect(const char *path);
@@ -57,20 +54,21 @@ void out_make_room(void);
 /* Room for up to OUT_RESERVE_MAX bytes. Give the end of what was written to out_commit(). */
 static inline char *out_reserve(size_t size)
 {
-	if (__builtin_expect((size_t)(out_window.end - out_window.at) < size, 0))
+	/* Also for 0 bytes, so that the result is never NULL. */
+	if (unlikely((size_t)(out_buffer.end - out_buffer.at) <= size))
 		out_make_room();
-	return out_window.at;
+	return out_buffer.at;
 }
 
 static inline void out_commit(char *end)
 {
-	out_window.at = end;
+	out_buffer.at = end;
 }
 
 static inline void out_char(char c)
 {
 	*out_reserve(1) = c;
-	out_window.at++;
+	out_buffer.at++;
 }
 
 void out_bytes(const void *bytes, size_t size);
@@ -93,7 +91,12 @@ static inline void out_str(const char *string)
 /* These return the number of bytes written. */
 __printf(1, 2) size_t out_printf(const char *format, ...);
 size_t out_text(const char *text);
-size_t out_text_bytes(const char *text, size_t size);
+size_t out_escaped(const char *text, size_t size, size_t (*escape)(char *, const char *, size_t));
+
+static inline size_t out_text_bytes(const char *text, size_t size)
+{
+	return out_escaped(text, size, ptmod_text_escape);
+}
 
 /* One field of a CSV line, escaped as text and quoted if need be. */
 void out_csv_field(const char *text);

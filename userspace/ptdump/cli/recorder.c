@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <stdlib.h>
+/* The owner of a recording, and the limit on open files. */
 #include <sys/resource.h>
 #include <unistd.h>
 

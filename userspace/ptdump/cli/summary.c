@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The closing lines on stderr: gaps with their remedies, warnings, and --stats. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include <ptmod/symbols.h>
 
 #include "cli/input.h"
 #include "cli/summary.h"
-#include "cli/text.h"
-#include "cli/clock.h"
+#include "cli/format.h"
 
 static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_OVERFLOW] =
@@ -73,26 +72,16 @@ void summary_of_warnings(void)
 		cli_warn("%s", warning);
 }
 
-static double started;
-
-static double now(void)
-{
-	return clock_now_ns() / 1e9;
-}
+static uint64_t started_ns;
 
 void summary_start_clock(void)
 {
-	started = now();
-}
-
-static double percent(uint64_t part, uint64_t whole)
-{
-	return whole ? 100.0 * part / whole : 0;
+	started_ns = monotonic_ns();
 }
 
 void summary_of_work(const struct ptmod_totals *totals)
 {
-	double seconds = now() - started;
+	double seconds = (monotonic_ns() - started_ns) / 1e9;
 	uint64_t all_jobs = 0;
 
 	fprintf(stderr, "decoded:  %s in %s pieces, %s instructions\n",

@@ -32,6 +32,6 @@ void kvm_print_exit(const struct ptmod_kvm_exit *exit);
 void kvm_print_report(const struct ptmod_kvm_report *report);
 
 /* Prints the guest's path to the exit and the host's path through it. Returns the exit status. */
-int kvm_open_exit(const struct ptmod_kvm_exit *exit);
+int kvm_show_exit_calls(const struct ptmod_kvm_exit *exit);
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The report in the columns of "perf kvm stat report", with two more after them; or as JSON. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "cli/input.h"
 #include "cli/json.h"
@@ -29,11 +28,6 @@ static const struct {
 static double microseconds(uint64_t ns)
 {
 	return (double)ns / 1000;
-}
-
-static double percent(uint64_t part, uint64_t whole)
-{
-	return whole ? (double)part / (double)whole * 100 : 0;
 }
 
 static void print_scope(void)

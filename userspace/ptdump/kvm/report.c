@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* ptdump kvm stat [report] */
+/* ptdump kvm stat [report]: the exits in a file, as a table or one at a time. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "cli/input.h"
 #include "cli/out.h"
-#include "cli/source.h"
+#include "cli/trace_options.h"
 #include "kvm/kvm.h"
 #include "report/report.h"
 
@@ -54,7 +53,7 @@ static const struct cli_command command = {
 		   "ptdump kvm stat --by guest-function --guest-kallsyms kallsyms\n"
 		   "ptdump kvm stat --reason EPT_VIOLATION --exit slowest",
 	.options = options,
-	.more_options = { report_options, kvm_query_options, source_options },
+	.more_options = { report_options, kvm_query_options, trace_options },
 	.max_operands = 1,
 };
 
@@ -75,7 +74,7 @@ static int show_exit(const struct ptmod_kvm_report *report)
 		cli_fail("%s has no such exit among the %" PRIu64
 			 " that match; list them with --duration 0",
 			 input.path, report->samples);
-	return kvm_open_exit(&chosen.exit);
+	return kvm_show_exit_calls(&chosen.exit);
 }
 
 static int show_report(const struct ptmod_kvm_report *report)
@@ -105,7 +104,7 @@ int kvm_report(int argc, char **argv)
 	else if (kvm_query.list_slow)
 		kvm_query.opts.each = kvm_list_if_slow;
 	kvm_query.opts.decode = &input.decode;
-	source_accept_without_pt();
+	accept_trace_without_pt();
 	input_open(nr_operands ? argv[0] : input_path);
 
 	cli_check(ptmod_kvm_stat_open(&stat, &kvm_query.opts, &err), &err);

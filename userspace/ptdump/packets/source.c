@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Opens the input of the packet listing: a trace file, or raw bytes from a file or a pipe. */
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/out.h"
 #include "packets/source.h"
+#include "util/thread.h"
 
 static char *scan_offset(const char *text, uint64_t *offset)
 {
@@ -69,28 +68,28 @@ static void read_head(struct packet_source *source)
 		cli_fail("%s is empty; record again, or name another file", source->name);
 }
 
-struct relay {
+struct pipe_copy {
 	const struct packet_source *source;
 	int fd;
 };
 
-static void *relay_input(void *arg)
+static void *copy_input(void *arg)
 {
-	const struct relay *relay = arg;
-	size_t size = relay->source->head_size;
+	const struct pipe_copy *copy = arg;
+	size_t size = copy->source->head_size;
 	char bytes[1 << 16];
 
-	memcpy(bytes, relay->source->head, size);
-	while (size && write(relay->fd, bytes, size) == (ssize_t)size)
-		size = read_some(relay->source, bytes, sizeof(bytes));
-	close(relay->fd);
+	memcpy(bytes, copy->source->head, size);
+	while (size && !write_all(copy->fd, bytes, size))
+		size = read_some(copy->source, bytes, sizeof(bytes));
+	close(copy->fd);
 	return NULL;
 }
 
 /* A pipe cannot take its head back, so the library gets a new one as standard input. */
 static void open_piped_trace(struct packet_source *source)
 {
-	struct relay relay = { .source = source };
+	struct pipe_copy copy = { .source = source };
 	struct ptmod_error err;
 	pthread_t thread;
 	int ends[2];
@@ -100,8 +99,8 @@ static void open_piped_trace(struct packet_source *source)
 	if (source->fd < 0 || pipe(ends) || dup2(ends[0], STDIN_FILENO) < 0)
 		cli_fail("cannot read %s: %s", source->name, strerror(errno));
 	close(ends[0]);
-	relay.fd = ends[1];
-	if (pthread_create(&thread, NULL, relay_input, &relay))
+	copy.fd = ends[1];
+	if (thread_start(&thread, copy_input, &copy))
 		cli_need(NULL);
 	cli_check(ptmod_trace_open(&source->trace, "-", NULL, &err), &err);
 	pthread_join(thread, NULL);
@@ -162,11 +161,9 @@ static bool is_readable(int fd)
 
 static size_t read_up_to(struct packet_source *source, void *to, size_t size, uint64_t limit)
 {
-	if (size > limit - source->position)
-		size = limit - source->position;
+	size = min_u64(size, limit - source->position);
 	if (source->position < source->head_size) {
-		if (size > source->head_size - source->position)
-			size = source->head_size - source->position;
+		size = min_u64(size, source->head_size - source->position);
 		memcpy(to, source->head + source->position, size);
 	} else if (size) {
 		/* Show what there is before waiting for more. */

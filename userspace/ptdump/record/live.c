@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* record --live: opens the live decoder, and prints its reports at intervals and at the end. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -6,7 +7,7 @@
 #include "cli/out.h"
 #include "cli/summary.h"
 #include "commands.h"
-#include "record/listing.h"
+#include "record/live_stream.h"
 #include "record/live.h"
 
 #define SCREEN_INTERVAL_NS 1000000000
@@ -34,7 +35,7 @@ int live_open(struct ptmod_live **live, const struct record_request *request,
 		.buffer_size = request->buffer_size,
 		.buffers = request->buffers,
 		.decode = &decode,
-		.step = request->live >= LIVE_LOG ? live_listing_step : NULL,
+		.step = request->live >= LIVE_LOG ? live_stream_step : NULL,
 	};
 	int status;
 
@@ -48,7 +49,7 @@ int live_open(struct ptmod_live **live, const struct record_request *request,
 	status = ptmod_live_open(live, capture, &opts, err);
 	if (!status && opts.step) {
 		input.trace = ptmod_live_trace(*live);
-		live_listing_open(request);
+		live_stream_open(request);
 	}
 	return status;
 }
@@ -70,7 +71,7 @@ static void print(void *arg, const struct ptmod_live_result *result)
 	if (!printing->last)
 		return;
 	if (printing->request->live >= LIVE_LOG)
-		printing->status = live_listing_finish(result->totals);
+		printing->status = live_stream_finish(result->totals);
 	else
 		printing->status = input_finish(result->totals);
 	if (input.stats)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The options of ptdump record, and the checks on their combinations. */
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,7 +28,7 @@ static struct record_request request = {
 	.live = LIVE_NONE,
 };
 static struct id_list pids, tids, vms;
-static struct cli_list filters, stops;
+static cli_list filters, stops;
 static struct ptmod_capture_trigger triggers[MAX_TRIGGERS];
 
 #define FLAG(name) (&(struct bit){ &request.capture.flags, PTMOD_CAPTURE_##name })

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The signal handlers of ptdump record. All that they call must be async-signal-safe. */
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "record/signals.h"
-#include "cli/clock.h"
+#include "util/system.h"
 
 #define ECHO_MS 300 /* timeout(1) and sudo deliver one signal twice */
 
@@ -33,7 +34,7 @@ static void count_interruption(int number)
 	static const char warning[] = "ptdump: finishing; one more signal cuts the recording off\n";
 	static int64_t last_ms;
 	static int count;
-	int64_t ms = clock_now_ns() / 1000000;
+	int64_t ms = monotonic_ns() / 1000000;
 
 	if (count && ms - last_ms < ECHO_MS)
 		return;

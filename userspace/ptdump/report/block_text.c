@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <stdlib.h>
-
+/* Formats instructions. Disassembly is slow and blocks repeat, so their text is cached. */
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/out.h"
@@ -10,10 +9,10 @@
 #define BYTES_WIDTH 22
 #define SLOT_BITS 18
 /* When this is full, all is forgotten. */
-#define STORE_SIZE (64 << 20)
+#define CACHE_SIZE (64 << 20)
 
 /* Code can change under one mapping, so it is part of the key. The text and the insns follow it. */
-struct kept_block {
+struct cached_block {
 	uint64_t ip;
 	struct block_text text;
 	uint32_t mapping;
@@ -27,16 +26,7 @@ static struct {
 	char *bytes;
 	size_t used;
 	uint32_t slots[1 << SLOT_BITS]; /* offsets into @bytes; nothing lies at 0 */
-} store;
-
-static char *put_bytes(char *to, const uint8_t *bytes, size_t size)
-{
-	for (size_t i = 0; i < size; i++) {
-		*to++ = "0123456789abcdef"[bytes[i] >> 4];
-		*to++ = "0123456789abcdef"[bytes[i] & 0xf];
-	}
-	return to;
-}
+} cache;
 
 static void print_place(const struct ptmod_listed *listed)
 {
@@ -92,7 +82,7 @@ void print_insn_text(const struct insn_style *style, const struct ptmod_block *b
 		ptmod_listing_insn(style->listing, block, offset, length);
 	char bytes[2 * UINT8_MAX + 1];
 
-	*put_bytes(bytes, block->code + offset, length) = '\0';
+	*put_hex_bytes(bytes, block->code + offset, length) = '\0';
 	if (input.json)
 		json_insn(block->ip + offset, listed, bytes, speculative);
 	else
@@ -124,49 +114,51 @@ static size_t align(size_t size)
 	return size + -size % sizeof(uint64_t);
 }
 
-static const struct block_text *keep(const struct insn_style *style,
-				     const struct ptmod_block *block, bool speculative,
-				     uint32_t *slot)
+static const struct block_text *cache_block(const struct insn_style *style,
+					    const struct ptmod_block *block, bool speculative,
+					    uint32_t *slot)
 {
 	size_t size, insns_size = block->nr_insns * sizeof(struct insn_text), head_size;
 	struct insn_text insns[UINT8_MAX];
 	const char *text = capture_block(style, block, speculative, insns, &size);
-	struct kept_block *kept;
+	struct cached_block *cached;
 
 	if (!text)
 		return NULL;
-	head_size = align(sizeof(*kept) + block->nr_bytes + size);
-	if (!store.bytes || store.used + head_size + insns_size > STORE_SIZE) {
-		if (store.bytes)
-			memset(store.slots, 0, sizeof(store.slots));
-		store.bytes = store.bytes ?: cli_need(malloc(STORE_SIZE));
-		store.used = align(1);
+	head_size = align(sizeof(*cached) + block->nr_bytes + size);
+	if (!cache.bytes || cache.used + head_size + insns_size > CACHE_SIZE) {
+		if (cache.bytes)
+			memset(cache.slots, 0, sizeof(cache.slots));
+		cache.bytes = cache.bytes ?: cli_need(malloc(CACHE_SIZE));
+		cache.used = align(1);
 	}
-	*slot = store.used;
-	store.used += head_size + insns_size;
-	kept = (struct kept_block *)(store.bytes + *slot);
-	*kept = (struct kept_block){ .ip = block->ip,
-				     .text.size = size,
-				     .mapping = block->mapping,
-				     .nr_bytes = block->nr_bytes,
-				     .mode = block->mode,
-				     .speculative = speculative };
-	kept->text.text = memcpy(mempcpy(kept->code, block->code, block->nr_bytes), text, size);
-	kept->text.insns = memcpy((char *)kept + head_size, insns, insns_size);
-	return &kept->text;
+	*slot = cache.used;
+	cache.used += head_size + insns_size;
+	cached = (struct cached_block *)(cache.bytes + *slot);
+	*cached = (struct cached_block){ .ip = block->ip,
+					 .text.size = size,
+					 .mapping = block->mapping,
+					 .nr_bytes = block->nr_bytes,
+					 .mode = block->mode,
+					 .speculative = speculative };
+	cached->text.text = memcpy(mempcpy(cached->code, block->code, block->nr_bytes), text, size);
+	cached->text.insns = memcpy((char *)cached + head_size, insns, insns_size);
+	return &cached->text;
 }
 
 const struct block_text *block_text_of(const struct insn_style *style,
 				       const struct ptmod_block *block, bool speculative)
 {
 	uint32_t *slot =
-		&store.slots[(block->ip + block->mapping * 0x9e3779b9ull) * 0x9e3779b97f4a7c15ull >>
+		&cache.slots[(block->ip + block->mapping * 0x9e3779b9ull) * 0x9e3779b97f4a7c15ull >>
 			     (64 - SLOT_BITS)];
-	const struct kept_block *kept = *slot ? (struct kept_block *)(store.bytes + *slot) : NULL;
+	const struct cached_block *cached =
+		*slot ? (struct cached_block *)(cache.bytes + *slot) : NULL;
 
-	if (kept && kept->ip == block->ip && kept->mapping == block->mapping &&
-	    kept->nr_bytes == block->nr_bytes && kept->mode == block->mode &&
-	    kept->speculative == speculative && !memcmp(kept->code, block->code, block->nr_bytes))
-		return &kept->text;
-	return keep(style, block, speculative, slot);
+	if (cached && cached->ip == block->ip && cached->mapping == block->mapping &&
+	    cached->nr_bytes == block->nr_bytes && cached->mode == block->mode &&
+	    cached->speculative == speculative &&
+	    !memcmp(cached->code, block->code, block->nr_bytes))
+		return &cached->text;
+	return cache_block(style, block, speculative, slot);
 }

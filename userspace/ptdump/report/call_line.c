@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The slow paths of call_line.h, which fill its caches. */
 #include "cli/clock.h"
 #include "report/call_line.h"
 
@@ -22,16 +23,16 @@ void fill_time(uint64_t tsc)
 	line_parts.time.key = tsc;
 }
 
-void fill_who(const struct ptmod_context *context)
+void fill_thread(const struct ptmod_context *context)
 {
 	const struct ptmod_context *last = &line_parts.context;
 	char text[2 * PUT_MAX];
 
-	if (line_parts.who.size && context->tid == last->tid && context->cpu == last->cpu &&
+	if (line_parts.thread.size && context->tid == last->tid && context->cpu == last->cpu &&
 	    context->guest == last->guest && context->vm == last->vm &&
 	    context->vcpu == last->vcpu && context->vmcs == last->vmcs)
 		return;
-	fill(&line_parts.who, text, put_who(text, context) - text, WHO_WIDTH - 1, 1);
+	fill(&line_parts.thread, text, put_thread(text, context) - text, THREAD_WIDTH - 1, 1);
 	line_parts.context = *context;
 }
 

@@ -10,7 +10,7 @@
 #include "report/report.h"
 
 #define TIME_WIDTH 12
-#define WHO_WIDTH 11
+#define THREAD_WIDTH 11
 #define SPAN_WIDTH 11
 /* Deeper calls show their depth as a number, so that recursion cannot make output quadratic. */
 #define MAX_INDENT 100
@@ -25,23 +25,23 @@ struct line_part {
 } __attribute__((aligned(64)));
 
 extern struct line_parts {
-	struct line_part time, who, spans[1 << SPAN_BITS], names[NR_NAMES];
-	struct ptmod_context context; /* that @who is of */
+	struct line_part time, thread, spans[1 << SPAN_BITS], names[NR_NAMES];
+	struct ptmod_context context; /* that @thread is of */
 } line_parts;
 
 void fill_time(uint64_t tsc);
-void fill_who(const struct ptmod_context *context);
+void fill_thread(const struct ptmod_context *context);
 void fill_span(struct line_part *part, uint64_t ticks);
 char *put_deep_indent(char *to, uint32_t depth);
 char *put_new_routine(char *to, struct line_part *part, const struct ptmod_routine *routine);
 
 /* For the lines from here on. */
-static inline void set_who(const struct ptmod_context *context)
+static inline void set_thread(const struct ptmod_context *context)
 {
 	const struct ptmod_context *last = &line_parts.context;
 
 	if (context->tid <= 0 || context->tid != last->tid || context->guest || last->guest)
-		fill_who(context);
+		fill_thread(context);
 }
 
 /* No part but a name is longer than 32 bytes. */
@@ -58,7 +58,7 @@ static inline char *begin_line(uint64_t tsc, const uint64_t *ticks, uint32_t dep
 
 	if (line_parts.time.key != tsc || !line_parts.time.size)
 		fill_time(tsc);
-	to = put_part(put_part(to, &line_parts.time), &line_parts.who);
+	to = put_part(put_part(to, &line_parts.time), &line_parts.thread);
 	if (ticks) {
 		struct line_part *span =
 			&line_parts.spans[*ticks * 0x9e3779b97f4a7c15ull >> (64 - SPAN_BITS)];

@@ -50,6 +50,23 @@ static struct {
 	bool lines;
 } held;
 
+struct ptmod_calls *open_calls(void)
+{
+	struct ptmod_calls *calls;
+	struct ptmod_error err;
+
+	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	return calls;
+}
+
+int finish_calls(struct ptmod_calls *calls)
+{
+	int status = input_finish(ptmod_calls_totals(calls));
+
+	ptmod_calls_close(calls);
+	return status;
+}
+
 void fail_without_function(const char *name)
 {
 	if (ptmod_function_find(input.trace, name, NULL, 0))
@@ -173,7 +190,7 @@ static inline void print_held(const struct ptmod_call *leave)
 void print_calls_header(void)
 {
 	if (!input.json)
-		out_printf("#%*s%*s%*s  function\n", TIME_WIDTH - 1, "time", WHO_WIDTH, "thread",
+		out_printf("#%*s%*s%*s  function\n", TIME_WIDTH - 1, "time", THREAD_WIDTH, "thread",
 			   SPAN_WIDTH, "duration");
 }
 
@@ -193,7 +210,7 @@ void print_call(const struct ptmod_call *call, bool lines)
 		return;
 	}
 	print_held(NULL);
-	set_who(context);
+	set_thread(context);
 	if (call->type == PTMOD_CALL_ENTER) {
 		held.lane = call->lane;
 		held.frame = *call->frame;

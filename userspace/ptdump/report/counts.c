@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Runs the counter for the commands that need no order of execution: stat, top and cover. */
 #include "cli/input.h"
 #include "report/report.h"
 

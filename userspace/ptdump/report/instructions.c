@@ -105,13 +105,13 @@ static void print_source(const struct insn_style *style, const struct ptmod_sour
 }
 
 /* What all lines of one step share: their start, or the last members of their JSON objects. */
-struct margin {
+struct step_text {
 	char text[16 * PUT_MAX];
 	size_t size;
 };
 
-static void make_margin(struct margin *margin, const struct insn_style *style,
-			const struct ptmod_step *step)
+static void format_shared(struct step_text *shared, const struct insn_style *style,
+			  const struct ptmod_step *step)
 {
 	const char *text;
 
@@ -124,11 +124,11 @@ static void make_margin(struct margin *margin, const struct insn_style *style,
 	} else {
 		print_time(style, step->tsc);
 	}
-	text = out_end_capture(&margin->size);
-	memcpy(margin->text, text, margin->size);
+	text = out_end_capture(&shared->size);
+	memcpy(shared->text, text, shared->size);
 }
 
-static void begin_insn(const struct insn_style *style, const struct margin *margin,
+static void begin_insn(const struct insn_style *style, const struct step_text *shared,
 		       const char *file, uint32_t line)
 {
 	if (input.json) {
@@ -136,34 +136,34 @@ static void begin_insn(const struct insn_style *style, const struct margin *marg
 		return;
 	}
 	print_source(style, &(struct ptmod_source){ .file = file, .line = line });
-	out_short(margin->text, margin->size);
+	out_short(shared->text, shared->size);
 }
 
-static void end_insn(const struct margin *margin)
+static void end_insn(const struct step_text *shared)
 {
 	if (!input.json)
 		return;
-	json_members(margin->text, margin->size);
+	json_members(shared->text, shared->size);
 	json_end();
 }
 
-static void print_kept(const struct insn_style *style, const struct margin *margin,
-		       const struct block_text *kept, size_t nr_insns)
+static void print_cached(const struct insn_style *style, const struct step_text *shared,
+			 const struct block_text *cached, size_t nr_insns)
 {
-	const char *text = kept->text;
+	const char *text = cached->text;
 
-	for (const struct insn_text *insn = kept->insns; nr_insns--; text += insn++->size) {
-		begin_insn(style, margin, insn->file, insn->line);
+	for (const struct insn_text *insn = cached->insns; nr_insns--; text += insn++->size) {
+		begin_insn(style, shared, insn->file, insn->line);
 		if (input.json)
 			json_members(text, insn->size);
 		else
 			out_short(text, insn->size);
-		end_insn(margin);
+		end_insn(shared);
 	}
 }
 
-static void print_afresh(const struct insn_style *style, const struct margin *margin,
-			 const struct ptmod_block *block, bool speculative)
+static void print_uncached(const struct insn_style *style, const struct step_text *shared,
+			   const struct ptmod_block *block, bool speculative)
 {
 	size_t offset = 0;
 
@@ -171,9 +171,9 @@ static void print_afresh(const struct insn_style *style, const struct margin *ma
 		const struct ptmod_listed *listed =
 			ptmod_listing_insn(style->listing, block, offset, block->lengths[i]);
 
-		begin_insn(style, margin, listed->source.file, listed->source.line);
+		begin_insn(style, shared, listed->source.file, listed->source.line);
 		print_insn_text(style, block, offset, block->lengths[i], speculative);
-		end_insn(margin);
+		end_insn(shared);
 	}
 }
 
@@ -181,21 +181,21 @@ void print_blocks(const struct insn_style *style, const struct ptmod_step *step)
 {
 	bool plain = !input.json && !style->times && !style->source;
 	bool speculative = step->context->speculative;
-	struct margin margin;
+	struct step_text shared;
 
 	if (!input.json)
 		print_context(step->context);
-	make_margin(&margin, style, step);
+	format_shared(&shared, style, step);
 	for (size_t i = 0; i < step->nr_blocks; i++) {
 		const struct ptmod_block *block = step->blocks[i];
-		const struct block_text *kept = block_text_of(style, block, speculative);
+		const struct block_text *cached = block_text_of(style, block, speculative);
 
-		if (!kept)
-			print_afresh(style, &margin, block, speculative);
+		if (!cached)
+			print_uncached(style, &shared, block, speculative);
 		else if (plain)
-			out_short(kept->text, kept->size);
+			out_short(cached->text, cached->size);
 		else
-			print_kept(style, &margin, kept, block->nr_insns);
+			print_cached(style, &shared, cached, block->nr_insns);
 	}
 }
 

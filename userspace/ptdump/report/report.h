@@ -15,12 +15,14 @@ int report_counts(void (*report)(const struct ptmod_count *counts, size_t nr_cou
 /* The same for a report that needs only a few counts at a time. */
 int report_counts_in_parts(ptmod_counts_fn *report);
 
-/* who.c */
+/* context.c */
 void json_context(const struct ptmod_context *context);
 void json_mapping(uint32_t number);
 
 /* A few characters for a column: "812", "cpu3" or "vm900/1". Needs PUT_MAX * 2 bytes. */
-char *put_who(char *to, const struct ptmod_context *context);
+char *put_thread(char *to, const struct ptmod_context *context);
+
+void print_time_and_thread(uint64_t tsc, const struct ptmod_context *context, size_t thread_width);
 
 /* The name of a mapping's object, and whose it is if not the host's. */
 void print_object(uint32_t number);
@@ -46,6 +48,10 @@ void print_block(const struct insn_style *style, const struct ptmod_context *con
 void print_event(const struct insn_style *style, const struct ptmod_step *step);
 
 /* calls.c */
+/* The calls of input.trace. The second is input_finish() for them, and closes them. */
+struct ptmod_calls *open_calls(void);
+int finish_calls(struct ptmod_calls *calls);
+
 extern struct ptmod_view_opts call_view;
 extern const struct cli_option view_options[];
 
