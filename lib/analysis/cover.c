@@ -34,7 +34,6 @@ struct walk {
 	const struct ptmod_object *object;
 	const struct ptmod_function *function; /* the last that starts before the line's end */
 	size_t next_function;
-	ZydisDecoder decoder;
 };
 
 /* A library's debug file names the compiler's headers, which are here without its own sources. */
@@ -101,8 +100,7 @@ static int add_branches(struct walk *walk, const struct ptmod_line *line)
 	if (ptmod_object_bytes(walk->object, line->address, &code))
 		return 0;
 	for (size_t at = 0; at < min_u64(line->size, code.size); at += insn.length) {
-		if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(
-			    &walk->decoder, NULL, code.bytes + at, code.size - at, &insn)))
+		if (!disassemble(code.bytes + at, code.size - at, walk->hits->counts.at[0].mode, &insn, NULL))
 			break;
 		if (insn.meta.category == ZYDIS_CATEGORY_COND_BR &&
 		    insn.mnemonic != ZYDIS_MNEMONIC_XBEGIN &&
@@ -151,7 +149,6 @@ static int add_object(struct ptmod_cover *cover, const struct object_hits *hits)
 	const struct ptmod_line *lines;
 	size_t count = ptmod_object_lines(walk.object, &lines);
 
-	disassembler_init(&walk.decoder, hits->counts.at[0].mode);
 	for (size_t i = 0; i < count; i++) {
 		if (is_kept(cover, &lines[i]) &&
 		    (add_functions(&walk, &lines[i]) || add_branches(&walk, &lines[i]) ||
@@ -159,11 +156,6 @@ static int add_object(struct ptmod_cover *cover, const struct object_hits *hits)
 			return -ENOMEM;
 	}
 	return 0;
-}
-
-static int compare_u64(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
 }
 
 /* Zero for items that are to be one. */

@@ -5,7 +5,6 @@
 #include "callstack/calls.h"
 #include "x86/disassemble.h"
 
-#define MAX_INSN_SIZE 15
 
 struct kept_call {
 	struct ptmod_call call;
@@ -17,7 +16,7 @@ struct kept_insn {
 	uint64_t ip, target, tsc;
 	uint32_t mapping;
 	uint8_t mode, length;
-	uint8_t code[MAX_INSN_SIZE];
+	uint8_t code[INSN_MAX_LENGTH];
 };
 
 struct crash {
@@ -29,13 +28,12 @@ struct crash {
 	VEC(struct ptmod_frame) stack;
 	bool cut; /* the stack is kept, in case this is the end */
 	struct kept_call *calls;
-	struct kept_insn *insns, last;
+	struct kept_insn *insns, last, faulting;
 	uint64_t all_calls, all_insns;
 
 	struct ptmod_block fault, block;
 	const struct ptmod_block *blocks;
 	struct ptmod_step step;
-	uint8_t fault_length;
 };
 
 static bool is_left_out(const struct crash *crash, uint64_t ip)
@@ -92,7 +90,7 @@ static void keep_block(struct crash *crash, const struct ptmod_block *block, uin
 					    .tsc = tsc,
 					    .mapping = block->mapping,
 					    .mode = block->mode,
-					    .length = min_u64(block->lengths[i], MAX_INSN_SIZE) };
+					    .length = min_u64(block->lengths[i], INSN_MAX_LENGTH) };
 		memcpy(kept->code, block->code + offset, kept->length);
 		crash->last = *kept;
 	}
@@ -154,14 +152,15 @@ static uint32_t find_mapping(struct ptmod_trace *trace, const struct crash *cras
 /* Of bytes that are no instruction, all that could be one are kept. */
 static uint8_t insn_length(const struct ptmod_bytes *code, unsigned int mode)
 {
-	size_t size = min_u64(code->size, MAX_INSN_SIZE);
+	size_t size = min_u64(code->size, INSN_MAX_LENGTH);
 	ZydisDecodedInstruction insn;
-	ZydisDecoder decoder;
 
-	disassembler_init(&decoder, mode);
-	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code->bytes, size, &insn)))
-		return size;
-	return insn.length;
+	return disassemble(code->bytes, size, mode, &insn, NULL) ? insn.length : size;
+}
+
+static struct ptmod_block block_of(const struct kept_insn *kept)
+{
+	return (struct ptmod_block){ .ip = kept->ip, .target = kept->target, .code = kept->code, .lengths = &kept->length, .mapping = kept->mapping, .nr_bytes = kept->length, .nr_insns = 1, .mode = kept->mode };
 }
 
 static void locate(struct ptmod_trace *trace, struct crash *crash)
@@ -183,14 +182,9 @@ static void locate(struct ptmod_trace *trace, struct crash *crash)
 	if (!found->interrupted || !mapping ||
 	    ptmod_object_bytes(mapping->object, found->ip - mapping->bias, &bytes) || !bytes.size)
 		return;
-	crash->fault_length = insn_length(&bytes, crash->last.mode);
-	crash->fault = (struct ptmod_block){ .ip = found->ip,
-					     .code = bytes.bytes,
-					     .lengths = &crash->fault_length,
-					     .mapping = found->mapping,
-					     .nr_bytes = crash->fault_length,
-					     .nr_insns = 1,
-					     .mode = crash->last.mode };
+	crash->faulting = (struct kept_insn){ .ip = found->ip, .mapping = found->mapping, .mode = crash->last.mode, .length = insn_length(&bytes, crash->last.mode) };
+	memcpy(crash->faulting.code, bytes.bytes, crash->faulting.length);
+	crash->fault = block_of(&crash->faulting);
 	found->fault = &crash->fault;
 }
 
@@ -271,14 +265,7 @@ const struct ptmod_step *ptmod_crash_instruction(struct ptmod_crash *found, size
 		return NULL;
 	index += crash->all_insns - found->nr_instructions;
 	kept = &crash->insns[index % (crash->opts.nr_instructions + 1)];
-	crash->block = (struct ptmod_block){ .ip = kept->ip,
-					     .target = kept->target,
-					     .code = kept->code,
-					     .lengths = &kept->length,
-					     .mapping = kept->mapping,
-					     .nr_bytes = kept->length,
-					     .nr_insns = 1,
-					     .mode = kept->mode };
+	crash->block = block_of(kept);
 	crash->blocks = &crash->block;
 	crash->step = (struct ptmod_step){ &crash->context, kept->tsc, &crash->blocks, 1, NULL };
 	return &crash->step;

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include "analysis/hits.h"
+#include "util/search.h"
 
 bool path_matches(const char *path, const char *pattern)
 {
@@ -14,7 +15,7 @@ static int by_address(const void *left, const void *right)
 {
 	const struct ptmod_count *a = left, *b = right;
 
-	return (a->ip > b->ip) - (a->ip < b->ip);
+	return compare_u64(a->ip, b->ip);
 }
 
 static void merge(struct object_hits *hits)
@@ -69,11 +70,9 @@ int hits_gather(struct hits *hits, struct ptmod_trace *trace, const struct ptmod
 		}
 		if (!mapping)
 			continue;
-		while (hits->objects.len <= mapping->object->index) {
-			if (vec_push(&hits->objects, (struct object_hits){ 0 }))
-				return -ENOMEM;
-		}
-		object = &hits->objects.at[mapping->object->index];
+		object = vec_slot(&hits->objects, mapping->object->index);
+		if (!object)
+			return -ENOMEM;
 		object->mapping = object->mapping ?: mapping;
 		origin_add(&object->origin, origin_of(mapping));
 		count.ip -= mapping->bias;
@@ -87,17 +86,7 @@ int hits_gather(struct hits *hits, struct ptmod_trace *trace, const struct ptmod
 
 size_t hits_find(const struct object_hits *hits, uint64_t address)
 {
-	size_t low = 0, high = hits->counts.len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (hits->counts.at[middle].ip < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return partition_point(i, 0, hits->counts.len, hits->counts.at[i].ip < address);
 }
 
 void hits_free(struct hits *hits)

@@ -15,7 +15,7 @@ static const char off_cpu[] = "[off CPU]", untraced[] = "[kernel or untraced]";
 static const char other_side[] = "[guest or host]", other_stack[] = "[other stack]";
 
 /* One call under the glass. */
-struct specimen {
+struct breakdown {
 	struct ptmod_slow_call public;
 	struct ptmod_context context;
 	uint64_t id;
@@ -37,12 +37,12 @@ struct ptmod_latency {
 	struct map by_ticks; /* to that place, plus one */
 	size_t nr_slowest;
 	/* The slowest first, and then the median. */
-	struct specimen specimens[PTMOD_LATENCY_MAX_SLOWEST + 1];
+	struct breakdown breakdowns[PTMOD_LATENCY_MAX_SLOWEST + 1];
 };
 
 static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
 {
-	struct specimen *slowest = latency->specimens;
+	struct breakdown *slowest = latency->breakdowns;
 	size_t place = latency->nr_slowest;
 
 	while (place && slowest[place - 1].public.ticks < call->ticks)
@@ -52,7 +52,7 @@ static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
 	latency->nr_slowest = min_u64(latency->nr_slowest + 1, latency->opts.nr_slowest);
 	memmove(&slowest[place + 1], &slowest[place],
 		(latency->nr_slowest - 1 - place) * sizeof(*slowest));
-	slowest[place] = (struct specimen){
+	slowest[place] = (struct breakdown){
 		.public = { NULL, latency->summary.calls, call->frame->start_tsc, call->ticks },
 		.context = *call->lane->context,
 		.id = call->frame->id,
@@ -90,92 +90,92 @@ static int time_call(void *arg, const struct ptmod_call *call)
 }
 
 /* Moves up to @ticks of *@left to the current node's child @name. */
-static int spend_on(struct specimen *specimen, const char *name, uint64_t ticks, uint64_t *left)
+static int spend_on(struct breakdown *breakdown, const char *name, uint64_t ticks, uint64_t *left)
 {
 	int node;
 
 	ticks = min_u64(ticks, *left);
-	node = ticks ? tree_child(&specimen->tree, specimen->node, name) : 0;
+	node = ticks ? tree_child(&breakdown->tree, breakdown->node, name) : 0;
 	if (node <= 0)
 		return node == -ENOMEM ? node : 0;
-	specimen->tree.nodes.at[node].ticks += ticks;
+	breakdown->tree.nodes.at[node].ticks += ticks;
 	*left -= ticks;
 	return 0;
 }
 
-static int spend(struct specimen *specimen, uint64_t tsc)
+static int spend(struct breakdown *breakdown, uint64_t tsc)
 {
-	const struct ptmod_lane *now = specimen->lane, *before = &specimen->before;
-	uint64_t left = tsc - min_u64(tsc, specimen->tsc);
+	const struct ptmod_lane *now = breakdown->lane, *before = &breakdown->before;
+	uint64_t left = tsc - min_u64(tsc, breakdown->tsc);
 	struct tree_node *node;
 
-	if (spend_on(specimen, off_cpu, now->off_cpu_ticks - before->off_cpu_ticks, &left) ||
-	    spend_on(specimen, untraced, now->untraced_ticks - before->untraced_ticks, &left) ||
-	    spend_on(specimen, other_side, now->other_side_ticks - before->other_side_ticks, &left))
+	if (spend_on(breakdown, off_cpu, now->off_cpu_ticks - before->off_cpu_ticks, &left) ||
+	    spend_on(breakdown, untraced, now->untraced_ticks - before->untraced_ticks, &left) ||
+	    spend_on(breakdown, other_side, now->other_side_ticks - before->other_side_ticks, &left))
 		return -ENOMEM;
-	node = &specimen->tree.nodes.at[specimen->node];
+	node = &breakdown->tree.nodes.at[breakdown->node];
 	node->ticks += left;
 	node->instructions += now->instructions - before->instructions;
-	specimen->before = *now;
-	specimen->tsc = tsc;
+	breakdown->before = *now;
+	breakdown->tsc = tsc;
 	return 0;
 }
 
-static int start_specimen(struct specimen *specimen, const struct ptmod_call *call)
+static int start_breakdown(struct breakdown *breakdown, const struct ptmod_call *call)
 {
-	uint64_t away = call->tsc - specimen->tsc;
-	bool resumed = specimen->tree.nodes.len;
+	uint64_t away = call->tsc - breakdown->tsc;
+	bool resumed = breakdown->tree.nodes.len;
 
-	specimen->lane = call->lane;
-	specimen->before = *call->lane;
-	specimen->tsc = call->tsc;
+	breakdown->lane = call->lane;
+	breakdown->before = *call->lane;
+	breakdown->tsc = call->tsc;
 	if (resumed)
-		return spend_on(specimen, other_stack, away, &away);
-	if (tree_init(&specimen->tree, call->frame->routine->name))
+		return spend_on(breakdown, other_stack, away, &away);
+	if (tree_init(&breakdown->tree, call->frame->routine->name))
 		return -ENOMEM;
-	specimen->tree.nodes.at[0].calls = 1;
+	breakdown->tree.nodes.at[0].calls = 1;
 	return 0;
 }
 
-static int follow(struct specimen *specimen, const struct ptmod_call *call)
+static int follow(struct breakdown *breakdown, const struct ptmod_call *call)
 {
 	int node = -E2BIG;
 
-	if (spend(specimen, call_tsc(call)))
+	if (spend(breakdown, call_tsc(call)))
 		return -ENOMEM;
 	if (call->type == PTMOD_CALL_LEAVE) {
-		if (specimen->too_deep)
-			specimen->too_deep--;
-		else if (specimen->node)
-			specimen->node = specimen->tree.nodes.at[specimen->node].parent;
+		if (breakdown->too_deep)
+			breakdown->too_deep--;
+		else if (breakdown->node)
+			breakdown->node = breakdown->tree.nodes.at[breakdown->node].parent;
 		else
-			specimen->lane = NULL;
+			breakdown->lane = NULL;
 		return 0;
 	}
-	if (!specimen->too_deep && specimen->tree.nodes.at[specimen->node].depth < MAX_PATH &&
-	    specimen->tree.nodes.len < TREE_MAX_NODES / PTMOD_LATENCY_MAX_SLOWEST)
-		node = tree_child(&specimen->tree, specimen->node, call->frame->routine->name);
+	if (!breakdown->too_deep && breakdown->tree.nodes.at[breakdown->node].depth < MAX_PATH &&
+	    breakdown->tree.nodes.len < TREE_MAX_NODES / PTMOD_LATENCY_MAX_SLOWEST)
+		node = tree_child(&breakdown->tree, breakdown->node, call->frame->routine->name);
 	if (node < 0) {
-		specimen->too_deep++;
+		breakdown->too_deep++;
 		return node == -E2BIG ? 0 : node;
 	}
-	specimen->node = node;
-	specimen->tree.nodes.at[node].calls += !(call->frame->flags & PTMOD_CALL_RESUMED);
+	breakdown->node = node;
+	breakdown->tree.nodes.at[node].calls += !(call->frame->flags & PTMOD_CALL_RESUMED);
 	return 0;
 }
 
-static int dissect_call(void *arg, const struct ptmod_call *call)
+static int break_down_call(void *arg, const struct ptmod_call *call)
 {
 	struct ptmod_latency *latency = arg;
 	int status = 0;
 
 	for (size_t i = 0; call->frame && i <= latency->nr_slowest && !status; i++) {
-		struct specimen *specimen = &latency->specimens[i];
+		struct breakdown *breakdown = &latency->breakdowns[i];
 
-		if (specimen->lane == call->lane)
-			status = follow(specimen, call);
-		else if (specimen->id == call->frame->id && call->type == PTMOD_CALL_ENTER)
-			status = start_specimen(specimen, call);
+		if (breakdown->lane == call->lane)
+			status = follow(breakdown, call);
+		else if (breakdown->id == call->frame->id && call->type == PTMOD_CALL_ENTER)
+			status = start_breakdown(breakdown, call);
 	}
 	return status;
 }
@@ -188,13 +188,13 @@ struct pair {
 };
 
 static struct pair make_pair(const struct tree *slow, uint32_t node, const struct tree *median,
-			     int64_t twin)
+			     int64_t same_path)
 {
 	const struct tree_node *a = &slow->nodes.at[node];
-	const struct tree_node *b = twin < 0 ? &(struct tree_node){ 0 } : &median->nodes.at[twin];
+	const struct tree_node *b = same_path < 0 ? &(struct tree_node){ 0 } : &median->nodes.at[same_path];
 
 	return (struct pair){ node,
-			      twin,
+			      same_path,
 			      { .name = a->name,
 				.depth = a->depth,
 				.slow = { a->ticks, a->calls, a->instructions },
@@ -210,15 +210,13 @@ static int by_extra(const void *left, const void *right)
 {
 	const struct pair *a = left, *b = right;
 
-	if (extra_of(a) != extra_of(b))
-		return extra_of(a) < extra_of(b) ? -1 : 1;
-	return a->slow > b->slow ? -1 : 1;
+	return compare_u64(extra_of(a), extra_of(b)) ?: compare_u64(b->slow, a->slow);
 }
 
-static int explain(struct specimen *specimen, struct tree *median)
+static int explain(struct breakdown *breakdown, struct tree *median)
 {
-	struct pair root = make_pair(&specimen->tree, 0, median, 0);
-	const struct tree_node *nodes = specimen->tree.nodes.at;
+	struct pair root = make_pair(&breakdown->tree, 0, median, 0);
+	const struct tree_node *nodes = breakdown->tree.nodes.at;
 	VEC(struct pair) to_do = { 0 };
 	int status;
 
@@ -227,12 +225,12 @@ static int explain(struct specimen *specimen, struct tree *median)
 		struct pair pair = to_do.at[--to_do.len];
 		size_t first = to_do.len;
 
-		status = vec_push(&specimen->causes, pair.cause);
+		status = vec_push(&breakdown->causes, pair.cause);
 		for (uint32_t i = nodes[pair.slow].first_child; i && !status; i = nodes[i].next) {
-			uint32_t twin =
+			uint32_t same_path =
 				pair.median < 0 ? 0 : tree_find(median, pair.median, nodes[i].name);
 			struct pair child =
-				make_pair(&specimen->tree, i, median, twin ?: (int64_t)-1);
+				make_pair(&breakdown->tree, i, median, same_path ?: (int64_t)-1);
 
 			if (extra_of(&child) > extra_of(&root) / NOTABLE)
 				status = vec_push(&to_do, child);
@@ -251,7 +249,7 @@ static int by_ticks(const void *left, const void *right)
 {
 	const struct ptmod_duration *a = left, *b = right;
 
-	return (a->ticks > b->ticks) - (a->ticks < b->ticks);
+	return compare_u64(a->ticks, b->ticks);
 }
 
 static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *calls,
@@ -259,29 +257,29 @@ static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *ca
 {
 	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
 						 .arg = latency,
-						 .call = dissect_call };
+						 .call = break_down_call };
 	uint64_t ticks = ptmod_latency_quantile(latency, MEDIAN);
-	struct specimen *median;
+	struct breakdown *median;
 	int status;
 
 	while (latency->nr_slowest &&
-	       latency->specimens[latency->nr_slowest - 1].public.ticks <= ticks)
+	       latency->breakdowns[latency->nr_slowest - 1].public.ticks <= ticks)
 		latency->nr_slowest--;
 	if (!latency->nr_slowest)
 		return 0;
-	median = &latency->specimens[latency->nr_slowest];
+	median = &latency->breakdowns[latency->nr_slowest];
 	median->id = latency->last_ids.at[*map_find(&latency->by_ticks, ticks, 0) - 1];
 	status = ptmod_calls_run(calls, view, &handlers, err);
 	for (size_t i = latency->nr_slowest + 1; !status && i--;) {
-		struct specimen *specimen = &latency->specimens[i];
+		struct breakdown *breakdown = &latency->breakdowns[i];
 
-		if (!specimen->tree.nodes.len)
+		if (!breakdown->tree.nodes.len)
 			return error_set(
 				err, -ESTALE,
 				"the trace or its code changed while being read; try again");
-		tree_sum(&specimen->tree);
-		specimen->public.context = &specimen->context;
-		if (specimen != median && explain(specimen, &median->tree))
+		tree_sum(&breakdown->tree);
+		breakdown->public.context = &breakdown->context;
+		if (breakdown != median && explain(breakdown, &median->tree))
 			status = error_nomem(err);
 	}
 	return status;
@@ -352,23 +350,23 @@ uint64_t ptmod_latency_quantile(const struct ptmod_latency *latency, uint32_t pe
 const struct ptmod_slow_call *ptmod_latency_slow_call(const struct ptmod_latency *latency,
 						      size_t index)
 {
-	return index < latency->nr_slowest ? &latency->specimens[index].public : NULL;
+	return index < latency->nr_slowest ? &latency->breakdowns[index].public : NULL;
 }
 
 const struct ptmod_cause *ptmod_slow_call_cause(const struct ptmod_slow_call *call, size_t index)
 {
-	const struct specimen *specimen = (const struct specimen *)call;
+	const struct breakdown *breakdown = (const struct breakdown *)call;
 
-	return index < specimen->causes.len ? &specimen->causes.at[index] : NULL;
+	return index < breakdown->causes.len ? &breakdown->causes.at[index] : NULL;
 }
 
 void ptmod_latency_free(struct ptmod_latency *latency)
 {
 	if (!latency)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(latency->specimens); i++) {
-		vec_free(&latency->specimens[i].tree.nodes);
-		vec_free(&latency->specimens[i].causes);
+	for (size_t i = 0; i < ARRAY_SIZE(latency->breakdowns); i++) {
+		vec_free(&latency->breakdowns[i].tree.nodes);
+		vec_free(&latency->breakdowns[i].causes);
 	}
 	vec_free(&latency->matcher.known);
 	vec_free(&latency->durations);

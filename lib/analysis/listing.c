@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,7 +11,6 @@
 #include "util/vec.h"
 
 #define CACHE_SIZE 16384
-#define MAX_INSN_SIZE 15
 #define MAX_TEXT 128
 /* Of one file, and of all together. Lines beyond are shown by their number alone. */
 #define MAX_SOURCE_BYTES (64 << 20)
@@ -20,7 +20,7 @@ struct entry {
 	uint64_t ip;
 	uint32_t mapping;
 	uint8_t mode;
-	uint8_t code[MAX_INSN_SIZE]; /* code can change under one mapping */
+	uint8_t code[INSN_MAX_LENGTH]; /* code can change under one mapping */
 	struct ptmod_listed listed;
 	char text[MAX_TEXT];
 };
@@ -68,30 +68,24 @@ int ptmod_listing_open(struct ptmod_listing **result, struct ptmod_trace *trace,
 	return 0;
 }
 
-static void disassemble(const struct ptmod_listing *listing, struct entry *entry, size_t length)
+static void format_insn(const struct ptmod_listing *listing, struct entry *entry, size_t length)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction insn;
-	ZydisDecoder decoder;
 	char *to = entry->text;
 
-	disassembler_init(&decoder, entry->mode);
-	if (ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, entry->code, length, &insn, operands)) &&
+	if (disassemble(entry->code, length, entry->mode, &insn, operands) &&
 	    ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&listing->formatter, &insn, operands,
 							 insn.operand_count_visible, entry->text,
 							 sizeof(entry->text), entry->ip, NULL)))
 		return;
 	/* An instruction that is newer than Zydis. */
 	to = stpcpy(to, ".byte");
-	for (size_t i = 0; i < length; i++) {
-		to = stpcpy(to, i ? ",0x" : " 0x");
-		*to++ = "0123456789abcdef"[entry->code[i] >> 4];
-		*to++ = "0123456789abcdef"[entry->code[i] & 0xf];
-	}
-	*to = '\0';
+	for (size_t i = 0; i < length; i++)
+		to += sprintf(to, "%c0x%02x", i ? ',' : ' ', entry->code[i]);
 }
 
-static void name(const struct ptmod_listing *listing, struct entry *entry, uint64_t target)
+static void add_symbols(const struct ptmod_listing *listing, struct entry *entry, uint64_t target)
 {
 	const struct ptmod_mapping *mapping = ptmod_mapping_get(listing->trace, entry->mapping);
 	struct ptmod_listed *listed = &entry->listed;
@@ -118,7 +112,7 @@ const struct ptmod_listed *ptmod_listing_insn(struct ptmod_listing *listing,
 	uint64_t ip = block->ip + offset;
 	struct entry *entry = &listing->cache[(ip / 2 + ip % 2 * 31777 + (ip >> 17)) % CACHE_SIZE];
 
-	length = min_u64(length, MAX_INSN_SIZE);
+	length = min_u64(length, INSN_MAX_LENGTH);
 	if (likely(entry->ip == ip && entry->mapping == block->mapping &&
 		   entry->mode == block->mode &&
 		   !memcmp(entry->code, block->code + offset, length)))
@@ -127,8 +121,8 @@ const struct ptmod_listed *ptmod_listing_insn(struct ptmod_listing *listing,
 	entry->mapping = block->mapping;
 	entry->mode = block->mode;
 	memcpy(entry->code, block->code + offset, length);
-	disassemble(listing, entry, length);
-	name(listing, entry, offset + length == block->nr_bytes ? block->target : 0);
+	format_insn(listing, entry, length);
+	add_symbols(listing, entry, offset + length == block->nr_bytes ? block->target : 0);
 	return &entry->listed;
 }
 

@@ -22,15 +22,15 @@ struct open_call {
 	struct usage start;
 };
 
-struct meter {
+struct lane_account {
 	VEC(struct open_call) stack;
 	struct usage usage;
 	uint32_t row; /* that is running */
 };
 
-struct metering {
+struct accounting {
 	struct ptmod_profile *profile;
-	VEC(struct meter) lanes;
+	VEC(struct lane_account) lanes;
 	VEC(uint32_t) by_routine; /* the row, plus one */
 	struct map open; /* from lane and row to how many calls are on the stack */
 };
@@ -93,11 +93,7 @@ static int compare_rows(const void *left, const void *right, void *arg)
 	const struct ptmod_profile_row *a = left, *b = right;
 	uint32_t order = *(uint32_t *)arg;
 
-	if (order_value(a, order) != order_value(b, order))
-		return order_value(a, order) > order_value(b, order) ? -1 : 1;
-	if (a->ip != b->ip)
-		return a->ip < b->ip ? -1 : 1;
-	return (a->mapping > b->mapping) - (a->mapping < b->mapping);
+	return compare_u64(order_value(b, order), order_value(a, order)) ?: compare_u64(a->ip, b->ip) ?: compare_u64(a->mapping, b->mapping);
 }
 
 static int profile_new(struct ptmod_profile **result, struct ptmod_trace *trace,
@@ -201,19 +197,16 @@ static uint32_t row_of_ip(struct ptmod_profile *profile, uint32_t mapping, uint6
 	return slot ? *slot - 1 : NO_ROW;
 }
 
-static uint32_t row_of_routine(struct metering *metering, const struct ptmod_routine *routine)
+static uint32_t row_of_routine(struct accounting *acct, const struct ptmod_routine *routine)
 {
 	struct ptmod_profile_row row = { .function = routine->name,
 					 .mapping = routine->mapping,
 					 .ip = routine->ip };
+	uint32_t *slot = vec_slot(&acct->by_routine, routine->index);
 
-	while (unlikely(metering->by_routine.len <= routine->index)) {
-		if (vec_push(&metering->by_routine, 0))
-			return NO_ROW;
-	}
-	if (!metering->by_routine.at[routine->index] && !vec_push(&metering->profile->rows, row))
-		metering->by_routine.at[routine->index] = metering->profile->rows.len;
-	return metering->by_routine.at[routine->index] - 1;
+	if (slot && !*slot && !vec_push(&acct->profile->rows, row))
+		*slot = acct->profile->rows.len;
+	return slot ? *slot - 1 : NO_ROW;
 }
 
 static void add_total(struct ptmod_profile_row *row, const struct usage *from,
@@ -225,122 +218,122 @@ static void add_total(struct ptmod_profile_row *row, const struct usage *from,
 }
 
 /* Charges what @lane has used up to @tsc to the row that was running. */
-static struct meter *read_meter(struct metering *metering, const struct ptmod_lane *lane,
+static struct lane_account *charge(struct accounting *acct, const struct ptmod_lane *lane,
 				uint64_t tsc)
 {
 	struct usage now = { lane->instructions, 0, lane->off_cpu_ticks };
-	struct meter *meter;
+	struct lane_account *account;
 
-	while (unlikely(metering->lanes.len <= lane->index)) {
-		struct meter idle = { .row = NO_ROW };
+	while (unlikely(acct->lanes.len <= lane->index)) {
+		struct lane_account idle = { .row = NO_ROW };
 
-		if (vec_push(&metering->lanes, idle))
+		if (vec_push(&acct->lanes, idle))
 			return NULL;
 	}
-	meter = &metering->lanes.at[lane->index];
-	now.cpu_ticks = max_u64(meter->usage.cpu_ticks, lane_cpu_ticks(lane, tsc));
-	if (meter->row != NO_ROW) {
-		struct ptmod_profile_row *row = &metering->profile->rows.at[meter->row];
+	account = &acct->lanes.at[lane->index];
+	now.cpu_ticks = max_u64(account->usage.cpu_ticks, lane_cpu_ticks(lane, tsc));
+	if (account->row != NO_ROW) {
+		struct ptmod_profile_row *row = &acct->profile->rows.at[account->row];
 
-		row->self += now.instructions - meter->usage.instructions;
-		row->self_ticks += now.cpu_ticks - meter->usage.cpu_ticks;
-		if (metering->profile->opts.by != PTMOD_PROFILE_BY_FUNCTION) {
-			const uint64_t *open = map_find(&metering->open, lane->index, meter->row);
+		row->self += now.instructions - account->usage.instructions;
+		row->self_ticks += now.cpu_ticks - account->usage.cpu_ticks;
+		if (acct->profile->opts.by != PTMOD_PROFILE_BY_FUNCTION) {
+			const uint64_t *open = map_find(&acct->open, lane->index, account->row);
 
 			if (!open || !*open)
-				add_total(row, &meter->usage, &now);
+				add_total(row, &account->usage, &now);
 		}
 	}
-	meter->usage = now;
-	return meter;
+	account->usage = now;
+	return account;
 }
 
-static int meter_enter(struct metering *metering, struct meter *meter,
+static int account_enter(struct accounting *acct, struct lane_account *account,
 		       const struct ptmod_call *call)
 {
 	const struct ptmod_frame *frame = call->frame;
-	struct open_call entered = { NO_ROW, meter->usage };
+	struct open_call entered = { NO_ROW, account->usage };
 	uint64_t *open;
 
-	if (metering->profile->opts.by == PTMOD_PROFILE_BY_FUNCTION)
-		entered.row = meter->row = row_of_routine(metering, frame->routine);
+	if (acct->profile->opts.by == PTMOD_PROFILE_BY_FUNCTION)
+		entered.row = account->row = row_of_routine(acct, frame->routine);
 	else if (frame->site)
-		entered.row = row_of_ip(metering->profile, frame->site_mapping, frame->site);
+		entered.row = row_of_ip(acct->profile, frame->site_mapping, frame->site);
 	else
-		return vec_push(&meter->stack, entered);
-	open = map_insert(&metering->open, call->lane->index, entered.row);
+		return vec_push(&account->stack, entered);
+	open = map_insert(&acct->open, call->lane->index, entered.row);
 	if (!open || entered.row == NO_ROW)
 		return -ENOMEM;
 	++*open;
 	if (!(frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)))
-		metering->profile->rows.at[entered.row].calls++;
-	return vec_push(&meter->stack, entered);
+		acct->profile->rows.at[entered.row].calls++;
+	return vec_push(&account->stack, entered);
 }
 
-static void meter_leave(struct metering *metering, struct meter *meter,
+static void account_leave(struct accounting *acct, struct lane_account *account,
 			const struct ptmod_call *call)
 {
-	const struct open_call *left = &meter->stack.at[--meter->stack.len];
+	const struct open_call *left = &account->stack.at[--account->stack.len];
 
-	if (left->row != NO_ROW && !--*map_find(&metering->open, call->lane->index, left->row))
-		add_total(&metering->profile->rows.at[left->row], &left->start, &meter->usage);
-	if (!meter->stack.len)
-		meter->row = NO_ROW;
-	else if (metering->profile->opts.by == PTMOD_PROFILE_BY_FUNCTION)
-		meter->row = left[-1].row;
+	if (left->row != NO_ROW && !--*map_find(&acct->open, call->lane->index, left->row))
+		add_total(&acct->profile->rows.at[left->row], &left->start, &account->usage);
+	if (!account->stack.len)
+		account->row = NO_ROW;
+	else if (acct->profile->opts.by == PTMOD_PROFILE_BY_FUNCTION)
+		account->row = left[-1].row;
 }
 
-static int meter_call(void *arg, const struct ptmod_call *call)
+static int account_call(void *arg, const struct ptmod_call *call)
 {
-	struct meter *meter;
+	struct lane_account *account;
 
 	if (call->type != PTMOD_CALL_ENTER && call->type != PTMOD_CALL_LEAVE)
 		return 0;
-	meter = read_meter(arg, call->lane, call_tsc(call));
-	if (!meter)
+	account = charge(arg, call->lane, call_tsc(call));
+	if (!account)
 		return -ENOMEM;
 	if (call->type == PTMOD_CALL_ENTER)
-		return meter_enter(arg, meter, call);
-	meter_leave(arg, meter, call);
+		return account_enter(arg, account, call);
+	account_leave(arg, account, call);
 	return 0;
 }
 
-static int meter_instruction(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
+static int account_instruction(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
 			     uint64_t tsc)
 {
-	struct metering *metering = arg;
-	struct meter *meter = read_meter(metering, &lane->public, tsc);
+	struct accounting *acct = arg;
+	struct lane_account *account = charge(acct, &lane->public, tsc);
 
-	if (meter)
-		meter->row = row_of_ip(metering->profile, mapping, ip);
-	return meter && meter->row != NO_ROW ? 0 : -ENOMEM;
+	if (account)
+		account->row = row_of_ip(acct->profile, mapping, ip);
+	return account && account->row != NO_ROW ? 0 : -ENOMEM;
 }
 
 int ptmod_profile_from_calls(struct ptmod_profile **result, struct ptmod_calls *calls,
 			     const struct ptmod_profile_opts *opts, struct ptmod_error *err)
 {
 	int status = profile_new(result, calls->trace, opts, err);
-	struct metering metering = { .profile = *result };
+	struct accounting acct = { .profile = *result };
 	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
-						 .arg = &metering,
-						 .call = meter_call };
+						 .arg = &acct,
+						 .call = account_call };
 	struct ptmod_view_opts view = { .size = sizeof(view) };
 
 	if (status)
 		return status;
-	if (metering.profile->opts.by == PTMOD_PROFILE_BY_FUNCTION) {
+	if (acct.profile->opts.by == PTMOD_PROFILE_BY_FUNCTION) {
 		view.stubs = true;
-		view.inlines = metering.profile->opts.inlines;
+		view.inlines = acct.profile->opts.inlines;
 	} else {
-		calls->instruction = meter_instruction;
+		calls->instruction = account_instruction;
 	}
 	status = ptmod_calls_run(calls, &view, &handlers, err);
 	calls->instruction = NULL;
-	vec_for_each(meter, &metering.lanes)
-		vec_free(&meter->stack);
-	vec_free(&metering.lanes);
-	vec_free(&metering.by_routine);
-	map_free(&metering.open);
+	vec_for_each(account, &acct.lanes)
+		vec_free(&account->stack);
+	vec_free(&acct.lanes);
+	vec_free(&acct.by_routine);
+	map_free(&acct.open);
 	return profile_finish(result, status);
 }
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* What each kind of branch does to a stack, now that its target is known. */
-#include "callstack/idioms.h"
 #include "callstack/callstack.h"
+#include "callstack/idioms.h"
+#include "x86/insn.h"
 
 /* A longer chain of tail calls is a state machine, whose states replace each other. */
 #define MAX_TAIL_CALLS 16
-#define MAX_INSN_SIZE 15
 #define SYSCALL_SIZE 2
 
 static size_t depth_of(const struct lane *lane)
@@ -19,9 +19,9 @@ static struct frame *called_frame(const struct lane *lane)
 	return &lane->stack.frames.at[stack_called(&lane->stack, depth_of(lane) - 1)];
 }
 
-static void pop_call(struct tracker *tracker, struct lane *lane)
+static void pop_call(struct callstack *cs, struct lane *lane)
 {
-	stack_pop_to(tracker, lane, stack_called(&lane->stack, depth_of(lane) - 1), 0);
+	stack_pop_to(cs, lane, stack_called(&lane->stack, depth_of(lane) - 1), 0);
 }
 
 static bool is_stub(const struct arrival *at)
@@ -35,14 +35,10 @@ static bool is_stub(const struct arrival *at)
 }
 
 /* Like stack_enter(), but keeps quiet about a stub. @stub is the one that led here, or NULL. */
-static void enter(struct tracker *tracker, struct lane *lane, const struct arrival *at,
+static void enter(struct callstack *cs, struct lane *lane, const struct arrival *at,
 		  enum ptmod_frame_kind kind, uint64_t return_ip, const struct frame *stub)
 {
-	const struct place *place = &at->place;
-	struct frame *frame = stack_push(
-		tracker, lane,
-		place->routine ?: routines_unnamed(tracker->routines, place->mapping, place->ip),
-		kind, return_ip);
+	struct frame *frame = stack_push(cs, lane, &at->place, kind, return_ip);
 
 	if (!frame)
 		return;
@@ -53,46 +49,46 @@ static void enter(struct tracker *tracker, struct lane *lane, const struct arriv
 		frame->resolver = stub->lazy;
 	}
 	frame->stub = is_stub(at);
-	if (!frame->stub || tracker->show_stubs)
-		stack_reveal(tracker, lane);
+	if (!frame->stub || cs->show_stubs)
+		stack_reveal(cs, lane);
 }
 
 /* Goes back to a function in the innermost chain of tail calls, if @routine is one. */
-static bool rejoin_chain(struct tracker *tracker, struct lane *lane, const struct routine *routine)
+static bool rejoin_chain(struct callstack *cs, struct lane *lane, const struct routine *routine)
 {
 	size_t called = stack_called(&lane->stack, depth_of(lane) - 1);
 
 	for (size_t i = depth_of(lane); i-- > called;) {
 		if (frame_routine(&lane->stack.frames.at[i]) == routine) {
-			stack_pop_to(tracker, lane, i + 1, 0);
+			stack_pop_to(cs, lane, i + 1, 0);
 			return true;
 		}
 	}
 	return false;
 }
 
-static void replace_top(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void replace_top(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	struct frame old = *lane_top(lane);
 
-	stack_pop_to(tracker, lane, depth_of(lane) - 1, 0);
-	enter(tracker, lane, at, old.public.kind, old.return_ip, &old);
+	stack_pop_to(cs, lane, depth_of(lane) - 1, 0);
+	enter(cs, lane, at, old.public.kind, old.return_ip, &old);
 }
 
-static void tail_call(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void tail_call(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
-	if (at->place.routine && rejoin_chain(tracker, lane, at->place.routine)) {
+	if (at->place.routine && rejoin_chain(cs, lane, at->place.routine)) {
 		if (place_is_start(&at->place))
-			replace_top(tracker, lane, at);
+			replace_top(cs, lane, at);
 		return;
 	}
 	if (lane_top(lane) - called_frame(lane) >= MAX_TAIL_CALLS)
-		stack_pop_to(tracker, lane, depth_of(lane) - 1, 0);
-	enter(tracker, lane, at, PTMOD_FRAME_TAIL, lane_top(lane)->return_ip, NULL);
+		stack_pop_to(cs, lane, depth_of(lane) - 1, 0);
+	enter(cs, lane, at, PTMOD_FRAME_TAIL, lane_top(lane)->return_ip, NULL);
 }
 
 /* Returns whether that settles the jump: if not, the frame below the stub is taken to make it. */
-static bool jump_from_stub(struct tracker *tracker, struct lane *lane, const struct arrival *at,
+static bool jump_from_stub(struct callstack *cs, struct lane *lane, const struct arrival *at,
 			   bool indirect)
 {
 	struct frame *top = lane_top(lane);
@@ -108,21 +104,21 @@ static bool jump_from_stub(struct tracker *tracker, struct lane *lane, const str
 	if (!indirect && (top->return_jumps || frame_routine(top) == at->place.routine))
 		return true;
 	if (top->public.kind != PTMOD_FRAME_TAIL || top->lazy || depth_of(lane) == 1) {
-		replace_top(tracker, lane, at);
+		replace_top(cs, lane, at);
 		return true;
 	}
-	stack_pop_to(tracker, lane, depth_of(lane) - 1, 0);
+	stack_pop_to(cs, lane, depth_of(lane) - 1, 0);
 	return false;
 }
 
-static void jump(struct tracker *tracker, struct lane *lane, const struct arrival *at,
+static void jump(struct callstack *cs, struct lane *lane, const struct arrival *at,
 		 bool indirect)
 {
 	const struct place *place = &at->place;
 	struct frame *top = lane_top(lane);
 
 	if (top->stub) {
-		if (jump_from_stub(tracker, lane, at, indirect))
+		if (jump_from_stub(cs, lane, at, indirect))
 			return;
 		top = lane_top(lane);
 	}
@@ -130,20 +126,20 @@ static void jump(struct tracker *tracker, struct lane *lane, const struct arriva
 		return;
 	if (indirect && place_is_start(place) && (place->routine->traits & TRAIT_ROOT)) {
 		/* The dynamic linker hands over to the program. */
-		stack_pop_to(tracker, lane, 0, 0);
-		stack_begin(tracker, lane, place, false);
+		stack_pop_to(cs, lane, 0, 0);
+		stack_begin(cs, lane, place, false);
 	} else if (indirect && top->resolver) {
-		replace_top(tracker, lane, at);
+		replace_top(cs, lane, at);
 	} else if (indirect && (top->traits & TRAIT_SWITCHES)) {
-		nonlocal_switch(tracker, lane, place);
-	} else if (indirect && nonlocal_jump(tracker, lane, place)) {
+		nonlocal_switch(cs, lane, place);
+	} else if (indirect && nonlocal_jump(cs, lane, place)) {
 		return;
 	} else if (place->routine) {
 		if (!(place->routine->traits & TRAIT_COLD))
-			tail_call(tracker, lane, at);
+			tail_call(cs, lane, at);
 	} else if (top->public.routine->function || place->mapping != lane->mapping) {
 		/* Within code without symbols, a tail call looks like any other jump. */
-		tail_call(tracker, lane, at);
+		tail_call(cs, lane, at);
 	}
 }
 
@@ -165,7 +161,7 @@ static bool is_real_call(struct lane *lane, const struct arrival *at)
 }
 
 /* Pops the innermost call if it returns to @ip in the usual way. */
-static bool plain_return(struct tracker *tracker, struct lane *lane, uint64_t ip)
+static bool plain_return(struct callstack *cs, struct lane *lane, uint64_t ip)
 {
 	struct frame *top = lane_top(lane);
 	uint16_t traits = top->traits;
@@ -174,66 +170,66 @@ static bool plain_return(struct tracker *tracker, struct lane *lane, uint64_t ip
 	    frame_is_handler(called_frame(lane)) || called_frame(lane) == lane->stack.frames.at)
 		return false;
 	if (top->public.kind != PTMOD_FRAME_TAIL)
-		stack_reveal(tracker, lane);
-	pop_call(tracker, lane);
+		stack_reveal(cs, lane);
+	pop_call(cs, lane);
 	if (traits & TRAIT_SETJMP)
 		lane_top(lane)->setjmp_ip = ip;
 	return true;
 }
 
 /* A signal handler returns to a few instructions that call sigreturn. */
-static void return_from_handler(struct tracker *tracker, struct lane *lane,
+static void return_from_handler(struct callstack *cs, struct lane *lane,
 				const struct place *place)
 {
 	struct frame handler = *called_frame(lane);
 	struct frame *frame;
 
-	pop_call(tracker, lane);
+	pop_call(cs, lane);
 	if (handler.return_ip == place->ip && depth_of(lane))
 		return;
-	frame = stack_enter(tracker, lane, place, handler.public.kind, handler.return_ip);
+	frame = stack_enter(cs, lane, place, handler.public.kind, handler.return_ip);
 	if (frame) {
 		frame->interrupted = handler.interrupted;
 		frame->restorer = handler.public.kind == PTMOD_FRAME_SIGNAL;
 	}
 }
 
-static void near_return(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void near_return(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	struct frame *top = lane_top(lane);
 
-	if (likely(plain_return(tracker, lane, at->place.ip)))
+	if (likely(plain_return(cs, lane, at->place.ip)))
 		return;
 	if (top->return_jumps) {
 		top->return_jumps = false;
-		jump(tracker, lane, at, true);
+		jump(cs, lane, at, true);
 	} else if (top->traits & TRAIT_SWITCHES) {
-		nonlocal_switch(tracker, lane, &at->place);
+		nonlocal_switch(cs, lane, &at->place);
 	} else if (frame_is_handler(called_frame(lane))) {
-		return_from_handler(tracker, lane, &at->place);
+		return_from_handler(cs, lane, &at->place);
 	} else {
-		nonlocal_return(tracker, lane, &at->place);
+		nonlocal_return(cs, lane, &at->place);
 	}
 }
 
 /* Pops the innermost handler, and expects the flow where that took it away. */
-static bool leave_handler(struct tracker *tracker, struct lane *lane)
+static bool leave_handler(struct callstack *cs, struct lane *lane)
 {
 	for (size_t i = depth_of(lane); i--;) {
 		const struct frame *frame = &lane->stack.frames.at[i];
 
 		if (frame_is_handler(frame)) {
-			lane->detour =
-				(struct detour){ .resume = frame->return_ip, .active = true };
+			lane->interruption =
+				(struct interruption){ .resume = frame->return_ip, .active = true };
 			lane->branch = frame->interrupted;
-			stack_pop_to(tracker, lane, i, 0);
+			stack_pop_to(cs, lane, i, 0);
 			return true;
 		}
 	}
 	return false;
 }
 
-static void far_return(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void far_return(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	uint64_t ahead = at->place.ip - lane->branch.next;
 
@@ -241,32 +237,32 @@ static void far_return(struct tracker *tracker, struct lane *lane, const struct 
 	/* An IRET to the next instruction serialises, and a far return there loads CS. */
 	if (ahead <= IDIOM_NEAR && !place_is_start(&at->place))
 		return;
-	if (leave_handler(tracker, lane))
+	if (leave_handler(cs, lane))
 		return;
-	stack_pop_to(tracker, lane, 0, 0);
-	stack_underflow(tracker, lane, &at->place, PTMOD_FRAME_SYSCALL);
+	stack_pop_to(cs, lane, 0, 0);
+	stack_underflow(cs, lane, &at->place, PTMOD_FRAME_SYSCALL);
 }
 
 static bool resumes(const struct lane *lane, const struct place *place)
 {
-	uint64_t resume = lane->detour.resume;
+	uint64_t resume = lane->interruption.resume;
 
 	if (place->ip == resume || place->ip == resume - SYSCALL_SIZE)
 		return true;
 	/* The kernel or the hypervisor emulated the instruction. */
-	return place->ip - resume <= MAX_INSN_SIZE && place->mapping == lane->mapping &&
-	       place->ip != lane->detour.to && !place_is_start(place);
+	return place->ip - resume <= INSN_MAX_LENGTH && place->mapping == lane->mapping &&
+	       place->ip != lane->interruption.to && !place_is_start(place);
 }
 
-static void enter_handler(struct tracker *tracker, struct lane *lane, const struct place *place,
+static void enter_handler(struct callstack *cs, struct lane *lane, const struct place *place,
 			  enum ptmod_frame_kind kind)
 {
 	struct branch interrupted = lane->branch;
 	struct frame *frame;
 
-	if (!lane->detour.far_call)
-		lane->branch.ip = lane->detour.resume;
-	frame = stack_enter(tracker, lane, place, kind, lane->detour.resume);
+	if (!lane->interruption.far_call)
+		lane->branch.ip = lane->interruption.resume;
+	frame = stack_enter(cs, lane, place, kind, lane->interruption.resume);
 	if (frame)
 		frame->interrupted = interrupted;
 }
@@ -277,46 +273,46 @@ static bool in_kernel(uint64_t ip)
 }
 
 /* Returns whether the flow is back where it was taken away, with its branch still to apply. */
-static bool end_detour(struct tracker *tracker, struct lane *lane, const struct place *place)
+static bool end_interruption(struct callstack *cs, struct lane *lane, const struct place *place)
 {
-	struct detour *detour = &lane->detour;
+	struct interruption *interruption = &lane->interruption;
 	bool traced = lane->state == LANE_RUNNING;
 
 	if (!resumes(lane, place) && lane_top(lane)->restorer && !in_kernel(place->ip) &&
 	    depth_of(lane) > 1)
-		leave_handler(tracker, lane);
-	detour->active = false;
+		leave_handler(cs, lane);
+	interruption->active = false;
 	if (resumes(lane, place))
 		return true;
-	if (detour->far_call && (traced || in_kernel(place->ip))) {
-		enter_handler(tracker, lane, place, PTMOD_FRAME_SYSCALL);
-	} else if (detour->execs) {
-		stack_pop_to(tracker, lane, 0, PTMOD_CALL_UNWOUND);
-		stack_begin(tracker, lane, place, false);
-	} else if (place->ip == detour->to) {
-		enter_handler(tracker, lane, place, PTMOD_FRAME_INTERRUPT);
+	if (interruption->far_call && (traced || in_kernel(place->ip))) {
+		enter_handler(cs, lane, place, PTMOD_FRAME_SYSCALL);
+	} else if (interruption->execs) {
+		stack_pop_to(cs, lane, 0, PTMOD_CALL_UNWOUND);
+		stack_begin(cs, lane, place, false);
+	} else if (place->ip == interruption->to) {
+		enter_handler(cs, lane, place, PTMOD_FRAME_INTERRUPT);
 	} else if (place_is_start(place) || !place->routine) {
-		enter_handler(tracker, lane, place,
+		enter_handler(cs, lane, place,
 			      in_kernel(place->ip) || lane->context.guest ? PTMOD_FRAME_INTERRUPT :
 									    PTMOD_FRAME_SIGNAL);
-	} else if (!nonlocal_unwind(tracker, lane, place)) {
-		stack_underflow(tracker, lane, place, PTMOD_FRAME_CALL);
+	} else if (!nonlocal_unwind(cs, lane, place)) {
+		stack_underflow(cs, lane, place, PTMOD_FRAME_CALL);
 	}
 	return false;
 }
 
 /* The flow comes back into the address filters: by a return, or by a call from outside. */
-static void come_inside(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void come_inside(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
-	if (plain_return(tracker, lane, at->place.ip))
+	if (plain_return(cs, lane, at->place.ip))
 		return;
 	lane->branch = (struct branch){ 0 };
-	if (!place_is_start(&at->place) && nonlocal_unwind(tracker, lane, &at->place))
+	if (!place_is_start(&at->place) && nonlocal_unwind(cs, lane, &at->place))
 		return;
 	if (place_is_start(&at->place) || !at->place.routine)
-		enter(tracker, lane, at, PTMOD_FRAME_CALL, 0, NULL);
+		enter(cs, lane, at, PTMOD_FRAME_CALL, 0, NULL);
 	else
-		stack_underflow(tracker, lane, &at->place, PTMOD_FRAME_CALL);
+		stack_underflow(cs, lane, &at->place, PTMOD_FRAME_CALL);
 }
 
 static bool is_root(const struct arrival *at)
@@ -325,132 +321,127 @@ static bool is_root(const struct arrival *at)
 	       (place_is_start(&at->place) && (at->place.routine->traits & TRAIT_ROOT));
 }
 
-static void begin(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void begin(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	bool called = lane->started && (place_is_start(&at->place) || !at->place.routine);
 
-	lane->detour.active = false;
-	stack_begin(tracker, lane, &at->place, !called && !is_root(at));
+	lane->interruption.active = false;
+	stack_begin(cs, lane, &at->place, !called && !is_root(at));
 }
 
 /* The kernel returns to user mode. With @execs, perhaps into a new program. */
-static void return_far(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+static void return_far(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
-	far_return(tracker, lane, at);
-	if (lane->detour.active && depth_of(lane))
-		lane->detour.execs = (lane_top(lane)->traits & TRAIT_EXECS) || is_root(at);
+	far_return(cs, lane, at);
+	if (lane->interruption.active && depth_of(lane))
+		lane->interruption.execs = (lane_top(lane)->traits & TRAIT_EXECS) || is_root(at);
 }
 
-void branch_arrive(struct tracker *tracker, struct lane *lane, const struct arrival *at)
+void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	/* Leaving one handler may take up a far return that an interrupt came after. */
-	while (unlikely(lane->detour.active || lane->branch.kind == BRANCH_FAR_RETURN) &&
+	while (unlikely(lane->interruption.active || lane->branch.kind == BRANCH_FAR_RETURN) &&
 	       depth_of(lane)) {
-		if (lane->detour.active && !end_detour(tracker, lane, &at->place))
+		if (lane->interruption.active && !end_interruption(cs, lane, &at->place))
 			return;
 		if (lane->branch.kind == BRANCH_FAR_RETURN)
-			return_far(tracker, lane, at);
+			return_far(cs, lane, at);
 	}
 	if (unlikely(!depth_of(lane))) {
-		begin(tracker, lane, at);
+		begin(cs, lane, at);
 		return;
 	}
 	switch (lane->branch.kind) {
 	case BRANCH_CALL:
 		if (is_real_call(lane, at))
-			enter(tracker, lane, at, PTMOD_FRAME_CALL, lane->branch.next, NULL);
+			enter(cs, lane, at, PTMOD_FRAME_CALL, lane->branch.next, NULL);
 		break;
 	case BRANCH_RETURN:
-		near_return(tracker, lane, at);
+		near_return(cs, lane, at);
 		break;
 	case BRANCH_OUTSIDE:
-		come_inside(tracker, lane, at);
+		come_inside(cs, lane, at);
 		break;
 	default:
 		if (lane->branch.kind == BRANCH_INDIRECT || at->place.mapping != lane->mapping ||
 		    at->place.ip - lane->first >= lane->size)
-			jump(tracker, lane, at, lane->branch.kind == BRANCH_INDIRECT);
+			jump(cs, lane, at, lane->branch.kind == BRANCH_INDIRECT);
 	}
 }
 
 /* An event names no mapping, so its address can be placed only in that of the last block. */
-static const struct place *place_nearby(struct tracker *tracker, struct lane *lane, uint64_t ip)
+static const struct place *place_nearby(struct callstack *cs, struct lane *lane, uint64_t ip)
 {
 	const struct ptmod_mapping *mapping =
-		ptmod_mapping_get(tracker->routines->trace, lane->branch.mapping);
+		ptmod_mapping_get(cs->routines->trace, lane->branch.mapping);
 
 	if (!mapping || ip < mapping->first || ip > mapping->last)
 		return NULL;
-	return routines_place(tracker->routines, lane->branch.mapping, ip);
+	return routines_place(cs->routines, lane->branch.mapping, ip);
 }
 
 /* Applies the last branch, which got to @ip, if that can be done without seeing the code there. */
-static void settle(struct tracker *tracker, struct lane *lane, uint64_t ip)
+static void apply_branch_early(struct callstack *cs, struct lane *lane, uint64_t ip)
 {
 	const struct place *place;
 
 	if (lane->branch.kind == BRANCH_CALL) {
-		place = place_nearby(tracker, lane, ip);
+		place = place_nearby(cs, lane, ip);
 		if (!place || !place_is_start(place) || (place->routine->traits & TRAIT_STUB))
 			return;
-		stack_enter(tracker, lane, place, PTMOD_FRAME_CALL, lane->branch.next);
-	} else if (lane->branch.kind != BRANCH_RETURN || !plain_return(tracker, lane, ip)) {
+		stack_enter(cs, lane, place, PTMOD_FRAME_CALL, lane->branch.next);
+	} else if (lane->branch.kind != BRANCH_RETURN || !plain_return(cs, lane, ip)) {
 		return;
 	}
 	lane->branch.kind = BRANCH_NONE;
 	lane->size = 0;
 }
 
-void branch_interrupt(struct tracker *tracker, struct lane *lane, uint64_t ip, uint64_t to)
+void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint64_t to)
 {
 	if (!depth_of(lane))
 		return;
-	if (lane->branch.kind == BRANCH_FAR_RETURN && !lane->detour.active) {
+	if (lane->branch.kind == BRANCH_FAR_RETURN && !lane->interruption.active) {
 		/* One interrupt follows another: the first is over. */
 		if (!in_kernel(ip) || !in_kernel(lane->branch.ip) || ip != lane->branch.next)
-			leave_handler(tracker, lane);
+			leave_handler(cs, lane);
 	}
-	if (lane->detour.active) {
+	if (lane->interruption.active) {
 		/* Keep the first place to come back to; nothing has run since. */
-		lane->detour.to = to;
-		lane->detour.far_call &= ip != lane->detour.resume;
+		lane->interruption.to = to;
+		lane->interruption.far_call &= ip != lane->interruption.resume;
 		return;
 	}
-	settle(tracker, lane, ip);
-	lane->detour = (struct detour){ .resume = ip, .to = to, .active = true };
+	apply_branch_early(cs, lane, ip);
+	lane->interruption = (struct interruption){ .resume = ip, .to = to, .active = true };
 }
 
-static void call_outside(struct tracker *tracker, struct lane *lane, uint64_t target)
+static void call_outside(struct callstack *cs, struct lane *lane, uint64_t target)
 {
-	const struct place *place = place_nearby(tracker, lane, target);
+	static const struct place untraced;
 
-	if (place) {
-		stack_enter(tracker, lane, place, PTMOD_FRAME_CALL, lane->branch.next);
-		return;
-	}
-	stack_push(tracker, lane, routines_unnamed(tracker->routines, 0, 0), PTMOD_FRAME_CALL,
-		   lane->branch.next);
+	stack_push(cs, lane, place_nearby(cs, lane, target) ?: &untraced, PTMOD_FRAME_CALL, lane->branch.next);
 }
 
-void branch_disable(struct tracker *tracker, struct lane *lane, uint64_t target)
+void branch_disable(struct callstack *cs, struct lane *lane, uint64_t target)
 {
 	uint32_t kind = lane->branch.kind;
 
-	if (!depth_of(lane) || lane->detour.active)
+	if (!depth_of(lane) || lane->interruption.active)
 		return;
 	if (kind == BRANCH_CALL)
-		call_outside(tracker, lane, target);
-	if (tracker->error)
+		call_outside(cs, lane, target);
+	if (cs->error)
 		return;
-	stack_reveal(tracker, lane);
+	stack_reveal(cs, lane);
 	lane->branch.kind = BRANCH_OUTSIDE;
 	if (kind == BRANCH_FAR_RETURN) {
-		if (!leave_handler(tracker, lane))
-			stack_pop_to(tracker, lane, 0, 0);
+		if (!leave_handler(cs, lane))
+			stack_pop_to(cs, lane, 0, 0);
 	} else if (kind == BRANCH_RETURN && frame_is_handler(called_frame(lane))) {
-		leave_handler(tracker, lane);
+		leave_handler(cs, lane);
 	} else if (kind == BRANCH_RETURN || (kind != BRANCH_CALL && !lane_top(lane)->return_ip)) {
 		/* After a tail call outside, no return to an unknown caller could be recognised. */
-		pop_call(tracker, lane);
+		pop_call(cs, lane);
 	}
 }

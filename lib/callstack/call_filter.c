@@ -3,141 +3,132 @@
 
 #define MAX_INLINES 32
 
-static struct view_lane *lane_of(struct view *view, const struct ptmod_lane *lane)
-{
-	while (unlikely(view->lanes.len <= lane->index)) {
-		if (vec_push(&view->lanes, (struct view_lane){ 0 }))
-			return NULL;
-	}
-	return &view->lanes.at[lane->index];
-}
-
-static struct shown *top_of(const struct view_lane *lane)
+static struct filter_frame *top_of(const struct filter_lane *lane)
 {
 	return lane->stack.len ? &lane->stack.at[lane->stack.len - 1] : NULL;
 }
 
-static bool is_long_enough(const struct view *view, uint64_t serial)
+static bool is_long_enough(const struct call_filter *filter, uint64_t serial)
 {
-	return !view->min_ticks || (serial / 64 < view->long_enough.len &&
-				    view->long_enough.at[serial / 64] >> serial % 64 & 1);
+	return !filter->min_ticks || (serial / 64 < filter->long_enough.len &&
+				    filter->long_enough.at[serial / 64] >> serial % 64 & 1);
 }
 
-static int mark_long_enough(struct view *view, uint64_t serial)
+static int mark_long_enough(struct call_filter *filter, uint64_t serial)
 {
-	while (view->long_enough.len <= serial / 64) {
-		if (vec_push(&view->long_enough, 0))
-			return -ENOMEM;
-	}
-	view->long_enough.at[serial / 64] |= 1ull << serial % 64;
+	uint64_t *bits = vec_slot(&filter->long_enough, serial / 64);
+
+	if (!bits)
+		return -ENOMEM;
+	*bits |= 1ull << serial % 64;
 	return 0;
 }
 
-static int tell(const struct view *view, const struct ptmod_call *call)
+static int report(const struct call_filter *filter, const struct ptmod_call *call)
 {
-	return view->call ? view->call(view->arg, call) : 0;
+	return filter->call ? filter->call(filter->arg, call) : 0;
 }
 
-static int enter(struct view *view, struct view_lane *lane, struct ptmod_call *call, uint32_t chain)
+static int enter(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call *call, uint32_t chain)
 {
-	const struct shown *outer = top_of(lane);
-	struct shown shown = {
-		.serial = view->serial++,
+	const struct filter_frame *outer = top_of(lane);
+	struct filter_frame entry = {
+		.serial = filter->serial++,
 		.enter_tsc = call->tsc,
 		.start_instructions = call->lane->instructions,
 		.chain = chain,
 		.depth = outer ? outer->depth : 0,
-		.wanted = !view->opts.function || (outer && outer->wanted),
+		.wanted = !filter->opts.function || (outer && outer->wanted),
 	};
 
 	if (vec_reserve(&lane->stack, 1) || !lane->stack.at)
 		return -ENOMEM;
-	if (!shown.wanted) {
-		int wanted = matcher_test(&view->matcher, call->frame->routine);
+	if (!entry.wanted) {
+		int wanted = matcher_test(&filter->matcher, call->frame->routine);
 
 		if (wanted < 0)
 			return wanted;
-		shown.wanted = wanted;
+		entry.wanted = wanted;
 	}
-	shown.reported = view->call && shown.wanted && is_long_enough(view, shown.serial) &&
-			 (!view->opts.max_depth || shown.depth < view->opts.max_depth);
-	call->depth = shown.depth;
-	shown.depth += shown.reported;
-	view->reported += shown.reported;
-	lane->stack.at[lane->stack.len++] = shown;
-	return shown.reported ? tell(view, call) : 0;
+	entry.reported = filter->call && entry.wanted && is_long_enough(filter, entry.serial) &&
+			 (!filter->opts.max_depth || entry.depth < filter->opts.max_depth);
+	call->depth = entry.depth;
+	entry.depth += entry.reported;
+	filter->reported += entry.reported;
+	lane->stack.at[lane->stack.len++] = entry;
+	return entry.reported ? report(filter, call) : 0;
 }
 
-static int leave(struct view *view, struct view_lane *lane, struct ptmod_call *call)
+static int leave(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call *call)
 {
-	const struct shown *shown = &lane->stack.at[--lane->stack.len];
+	const struct filter_frame *entry = &lane->stack.at[--lane->stack.len];
 	uint64_t end = call->frame->start_tsc + call->ticks;
 
-	if (!view->call && view->min_ticks && end >= shown->enter_tsc + view->min_ticks)
-		return mark_long_enough(view, shown->serial);
-	call->depth = shown->depth - 1;
-	return shown->reported ? tell(view, call) : 0;
+	if (!filter->call && filter->min_ticks && end >= entry->enter_tsc + filter->min_ticks)
+		return mark_long_enough(filter, entry->serial);
+	call->depth = entry->depth - 1;
+	return entry->reported ? report(filter, call) : 0;
 }
 
-static struct ptmod_frame inlined_frame(const struct view *view, uint32_t chain, uint64_t serial,
+static struct ptmod_frame inlined_frame(const struct call_filter *filter, uint32_t chain, uint64_t serial,
 					uint64_t tsc)
 {
-	return (struct ptmod_frame){ .routine = &view->chains.at[chain - 1].routine->public,
+	return (struct ptmod_frame){ .routine = &filter->chains.at[chain - 1].routine->public,
 				     .id = ~serial,
 				     .start_tsc = tsc,
 				     .kind = PTMOD_FRAME_INLINE };
 }
 
 /* Leaves the innermost frame, an inlined function, at @end. */
-static int leave_inlined(struct view *view, struct view_lane *lane, const struct ptmod_call *cause,
+static int leave_inlined(struct call_filter *filter, struct filter_lane *lane, const struct ptmod_call *cause,
 			 uint64_t end)
 {
-	const struct shown *shown = top_of(lane);
+	const struct filter_frame *entry = top_of(lane);
 	struct ptmod_frame frame =
-		inlined_frame(view, shown->chain, shown->serial, shown->enter_tsc);
+		inlined_frame(filter, entry->chain, entry->serial, entry->enter_tsc);
 	struct ptmod_call call = {
 		.type = PTMOD_CALL_LEAVE,
 		.lane = cause->lane,
 		.frame = &frame,
 		.tsc = cause->tsc,
 		.ticks = end - min_u64(end, frame.start_tsc),
-		.instructions = cause->lane->instructions - shown->start_instructions,
+		.instructions = cause->lane->instructions - entry->start_instructions,
 	};
 
 	if (cause->frame)
 		frame.flags = cause->frame->flags & (PTMOD_CALL_UNWOUND | PTMOD_CALL_CUT);
-	return leave(view, lane, &call);
+	return leave(filter, lane, &call);
 }
 
-int view_call(void *arg, struct ptmod_call *call)
+int call_filter_call(void *arg, struct ptmod_call *call)
 {
-	struct view *view = arg;
-	struct view_lane *lane = lane_of(view, call->lane);
-	const struct shown *top;
+	struct call_filter *filter = arg;
+	struct filter_lane *lane = vec_slot(&filter->lanes, call->lane->index);
+	const struct filter_frame *top;
 	int status = 0;
 
 	if (!lane)
 		return -ENOMEM;
 	if (call->type == PTMOD_CALL_ENTER)
-		return enter(view, lane, call, 0);
+		return enter(filter, lane, call, 0);
 	if (call->type == PTMOD_CALL_LEAVE) {
 		while (unlikely(top_of(lane)->chain) && !status)
-			status = leave_inlined(view, lane, call,
+			status = leave_inlined(filter, lane, call,
 					       call->frame->start_tsc + call->ticks);
-		return status ?: leave(view, lane, call);
+		return status ?: leave(filter, lane, call);
 	}
 	top = top_of(lane);
 	call->depth = top ? top->depth : 0;
 	if (call->type == PTMOD_CALL_ON_CPU &&
-	    (!top || !top->wanted || call->ticks < view->min_ticks))
+	    (!top || !top->wanted || call->ticks < filter->min_ticks))
 		return 0;
-	return tell(view, call);
+	return report(filter, call);
 }
 
-int view_every_call(void *arg, struct ptmod_call *call)
+int call_filter_every_call(void *arg, struct ptmod_call *call)
 {
-	struct view *view = arg;
-	struct view_lane *lane = lane_of(view, call->lane);
+	struct call_filter *filter = arg;
+	struct filter_lane *lane = vec_slot(&filter->lanes, call->lane->index);
 	bool enters = call->type == PTMOD_CALL_ENTER;
 
 	if (!lane)
@@ -146,31 +137,31 @@ int view_every_call(void *arg, struct ptmod_call *call)
 		return 0;
 	call->depth = lane->depth - (call->type == PTMOD_CALL_LEAVE);
 	lane->depth = call->depth + enters;
-	view->reported += enters;
-	return tell(view, call);
+	filter->reported += enters;
+	return report(filter, call);
 }
 
 /* Returns the chain, plus one, of @source inlined into @outer at @site; 0 is no memory. */
-static uint32_t extend_chain(struct view *view, uint32_t outer, const struct ptmod_source *site,
+static uint32_t extend_chain(struct call_filter *filter, uint32_t outer, const struct ptmod_source *site,
 			     const struct routine *routine)
 {
-	struct chain chain = { routine, outer };
+	struct inline_chain chain = { routine, outer };
 	uint64_t *index;
 
 	if (!routine)
 		return 0;
-	index = map_insert(&view->chain_index, (uint64_t)outer << 32 | routine->public.index,
+	index = map_insert(&filter->chain_index, (uint64_t)outer << 32 | routine->public.index,
 			   (uint64_t)site->line << 32 | site->column);
-	if (index && !*index && !vec_push(&view->chains, chain))
-		*index = view->chains.len;
+	if (index && !*index && !vec_push(&filter->chains, chain))
+		*index = filter->chains.len;
 	return index ? *index : 0;
 }
 
 /* The chain at @ip plus one, 0 if nothing is inlined there, or -ENOMEM. */
-static int64_t find_chain(struct view *view, uint32_t mapping, uint64_t ip)
+static int64_t find_chain(struct call_filter *filter, uint32_t mapping, uint64_t ip)
 {
 	struct ptmod_source frames[MAX_INLINES];
-	uint64_t *known = map_insert(&view->chain_at, mapping, ip);
+	uint64_t *known = map_insert(&filter->chain_at, mapping, ip);
 	uint32_t chain = 0;
 	size_t count;
 
@@ -178,10 +169,10 @@ static int64_t find_chain(struct view *view, uint32_t mapping, uint64_t ip)
 		return -ENOMEM;
 	if (*known)
 		return *known - 1;
-	count = ptmod_inlines_at(view->routines->trace, mapping, ip, frames, MAX_INLINES);
+	count = ptmod_inlines_at(filter->routines->trace, mapping, ip, frames, MAX_INLINES);
 	for (; count > 1; count--) {
-		chain = extend_chain(view, chain, &frames[count - 1],
-				     routines_inlined(view->routines, mapping, ip,
+		chain = extend_chain(filter, chain, &frames[count - 1],
+				     routines_inlined(filter->routines, mapping, ip,
 						      frames[count - 2].function ?: "[inlined]"));
 		if (!chain)
 			return -ENOMEM;
@@ -190,60 +181,60 @@ static int64_t find_chain(struct view *view, uint32_t mapping, uint64_t ip)
 	return chain;
 }
 
-static bool chain_lies_in(const struct view *view, uint32_t chain, uint32_t outer)
+static bool chain_lies_in(const struct call_filter *filter, uint32_t chain, uint32_t outer)
 {
 	while (chain && chain != outer)
-		chain = view->chains.at[chain - 1].outer;
+		chain = filter->chains.at[chain - 1].outer;
 	return chain == outer;
 }
 
 /* Enters the next function on the way to @chain. */
-static int enter_inlined(struct view *view, struct view_lane *lane, struct ptmod_call call,
+static int enter_inlined(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call call,
 			 uint32_t chain)
 {
 	struct ptmod_frame frame;
 
-	while (view->chains.at[chain - 1].outer != top_of(lane)->chain)
-		chain = view->chains.at[chain - 1].outer;
-	frame = inlined_frame(view, chain, view->serial, call.tsc);
+	while (filter->chains.at[chain - 1].outer != top_of(lane)->chain)
+		chain = filter->chains.at[chain - 1].outer;
+	frame = inlined_frame(filter, chain, filter->serial, call.tsc);
 	call.frame = &frame;
-	return enter(view, lane, &call, chain);
+	return enter(filter, lane, &call, chain);
 }
 
-int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
+int call_filter_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
 		     uint64_t tsc)
 {
 	struct ptmod_call call = { .type = PTMOD_CALL_ENTER, .lane = &tracked->public, .tsc = tsc };
-	struct view *view = arg;
-	struct view_lane *lane = lane_of(view, call.lane);
-	int64_t chain = find_chain(view, mapping, ip);
+	struct call_filter *filter = arg;
+	struct filter_lane *lane = vec_slot(&filter->lanes, call.lane->index);
+	int64_t chain = find_chain(filter, mapping, ip);
 	int status = 0;
 
 	if (!lane || chain < 0)
 		return -ENOMEM;
 	if (!top_of(lane) || lane_top(tracked)->hidden)
 		return 0;
-	while (!status && !chain_lies_in(view, chain, top_of(lane)->chain))
-		status = leave_inlined(view, lane, &call, tsc);
+	while (!status && !chain_lies_in(filter, chain, top_of(lane)->chain))
+		status = leave_inlined(filter, lane, &call, tsc);
 	while (!status && top_of(lane)->chain != chain)
-		status = enter_inlined(view, lane, call, chain);
+		status = enter_inlined(filter, lane, call, chain);
 	return status;
 }
 
-void view_rewind(struct view *view)
+void call_filter_rewind(struct call_filter *filter)
 {
-	vec_for_each(lane, &view->lanes)
+	vec_for_each(lane, &filter->lanes)
 		vec_free(&lane->stack);
-	vec_free(&view->lanes);
-	view->serial = 0;
+	vec_free(&filter->lanes);
+	filter->serial = 0;
 }
 
-void view_free(struct view *view)
+void call_filter_free(struct call_filter *filter)
 {
-	view_rewind(view);
-	vec_free(&view->matcher.known);
-	vec_free(&view->long_enough);
-	vec_free(&view->chains);
-	map_free(&view->chain_at);
-	map_free(&view->chain_index);
+	call_filter_rewind(filter);
+	vec_free(&filter->matcher.known);
+	vec_free(&filter->long_enough);
+	vec_free(&filter->chains);
+	map_free(&filter->chain_at);
+	map_free(&filter->chain_index);
 }

@@ -6,7 +6,7 @@
 #include "callstack/matcher.h"
 #include "callstack/callstack.h"
 
-struct shown {
+struct filter_frame {
 	uint64_t serial; /* counts the frames entered */
 	uint64_t enter_tsc, start_instructions;
 	uint32_t chain; /* of an inlined function, plus one */
@@ -15,24 +15,24 @@ struct shown {
 	bool reported;
 };
 
-struct view_lane {
-	VEC(struct shown) stack;
+struct filter_lane {
+	VEC(struct filter_frame) stack;
 	uint32_t depth; /* instead, in a view of all calls */
 };
 
 /* An inlined function, with all that it is inlined into. */
-struct chain {
+struct inline_chain {
 	const struct routine *routine;
 	uint32_t outer; /* plus one */
 };
 
-struct view {
+struct call_filter {
 	struct ptmod_view_opts opts;
 	struct routines *routines;
 	int (*call)(void *arg, const struct ptmod_call *call);
 	void *arg;
 
-	VEC(struct view_lane) lanes;
+	VEC(struct filter_lane) lanes;
 	struct matcher matcher;
 	uint64_t serial, reported;
 
@@ -40,18 +40,18 @@ struct view {
 	uint64_t min_ticks;
 	VEC(uint64_t) long_enough;
 
-	VEC(struct chain) chains;
+	VEC(struct inline_chain) chains;
 	struct map chain_at, chain_index;
 };
 
 /* For struct observer; @arg is the view. */
-int view_call(void *arg, struct ptmod_call *call);
-int view_every_call(void *arg, struct ptmod_call *call); /* quicker, if nothing is left out */
-int view_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
+int call_filter_call(void *arg, struct ptmod_call *call);
+int call_filter_every_call(void *arg, struct ptmod_call *call); /* quicker, if nothing is left out */
+int call_filter_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
 		     uint64_t tsc);
 
 /* Gets ready for another pass. */
-void view_rewind(struct view *view);
-void view_free(struct view *view);
+void call_filter_rewind(struct call_filter *filter);
+void call_filter_free(struct call_filter *filter);
 
 #endif

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Runs the passes over a trace that a view of its calls needs. */
 #include "callstack/calls.h"
-#include "callstack/emulated_ptwrite.h"
+#include "callstack/idioms.h"
 
 /* What the tracker's observer needs to find its way back. */
 struct run {
-	struct view view; /* first: it is also the observer's argument */
+	struct call_filter filter; /* first: it is also the observer's argument */
 	struct ptmod_calls *calls;
 	struct ptmod_calls_handlers handlers;
 	struct ptmod_error *err;
@@ -20,23 +20,23 @@ int calls_error(int status, struct ptmod_error *err)
 }
 
 /* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
-static int track_in_parts(struct tracker *tracker, const struct ptmod_step *step)
+static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
 {
 	struct ptmod_step part = *step;
 	int status = 0;
 
 	for (size_t i = 1; i < step->nr_blocks && !status; i++) {
-		if (!emulated_is_bit(step->blocks[i - 1]) || emulated_is_bit(step->blocks[i]))
+		if (!idiom_is_ptwrite_bit(step->blocks[i - 1]) || idiom_is_ptwrite_bit(step->blocks[i]))
 			continue;
 		part.nr_blocks = step->blocks + i - part.blocks;
-		status = tracker_step(tracker, &part);
+		status = callstack_step(cs, &part);
 		part.blocks = step->blocks + i;
 	}
 	part.nr_blocks = step->nr_blocks - (part.blocks - step->blocks);
-	return status ?: tracker_step(tracker, &part);
+	return status ?: callstack_step(cs, &part);
 }
 
-static int run_pass(struct run *run, struct tracker *tracker)
+static int run_pass(struct run *run, struct callstack *cs)
 {
 	const struct ptmod_step *step;
 	struct ptmod_flow *flow;
@@ -48,9 +48,9 @@ static int run_pass(struct run *run, struct tracker *tracker)
 		return status;
 	}
 	while (!failed && (status = ptmod_flow_next(flow, &step, run->err)) > 0)
-		failed = (tracker->observer.step ? track_in_parts : tracker_step)(tracker, step);
+		failed = (cs->observer.step ? step_in_parts : callstack_step)(cs, step);
 	if (!status)
-		failed = tracker_finish(tracker);
+		failed = callstack_finish(cs);
 	run->calls->totals = *ptmod_flow_totals(flow);
 	ptmod_flow_close(flow);
 	if (failed && !run->reported)
@@ -60,24 +60,24 @@ static int run_pass(struct run *run, struct tracker *tracker)
 }
 
 /* Runs ahead through the whole trace, once, and only if the tracker is ever in doubt. */
-static int get_hindsight(void *arg, const struct hindsight **hindsight)
+static int infer_callers(void *arg, const struct inferred_callers **inferred)
 {
 	struct run *run = arg;
 	struct ptmod_calls *calls = run->calls;
-	struct tracker scout = { .learnt = &calls->hindsight };
+	struct callstack ahead = { .learnt = &calls->inferred };
 	int status = 0;
 
-	if (!calls->has_hindsight) {
+	if (!calls->has_inferred) {
 		/* Its own routines, so that their order does not depend on having looked ahead. */
-		scout.routines = routines_new(calls->trace);
-		status = scout.routines ? run_pass(run, &scout) : -ENOMEM;
-		routines_free(scout.routines);
-		tracker_free(&scout);
-		calls->has_hindsight = !status;
+		ahead.routines = routines_new(calls->trace);
+		status = ahead.routines ? run_pass(run, &ahead) : -ENOMEM;
+		routines_free(ahead.routines);
+		callstack_free(&ahead);
+		calls->has_inferred = !status;
 	}
 	if (status)
-		hindsight_free(&calls->hindsight);
-	*hindsight = &calls->hindsight;
+		inferred_callers_free(&calls->inferred);
+	*inferred = &calls->inferred;
 	return status;
 }
 
@@ -96,28 +96,28 @@ static int pass_instruction(void *arg, const struct lane *lane, uint32_t mapping
 	return run->calls->instruction(run->handlers.arg, lane, mapping, ip, tsc);
 }
 
-static int run_view(struct run *run, bool last)
+static int run_filtered(struct run *run, bool last)
 {
-	struct tracker *tracker = &run->calls->tracker;
-	const struct ptmod_view_opts *opts = &run->view.opts;
+	struct callstack *cs = &run->calls->callstack;
+	const struct ptmod_view_opts *opts = &run->filter.opts;
 	bool whole = !opts->function && !opts->min_ns && !opts->max_depth && !opts->inlines;
 
-	tracker_free(tracker);
-	tracker->routines = run->calls->routines;
-	tracker->show_stubs = opts->stubs;
-	tracker->observer = (struct observer){
+	callstack_free(cs);
+	cs->routines = run->calls->routines;
+	cs->show_stubs = opts->stubs;
+	cs->observer = (struct observer){
 		.arg = run,
-		.call = whole ? view_every_call : view_call,
-		.instruction = opts->inlines ? view_instruction : NULL,
+		.call = whole ? call_filter_every_call : call_filter_call,
+		.instruction = opts->inlines ? call_filter_instruction : NULL,
 		.step = last && run->handlers.step ? pass_step : NULL,
-		.hindsight = opts->no_lookahead ? NULL : get_hindsight,
+		.inferred = opts->no_lookahead ? NULL : infer_callers,
 	};
 	if (run->calls->instruction)
-		tracker->observer.instruction = pass_instruction;
-	view_rewind(&run->view);
-	run->view.call = last ? run->handlers.call : NULL;
-	run->view.arg = run->handlers.arg;
-	return run_pass(run, tracker);
+		cs->observer.instruction = pass_instruction;
+	call_filter_rewind(&run->filter);
+	run->filter.call = last ? run->handlers.call : NULL;
+	run->filter.arg = run->handlers.arg;
+	return run_pass(run, cs);
 }
 
 /* The fewest ticks that, rounded, are @ns. */
@@ -132,23 +132,23 @@ static uint64_t least_ticks(const struct ptmod_trace *trace, uint64_t ns)
 int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *view,
 		    const struct ptmod_calls_handlers *handlers, struct ptmod_error *err)
 {
-	struct run run = { .view.routines = calls->routines, .calls = calls, .err = err };
+	struct run run = { .filter.routines = calls->routines, .calls = calls, .err = err };
 	int status;
 
-	status = sized_import(&run.view.opts, sizeof(run.view.opts), view, err);
+	status = sized_import(&run.filter.opts, sizeof(run.filter.opts), view, err);
 	if (!status)
 		status = sized_import(&run.handlers, sizeof(run.handlers), handlers, err);
 	if (status)
 		return status;
-	run.view.matcher =
-		(struct matcher){ .trace = calls->trace, .name = run.view.opts.function };
-	run.view.min_ticks = least_ticks(calls->trace, run.view.opts.min_ns);
-	if (run.view.min_ticks)
-		status = run_view(&run, false);
+	run.filter.matcher =
+		(struct matcher){ .trace = calls->trace, .name = run.filter.opts.function };
+	run.filter.min_ticks = least_ticks(calls->trace, run.filter.opts.min_ns);
+	if (run.filter.min_ticks)
+		status = run_filtered(&run, false);
 	if (!status)
-		status = run_view(&run, true);
-	calls->reported = run.view.reported;
-	view_free(&run.view);
+		status = run_filtered(&run, true);
+	calls->reported = run.filter.reported;
+	call_filter_free(&run.filter);
 	return status;
 }
 
@@ -187,8 +187,8 @@ void ptmod_calls_close(struct ptmod_calls *calls)
 {
 	if (!calls)
 		return;
-	tracker_free(&calls->tracker);
-	hindsight_free(&calls->hindsight);
+	callstack_free(&calls->callstack);
+	inferred_callers_free(&calls->inferred);
 	routines_free(calls->routines);
 	free(calls);
 }

@@ -9,11 +9,11 @@ struct ptmod_calls {
 	struct ptmod_trace *trace;
 	struct ptmod_decode_opts decode;
 	struct routines *routines;
-	struct tracker tracker; /* of the last run */
+	struct callstack callstack; /* of the last run */
 	struct ptmod_totals totals;
 	uint64_t reported;
-	struct hindsight hindsight;
-	bool has_hindsight;
+	struct inferred_callers inferred;
+	bool has_inferred;
 	/* If set, one more handler for a run without inlined functions. */
 	int (*instruction)(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
 			   uint64_t tsc);

@@ -2,14 +2,14 @@
 #include "callstack/idioms.h"
 #include "callstack/callstack.h"
 
-static void set_state(struct tracker *tracker, struct lane *lane, enum lane_state state)
+static void set_state(struct callstack *cs, struct lane *lane, enum lane_state state)
 {
-	uint64_t ticks = tracker->tsc - lane->state_tsc;
+	uint64_t ticks = cs->tsc - lane->state_tsc;
 
 	if (lane->state == state)
 		return;
 	if (lane->state == LANE_RUNNING)
-		lane->last_tsc = tracker->tsc;
+		lane->last_tsc = cs->tsc;
 	if (lane->state == LANE_UNTRACED)
 		lane->public.untraced_ticks += ticks;
 	if (lane->state == LANE_OTHER_SIDE)
@@ -18,12 +18,12 @@ static void set_state(struct tracker *tracker, struct lane *lane, enum lane_stat
 		struct ptmod_call call = { .type = PTMOD_CALL_ON_CPU, .ticks = ticks };
 
 		lane->public.off_cpu_ticks += ticks;
-		lane->last_tsc = tracker->tsc;
+		lane->last_tsc = cs->tsc;
 		if (ticks && lane_top(lane))
-			stack_tell(tracker, lane, &call);
+			stack_report(cs, lane, &call);
 	}
 	lane->state = state;
-	lane->state_tsc = tracker->tsc;
+	lane->state_tsc = cs->tsc;
 }
 
 /* Threads move between streams; what has no name of its own is known by its stream. */
@@ -41,23 +41,23 @@ static void lane_key(const struct ptmod_context *context, uint64_t key[2])
 	}
 }
 
-static struct lane *find_lane(struct tracker *tracker, const struct ptmod_context *context)
+static struct lane *find_lane(struct callstack *cs, const struct ptmod_context *context)
 {
 	uint64_t key[2], *index;
 	struct lane *lane;
 
 	lane_key(context, key);
-	index = map_insert(&tracker->lane_index, key[0], key[1]);
+	index = map_insert(&cs->lane_index, key[0], key[1]);
 	if (!index)
 		return NULL;
 	if (*index)
-		return tracker->lanes.at[*index - 1];
+		return cs->lanes.at[*index - 1];
 	lane = calloc(1, sizeof(*lane));
-	if (!lane || vec_push(&tracker->lanes, lane)) {
+	if (!lane || vec_push(&cs->lanes, lane)) {
 		free(lane);
 		return NULL;
 	}
-	*index = tracker->lanes.len;
+	*index = cs->lanes.len;
 	lane->public.index = *index - 1;
 	lane->public.context = &lane->context;
 	lane->context = *context;
@@ -76,7 +76,7 @@ static bool is_on_cpu(const struct lane *lane)
 }
 
 /* Gives a stream to @lane, and takes it from whichever had it. */
-static void take_stream(struct tracker *tracker, struct lane *lane, struct lane **holder,
+static void take_stream(struct callstack *cs, struct lane *lane, struct lane **holder,
 			uint32_t stream)
 {
 	struct lane *old = *holder;
@@ -84,26 +84,26 @@ static void take_stream(struct tracker *tracker, struct lane *lane, struct lane 
 	*holder = lane;
 	if (!old || old == lane || old->context.stream != stream || !is_on_cpu(old))
 		return;
-	set_state(tracker, old,
+	set_state(cs, old,
 		  old->context.guest != lane->context.guest &&
 				  old->context.tid == lane->context.tid ?
 			  LANE_OTHER_SIDE :
 			  LANE_OFF_CPU);
 }
 
-static noinline void arrive(struct tracker *tracker, struct lane *lane,
+static noinline void arrive(struct callstack *cs, struct lane *lane,
 			    const struct ptmod_block *block, size_t offset)
 {
 	const struct place *place =
-		routines_place(tracker->routines, block->mapping, block->ip + offset);
+		routines_place(cs->routines, block->mapping, block->ip + offset);
 	struct arrival at = { .code = block->code + offset, .size = block->nr_bytes - offset };
 
 	if (!place) {
-		tracker_note(tracker, -ENOMEM);
+		callstack_note_error(cs, -ENOMEM);
 		return;
 	}
 	at.place = *place;
-	branch_arrive(tracker, lane, &at);
+	branch_arrive(cs, lane, &at);
 	lane->first = at.place.first;
 	lane->size = at.place.size;
 	lane->mapping = block->mapping;
@@ -126,7 +126,7 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 	if (block->last_class == PTMOD_CLASS_JUMP && (block->flags & PTMOD_BLOCK_INDIRECT))
 		lane->branch.kind = BRANCH_INDIRECT;
 	if (unlikely(block->last_class == PTMOD_CLASS_FAR_CALL) && lane_top(lane)) {
-		lane->detour = (struct detour){
+		lane->interruption = (struct interruption){
 			.resume = lane->branch.next,
 			.active = true,
 			.far_call = true,
@@ -136,33 +136,33 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 }
 
 /* For a block that runs on into the next function, and for an observer of instructions. */
-static noinline void run_slowly(struct tracker *tracker, struct lane *lane,
+static noinline void run_instructions(struct callstack *cs, struct lane *lane,
 				const struct ptmod_block *block)
 {
-	const struct observer *observer = &tracker->observer;
+	const struct observer *observer = &cs->observer;
 	size_t offset = 0;
 
-	for (size_t i = 0; i < block->nr_insns && !tracker->error; offset += block->lengths[i++]) {
+	for (size_t i = 0; i < block->nr_insns && !cs->error; offset += block->lengths[i++]) {
 		uint64_t ip = block->ip + offset;
 
 		if (i && ip - lane->first >= lane->size && lane->size > 1) {
 			lane->branch.ip = ip - block->lengths[i - 1];
 			lane->branch.mapping = block->mapping;
-			arrive(tracker, lane, block, offset);
+			arrive(cs, lane, block, offset);
 		}
-		if (observer->instruction && !tracker->error)
-			tracker_note(tracker,
+		if (observer->instruction && !cs->error)
+			callstack_note_error(cs,
 				     observer->instruction(observer->arg, lane, block->mapping, ip,
-							   tracker->tsc));
+							   cs->tsc));
 		lane->public.instructions++;
-		tracker->moment++;
+		cs->moment++;
 	}
 }
 
-static noinline bool learn_callee(struct tracker *tracker, struct callee *callee,
+static noinline bool learn_callee(struct callstack *cs, struct callee *callee,
 				  const struct ptmod_block *block)
 {
-	const struct place *place = routines_place(tracker->routines, block->mapping, block->ip);
+	const struct place *place = routines_place(cs->routines, block->mapping, block->ip);
 
 	if (!place || !place_is_start(place) || place->routine->traits ||
 	    idiom_calls_ahead(block->code, block->nr_bytes))
@@ -172,45 +172,45 @@ static noinline bool learn_callee(struct tracker *tracker, struct callee *callee
 }
 
 /* What branch_arrive() would do for a call of an ordinary function. Returns whether it was one. */
-static always_inline bool call_plainly(struct tracker *tracker, struct lane *lane,
+static always_inline bool fast_call(struct callstack *cs, struct lane *lane,
 				       const struct ptmod_block *block)
 {
 	struct callee *callee =
-		&tracker->callees[block->ip * 0x9e3779b97f4a7c15ull >> (64 - CALLEE_BITS)];
+		&cs->callees[block->ip * 0x9e3779b97f4a7c15ull >> (64 - CALLEE_BITS)];
 	struct ptmod_call call = { .type = PTMOD_CALL_ENTER };
 	size_t depth = lane->stack.frames.len;
 	struct frame *frame;
 
 	if ((callee->ip != block->ip || callee->mapping != block->mapping || !callee->routine) &&
-	    !learn_callee(tracker, callee, block))
+	    !learn_callee(cs, callee, block))
 		return false;
 	if (block->ip - lane->branch.next <= IDIOM_NEAR || depth == lane->stack.frames.cap ||
 	    depth >= PTMOD_MAX_DEPTH)
 		return false;
-	frame = stack_add(tracker, lane, callee->routine, PTMOD_FRAME_CALL, lane->branch.next);
+	frame = stack_add(cs, lane, callee->routine, PTMOD_FRAME_CALL, lane->branch.next);
 	frame->caller_first = lane->first;
 	frame->caller_size = lane->size;
 	lane->first = callee->ip;
 	lane->size = callee->size;
 	call.frame = &frame->public;
-	stack_tell(tracker, lane, &call);
+	stack_report(cs, lane, &call);
 	return true;
 }
 
 /* The same for the return from such a call. */
-static always_inline bool return_plainly(struct tracker *tracker, struct lane *lane,
+static always_inline bool fast_return(struct callstack *cs, struct lane *lane,
 					 const struct ptmod_block *block, const struct frame *top)
 {
 	struct ptmod_call call = { .type = PTMOD_CALL_LEAVE,
 				   .frame = &top->public,
-				   .ticks = tracker->tsc - top->public.start_tsc,
+				   .ticks = cs->tsc - top->public.start_tsc,
 				   .instructions =
 					   lane->public.instructions - top->start_instructions };
 
 	if (top->return_ip != block->ip || block->ip - top->caller_first >= top->caller_size ||
 	    block->mapping != top->public.site_mapping || top->return_jumps)
 		return false;
-	stack_tell(tracker, lane, &call);
+	stack_report(cs, lane, &call);
 	lane->first = top->caller_first;
 	lane->size = top->caller_size;
 	lane->stack.frames.len--;
@@ -218,28 +218,28 @@ static always_inline bool return_plainly(struct tracker *tracker, struct lane *l
 }
 
 /* Applies the lane's last branch, which led to @block. */
-static always_inline void reach(struct tracker *tracker, struct lane *lane,
+static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
 				const struct ptmod_block *block)
 {
 	const struct frame *top = lane_top(lane);
 	uint32_t kind = lane->branch.kind;
 
-	if (likely(top && !top->hidden && !lane->detour.active && lane->state == LANE_RUNNING) &&
+	if (likely(top && !top->hidden && !lane->interruption.active && lane->state == LANE_RUNNING) &&
 	    (kind == BRANCH_CALL ?
-		     call_plainly(tracker, lane, block) :
-		     kind == BRANCH_RETURN && return_plainly(tracker, lane, block, top))) {
+		     fast_call(cs, lane, block) :
+		     kind == BRANCH_RETURN && fast_return(cs, lane, block, top))) {
 		lane->mapping = block->mapping;
 		lane->branch.kind = BRANCH_NONE;
 		return;
 	}
-	if (kind != BRANCH_NONE || lane->detour.active || block->ip - lane->first >= lane->size ||
+	if (kind != BRANCH_NONE || lane->interruption.active || block->ip - lane->first >= lane->size ||
 	    block->mapping != lane->mapping) {
 		if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
-			set_state(tracker, lane, LANE_UNTRACED);
-		arrive(tracker, lane, block, 0);
+			set_state(cs, lane, LANE_UNTRACED);
+		arrive(cs, lane, block, 0);
 	}
 	if (unlikely(lane->state != LANE_RUNNING))
-		set_state(tracker, lane, LANE_RUNNING);
+		set_state(cs, lane, LANE_RUNNING);
 }
 
 static inline bool lies_within(const struct lane *lane, const struct ptmod_block *block)
@@ -249,18 +249,18 @@ static inline bool lies_within(const struct lane *lane, const struct ptmod_block
 	       block->mapping == lane->mapping;
 }
 
-static void run_blocks(struct tracker *tracker, struct lane *lane, const struct ptmod_step *step)
+static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptmod_step *step)
 {
 	const struct ptmod_block *const *next = step->blocks, *const *end = next + step->nr_blocks;
-	bool slowly = tracker->observer.instruction;
+	bool per_insn = cs->observer.instruction;
 
-	while (next < end && !tracker->error) {
+	while (next < end && !cs->error) {
 		const struct ptmod_block *block = *next++;
 		uint64_t count = block->nr_insns;
 
-		reach(tracker, lane, block);
-		if (unlikely(slowly || (!lies_within(lane, block) && lane->size > 1))) {
-			run_slowly(tracker, lane, block);
+		apply_branch(cs, lane, block);
+		if (unlikely(per_insn || (!lies_within(lane, block) && lane->size > 1))) {
+			run_instructions(cs, lane, block);
 			count = 0;
 		} else if (likely(lane_top(lane) && !lane_top(lane)->stub)) {
 			/* Most branches stay in their function, and need only be counted. */
@@ -271,31 +271,26 @@ static void run_blocks(struct tracker *tracker, struct lane *lane, const struct 
 			}
 		}
 		lane->public.instructions += count;
-		tracker->moment += count;
+		cs->moment += count;
 		note_branch(lane, block);
 	}
-	lane->last_tsc = tracker->tsc;
+	lane->last_tsc = cs->tsc;
 }
 
-static void cut(struct tracker *tracker, struct lane *lane)
+static void cut_stack(struct callstack *cs, struct lane *lane)
 {
-	stack_pop_to(tracker, lane, 0, PTMOD_CALL_CUT);
+	stack_pop_to(cs, lane, 0, PTMOD_CALL_CUT);
 	lane->branch = (struct branch){ 0 };
-	lane->detour = (struct detour){ 0 };
+	lane->interruption = (struct interruption){ 0 };
 	lane->size = 0;
 	lane->started = false;
 	if (lane->guess)
 		lane->guess->moment = 0;
-}
-
-static void lose(struct tracker *tracker, struct lane *lane)
-{
-	cut(tracker, lane);
-	set_state(tracker, lane, LANE_LOST);
+	set_state(cs, lane, LANE_LOST);
 }
 
 /* @ran is the lane whose code was the last on the stream; the event may be in another context. */
-static void take_event(struct tracker *tracker, struct lane *lane, struct lane *ran,
+static void take_event(struct callstack *cs, struct lane *lane, struct lane *ran,
 		       const struct ptmod_event *event)
 {
 	struct ptmod_call gap = { .type = PTMOD_CALL_GAP, .gap = event };
@@ -303,56 +298,47 @@ static void take_event(struct tracker *tracker, struct lane *lane, struct lane *
 	switch (event->type) {
 	case PTMOD_EVENT_GAP:
 		if (ran != lane && is_on_cpu(ran))
-			lose(tracker, ran);
-		lose(tracker, lane);
-		stack_tell(tracker, lane, &gap);
+			cut_stack(cs, ran);
+		cut_stack(cs, lane);
+		stack_report(cs, lane, &gap);
 		break;
 	case PTMOD_EVENT_DISABLED:
-		branch_disable(tracker, ran, event->ip);
-		set_state(tracker, ran, LANE_UNTRACED);
+		branch_disable(cs, ran, event->ip);
+		set_state(cs, ran, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_ASYNC_DISABLED:
-		branch_interrupt(tracker, ran, event->ip, 0);
-		set_state(tracker, ran, LANE_UNTRACED);
+		branch_interrupt(cs, ran, event->ip, 0);
+		set_state(cs, ran, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_INTERRUPT:
-		branch_interrupt(tracker, ran, event->ip, event->to);
+		branch_interrupt(cs, ran, event->ip, event->to);
 		break;
 	case PTMOD_EVENT_SWITCH_IN:
 		if (lane->state == LANE_OFF_CPU)
-			set_state(tracker, lane, LANE_UNTRACED);
+			set_state(cs, lane, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_SWITCH_OUT:
 		if (is_on_cpu(lane))
-			lane->last_tsc = tracker->tsc;
+			lane->last_tsc = cs->tsc;
 		if (lane->state != LANE_NEW && lane->state != LANE_LOST)
-			set_state(tracker, lane, LANE_OFF_CPU);
+			set_state(cs, lane, LANE_OFF_CPU);
 		break;
 	default:
 		break;
 	}
 }
 
-static struct lane **holder_of(struct tracker *tracker, uint32_t stream)
-{
-	while (unlikely(tracker->by_stream.len <= stream)) {
-		if (vec_push(&tracker->by_stream, NULL))
-			return NULL;
-	}
-	return &tracker->by_stream.at[stream];
-}
-
-int tracker_step(struct tracker *tracker, const struct ptmod_step *step)
+int callstack_step(struct callstack *cs, const struct ptmod_step *step)
 {
 	const struct ptmod_context *context = step->context;
-	struct lane **holder = holder_of(tracker, context->stream);
+	struct lane **holder = vec_slot(&cs->by_stream, context->stream);
 	struct lane *lane = holder ? *holder : NULL;
 
 	if (unlikely(!lane || !is_same_lane(&lane->context, context)))
-		lane = holder ? find_lane(tracker, context) : NULL;
+		lane = holder ? find_lane(cs, context) : NULL;
 	if (!lane)
 		return -ENOMEM;
-	tracker->tsc = max_u64(tracker->tsc, step->tsc);
+	cs->tsc = max_u64(cs->tsc, step->tsc);
 	lane->context = *context;
 	if (step->event) {
 		struct lane *ran = *holder;
@@ -360,39 +346,39 @@ int tracker_step(struct tracker *tracker, const struct ptmod_step *step)
 		if (!ran || ran->context.stream != context->stream || !is_on_cpu(ran) ||
 		    ran->context.tid != context->tid)
 			ran = lane;
-		take_event(tracker, lane, ran, step->event);
+		take_event(cs, lane, ran, step->event);
 	} else {
-		take_stream(tracker, lane, holder, context->stream);
-		run_blocks(tracker, lane, step);
+		take_stream(cs, lane, holder, context->stream);
+		run_blocks(cs, lane, step);
 	}
-	if (tracker->observer.step && !tracker->error)
-		tracker_note(tracker,
-			     tracker->observer.step(tracker->observer.arg, &lane->public, step));
-	return tracker->error;
+	if (cs->observer.step && !cs->error)
+		callstack_note_error(cs,
+			     cs->observer.step(cs->observer.arg, &lane->public, step));
+	return cs->error;
 }
 
-int tracker_finish(struct tracker *tracker)
+int callstack_finish(struct callstack *cs)
 {
-	vec_for_each(lane, &tracker->lanes)
-		cut(tracker, *lane);
-	return tracker->error;
+	vec_for_each(lane, &cs->lanes)
+		stack_pop_to(cs, *lane, 0, PTMOD_CALL_CUT);
+	return cs->error;
 }
 
-void tracker_free(struct tracker *tracker)
+void callstack_free(struct callstack *cs)
 {
-	vec_for_each(lane, &tracker->lanes) {
+	vec_for_each(lane, &cs->lanes) {
 		vec_free(&(*lane)->stack.frames);
 		free((*lane)->guess);
 		free(*lane);
 	}
-	vec_for_each(stack, &tracker->parked)
+	vec_for_each(stack, &cs->parked)
 		vec_free(&stack->frames);
-	vec_free(&tracker->lanes);
-	vec_free(&tracker->by_stream);
-	vec_free(&tracker->parked);
-	map_free(&tracker->lane_index);
-	map_free(&tracker->parked_returns);
-	*tracker = (struct tracker){ 0 };
+	vec_free(&cs->lanes);
+	vec_free(&cs->by_stream);
+	vec_free(&cs->parked);
+	map_free(&cs->lane_index);
+	map_free(&cs->parked_returns);
+	*cs = (struct callstack){ 0 };
 }
 
 const struct ptmod_frame *ptmod_lane_frame(const struct ptmod_lane *public, size_t index)

@@ -30,7 +30,7 @@ struct branch {
 };
 
 /* The flow was taken away, by a system call or an interrupt, and should come back to @resume. */
-struct detour {
+struct interruption {
 	uint64_t resume;
 	uint64_t to; /* where an interrupt went, or 0 */
 	bool active, far_call, execs;
@@ -55,7 +55,7 @@ struct frame {
 struct stack {
 	VEC(struct frame) frames;
 	/* Moments are counted in instructions of all lanes, which is the same in every pass. */
-	uint64_t born, parked;
+	uint64_t began, parked;
 	uint64_t parked_instructions; /* the lane's count at that moment */
 	uint64_t cr3; /* when it last began to run */
 	int64_t owner; /* the process or guest */
@@ -85,7 +85,7 @@ struct lane {
 	uint64_t first, size; /* code in which a jump needs no look */
 	uint32_t mapping;
 	struct branch branch;
-	struct detour detour;
+	struct interruption interruption;
 	struct stack stack;
 	struct guess *guess;
 	struct ptmod_context context;
@@ -96,7 +96,7 @@ struct lane {
 };
 
 /* A caller that only a return brought to light. */
-struct outer {
+struct inferred_caller {
 	uint64_t ip;
 	uint32_t mapping;
 	uint32_t inner; /* the one found before it, plus one */
@@ -104,13 +104,13 @@ struct outer {
 };
 
 /* What one pass learns too late, for the next to know in time. */
-struct hindsight {
-	VEC(struct outer) outers;
+struct inferred_callers {
+	VEC(struct inferred_caller) callers;
 	struct map outermost; /* from a stack's birth to its last outer, plus one */
 	struct map switches; /* from a switch's moment to when the right stack was parked */
 };
 
-struct tracker;
+struct callstack;
 
 struct observer {
 	void *arg;
@@ -121,7 +121,7 @@ struct observer {
 			   uint64_t tsc);
 	int (*step)(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step);
 	/* Asked only when the tracker is in doubt. Stores NULL if there is none. */
-	int (*hindsight)(void *arg, const struct hindsight **hindsight);
+	int (*inferred)(void *arg, const struct inferred_callers **inferred);
 };
 
 /* The start of a function that is called in the plain way. */
@@ -133,10 +133,10 @@ struct callee {
 
 #define CALLEE_BITS 10
 
-struct tracker {
+struct callstack {
 	struct routines *routines;
 	struct observer observer;
-	struct hindsight *learnt; /* or NULL */
+	struct inferred_callers *learnt; /* or NULL */
 	bool show_stubs;
 
 	VEC(struct lane *) lanes;
@@ -156,10 +156,10 @@ struct arrival {
 	size_t size;
 };
 
-static inline void tracker_note(struct tracker *tracker, int status)
+static inline void callstack_note_error(struct callstack *cs, int status)
 {
-	if (unlikely(status < 0) && !tracker->error)
-		tracker->error = status;
+	if (unlikely(status < 0) && !cs->error)
+		cs->error = status;
 }
 
 static inline struct frame *lane_top(const struct lane *lane)
@@ -172,7 +172,7 @@ static inline const struct routine *frame_routine(const struct frame *frame)
 	return (const struct routine *)frame->public.routine;
 }
 
-/* Whether the frame began by a detour, not by a call. */
+/* Whether the frame began by a interruption, not by a call. */
 static inline bool frame_is_handler(const struct frame *frame)
 {
 	return frame->public.kind >= PTMOD_FRAME_SYSCALL;
@@ -186,24 +186,24 @@ static inline size_t stack_called(const struct stack *stack, size_t index)
 	return index;
 }
 
-static inline void stack_tell(struct tracker *tracker, struct lane *lane, struct ptmod_call *call)
+static inline void stack_report(struct callstack *cs, struct lane *lane, struct ptmod_call *call)
 {
 	call->lane = &lane->public;
-	call->tsc = tracker->tsc;
-	if (tracker->observer.call && !tracker->error)
-		tracker_note(tracker, tracker->observer.call(tracker->observer.arg, call));
+	call->tsc = cs->tsc;
+	if (cs->observer.call && !cs->error)
+		callstack_note_error(cs, cs->observer.call(cs->observer.arg, call));
 }
 
 /* Needs room for the frame. It is set field by field: clearing it whole takes far longer. */
-static inline struct frame *stack_add(struct tracker *tracker, struct lane *lane,
+static inline struct frame *stack_add(struct callstack *cs, struct lane *lane,
 				      const struct routine *routine, enum ptmod_frame_kind kind,
 				      uint64_t return_ip)
 {
 	struct frame *frame = &lane->stack.frames.at[lane->stack.frames.len++];
 
 	frame->public = (struct ptmod_frame){ .routine = &routine->public,
-					      .id = ++tracker->nr_frames,
-					      .start_tsc = tracker->tsc,
+					      .id = ++cs->nr_frames,
+					      .start_tsc = cs->tsc,
 					      .site = lane->branch.ip,
 					      .site_mapping = lane->branch.mapping,
 					      .kind = kind };
@@ -224,51 +224,51 @@ static inline struct frame *stack_add(struct tracker *tracker, struct lane *lane
 }
 
 /* tracker.c */
-int tracker_step(struct tracker *tracker, const struct ptmod_step *step);
-int tracker_finish(struct tracker *tracker);
-void tracker_free(struct tracker *tracker);
+int callstack_step(struct callstack *cs, const struct ptmod_step *step);
+int callstack_finish(struct callstack *cs);
+void callstack_free(struct callstack *cs);
 
-/* branches.c: each applies the lane's branch and detour. */
-void branch_arrive(struct tracker *tracker, struct lane *lane, const struct arrival *at);
-void branch_interrupt(struct tracker *tracker, struct lane *lane, uint64_t ip, uint64_t to);
-void branch_disable(struct tracker *tracker, struct lane *lane, uint64_t target);
+/* branches.c: each applies the lane's branch and interruption. */
+void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival *at);
+void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint64_t to);
+void branch_disable(struct callstack *cs, struct lane *lane, uint64_t target);
 
 /* nonlocal.c: these return whether they found the frame in which the flow goes on. */
-bool nonlocal_jump(struct tracker *tracker, struct lane *lane, const struct place *place);
-bool nonlocal_unwind(struct tracker *tracker, struct lane *lane, const struct place *place);
-void nonlocal_switch(struct tracker *tracker, struct lane *lane, const struct place *place);
-void nonlocal_return(struct tracker *tracker, struct lane *lane, const struct place *place);
+bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *place);
+bool nonlocal_unwind(struct callstack *cs, struct lane *lane, const struct place *place);
+void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place *place);
+void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place *place);
 
 /* stack.c */
-void stack_reveal(struct tracker *tracker, struct lane *lane);
+void stack_reveal(struct callstack *cs, struct lane *lane);
 
 /*
  * Pushes a frame that is called from the lane's last instruction; stack_reveal() tells of it.
  * Returns NULL if memory runs out.
  */
-struct frame *stack_push(struct tracker *tracker, struct lane *lane, const struct routine *routine,
+struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct place *place,
 			 enum ptmod_frame_kind kind, uint64_t return_ip);
 
 /* The same for the routine at @place, and reveals it. */
-struct frame *stack_enter(struct tracker *tracker, struct lane *lane, const struct place *place,
+struct frame *stack_enter(struct callstack *cs, struct lane *lane, const struct place *place,
 			  enum ptmod_frame_kind kind, uint64_t return_ip);
 
 /* Leaves frames until @depth are left. @flags is for PTMOD_CALL_*. */
-void stack_pop_to(struct tracker *tracker, struct lane *lane, size_t depth, uint16_t flags);
+void stack_pop_to(struct callstack *cs, struct lane *lane, size_t depth, uint16_t flags);
 
 /* Starts an empty stack at @place; if @has_callers, below those that hindsight knows. */
-void stack_begin(struct tracker *tracker, struct lane *lane, const struct place *place,
+void stack_begin(struct callstack *cs, struct lane *lane, const struct place *place,
 		 bool has_callers);
 
 /* Goes on in a caller of what was the outermost frame. */
-void stack_underflow(struct tracker *tracker, struct lane *lane, const struct place *place,
+void stack_underflow(struct callstack *cs, struct lane *lane, const struct place *place,
 		     enum ptmod_frame_kind callee_kind);
 
 /* Tell of all frames at once, when a stack is switched. */
-void stack_suspend(struct tracker *tracker, struct lane *lane);
-void stack_resume(struct tracker *tracker, struct lane *lane);
+void stack_suspend(struct callstack *cs, struct lane *lane);
+void stack_resume(struct callstack *cs, struct lane *lane);
 
-const struct hindsight *stack_hindsight(struct tracker *tracker);
-void hindsight_free(struct hindsight *hindsight);
+const struct inferred_callers *stack_inferred_callers(struct callstack *cs);
+void inferred_callers_free(struct inferred_callers *inferred);
 
 #endif

@@ -72,4 +72,10 @@ static inline bool idiom_execs(const struct ptmod_block *block)
 	       !memcmp(block->code + block->nr_bytes - 7, "\xb8\x3b\x00\x00\x00\x0f\x05", 7);
 }
 
+/* Whether @block ends in a branch to the very next instruction: a bit of an emulated PTWRITE. */
+static inline bool idiom_is_ptwrite_bit(const struct ptmod_block *block)
+{
+	return block->last_class == PTMOD_CLASS_COND && block->target == block->ip + block->nr_bytes;
+}
+
 #endif

@@ -34,12 +34,9 @@ static bool routine_matches(struct ptmod_trace *trace, const struct ptmod_routin
 
 int matcher_test(struct matcher *matcher, const struct ptmod_routine *routine)
 {
-	while (matcher->known.len <= routine->index) {
-		if (vec_push(&matcher->known, 0))
-			return -ENOMEM;
-	}
-	if (!matcher->known.at[routine->index])
-		matcher->known.at[routine->index] =
-			1 + routine_matches(matcher->trace, routine, matcher->name);
-	return matcher->known.at[routine->index] - 1;
+	uint8_t *known = vec_slot(&matcher->known, routine->index);
+
+	if (known && !*known)
+		*known = 1 + routine_matches(matcher->trace, routine, matcher->name);
+	return known ? *known - 1 : -ENOMEM;
 }

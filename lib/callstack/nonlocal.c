@@ -76,7 +76,7 @@ static size_t find_by_routine(const struct stack *stack, size_t floor,
 }
 
 /* Of several frames of a recursive function, only the exception tables tell which one catches. */
-static size_t find_by_landing_pad(struct tracker *tracker, const struct stack *stack,
+static size_t find_by_landing_pad(struct callstack *cs, const struct stack *stack,
 				  const struct place *place)
 {
 	for (size_t i = stack->frames.len; i-- > 1;) {
@@ -84,27 +84,27 @@ static size_t find_by_landing_pad(struct tracker *tracker, const struct stack *s
 
 		if (callee->public.kind != PTMOD_FRAME_TAIL &&
 		    callee->public.site_mapping == place->mapping &&
-		    routines_landing_pad(tracker->routines, place->mapping, callee->public.site) ==
+		    routines_landing_pad(cs->routines, place->mapping, callee->public.site) ==
 			    place->ip)
 			return i - 1;
 	}
 	return NOT_FOUND;
 }
 
-static bool unwind_to(struct tracker *tracker, struct lane *lane, size_t index)
+static bool unwind_to(struct callstack *cs, struct lane *lane, size_t index)
 {
 	if (index == NOT_FOUND)
 		return false;
-	stack_pop_to(tracker, lane, index + 1, PTMOD_CALL_UNWOUND);
+	stack_pop_to(cs, lane, index + 1, PTMOD_CALL_UNWOUND);
 	return true;
 }
 
-bool nonlocal_unwind(struct tracker *tracker, struct lane *lane, const struct place *place)
+bool nonlocal_unwind(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	size_t floor = search_floor(lane);
 
-	return unwind_to(tracker, lane, find_by_address(&lane->stack, floor, place->ip)) ||
-	       unwind_to(tracker, lane, find_by_routine(&lane->stack, floor, place->routine));
+	return unwind_to(cs, lane, find_by_address(&lane->stack, floor, place->ip)) ||
+	       unwind_to(cs, lane, find_by_routine(&lane->stack, floor, place->routine));
 }
 
 static int64_t owner_of(const struct lane *lane)
@@ -116,79 +116,77 @@ static int64_t owner_of(const struct lane *lane)
 	return context->vm >= 0 ? INT64_MIN + context->vm : -(int64_t)(context->vmcs >> 12) - 2;
 }
 
-static void count_return(struct tracker *tracker, uint64_t ip, int change)
+static void count_return(struct callstack *cs, uint64_t ip, int change)
 {
-	uint64_t *count = map_insert(&tracker->parked_returns, ip, 0);
+	uint64_t *count = map_insert(&cs->parked_returns, ip, 0);
 
 	if (count)
 		*count += change;
 	else
-		tracker_note(tracker, -ENOMEM);
+		callstack_note_error(cs, -ENOMEM);
 }
 
-static void count_returns(struct tracker *tracker, const struct stack *stack, int change)
+static void count_returns(struct callstack *cs, const struct stack *stack, int change)
 {
 	for (size_t i = stack->frames.len; i-- && stack->frames.len - i <= GUESS_FRAMES;) {
-		count_return(tracker, stack->frames.at[i].return_ip, change);
+		count_return(cs, stack->frames.at[i].return_ip, change);
 		if (stack->frames.at[i].setjmp_ip)
-			count_return(tracker, stack->frames.at[i].setjmp_ip, change);
+			count_return(cs, stack->frames.at[i].setjmp_ip, change);
 	}
 }
 
 /* Spares a search through thousands of stacks. */
-static bool is_awaited(const struct tracker *tracker, uint64_t ip)
+static bool is_awaited(const struct callstack *cs, uint64_t ip)
 {
-	const uint64_t *count = map_find(&tracker->parked_returns, ip, 0);
+	const uint64_t *count = map_find(&cs->parked_returns, ip, 0);
 
 	return count && *count;
 }
 
-static void park(struct tracker *tracker, struct lane *lane, bool oldest)
+static void park(struct callstack *cs, struct lane *lane, bool oldest)
 {
 	struct stack *parked;
 
 	lane->stack.owner = owner_of(lane);
-	if (tracker->parked.len == MAX_PARKED) {
-		count_returns(tracker, tracker->parked.at, -1);
-		vec_free(&tracker->parked.at[0].frames);
-		memmove(tracker->parked.at, tracker->parked.at + 1,
-			--tracker->parked.len * sizeof(*parked));
+	if (cs->parked.len == MAX_PARKED) {
+		count_returns(cs, cs->parked.at, -1);
+		vec_free(&cs->parked.at[0].frames);
+		vec_remove(&cs->parked, 0);
 	}
-	if (!lane->stack.frames.len || vec_reserve(&tracker->parked, 1)) {
+	if (!lane->stack.frames.len || vec_reserve(&cs->parked, 1)) {
 		vec_free(&lane->stack.frames);
 		return;
 	}
-	parked = tracker->parked.at + (oldest ? 0 : tracker->parked.len);
-	memmove(parked + 1, parked, oldest ? tracker->parked.len * sizeof(*parked) : 0);
+	parked = cs->parked.at + (oldest ? 0 : cs->parked.len);
+	memmove(parked + 1, parked, oldest ? cs->parked.len * sizeof(*parked) : 0);
 	*parked = lane->stack;
-	count_returns(tracker, parked, 1);
-	tracker->parked.len++;
+	count_returns(cs, parked, 1);
+	cs->parked.len++;
 	lane->stack = (struct stack){ 0 };
 }
 
-static struct stack unpark(struct tracker *tracker, struct stack *parked)
+static struct stack unpark(struct callstack *cs, struct stack *parked)
 {
 	struct stack stack = *parked;
+	size_t index = parked - cs->parked.at;
 
-	count_returns(tracker, parked, -1);
-	tracker->parked.len--;
-	memmove(parked, parked + 1,
-		(tracker->parked.at + tracker->parked.len - parked) * sizeof(*parked));
+	count_returns(cs, parked, -1);
+	vec_remove(&cs->parked, index);
 	return stack;
 }
 
-static void leave_stack(struct tracker *tracker, struct lane *lane)
+static void leave_stack(struct callstack *cs, struct lane *lane)
 {
 	if (lane_top(lane) && (lane_top(lane)->traits & TRAIT_ABANDONS))
-		stack_pop_to(tracker, lane, 0, PTMOD_CALL_UNWOUND);
-	stack_suspend(tracker, lane);
-	lane->stack.parked = tracker->moment;
-	park(tracker, lane, false);
+		stack_pop_to(cs, lane, 0, PTMOD_CALL_UNWOUND);
+	stack_suspend(cs, lane);
+	lane->stack.parked = cs->moment;
+	park(cs, lane, false);
 	if (lane->guess)
 		lane->guess->moment = 0;
 }
 
-static void note_guess(struct tracker *tracker, struct lane *lane)
+static void note_guess(struct callstack *cs, struct lane *lane)
 {
 	const struct stack *stack = &lane->stack;
 	struct guess *guess = lane->guess ?: malloc(sizeof(*guess));
@@ -196,7 +194,7 @@ static void note_guess(struct tracker *tracker, struct lane *lane)
 	lane->guess = guess;
 	if (!guess)
 		return;
-	guess->moment = tracker->moment;
+	guess->moment = cs->moment;
 	guess->parked = stack->parked;
 	guess->depth = stack->frames.len;
 	guess->nr_frames = min_u64(guess->depth, GUESS_FRAMES);
@@ -205,7 +203,7 @@ static void note_guess(struct tracker *tracker, struct lane *lane)
 }
 
 /* Parks the lane's stack as it was before a wrong guess, if it has only returned since. */
-static bool retract_guess(struct tracker *tracker, struct lane *lane, const struct stack *right)
+static bool retract_guess(struct callstack *cs, struct lane *lane, const struct stack *right)
 {
 	struct guess *guess = lane->guess;
 	struct stack *stack = &lane->stack;
@@ -214,32 +212,32 @@ static bool retract_guess(struct tracker *tracker, struct lane *lane, const stru
 	if (!guess || !guess->moment || guess->parked != stack->parked ||
 	    guess->depth - stack->frames.len >= guess->nr_frames)
 		return false;
-	slot = tracker->learnt ? map_insert(&tracker->learnt->switches, guess->moment, 0) : NULL;
+	slot = cs->learnt ? map_insert(&cs->learnt->switches, guess->moment, 0) : NULL;
 	if (slot)
 		*slot = right->parked;
-	stack_suspend(tracker, lane);
+	stack_suspend(cs, lane);
 	stack->frames.len = guess->depth;
 	memcpy(stack->frames.at + guess->depth - guess->nr_frames, guess->frames,
 	       guess->nr_frames * sizeof(struct frame));
 	guess->moment = 0;
-	park(tracker, lane, true);
+	park(cs, lane, true);
 	return true;
 }
 
 /* Goes on in frame @index of a parked stack. @switched is false if that comes as a surprise. */
-static void switch_to(struct tracker *tracker, struct lane *lane, struct stack *parked,
+static void switch_to(struct callstack *cs, struct lane *lane, struct stack *parked,
 		      size_t index, bool switched)
 {
-	struct stack stack = unpark(tracker, parked);
+	struct stack stack = unpark(cs, parked);
 
-	if (switched || !retract_guess(tracker, lane, &stack))
-		leave_stack(tracker, lane);
+	if (switched || !retract_guess(cs, lane, &stack))
+		leave_stack(cs, lane);
 	lane->stack = stack;
 	lane->stack.cr3 = lane->context.cr3;
-	stack_resume(tracker, lane);
+	stack_resume(cs, lane);
 	if (switched)
-		note_guess(tracker, lane);
-	stack_pop_to(tracker, lane, index + 1, 0);
+		note_guess(cs, lane);
+	stack_pop_to(cs, lane, index + 1, 0);
 }
 
 /* The frame of a parked stack that one of its innermost @frames returns to at @ip. */
@@ -252,15 +250,15 @@ static size_t find_in_parked(const struct lane *lane, const struct stack *parked
 			       ip);
 }
 
-static bool switch_by_address(struct tracker *tracker, struct lane *lane, uint64_t ip)
+static bool switch_by_address(struct callstack *cs, struct lane *lane, uint64_t ip)
 {
-	if (!is_awaited(tracker, ip))
+	if (!is_awaited(cs, ip))
 		return false;
-	vec_for_each(parked, &tracker->parked) {
+	vec_for_each(parked, &cs->parked) {
 		size_t index = find_in_parked(lane, parked, GUESS_FRAMES, ip);
 
 		if (index != NOT_FOUND) {
-			switch_to(tracker, lane, parked, index, false);
+			switch_to(cs, lane, parked, index, false);
 			return true;
 		}
 	}
@@ -271,21 +269,21 @@ static bool switch_by_address(struct tracker *tracker, struct lane *lane, uint64
  * Stacks that were all parked by the same yield() look alike until they return from it. Take the
  * one that hindsight names, or else the oldest in this address space, as a scheduler would.
  */
-static struct stack *choose_parked(struct tracker *tracker, struct lane *lane, uint64_t ip)
+static struct stack *choose_parked(struct callstack *cs, struct lane *lane, uint64_t ip)
 {
 	const uint64_t *hint = NULL;
 	struct stack *best = NULL;
 	bool asked = false;
 
-	if (!is_awaited(tracker, ip))
+	if (!is_awaited(cs, ip))
 		return NULL;
-	vec_for_each(parked, &tracker->parked) {
+	vec_for_each(parked, &cs->parked) {
 		if (find_in_parked(lane, parked, 1, ip) == NOT_FOUND)
 			continue;
 		if (best && !asked) {
-			const struct hindsight *hindsight = stack_hindsight(tracker);
+			const struct inferred_callers *inferred = stack_inferred_callers(cs);
 
-			hint = hindsight ? map_find(&hindsight->switches, tracker->moment, 0) :
+			hint = inferred ? map_find(&inferred->switches, cs->moment, 0) :
 					   NULL;
 			asked = true;
 		}
@@ -299,36 +297,36 @@ static struct stack *choose_parked(struct tracker *tracker, struct lane *lane, u
 	return best;
 }
 
-static void switch_to_new(struct tracker *tracker, struct lane *lane, const struct place *place)
+static void switch_to_new(struct callstack *cs, struct lane *lane, const struct place *place)
 {
-	leave_stack(tracker, lane);
+	leave_stack(cs, lane);
 	/* Even its first function may have been given a caller, by makecontext() or fork(). */
-	stack_begin(tracker, lane, place, true);
+	stack_begin(cs, lane, place, true);
 }
 
-void nonlocal_switch(struct tracker *tracker, struct lane *lane, const struct place *place)
+void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	/* Where threads are known, the kernel's switch has already been taken as a new lane. */
 	bool by_thread = place->ip >> 63 && lane->context.tid >= 0 && !lane->context.guest;
-	struct stack *parked = by_thread ? NULL : choose_parked(tracker, lane, place->ip);
+	struct stack *parked = by_thread ? NULL : choose_parked(cs, lane, place->ip);
 	size_t index;
 
 	if (parked) {
-		switch_to(tracker, lane, parked, find_in_parked(lane, parked, 1, place->ip), true);
+		switch_to(cs, lane, parked, find_in_parked(lane, parked, 1, place->ip), true);
 		return;
 	}
 	index = find_by_address(&lane->stack, search_floor(lane), place->ip);
 	if (index != NOT_FOUND) {
-		stack_pop_to(tracker, lane, index + 1,
+		stack_pop_to(cs, lane, index + 1,
 			     lane_top(lane)->return_ip == place->ip ? 0 : PTMOD_CALL_UNWOUND);
 	} else if (by_thread && !place_is_start(place)) {
-		nonlocal_return(tracker, lane, place);
-	} else if (!switch_by_address(tracker, lane, place->ip)) {
-		switch_to_new(tracker, lane, place);
+		nonlocal_return(cs, lane, place);
+	} else if (!switch_by_address(cs, lane, place->ip)) {
+		switch_to_new(cs, lane, place);
 	}
 }
 
-bool nonlocal_jump(struct tracker *tracker, struct lane *lane, const struct place *place)
+bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	uint16_t traits = traits_near_top(lane);
 	bool lands =
@@ -339,21 +337,21 @@ bool nonlocal_jump(struct tracker *tracker, struct lane *lane, const struct plac
 	    (place->routine || place->mapping == lane->mapping))
 		return false;
 	if (((traits & TRAIT_THROWS) || (lands && !(traits & TRAIT_UNWINDS))) &&
-	    unwind_to(tracker, lane, find_by_landing_pad(tracker, &lane->stack, place)))
+	    unwind_to(cs, lane, find_by_landing_pad(cs, &lane->stack, place)))
 		return true;
 	if (!lands && place->routine)
 		return false;
-	if (nonlocal_unwind(tracker, lane, place) || switch_by_address(tracker, lane, place->ip))
+	if (nonlocal_unwind(cs, lane, place) || switch_by_address(cs, lane, place->ip))
 		return true;
 	if (!lands || !(traits & TRAIT_UNWINDS) ||
 	    !(lane->stack.frames.at[0].public.flags & PTMOD_CALL_INFERRED))
 		return false;
-	stack_pop_to(tracker, lane, 0, PTMOD_CALL_UNWOUND);
-	stack_underflow(tracker, lane, place, PTMOD_FRAME_CALL);
+	stack_pop_to(cs, lane, 0, PTMOD_CALL_UNWOUND);
+	stack_underflow(cs, lane, place, PTMOD_FRAME_CALL);
 	return true;
 }
 
-void nonlocal_return(struct tracker *tracker, struct lane *lane, const struct place *place)
+void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	struct stack *stack = &lane->stack;
 	size_t called = stack_called(stack, stack->frames.len - 1);
@@ -361,18 +359,18 @@ void nonlocal_return(struct tracker *tracker, struct lane *lane, const struct pl
 
 	/* LLVM's unwinder, for one, returns to the landing pad. */
 	if ((traits_near_top(lane) & TRAIT_THROWS) &&
-	    unwind_to(tracker, lane, find_by_landing_pad(tracker, stack, place)))
+	    unwind_to(cs, lane, find_by_landing_pad(cs, stack, place)))
 		return;
-	if (switch_by_address(tracker, lane, place->ip))
+	if (switch_by_address(cs, lane, place->ip))
 		return;
 	if (expected &&
-	    unwind_to(tracker, lane, find_by_address(stack, search_floor(lane), place->ip)))
+	    unwind_to(cs, lane, find_by_address(stack, search_floor(lane), place->ip)))
 		return;
 	if (expected && place_is_start(place)) {
-		switch_to_new(tracker, lane, place);
+		switch_to_new(cs, lane, place);
 		return;
 	}
-	stack_pop_to(tracker, lane, called, 0);
-	if (!called || !nonlocal_unwind(tracker, lane, place))
-		stack_underflow(tracker, lane, place, PTMOD_FRAME_CALL);
+	stack_pop_to(cs, lane, called, 0);
+	if (!called || !nonlocal_unwind(cs, lane, place))
+		stack_underflow(cs, lane, place, PTMOD_FRAME_CALL);
 }

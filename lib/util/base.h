@@ -26,6 +26,12 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+/* For qsort(3): a difference would not fit in an int. */
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
 /* Reads a little-endian number of up to 8 bytes from any alignment. */
 static inline uint64_t load_le(const void *from, size_t size)
 {

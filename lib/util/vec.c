@@ -14,3 +14,15 @@ int vec_grow(void *items, size_t *cap, size_t need, size_t item_size)
 	*cap = new_cap;
 	return 0;
 }
+
+int vec_zero_extend(void *items, size_t *len, size_t *cap, size_t need, size_t item_size)
+{
+	char *at;
+
+	if (need > *cap && vec_grow(items, cap, need, item_size))
+		return -ENOMEM;
+	memcpy(&at, items, sizeof(at));
+	memset(at + *len * item_size, 0, (need - *len) * item_size);
+	*len = need;
+	return 0;
+}

@@ -5,6 +5,8 @@
 
 #include <Zydis/Zydis.h>
 
+#include "x86/insn.h"
+
 /* @mode is 16, 32 or 64. */
 static inline void disassembler_init(ZydisDecoder *decoder, unsigned int mode)
 {
@@ -14,6 +16,17 @@ static inline void disassembler_init(ZydisDecoder *decoder, unsigned int mode)
 		ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
 	else
 		ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+}
+
+/* One instruction, and its operands unless @operands is NULL. False if the bytes are none. */
+static inline bool disassemble(const uint8_t *code, size_t size, unsigned int mode, ZydisDecodedInstruction *insn, ZydisDecodedOperand *operands)
+{
+	ZydisDecoder decoder;
+
+	disassembler_init(&decoder, mode);
+	if (operands)
+		return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code, size, insn, operands));
+	return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, insn));
 }
 
 #endif

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Instructions by way of Zydis. */
-#include <Zydis/Zydis.h>
-
-#include "x86/insn.h"
+#include "x86/disassemble.h"
 
 const uint8_t insn_classes[INSN_UNDECODED + 1] = {
 	[INSN_PTWRITE] = PTMOD_CLASS_PTWRITE,	 [INSN_JUMP] = PTMOD_CLASS_JUMP,
@@ -75,17 +73,9 @@ static enum insn_kind kind_of(const ZydisDecodedInstruction *insn)
 struct insn insn_decode_full(const uint8_t *code, unsigned int mode)
 {
 	ZydisDecodedInstruction decoded;
-	ZydisDecoder decoder;
 	struct insn insn = { .kind = INSN_INVALID };
 
-	if (mode == 64)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	else if (mode == 32)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
-	else
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
-	if (ZYAN_FAILED(
-		    ZydisDecoderDecodeInstruction(&decoder, NULL, code, INSN_MAX_LENGTH, &decoded)))
+	if (!disassemble(code, INSN_MAX_LENGTH, mode, &decoded, NULL))
 		return insn;
 
 	insn.length = decoded.length;

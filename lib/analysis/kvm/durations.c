@@ -56,7 +56,7 @@ static int compare_durations(const void *left, const void *right)
 {
 	const uint64_t *a = left, *b = right;
 
-	return (*a > *b) - (*a < *b);
+	return compare_u64(*a, *b);
 }
 
 static uint64_t percentile(const struct durations *times, unsigned int percent)

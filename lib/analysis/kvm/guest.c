@@ -4,21 +4,21 @@
  * some exits ahead: each thread remembers its last few, and the address picks among them.
  */
 #include "analysis/kvm/guest.h"
-#include "image/image.h"
+#include "analysis/thread_code.h"
 
 #define NR_RECENT 16
 #define SEGMENT_ALIGNMENT 16
 #define REAL_MODE_LIMIT 0x110000
 
-struct departure {
-	uint64_t ip;
-	struct image_query where;
+struct vm_exit {
+	uint64_t ip, tsc;
+	struct ptmod_context context;
 };
 
 struct vcpu {
-	struct image_query where; /* it last was in the guest */
-	struct departure recent[NR_RECENT];
-	uint64_t nr_departures;
+	struct vm_exit last; /* its latest step in the guest, without an address */
+	struct vm_exit recent[NR_RECENT];
+	uint64_t nr_exits;
 };
 
 struct guest {
@@ -71,17 +71,11 @@ static int take_step(struct guest *guest, const struct ptmod_step *step)
 	vcpu = find_vcpu(guest, context->tid);
 	if (!vcpu)
 		return -ENOMEM;
-	vcpu->where = (struct image_query){ .tsc = step->tsc,
-					    .cr3 = context->cr3,
-					    .vmcs = context->vmcs,
-					    .stream = context->stream,
-					    .pid = context->pid,
-					    .tid = context->tid,
-					    .guest = true };
+	vcpu->last = (struct vm_exit){ 0, step->tsc, *context };
 	if (event &&
 	    (event->type == PTMOD_EVENT_INTERRUPT || event->type == PTMOD_EVENT_ASYNC_DISABLED))
-		vcpu->recent[vcpu->nr_departures++ % NR_RECENT] =
-			(struct departure){ event->ip, vcpu->where };
+		vcpu->recent[vcpu->nr_exits++ % NR_RECENT] =
+			(struct vm_exit){ event->ip, step->tsc, *context };
 	return 0;
 }
 
@@ -101,36 +95,36 @@ static int advance(struct guest *guest, uint64_t tsc, struct ptmod_error *err)
 }
 
 /* The tracepoint's address is within the code segment, and the trace's includes its base. */
-static bool is_in_real_mode_at(const struct departure *departure, uint64_t ip)
+static bool is_in_real_mode_at(const struct vm_exit *vm_exit, uint64_t ip)
 {
-	return ip <= UINT16_MAX && ip < departure->ip && departure->ip < REAL_MODE_LIMIT &&
-	       (departure->ip - ip) % SEGMENT_ALIGNMENT == 0;
+	return ip <= UINT16_MAX && ip < vm_exit->ip && vm_exit->ip < REAL_MODE_LIMIT &&
+	       (vm_exit->ip - ip) % SEGMENT_ALIGNMENT == 0;
 }
 
-static struct departure find_departure(const struct vcpu *vcpu, uint64_t ip)
+static struct vm_exit find_exit(const struct vcpu *vcpu, uint64_t ip)
 {
-	for (uint64_t age = 1; age <= min_u64(vcpu->nr_departures, NR_RECENT); age++) {
-		const struct departure *one =
-			&vcpu->recent[(vcpu->nr_departures - age) % NR_RECENT];
+	for (uint64_t age = 1; age <= min_u64(vcpu->nr_exits, NR_RECENT); age++) {
+		const struct vm_exit *one =
+			&vcpu->recent[(vcpu->nr_exits - age) % NR_RECENT];
 
 		if (one->ip == ip || (age == 1 && is_in_real_mode_at(one, ip)))
 			return *one;
 	}
-	return (struct departure){ ip, vcpu->where };
+	return (struct vm_exit){ ip, vcpu->last.tsc, vcpu->last.context };
 }
 
 static const struct ptmod_function *function_at(struct ptmod_trace *trace,
-						const struct departure *departure)
+						const struct vm_exit *vm_exit)
 {
-	struct image_context context;
-	struct image_code code;
+	struct ptmod_step step = { .context = &vm_exit->context, .tsc = vm_exit->tsc };
+	struct thread_code code = { .trace = trace };
+	uint32_t mapping;
 
-	if (!departure->where.guest)
+	if (!vm_exit->context.guest)
 		return NULL;
-	image_resolve(trace->image, &departure->where, &context);
-	image_code(trace->image, context.spaces[departure->ip >> 63], departure->ip,
-		   departure->where.tsc, &code);
-	return ptmod_function_at(trace, code.mapping, departure->ip);
+	thread_code_set(&code, &step);
+	thread_code_bytes(&code, vm_exit->ip, 1, &mapping);
+	return ptmod_function_at(trace, mapping, vm_exit->ip);
 }
 
 int guest_locate(struct guest *guest, int32_t tid, const struct kvm_event *exit,
@@ -138,12 +132,12 @@ int guest_locate(struct guest *guest, int32_t tid, const struct kvm_event *exit,
 {
 	int status = advance(guest, ptmod_trace_ns_to_tsc(guest->trace, exit->time), err);
 	const struct vcpu *vcpu = find_vcpu(guest, tid);
-	struct departure departure;
+	struct vm_exit vm_exit;
 
 	if (status || !vcpu)
 		return status ?: error_nomem(err);
-	departure = find_departure(vcpu, exit->ip);
-	*function = function_at(guest->trace, &departure);
+	vm_exit = find_exit(vcpu, exit->ip);
+	*function = function_at(guest->trace, &vm_exit);
 	return 0;
 }
 

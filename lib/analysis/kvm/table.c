@@ -30,24 +30,17 @@ struct table_row *table_add(struct table *table, uint64_t key1, uint64_t key2, c
 
 static double sort_value(const struct ptmod_kvm_row *row, enum ptmod_kvm_order order)
 {
-	switch (order) {
-	case PTMOD_KVM_SORT_SAMPLES:
-		return (double)row->samples;
-	case PTMOD_KVM_SORT_TOTAL:
-		return (double)row->total_ns;
-	case PTMOD_KVM_SORT_MAX:
-		return (double)row->max_ns;
-	case PTMOD_KVM_SORT_MIN:
-		return (double)row->min_ns;
-	case PTMOD_KVM_SORT_MEAN:
-		return row->mean_ns;
-	case PTMOD_KVM_SORT_MEDIAN:
-		return (double)row->median_ns;
-	case PTMOD_KVM_SORT_P99:
-		return (double)row->p99_ns;
-	default:
-		return 0;
-	}
+	const double values[] = {
+		[PTMOD_KVM_SORT_SAMPLES] = (double)row->samples,
+		[PTMOD_KVM_SORT_TOTAL] = (double)row->total_ns,
+		[PTMOD_KVM_SORT_MAX] = (double)row->max_ns,
+		[PTMOD_KVM_SORT_MIN] = (double)row->min_ns,
+		[PTMOD_KVM_SORT_MEAN] = row->mean_ns,
+		[PTMOD_KVM_SORT_MEDIAN] = (double)row->median_ns,
+		[PTMOD_KVM_SORT_P99] = (double)row->p99_ns,
+	};
+
+	return order < ARRAY_SIZE(values) ? values[order] : 0;
 }
 
 static int compare_rows(const void *left, const void *right, void *order)

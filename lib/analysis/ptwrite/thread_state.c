@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include "analysis/ptwrite/thread_state.h"
 #include "recording/trace.h"
+#include "util/search.h"
 
 void data_threads_init(struct data_threads *threads, const struct ptmod_trace *trace,
 		       size_t thread_size)
@@ -82,7 +83,7 @@ static int by_start(const void *one, const void *other)
 {
 	const struct data_loss *a = one, *b = other;
 
-	return (a->from > b->from) - (a->from < b->from);
+	return compare_u64(a->from, b->from);
 }
 
 static int find_losses(struct data_threads *threads)
@@ -103,17 +104,9 @@ static int find_losses(struct data_threads *threads)
 
 static bool lost_between(const struct data_threads *threads, uint64_t from, uint64_t to)
 {
-	size_t low = 0, high = threads->losses.len;
+	size_t begun = partition_point(i, 0, threads->losses.len, threads->losses.at[i].from < to);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (threads->losses.at[middle].from < to)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && threads->losses.at[low - 1].to > from;
+	return begun && threads->losses.at[begun - 1].to > from;
 }
 
 /* In perf's streams, one thread follows another without a new span. */
@@ -140,16 +133,16 @@ int data_threads_step(struct data_threads *threads, const struct ptmod_step *ste
 		thread = threads->latest;
 	}
 	if (missing)
-		threads->blind_spots += hides_anyone(threads, step);
+		threads->anonymous_gaps += hides_anyone(threads, step);
 	if (thread->off_cpu) {
-		missing |= thread->blind_spots != threads->blind_spots;
+		missing |= thread->anonymous_gaps != threads->anonymous_gaps;
 		if (!threads->knows_losses && find_losses(threads))
 			return error_nomem(err);
 		missing |= lost_between(threads, thread->tsc, step->tsc);
 	}
 	thread->context = *step->context;
 	thread->tsc = step->tsc;
-	thread->blind_spots = threads->blind_spots;
+	thread->anonymous_gaps = threads->anonymous_gaps;
 	thread->off_cpu = event && event->type == PTMOD_EVENT_SWITCH_OUT;
 	*found = thread;
 	return missing;

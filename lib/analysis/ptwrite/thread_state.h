@@ -17,7 +17,7 @@
 struct data_thread {
 	struct ptmod_context context; /* its latest */
 	uint64_t tsc; /* of its latest step */
-	uint64_t blind_spots; /* as many as there had been by then */
+	uint64_t anonymous_gaps; /* as many as there had been by then */
 	uint32_t index;
 	bool off_cpu;
 };
@@ -34,7 +34,7 @@ struct data_threads {
 	struct data_thread *latest;
 	VEC(struct data_loss) losses; /* by start; each ends no sooner than those before it */
 	bool knows_losses;
-	uint64_t blind_spots; /* gaps so far in which any thread may have run */
+	uint64_t anonymous_gaps; /* gaps so far in which any thread may have run */
 };
 
 void data_threads_init(struct data_threads *threads, const struct ptmod_trace *trace,
@@ -47,5 +47,13 @@ void data_threads_free(struct data_threads *threads);
  */
 int data_threads_step(struct data_threads *threads, const struct ptmod_step *step,
 		      struct data_thread **found, struct ptmod_error *err);
+
+/* Returns @status, which is 0 or the errno of the handler of @what, with a sentence in @err. */
+static inline int data_handler_error(int status, const char *what, struct ptmod_error *err)
+{
+	if (status == -ENOMEM)
+		return error_nomem(err);
+	return status ? error_set(err, status, "stopped by the handler of %s", what) : 0;
+}
 
 #endif

@@ -5,7 +5,7 @@
 #include <ptmod/log.h>
 #include <ptmod/messages.h>
 
-#include "callstack/emulated_ptwrite.h"
+#include "analysis/ptwrite/log/emulated_ptwrite.h"
 #include "analysis/ptwrite/log/format.h"
 #include "analysis/ptwrite/mem_writes.h"
 #include "analysis/ptwrite/thread_state.h"
@@ -29,7 +29,7 @@ struct word {
 	enum role role;
 };
 
-struct draft {
+struct partial_message {
 	struct ptmod_message message;
 	uint32_t nr_wanted;
 	uint64_t values[MAX_ARGUMENTS];
@@ -38,13 +38,13 @@ struct draft {
 struct writer {
 	struct data_thread thread;
 	struct emulated emulated;
-	VEC(struct draft) drafts;
+	VEC(struct partial_message) partials;
 };
 
 struct ptmod_messages {
 	struct ptmod_messages_opts opts;
 	struct data_threads threads;
-	struct log_place place;
+	struct thread_code place;
 	uint32_t mapping; /* of the message being formatted */
 	struct log_text text;
 };
@@ -53,7 +53,7 @@ static const char *find_constant(void *arg, uint64_t address, size_t *size)
 {
 	struct ptmod_messages *messages = arg;
 
-	return log_place_constant(&messages->place, messages->mapping, address, size);
+	return thread_code_constant(&messages->place, messages->mapping, address, size);
 }
 
 static void write_text(struct ptmod_messages *messages, const struct ptmod_message *message)
@@ -75,14 +75,14 @@ static void write_text(struct ptmod_messages *messages, const struct ptmod_messa
 	}
 }
 
-static int deliver(struct ptmod_messages *messages, struct writer *writer, struct draft *draft)
+static int deliver(struct ptmod_messages *messages, struct writer *writer, struct partial_message *partial)
 {
-	struct ptmod_message *message = &draft->message;
+	struct ptmod_message *message = &partial->message;
 
 	message->context = &writer->thread.context;
 	message->tsc = writer->thread.tsc;
-	message->values = draft->values;
-	if (message->nr_values < draft->nr_wanted)
+	message->values = partial->values;
+	if (message->nr_values < partial->nr_wanted)
 		message->flags |= PTMOD_MESSAGE_CUT;
 	write_text(messages, message);
 	message->text = messages->text.at;
@@ -92,30 +92,29 @@ static int deliver(struct ptmod_messages *messages, struct writer *writer, struc
 
 static int deliver_latest(struct ptmod_messages *messages, struct writer *writer)
 {
-	return deliver(messages, writer, &writer->drafts.at[--writer->drafts.len]);
+	return deliver(messages, writer, &writer->partials.at[--writer->partials.len]);
 }
 
 static int deliver_oldest(struct ptmod_messages *messages, struct writer *writer)
 {
-	struct draft *drafts = writer->drafts.at;
-	int status = deliver(messages, writer, drafts);
+	int status = deliver(messages, writer, writer->partials.at);
 
-	memmove(drafts, drafts + 1, --writer->drafts.len * sizeof(*drafts));
+	vec_remove(&writer->partials, 0);
 	return status;
 }
 
-/* One that was cut in its first word has no draft yet. */
+/* One that was cut in its first word has no partial message yet. */
 static int report_lost_word(struct ptmod_messages *messages, struct writer *writer,
 			    const struct emulated_value *value)
 {
-	struct draft draft = { .nr_wanted = 1 };
+	struct partial_message partial = { .nr_wanted = 1 };
 
-	if (value->prefix == PTLOG_ARGUMENT_PREFIX && writer->drafts.len)
+	if (value->prefix == PTLOG_ARGUMENT_PREFIX && writer->partials.len)
 		return 0;
-	draft.message.flags = PTMOD_MESSAGE_EMULATED | PTMOD_MESSAGE_NO_FORMAT;
-	draft.message.ip = value->ip;
-	draft.message.mapping = value->mapping;
-	return deliver(messages, writer, &draft);
+	partial.message.flags = PTMOD_MESSAGE_EMULATED | PTMOD_MESSAGE_NO_FORMAT;
+	partial.message.ip = value->ip;
+	partial.message.mapping = value->mapping;
+	return deliver(messages, writer, &partial);
 }
 
 static int cut_all(struct ptmod_messages *messages, struct writer *writer)
@@ -125,7 +124,7 @@ static int cut_all(struct ptmod_messages *messages, struct writer *writer)
 	for (unsigned int i = 0; i < writer->emulated.len && !status; i++)
 		status = report_lost_word(messages, writer, &writer->emulated.at[i]);
 	writer->emulated.len = 0;
-	while (writer->drafts.len && !status)
+	while (writer->partials.len && !status)
 		status = deliver_oldest(messages, writer);
 	return status;
 }
@@ -149,7 +148,7 @@ static bool read_site(struct ptmod_messages *messages, uint64_t address,
 	const char *magic, *file, *line, *at;
 	size_t left;
 
-	at = log_place_constant(&messages->place, message->mapping, address, &left);
+	at = thread_code_constant(&messages->place, message->mapping, address, &left);
 	magic = at ? take_string(&at, &left, sizeof(PTLOG_SITE_MAGIC)) : NULL;
 	if (!magic || strcmp(magic, PTLOG_SITE_MAGIC))
 		return false;
@@ -163,7 +162,7 @@ static bool read_site(struct ptmod_messages *messages, uint64_t address,
 	return true;
 }
 
-static bool read_header(struct ptmod_messages *messages, uint64_t header, struct draft *draft)
+static bool read_header(struct ptmod_messages *messages, uint64_t header, struct partial_message *partial)
 {
 	static const uint8_t kinds[] = {
 		[PTLOG_KIND_MESSAGE] = PTMOD_MESSAGE_TEXT,
@@ -176,44 +175,44 @@ static bool read_header(struct ptmod_messages *messages, uint64_t header, struct
 
 	if (tag >> 8 != PTLOG_MAGIC)
 		return false;
-	draft->nr_wanted = tag & 15;
-	if (kind == PTLOG_KIND_COUNTER && !draft->nr_wanted)
+	partial->nr_wanted = tag & 15;
+	if (kind == PTLOG_KIND_COUNTER && !partial->nr_wanted)
 		return false;
 	if (kind < ARRAY_SIZE(kinds))
-		draft->message.kind = kinds[kind];
-	if (kind >= ARRAY_SIZE(kinds) || !read_site(messages, address, &draft->message))
-		draft->message.flags |= PTMOD_MESSAGE_NO_FORMAT;
+		partial->message.kind = kinds[kind];
+	if (kind >= ARRAY_SIZE(kinds) || !read_site(messages, address, &partial->message))
+		partial->message.flags |= PTMOD_MESSAGE_NO_FORMAT;
 	return true;
 }
 
 /* Arguments that have lost their header are gathered until something else comes. */
-static bool is_headless(const struct writer *writer)
+static bool lacks_header(const struct writer *writer)
 {
-	return writer->drafts.len &&
-	       writer->drafts.at[writer->drafts.len - 1].nr_wanted > MAX_ARGUMENTS;
+	return writer->partials.len &&
+	       writer->partials.at[writer->partials.len - 1].nr_wanted > MAX_ARGUMENTS;
 }
 
-static int add_draft(struct ptmod_messages *messages, struct writer *writer,
-		     const struct draft *draft)
+static int add_partial(struct ptmod_messages *messages, struct writer *writer,
+		     const struct partial_message *partial)
 {
 	int status = 0;
 
-	if (is_headless(writer))
+	if (lacks_header(writer))
 		status = deliver_latest(messages, writer);
-	else if (writer->drafts.len == MAX_NESTING)
+	else if (writer->partials.len == MAX_NESTING)
 		status = deliver_oldest(messages, writer);
-	return status ?: vec_push(&writer->drafts, *draft);
+	return status ?: vec_push(&writer->partials, *partial);
 }
 
 static int take_word(struct ptmod_messages *messages, struct writer *writer,
 		     const struct word *word)
 {
-	struct draft fresh = {
+	struct partial_message fresh = {
 		.message = { .ip = word->ip, .mapping = word->mapping, .flags = word->flags },
 	};
-	bool has_draft = writer->drafts.len;
+	bool has_partial = writer->partials.len;
 	enum role role = word->role;
-	struct draft *draft;
+	struct partial_message *partial;
 	int status = 0;
 
 	if (role == ROLE_ADDRESS)
@@ -221,16 +220,16 @@ static int take_word(struct ptmod_messages *messages, struct writer *writer,
 	if ((role == ROLE_HEADER || role == ROLE_UNKNOWN) &&
 	    read_header(messages, word->value, &fresh) &&
 	    (role == ROLE_HEADER || fresh.message.format)) {
-		status = add_draft(messages, writer, &fresh);
-	} else if (role == ROLE_ARGUMENT || (role == ROLE_UNKNOWN && has_draft)) {
+		status = add_partial(messages, writer, &fresh);
+	} else if (role == ROLE_ARGUMENT || (role == ROLE_UNKNOWN && has_partial)) {
 		fresh.message.flags |= PTMOD_MESSAGE_NO_FORMAT;
 		fresh.nr_wanted = UINT32_MAX;
-		status = has_draft ? 0 : add_draft(messages, writer, &fresh);
+		status = has_partial ? 0 : add_partial(messages, writer, &fresh);
 		if (status)
 			return status;
-		draft = &writer->drafts.at[writer->drafts.len - 1];
-		draft->values[draft->message.nr_values++] = word->value;
-		draft->message.flags |= word->flags;
+		partial = &writer->partials.at[writer->partials.len - 1];
+		partial->values[partial->message.nr_values++] = word->value;
+		partial->message.flags |= word->flags;
 	} else {
 		fresh.message.kind = PTMOD_MESSAGE_VALUE;
 		fresh.message.flags = word->flags;
@@ -240,8 +239,8 @@ static int take_word(struct ptmod_messages *messages, struct writer *writer,
 	}
 	if (status)
 		return status;
-	draft = &writer->drafts.at[writer->drafts.len - 1];
-	if (draft->message.nr_values == min_u64(draft->nr_wanted, MAX_ARGUMENTS))
+	partial = &writer->partials.at[writer->partials.len - 1];
+	if (partial->message.nr_values == min_u64(partial->nr_wanted, MAX_ARGUMENTS))
 		status = deliver_latest(messages, writer);
 	return status;
 }
@@ -267,10 +266,10 @@ static int take_event(struct ptmod_messages *messages, struct writer *writer,
 	const uint8_t *code = NULL;
 
 	if (event->ip)
-		code = log_place_code(&messages->place, event->ip, 1, &word.mapping);
+		code = thread_code_bytes(&messages->place, event->ip, 1, &word.mapping);
 	word.role = code ? role_of(*code) : ROLE_UNKNOWN;
 	if (code && *code == mem_write_fs[0]) {
-		code = log_place_code(&messages->place, event->ip, sizeof(mem_write_fs),
+		code = thread_code_bytes(&messages->place, event->ip, sizeof(mem_write_fs),
 				      &word.mapping);
 		if (code && !memcmp(code, mem_write_fs, sizeof(mem_write_fs)))
 			word.role = ROLE_ADDRESS;
@@ -307,13 +306,6 @@ static int take_blocks(struct ptmod_messages *messages, struct writer *writer,
 	return 0;
 }
 
-static int explain(int status, struct ptmod_error *err)
-{
-	if (status == -ENOMEM)
-		return error_nomem(err);
-	return status ? error_set(err, status, "stopped by the handler of messages") : 0;
-}
-
 int ptmod_messages_step(struct ptmod_messages *messages, const struct ptmod_step *step,
 			struct ptmod_error *err)
 {
@@ -324,14 +316,14 @@ int ptmod_messages_step(struct ptmod_messages *messages, const struct ptmod_step
 	if (status < 0)
 		return status;
 	writer = (struct writer *)thread;
-	log_place_set(&messages->place, step);
+	thread_code_set(&messages->place, step);
 	if (status)
 		status = cut_all(messages, writer);
 	if (!status && !step->event)
 		status = take_blocks(messages, writer, step);
 	else if (!status && step->event->type == PTMOD_EVENT_PTWRITE)
 		status = take_event(messages, writer, step->event);
-	return explain(status, err);
+	return data_handler_error(status, "messages", err);
 }
 
 int ptmod_messages_finish(struct ptmod_messages *messages, struct ptmod_error *err)
@@ -340,10 +332,10 @@ int ptmod_messages_finish(struct ptmod_messages *messages, struct ptmod_error *e
 		struct ptmod_step step = { .context = &(*thread)->context, .tsc = (*thread)->tsc };
 		int status;
 
-		log_place_set(&messages->place, &step);
+		thread_code_set(&messages->place, &step);
 		status = cut_all(messages, (struct writer *)*thread);
 		if (status)
-			return explain(status, err);
+			return data_handler_error(status, "messages", err);
 	}
 	return 0;
 }
@@ -374,7 +366,7 @@ void ptmod_messages_close(struct ptmod_messages *messages)
 	if (!messages)
 		return;
 	vec_for_each(thread, &messages->threads.all)
-		vec_free(&((struct writer *)*thread)->drafts);
+		vec_free(&((struct writer *)*thread)->partials);
 	data_threads_free(&messages->threads);
 	free(messages);
 }

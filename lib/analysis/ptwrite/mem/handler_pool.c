@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <pthread.h>
-
 #include "analysis/ptwrite/mem/handler_pool.h"
-#include "util/vec.h"
-#include "util/thread.h"
+#include "util/thread_pool.h"
 
-#define LOAD_REFERENCES 16384
-#define WORKER_STACK (1 << 20)
+/* So many are handed over at once, which makes the cost of the lock and the wake-up small. */
+#define QUEUE_REFERENCES 16384
 
 struct batch {
 	struct ptmod_context context;
@@ -15,44 +12,36 @@ struct batch {
 	struct ptmod_event gap; /* if @len is 0 */
 };
 
-struct load {
+struct queue {
 	VEC(struct batch) batches;
 	VEC(struct ptmod_reference) references;
 };
 
 struct worker {
-	const struct ptmod_mem_opts *opts;
-	uint32_t index;
-	pthread_t thread;
-	struct load filling; /* the caller's */
-
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	struct load working; /* the worker's while it is busy */
-	bool busy, stopping;
-	int status;
+	struct queue filling; /* the caller's alone */
+	struct queue working; /* the worker's while it is busy, and else the caller's */
+	bool busy;
+	int status; /* the handler's first error; no work is handed over after it */
 };
 
-struct crew {
-	uint32_t len;
+struct handler_pool {
+	struct thread_pool threads; /* its lock protects each worker's @busy and @status */
+	const struct ptmod_mem_opts *opts;
 	struct worker workers[];
 };
 
-static int work(const struct worker *worker)
+static int run_handler(const struct ptmod_mem_opts *opts, const struct queue *queue, uint32_t index)
 {
-	struct ptmod_references references = {
-		.at = worker->working.references.at,
-		.worker = worker->index,
-	};
+	struct ptmod_references references = { .at = queue->references.at, .worker = index };
 
-	vec_for_each(batch, &worker->working.batches) {
+	vec_for_each(batch, &queue->batches) {
 		int status;
 
 		references.context = &batch->context;
 		references.tsc = batch->tsc;
 		references.len = batch->len;
 		references.gap = batch->len ? NULL : &batch->gap;
-		status = worker->opts->handle(worker->opts->arg, &references);
+		status = opts->handle(opts->arg, &references);
 		if (status)
 			return status;
 		references.at += batch->len;
@@ -60,44 +49,37 @@ static int work(const struct worker *worker)
 	return 0;
 }
 
-static void *worker_main(void *arg)
+static bool work(void *arg, unsigned int index)
 {
-	struct worker *worker = arg;
+	struct handler_pool *pool = arg;
+	struct worker *worker = &pool->workers[index];
+	int status;
 
-	pthread_mutex_lock(&worker->lock);
-	while (!worker->stopping) {
-		int status;
-
-		if (!worker->busy) {
-			pthread_cond_wait(&worker->changed, &worker->lock);
-			continue;
-		}
-		pthread_mutex_unlock(&worker->lock);
-		status = work(worker);
-		pthread_mutex_lock(&worker->lock);
-		worker->status = status;
-		worker->busy = false;
-		pthread_cond_signal(&worker->changed);
-	}
-	pthread_mutex_unlock(&worker->lock);
-	return NULL;
+	if (!worker->busy)
+		return false;
+	thread_pool_unlock(&pool->threads);
+	status = run_handler(pool->opts, &worker->working, index);
+	thread_pool_lock(&pool->threads);
+	worker->status = status;
+	worker->busy = false;
+	return true;
 }
 
 /* Waits for the worker, and gives it what has been filled. */
-static int hand_over(struct worker *worker)
+static int hand_over(struct handler_pool *pool, struct worker *worker)
 {
-	struct load done;
+	struct queue done;
 	int status;
 
-	pthread_mutex_lock(&worker->lock);
+	thread_pool_lock(&pool->threads);
 	while (worker->busy)
-		pthread_cond_wait(&worker->changed, &worker->lock);
+		thread_pool_wait(&pool->threads);
 	status = worker->status;
 	done = worker->working;
 	worker->working = worker->filling;
 	worker->busy = !status && worker->working.batches.len;
-	pthread_cond_signal(&worker->changed);
-	pthread_mutex_unlock(&worker->lock);
+	thread_pool_wake_all(&pool->threads);
+	thread_pool_unlock(&pool->threads);
 
 	done.batches.len = 0;
 	done.references.len = 0;
@@ -105,83 +87,70 @@ static int hand_over(struct worker *worker)
 	return status;
 }
 
-int crew_give(struct crew *crew, const struct ptmod_references *references)
+int handler_pool_submit(struct handler_pool *pool, const struct ptmod_references *references)
 {
-	struct worker *worker = &crew->workers[references->worker];
+	struct worker *worker = &pool->workers[references->worker];
 	struct batch batch = {
 		.context = *references->context,
 		.tsc = references->tsc,
 		.len = references->len,
 	};
-	struct load *load = &worker->filling;
+	struct queue *queue = &worker->filling;
 
 	if (references->gap)
 		batch.gap = *references->gap;
-	if (vec_reserve(&load->references, references->len + 1) || vec_push(&load->batches, batch))
+	if (vec_reserve(&queue->references, references->len + 1) || vec_push(&queue->batches, batch))
 		return -ENOMEM;
-	memcpy(load->references.at + load->references.len, references->at,
+	memcpy(queue->references.at + queue->references.len, references->at,
 	       references->len * sizeof(references->at[0]));
-	load->references.len += references->len;
-	return load->references.len + load->batches.len < LOAD_REFERENCES ? 0 : hand_over(worker);
+	queue->references.len += references->len;
+	return queue->references.len + queue->batches.len < QUEUE_REFERENCES ? 0 : hand_over(pool, worker);
 }
 
-int crew_drain(struct crew *crew)
+int handler_pool_drain(struct handler_pool *pool)
 {
 	int status = 0;
 
 	/* The second round hands over nothing, and so only waits. */
-	for (uint32_t i = 0; i < 2 * crew->len; i++) {
-		int result = hand_over(&crew->workers[i % crew->len]);
+	for (uint32_t i = 0; i < 2 * pool->opts->workers; i++) {
+		int result = hand_over(pool, &pool->workers[i % pool->opts->workers]);
 
 		status = status ?: result;
 	}
 	return status;
 }
 
-int crew_start(struct crew **result, const struct ptmod_mem_opts *opts)
+int handler_pool_start(struct handler_pool **result, const struct ptmod_mem_opts *opts)
 {
-	struct crew *crew = calloc(1, sizeof(*crew) + opts->workers * sizeof(crew->workers[0]));
-	int status = 0;
+	struct handler_pool *pool = calloc(1, sizeof(*pool) + opts->workers * sizeof(pool->workers[0]));
+	int status;
 
-	if (!crew)
+	if (!pool)
 		return -ENOMEM;
-	while (crew->len < opts->workers && !status) {
-		struct worker *worker = &crew->workers[crew->len];
-
-		*worker = (struct worker){
-			.opts = opts,
-			.index = crew->len,
-			.lock = PTHREAD_MUTEX_INITIALIZER,
-			.changed = PTHREAD_COND_INITIALIZER,
-		};
-		status = thread_start_sized(&worker->thread, WORKER_STACK, worker_main, worker);
-		crew->len += !status;
-	}
+	pool->opts = opts;
+	thread_pool_init(&pool->threads, work, pool);
+	status = thread_pool_start(&pool->threads, opts->workers);
 	if (status)
-		crew_stop(crew);
+		handler_pool_stop(pool);
 	else
-		*result = crew;
+		*result = pool;
 	return status;
 }
 
-static void load_free(struct load *load)
+static void queue_free(struct queue *queue)
 {
-	vec_free(&load->batches);
-	vec_free(&load->references);
+	vec_free(&queue->batches);
+	vec_free(&queue->references);
 }
 
-void crew_stop(struct crew *crew)
+void handler_pool_stop(struct handler_pool *pool)
 {
-	for (uint32_t i = 0; crew && i < crew->len; i++) {
-		struct worker *worker = &crew->workers[i];
-
-		pthread_mutex_lock(&worker->lock);
-		worker->stopping = true;
-		pthread_cond_signal(&worker->changed);
-		pthread_mutex_unlock(&worker->lock);
-		pthread_join(worker->thread, NULL);
-		load_free(&worker->filling);
-		load_free(&worker->working);
+	if (!pool)
+		return;
+	thread_pool_stop(&pool->threads);
+	for (uint32_t i = 0; i < pool->opts->workers; i++) {
+		queue_free(&pool->workers[i].filling);
+		queue_free(&pool->workers[i].working);
 	}
-	free(crew);
+	free(pool);
 }

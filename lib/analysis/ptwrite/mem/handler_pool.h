@@ -5,17 +5,17 @@
 
 #include <ptmod/mem.h>
 
-struct crew;
+struct handler_pool;
 
 /* All return 0 or a negative errno, which may be the handler's. */
-int crew_start(struct crew **result, const struct ptmod_mem_opts *opts);
+int handler_pool_start(struct handler_pool **result, const struct ptmod_mem_opts *opts);
 
 /* Queues them for references->worker, and waits if that one is far behind. */
-int crew_give(struct crew *crew, const struct ptmod_references *references);
+int handler_pool_submit(struct handler_pool *pool, const struct ptmod_references *references);
 
 /* Waits until all that was given is done. */
-int crew_drain(struct crew *crew);
+int handler_pool_drain(struct handler_pool *pool);
 
-void crew_stop(struct crew *crew);
+void handler_pool_stop(struct handler_pool *pool);
 
 #endif

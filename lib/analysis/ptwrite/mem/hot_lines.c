@@ -29,7 +29,7 @@ struct counted_site {
 	size_t row;
 };
 
-struct census {
+struct line_counts {
 	const struct ptmod_locality_opts *opts;
 	bool sharing;
 	struct map index; /* of places, + 1; in the second pass only of those that are rows */
@@ -44,42 +44,42 @@ static bool is_write(const struct touch *touch)
 	return touch->reference->flags & PTMOD_REFERENCE_WRITE;
 }
 
-static int count_writer(struct census *census, struct place *place, const struct touch *touch)
+static int count_writer(struct line_counts *counts, struct place *place, const struct touch *touch)
 {
 	int32_t tid = touch->batch->context->tid;
 	uint32_t number = place->writer;
 
-	if (!number || census->writers.at[number - 1].tid != tid) {
+	if (!number || counts->writers.at[number - 1].tid != tid) {
 		place->handovers += !!number;
-		for (number = place->writers; number && census->writers.at[number - 1].tid != tid;)
-			number = census->writers.at[number - 1].next;
+		for (number = place->writers; number && counts->writers.at[number - 1].tid != tid;)
+			number = counts->writers.at[number - 1].next;
 	}
 	if (!number) {
 		struct writer fresh = { .tid = tid, .next = place->writers };
 
-		if (census->writers.len >= PTMOD_LOCALITY_MAX)
+		if (counts->writers.len >= PTMOD_LOCALITY_MAX)
 			return -E2BIG;
-		if (vec_push(&census->writers, fresh))
+		if (vec_push(&counts->writers, fresh))
 			return -ENOMEM;
-		number = census->writers.len;
+		number = counts->writers.len;
 		place->writers = number;
 	}
 	place->writer = number;
-	census->writers.at[number - 1].writes++;
-	census->writers.at[number - 1].bytes |= touch->bytes;
+	counts->writers.at[number - 1].writes++;
+	counts->writers.at[number - 1].bytes |= touch->bytes;
 	return 0;
 }
 
 static int count_place(void *arg, const struct touch *touch)
 {
-	struct census *census = arg;
+	struct line_counts *counts = arg;
 	struct place *place;
 	uint64_t *number;
 	int status;
 
-	if (census->sharing && !is_write(touch))
+	if (counts->sharing && !is_write(touch))
 		return 0;
-	status = locality_insert(&census->index, touch->space, touch->address, &number);
+	status = locality_insert(&counts->index, touch->space, touch->address, &number);
 	if (status)
 		return status;
 	if (!*number) {
@@ -89,64 +89,59 @@ static int count_place(void *arg, const struct touch *touch)
 			.pid = touch->batch->context->pid,
 		};
 
-		if (vec_push(&census->places, fresh))
+		if (vec_push(&counts->places, fresh))
 			return -ENOMEM;
-		*number = census->places.len;
+		*number = counts->places.len;
 	}
-	place = &census->places.at[*number - 1];
+	place = &counts->places.at[*number - 1];
 	place->reads += !is_write(touch);
 	place->writes += is_write(touch);
-	return census->sharing ? count_writer(census, place, touch) : 0;
+	return counts->sharing ? count_writer(counts, place, touch) : 0;
 }
 
-static bool is_shared(const struct census *census, struct place *place)
+static bool is_shared(const struct line_counts *counts, struct place *place)
 {
 	uint64_t seen[MAX_COMPARED];
 	size_t count = 0;
 
 	for (uint32_t number = place->writers; number;) {
-		const struct writer *writer = &census->writers.at[number - 1];
+		const struct writer *writer = &counts->writers.at[number - 1];
 
 		number = writer->next;
-		if (writer->writes < census->opts->min_writes)
+		if (writer->writes < counts->opts->min_writes)
 			continue;
 		for (size_t i = 0; i < count && i < MAX_COMPARED; i++)
 			place->false_sharing |= !(seen[i] & writer->bytes);
 		seen[count++ % MAX_COMPARED] = writer->bytes;
 	}
 	place->nr_writers = count;
-	return place->false_sharing || (census->opts->true_sharing && place->nr_writers > 1);
+	return place->false_sharing || (counts->opts->true_sharing && place->nr_writers > 1);
 }
 
-static int compare(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
-}
-
-static int by_heat(const void *one, const void *other)
+static int hottest_first(const void *one, const void *other)
 {
 	const struct place *a = one, *b = other;
 
-	return compare(b->handovers, a->handovers)			   ?:
-		       compare(b->reads + b->writes, a->reads + a->writes) ?:
-		       compare(a->space, b->space)			   ?:
-		       compare(a->address, b->address);
+	return compare_u64(b->handovers, a->handovers)			   ?:
+		       compare_u64(b->reads + b->writes, a->reads + a->writes) ?:
+		       compare_u64(a->space, b->space)			   ?:
+		       compare_u64(a->address, b->address);
 }
 
-static int choose_rows(struct census *census, struct ptmod_locality *locality)
+static int choose_rows(struct line_counts *counts, struct ptmod_locality *locality)
 {
 	size_t kept = 0;
 
-	map_free(&census->index);
-	vec_for_each(place, &census->places) {
-		if (!census->sharing || is_shared(census, place))
-			census->places.at[kept++] = *place;
+	map_free(&counts->index);
+	vec_for_each(place, &counts->places) {
+		if (!counts->sharing || is_shared(counts, place))
+			counts->places.at[kept++] = *place;
 	}
-	census->places.len = kept;
-	vec_sort(&census->places, by_heat);
-	census->places.len = min_u64(kept, census->opts->limit);
-	vec_for_each(place, &census->places) {
-		uint64_t *number = map_insert(&census->index, place->space, place->address);
+	counts->places.len = kept;
+	vec_sort(&counts->places, hottest_first);
+	counts->places.len = min_u64(kept, counts->opts->limit);
+	vec_for_each(place, &counts->places) {
+		uint64_t *number = map_insert(&counts->index, place->space, place->address);
 		struct ptmod_locality_row row = {
 			.reads = place->reads,
 			.writes = place->writes,
@@ -166,18 +161,18 @@ static int choose_rows(struct census *census, struct ptmod_locality *locality)
 
 static int count_site(void *arg, const struct touch *touch)
 {
-	struct census *census = arg;
-	const uint64_t *row = map_find(&census->index, touch->space, touch->address);
-	int32_t tid = census->sharing ? touch->batch->context->tid : -1;
+	struct line_counts *counts = arg;
+	const uint64_t *row = map_find(&counts->index, touch->space, touch->address);
+	int32_t tid = counts->sharing ? touch->batch->context->tid : -1;
 	const struct ptmod_reference *reference = touch->reference;
 	struct ptmod_locality_site *site;
 	uint64_t *number;
 	int status;
 
-	if (!row || (census->sharing && !is_write(touch)))
+	if (!row || (counts->sharing && !is_write(touch)))
 		return 0;
 	/* A mapping is far smaller than 2^40 bytes. */
-	status = locality_insert(&census->site_index, *row << 32 | (uint32_t)tid,
+	status = locality_insert(&counts->site_index, *row << 32 | (uint32_t)tid,
 				 reference->ip << 24 ^ reference->mapping, &number);
 	if (status)
 		return status;
@@ -187,13 +182,13 @@ static int count_site(void *arg, const struct touch *touch)
 			*row - 1,
 		};
 
-		if (vec_push(&census->sites, fresh))
+		if (vec_push(&counts->sites, fresh))
 			return -ENOMEM;
-		*number = census->sites.len;
+		*number = counts->sites.len;
 	}
-	site = &census->sites.at[*number - 1].site;
+	site = &counts->sites.at[*number - 1].site;
 	site->references++;
-	site->bytes |= census->sharing ? touch->bytes : 0;
+	site->bytes |= counts->sharing ? touch->bytes : 0;
 	return 0;
 }
 
@@ -201,16 +196,16 @@ static int by_row(const void *one, const void *other)
 {
 	const struct counted_site *a = one, *b = other;
 
-	return compare(a->row, b->row)				       ?:
-		       compare(b->site.references, a->site.references) ?:
-		       compare(a->site.tid, b->site.tid)	       ?:
-		       compare(a->site.ip, b->site.ip);
+	return compare_u64(a->row, b->row)				       ?:
+		       compare_u64(b->site.references, a->site.references) ?:
+		       compare_u64(a->site.tid, b->site.tid)	       ?:
+		       compare_u64(a->site.ip, b->site.ip);
 }
 
-static int keep_sites(struct census *census, struct ptmod_locality *locality)
+static int keep_sites(struct line_counts *counts, struct ptmod_locality *locality)
 {
-	vec_sort(&census->sites, by_row);
-	vec_for_each(counted, &census->sites) {
+	vec_sort(&counts->sites, by_row);
+	vec_for_each(counted, &counts->sites) {
 		if (vec_push(&locality->sites, counted->site))
 			return -ENOMEM;
 		locality->rows.at[counted->row].nr_sites++;
@@ -220,22 +215,22 @@ static int keep_sites(struct census *census, struct ptmod_locality *locality)
 
 int locality_of_places(struct ptmod_locality *locality, struct ptmod_error *err)
 {
-	struct census census = {
+	struct line_counts counts = {
 		.opts = &locality->opts,
 		.sharing = locality->opts.report == PTMOD_LOCALITY_SHARING,
 	};
-	int status = locality_pass(locality, count_place, &census, err);
+	int status = locality_pass(locality, count_place, &counts, err);
 
-	if (!status && choose_rows(&census, locality))
+	if (!status && choose_rows(&counts, locality))
 		status = error_nomem(err);
-	vec_free(&census.places);
-	vec_free(&census.writers);
+	vec_free(&counts.places);
+	vec_free(&counts.writers);
 	if (!status && locality->rows.len)
-		status = locality_pass(locality, count_site, &census, err);
-	if (!status && keep_sites(&census, locality))
+		status = locality_pass(locality, count_site, &counts, err);
+	if (!status && keep_sites(&counts, locality))
 		status = error_nomem(err);
-	map_free(&census.index);
-	map_free(&census.site_index);
-	vec_free(&census.sites);
+	map_free(&counts.index);
+	map_free(&counts.site_index);
+	vec_free(&counts.sites);
 	return status;
 }

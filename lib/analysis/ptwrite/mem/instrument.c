@@ -238,31 +238,31 @@ static double share_taken(const struct node *node, uint32_t index)
 	return node->target <= index ? 0.85 : 0.25;
 }
 
-/* Lets one visitor in at each entry, and follows the shares that flow along each edge. */
+/* Gives each entry a weight of one, and follows the shares that flow along each edge. */
 static int estimate_frequencies(struct graph *graph)
 {
-	double *waiting = calloc(graph->end - graph->first + 1, sizeof(*waiting));
+	double *inflow = calloc(graph->end - graph->first + 1, sizeof(*inflow));
 
-	if (!waiting)
+	if (!inflow)
 		return -ENOMEM;
 	for (uint32_t i = graph->first; i < graph->end; i++) {
 		graph->nodes[i].taken = share_taken(&graph->nodes[i], i);
-		waiting[i - graph->first] = graph->nodes[i].entry;
+		inflow[i - graph->first] = graph->nodes[i].entry;
 	}
 	for (unsigned int sweep = 0; sweep < FREQUENCY_SWEEPS; sweep++) {
 		for (uint32_t i = graph->first; i < graph->end; i++) {
 			struct node *node = &graph->nodes[i];
-			double visitors = waiting[i - graph->first];
+			double weight = inflow[i - graph->first];
 
-			waiting[i - graph->first] = 0;
-			node->frequency += visitors;
+			inflow[i - graph->first] = 0;
+			node->frequency += weight;
 			if (node->next != PTMOD_UNIT_NONE)
-				waiting[node->next - graph->first] += visitors * (1 - node->taken);
+				inflow[node->next - graph->first] += weight * (1 - node->taken);
 			if (node->target != PTMOD_UNIT_NONE)
-				waiting[node->target - graph->first] += visitors * node->taken;
+				inflow[node->target - graph->first] += weight * node->taken;
 		}
 	}
-	free(waiting);
+	free(inflow);
 	return 0;
 }
 
@@ -273,7 +273,7 @@ static int hottest_first(const void *one, const void *other, void *arg)
 
 	if (nodes[a].frequency != nodes[b].frequency)
 		return nodes[a].frequency > nodes[b].frequency ? -1 : 1;
-	return (a > b) - (a < b);
+	return compare_u64(a, b);
 }
 
 /* Tries to pin each register that a unit wants and lacks. Returns the steps that it took. */

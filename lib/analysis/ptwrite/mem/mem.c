@@ -23,7 +23,7 @@ struct suspended {
 	struct registers registers;
 };
 
-struct runner {
+struct mem_thread {
 	struct data_thread thread;
 	struct registers registers;
 	VEC(struct suspended) suspended;
@@ -35,7 +35,7 @@ struct ptmod_mem {
 	struct ptmod_mem_opts opts;
 	struct ptmod_totals flow_totals;
 	struct data_threads threads;
-	struct crew *crew;
+	struct handler_pool *pool;
 	struct reference_sink sink;
 	struct reference_sink discard; /* for code that does not count; it writes past the batch */
 	struct script_cache scripts;
@@ -43,7 +43,7 @@ struct ptmod_mem {
 	bool mapping_counts;
 
 	/* The batch that the sink fills. */
-	struct runner *runner;
+	struct mem_thread *state;
 	struct ptmod_context context;
 	uint64_t tsc;
 	struct ptmod_reference references[BATCH_REFERENCES + MOST_FROM_A_BLOCK];
@@ -71,10 +71,10 @@ static int hand_over(struct ptmod_mem *mem, size_t len, const struct ptmod_event
 		.gap = gap,
 	};
 
-	if (!mem->crew)
+	if (!mem->pool)
 		return mem->opts.handle(mem->opts.arg, &references);
-	references.worker = mem->runner->thread.index % mem->opts.workers;
-	return crew_give(mem->crew, &references);
+	references.worker = mem->state->thread.index % mem->opts.workers;
+	return handler_pool_submit(mem->pool, &references);
 }
 
 static int deliver(struct ptmod_mem *mem)
@@ -92,65 +92,64 @@ static int deliver_if_full(struct ptmod_mem *mem)
 	return mem->sink.next < mem->references + BATCH_REFERENCES ? 0 : deliver(mem);
 }
 
-static int start_batch(struct ptmod_mem *mem, struct runner *runner, const struct ptmod_step *step)
+static int start_batch(struct ptmod_mem *mem, struct mem_thread *state, const struct ptmod_step *step)
 {
 	const struct ptmod_context *context = step->context;
 	int status;
 
-	if (runner == mem->runner && step->tsc == mem->tsc &&
+	if (state == mem->state && step->tsc == mem->tsc &&
 	    context->stream == mem->context.stream && context->cr3 == mem->context.cr3 &&
 	    context->speculative == mem->context.speculative)
 		return deliver_if_full(mem);
 	status = deliver(mem);
-	mem->runner = runner;
+	mem->state = state;
 	mem->context = *context;
 	mem->tsc = step->tsc;
 	return status;
 }
 
-static void leave(struct ptmod_mem *mem, struct runner *runner)
+static void leave(struct ptmod_mem *mem, struct mem_thread *state)
 {
-	registers_reset(&runner->registers, &mem->sink);
-	runner->away = true;
+	registers_reset(&state->registers, &mem->sink);
+	state->away = true;
 }
 
-static void drop_suspended(struct ptmod_mem *mem, struct runner *runner, size_t keep)
+static void drop_suspended(struct ptmod_mem *mem, struct mem_thread *state, size_t keep)
 {
-	while (runner->suspended.len > keep)
-		registers_reset(&runner->suspended.at[--runner->suspended.len].registers,
+	while (state->suspended.len > keep)
+		registers_reset(&state->suspended.at[--state->suspended.len].registers,
 				&mem->sink);
 }
 
-static void arrive(struct ptmod_mem *mem, struct runner *runner, uint64_t ip)
+static void arrive(struct ptmod_mem *mem, struct mem_thread *state, uint64_t ip)
 {
-	runner->away = false;
-	for (size_t i = runner->suspended.len; i--;) {
-		if (runner->suspended.at[i].ip != ip)
+	state->away = false;
+	for (size_t i = state->suspended.len; i--;) {
+		if (state->suspended.at[i].ip != ip)
 			continue;
-		drop_suspended(mem, runner, i + 1);
-		runner->registers = runner->suspended.at[--runner->suspended.len].registers;
+		drop_suspended(mem, state, i + 1);
+		state->registers = state->suspended.at[--state->suspended.len].registers;
 		return;
 	}
 }
 
-static int suspend(struct ptmod_mem *mem, struct runner *runner, uint64_t ip)
+static int suspend(struct ptmod_mem *mem, struct mem_thread *state, uint64_t ip)
 {
-	const struct ptmod_context *context = &runner->thread.context;
-	struct suspended *all = runner->suspended.at;
+	const struct ptmod_context *context = &state->thread.context;
 
-	if (runner->away)
-		arrive(mem, runner, ip);
+	if (state->away)
+		arrive(mem, state, ip);
 	/* Where threads cannot be told apart, another could come to this instruction first. */
 	if (ip && context->tid >= 0 && !context->guest) {
-		if (runner->suspended.len == MAX_SUSPENDED) {
-			registers_reset(&all->registers, &mem->sink);
-			memmove(all, all + 1, --runner->suspended.len * sizeof(*all));
+		if (state->suspended.len == MAX_SUSPENDED) {
+			registers_reset(&state->suspended.at[0].registers, &mem->sink);
+			vec_remove(&state->suspended, 0);
 		}
-		if (vec_push(&runner->suspended, (struct suspended){ ip, runner->registers }))
+		if (vec_push(&state->suspended, (struct suspended){ ip, state->registers }))
 			return -ENOMEM;
-		runner->registers.scan.len = 0;
+		state->registers.scan.len = 0;
 	}
-	leave(mem, runner);
+	leave(mem, state);
 	return 0;
 }
 
@@ -169,44 +168,44 @@ static struct reference_sink *sink_for(struct ptmod_mem *mem, uint32_t number)
 	return mem->mapping_counts ? &mem->sink : &mem->discard;
 }
 
-static int take_block(struct ptmod_mem *mem, struct runner *runner, const struct ptmod_block *block)
+static int take_block(struct ptmod_mem *mem, struct mem_thread *state, const struct ptmod_block *block)
 {
 	const struct script *script = script_of(&mem->scripts, block);
 
 	if (!script)
 		return -ENOMEM;
-	if (runner->away)
-		arrive(mem, runner, block->ip);
-	registers_run(&runner->registers, script, block->mapping, sink_for(mem, block->mapping));
+	if (state->away)
+		arrive(mem, state, block->ip);
+	registers_run(&state->registers, script, block->mapping, sink_for(mem, block->mapping));
 	if (script->ends_in_syscall) {
-		runner->registers.known &= ~SYSCALL_CHANGES;
-		if (suspend(mem, runner, block->ip + block->nr_bytes))
+		state->registers.known &= ~SYSCALL_CHANGES;
+		if (suspend(mem, state, block->ip + block->nr_bytes))
 			return -ENOMEM;
 	} else if (block->last_class >= PTMOD_CLASS_FAR_CALL &&
 		   block->last_class <= PTMOD_CLASS_FAR_JUMP) {
-		leave(mem, runner);
+		leave(mem, state);
 	}
 	return deliver_if_full(mem);
 }
 
-static int take_event(struct ptmod_mem *mem, struct runner *runner, const struct ptmod_event *event)
+static int take_event(struct ptmod_mem *mem, struct mem_thread *state, const struct ptmod_event *event)
 {
 	switch (event->type) {
 	case PTMOD_EVENT_PTWRITE:
-		registers_learn(&runner->registers, event,
-				sink_for(mem, runner->registers.mapping));
+		registers_learn(&state->registers, event,
+				sink_for(mem, state->registers.mapping));
 		break;
 	case PTMOD_EVENT_GAP:
 		return deliver(mem) ?: hand_over(mem, 0, event);
 	case PTMOD_EVENT_ASYNC_DISABLED:
 	case PTMOD_EVENT_INTERRUPT:
-		return suspend(mem, runner, event->ip);
+		return suspend(mem, state, event->ip);
 	case PTMOD_EVENT_TSX_ABORT:
 	case PTMOD_EVENT_STOP:
 	case PTMOD_EVENT_DISABLED:
 	case PTMOD_EVENT_SWITCH_IN:
 	case PTMOD_EVENT_SWITCH_OUT:
-		leave(mem, runner);
+		leave(mem, state);
 		break;
 	default:
 		break;
@@ -214,39 +213,32 @@ static int take_event(struct ptmod_mem *mem, struct runner *runner, const struct
 	return 0;
 }
 
-static int explain(int status, struct ptmod_error *err)
-{
-	if (status == -ENOMEM)
-		return error_nomem(err);
-	return status ? error_set(err, status, "stopped by the handler of references") : 0;
-}
-
 int ptmod_mem_step(struct ptmod_mem *mem, const struct ptmod_step *step, struct ptmod_error *err)
 {
 	struct data_thread *thread;
 	int missing = data_threads_step(&mem->threads, step, &thread, err), status;
-	struct runner *runner;
+	struct mem_thread *state;
 
 	if (missing < 0)
 		return missing;
-	runner = (struct runner *)thread;
-	status = start_batch(mem, runner, step);
+	state = (struct mem_thread *)thread;
+	status = start_batch(mem, state, step);
 	if (missing) {
-		drop_suspended(mem, runner, 0);
-		leave(mem, runner);
+		drop_suspended(mem, state, 0);
+		leave(mem, state);
 	}
 	if (!status && step->event)
-		status = take_event(mem, runner, step->event);
+		status = take_event(mem, state, step->event);
 	for (size_t i = 0; i < step->nr_blocks && !status; i++)
-		status = take_block(mem, runner, step->blocks[i]);
-	return explain(status, err);
+		status = take_block(mem, state, step->blocks[i]);
+	return data_handler_error(status, "references", err);
 }
 
 int ptmod_mem_flush(struct ptmod_mem *mem, struct ptmod_error *err)
 {
 	int status = deliver(mem);
 
-	return explain(status ?: mem->crew ? crew_drain(mem->crew) : 0, err);
+	return data_handler_error(status ?: mem->pool ? handler_pool_drain(mem->pool) : 0, "references", err);
 }
 
 int ptmod_mem_run(struct ptmod_mem *mem, const struct ptmod_decode_opts *opts,
@@ -291,8 +283,8 @@ int ptmod_mem_open(struct ptmod_mem **result, struct ptmod_trace *trace,
 	mem->opts = ours;
 	mem->sink.next = mem->references;
 	mem->sink.keep_unknown = ours.unknown;
-	data_threads_init(&mem->threads, trace, sizeof(struct runner));
-	status = ours.workers ? crew_start(&mem->crew, &mem->opts) : 0;
+	data_threads_init(&mem->threads, trace, sizeof(struct mem_thread));
+	status = ours.workers ? handler_pool_start(&mem->pool, &mem->opts) : 0;
 	if (status) {
 		free(mem);
 		return error_set(err, status, "cannot start %u workers; ask for fewer",
@@ -306,9 +298,9 @@ void ptmod_mem_close(struct ptmod_mem *mem)
 {
 	if (!mem)
 		return;
-	crew_stop(mem->crew);
+	handler_pool_stop(mem->pool);
 	vec_for_each(thread, &mem->threads.all)
-		vec_free(&((struct runner *)*thread)->suspended);
+		vec_free(&((struct mem_thread *)*thread)->suspended);
 	data_threads_free(&mem->threads);
 	script_cache_free(&mem->scripts);
 	free(mem);

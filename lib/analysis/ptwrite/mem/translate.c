@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Turns an instruction into operations. A register whose new value is not worked out is forgotten. */
-#include <Zydis/Zydis.h>
-
 #include "analysis/ptwrite/mem_writes.h"
 #include "analysis/ptwrite/mem/op.h"
+#include "x86/disassemble.h"
 
 #define NO_REGISTER MEM_NR_REGISTERS
 
@@ -419,27 +418,13 @@ static enum mem_flow flow_of(const ZydisDecodedInstruction *insn)
 	}
 }
 
-static bool decode(struct source *source, const uint8_t *code, size_t size, unsigned int mode)
-{
-	ZydisDecoder decoder;
-
-	if (mode == 64)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	else if (mode == 32)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
-	else
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
-	return ZYAN_SUCCESS(
-		ZydisDecoderDecodeFull(&decoder, code, size, &source->insn, source->operands));
-}
-
 bool mem_translate(struct mem_insn *insn, const uint8_t *code, size_t size, uint64_t ip,
 		   unsigned int mode)
 {
 	struct source source = { .ip = ip, .out = insn };
 	uint32_t forgotten;
 
-	if (!decode(&source, code, size, mode))
+	if (!disassemble(code, size, mode, &source.insn, source.operands))
 		return false;
 	insn->nr_ops = 0;
 	insn->length = source.insn.length;

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 #include <ptmod/symbols.h>
 
-#include "analysis/ptwrite/log/site.h"
+#include "analysis/thread_code.h"
 #include "recording/trace.h"
 
-void log_place_set(struct log_place *place, const struct ptmod_step *step)
+void thread_code_set(struct thread_code *place, const struct ptmod_step *step)
 {
 	const struct ptmod_context *who = step->context;
 	const struct image_query *last = &place->query;
 	uint64_t generation = image_generation(place->trace->image);
 
 	if (generation != place->generation)
-		*place = (struct log_place){ .trace = place->trace, .generation = generation };
+		*place = (struct thread_code){ .trace = place->trace, .generation = generation };
 	place->tsc = step->tsc;
 	if (place->resolved && who->pid == last->pid && who->tid == last->tid &&
 	    who->stream == last->stream && who->cr3 == last->cr3 && who->vmcs == last->vmcs &&
@@ -31,12 +31,12 @@ void log_place_set(struct log_place *place, const struct ptmod_step *step)
 	place->resolved = true;
 }
 
-static void find_code(struct log_place *place, uint64_t ip, struct image_code *code)
+static void find_code(struct thread_code *place, uint64_t ip, struct image_code *code)
 {
 	image_code(place->trace->image, place->context.spaces[ip >> 63], ip, place->tsc, code);
 }
 
-const uint8_t *log_place_code(struct log_place *place, uint64_t ip, size_t size, uint32_t *mapping)
+const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size, uint32_t *mapping)
 {
 	uint32_t space = place->context.spaces[ip >> 63];
 	struct image_code *code = &place->code;
@@ -50,7 +50,7 @@ const uint8_t *log_place_code(struct log_place *place, uint64_t ip, size_t size,
 	return code->bytes && code->last - ip >= size - 1 ? code->bytes + (ip - code->first) : NULL;
 }
 
-static const char *constant_of(struct log_place *place, uint32_t number, uint64_t address,
+static const char *constant_of(struct thread_code *place, uint32_t number, uint64_t address,
 			       size_t *size)
 {
 	const struct ptmod_mapping *mapping = ptmod_mapping_get(place->trace, number);
@@ -64,7 +64,7 @@ static const char *constant_of(struct log_place *place, uint32_t number, uint64_
 }
 
 /* Only code is mapped in a trace. An object's constants lie just after its code, or just before. */
-const char *log_place_constant(struct log_place *place, uint32_t mapping, uint64_t address,
+const char *thread_code_constant(struct thread_code *place, uint32_t mapping, uint64_t address,
 			       size_t *size)
 {
 	const char *constant = constant_of(place, mapping, address, size);

@@ -3,10 +3,11 @@
  * perf's emulated PTWRITE: a jump over a signature, then 64 conditional branches to the very next
  * instruction, whose outcomes are the value.
  */
-#ifndef PTMOD_CALLSTACK_EMULATED_PTWRITE_H
-#define PTMOD_CALLSTACK_EMULATED_PTWRITE_H
+#ifndef PTMOD_ANALYSIS_PTWRITE_LOG_EMULATED_PTWRITE_H
+#define PTMOD_ANALYSIS_PTWRITE_LOG_EMULATED_PTWRITE_H
 
-#include "analysis/ptwrite/log/site.h"
+#include "analysis/thread_code.h"
+#include "callstack/idioms.h"
 
 #define EMULATED_SIGNATURE_SIZE 16
 
@@ -35,14 +36,8 @@ static inline bool emulated_may_begin(const struct ptmod_block *block)
 	       block->target == block->ip + block->nr_bytes + EMULATED_SIGNATURE_SIZE;
 }
 
-static inline bool emulated_is_bit(const struct ptmod_block *block)
-{
-	return block->last_class == PTMOD_CLASS_COND &&
-	       block->target == block->ip + block->nr_bytes;
-}
-
 /* Returns the value that @block completes, until the next call, or NULL. */
-const struct emulated_value *emulated_take(struct emulated *emulated, struct log_place *place,
+const struct emulated_value *emulated_take(struct emulated *emulated, struct thread_code *place,
 					   const struct ptmod_block *block);
 
 #endif

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "callstack/emulated_ptwrite.h"
+#include "analysis/ptwrite/log/emulated_ptwrite.h"
 #include "util/base.h"
 
 static const char signature[] = "\x0f\x0bperf,ptwrite  ";
 
-static void begin(struct emulated *emulated, struct log_place *place,
+static void begin(struct emulated *emulated, struct thread_code *place,
 		  const struct ptmod_block *jump)
 {
 	uint32_t mapping;
-	const uint8_t *code = log_place_code(place, jump->target - EMULATED_SIGNATURE_SIZE,
+	const uint8_t *code = thread_code_bytes(place, jump->target - EMULATED_SIGNATURE_SIZE,
 					     EMULATED_SIGNATURE_SIZE + 1, &mapping);
 
 	if (!code || memcmp(code, signature, EMULATED_SIGNATURE_SIZE))
@@ -23,7 +23,7 @@ static void begin(struct emulated *emulated, struct log_place *place,
 	};
 }
 
-const struct emulated_value *emulated_take(struct emulated *emulated, struct log_place *place,
+const struct emulated_value *emulated_take(struct emulated *emulated, struct thread_code *place,
 					   const struct ptmod_block *block)
 {
 	unsigned int len = emulated->len;
@@ -41,7 +41,7 @@ const struct emulated_value *emulated_take(struct emulated *emulated, struct log
 	emulated->len = len;
 	value = &emulated->at[len - 1];
 	value->next_ip = block->ip + block->nr_bytes;
-	if (!emulated_is_bit(block))
+	if (!idiom_is_ptwrite_bit(block))
 		return NULL;
 	value->lost_bits |= !(block->flags & (PTMOD_BLOCK_TAKEN | PTMOD_BLOCK_NOT_TAKEN));
 	value->value = value->value << 1 | !!(block->flags & PTMOD_BLOCK_TAKEN);

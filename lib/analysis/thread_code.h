@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* The code and the constants that a thread sees at a step, which has no blocks in a bare log. */
-#ifndef PTMOD_ANALYSIS_PTWRITE_LOG_SITE_H
-#define PTMOD_ANALYSIS_PTWRITE_LOG_SITE_H
+#ifndef PTMOD_ANALYSIS_THREAD_CODE_H
+#define PTMOD_ANALYSIS_THREAD_CODE_H
 
 #include <ptmod/decode.h>
 
 #include "image/image.h"
 
 /* It remembers its last answers. Zero all but @trace to begin. */
-struct log_place {
+struct thread_code {
 	struct ptmod_trace *trace;
 	struct image_query query;
 	struct image_context context;
@@ -19,13 +19,13 @@ struct log_place {
 	bool resolved;
 };
 
-void log_place_set(struct log_place *place, const struct ptmod_step *step);
+void thread_code_set(struct thread_code *place, const struct ptmod_step *step);
 
 /* The @size bytes of code at @ip, or NULL. Sets *@mapping either way. */
-const uint8_t *log_place_code(struct log_place *place, uint64_t ip, size_t size, uint32_t *mapping);
+const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size, uint32_t *mapping);
 
 /* Read-only bytes at @address, and how many follow, or NULL. @mapping is looked at first. */
-const char *log_place_constant(struct log_place *place, uint32_t mapping, uint64_t address,
+const char *thread_code_constant(struct thread_code *place, uint32_t mapping, uint64_t address,
 			       size_t *size);
 
 #endif
