@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* The tree of call paths. Nodes are linked by index, as the array moves when it grows. */
 #include "analysis/call_tree.h"
 
 int tree_init(struct tree *tree, const char *root)
@@ -40,6 +41,7 @@ int tree_child(struct tree *tree, uint32_t parent, const char *name)
 	return tree->nodes.len - 1;
 }
 
+/* Children come after their parents, so one pass backwards does it. */
 void tree_sum(struct tree *tree)
 {
 	for (size_t i = tree->nodes.len; i-- > 1;) {

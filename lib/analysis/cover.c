@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Line, branch and function coverage: execution counts, laid over each object's line table.
+ *
+ * Items are gathered for each copy of the code (inlined, or in another object), then sorted and
+ * merged. The counts of a line's copies add up; each branch stays an item of its own.
+ */
 #include <unistd.h>
 
 #include <ptmod/cover.h>
@@ -100,8 +106,10 @@ static int add_branches(struct walk *walk, const struct ptmod_line *line)
 	if (ptmod_object_bytes(walk->object, line->address, &code))
 		return 0;
 	for (size_t at = 0; at < min_u64(line->size, code.size); at += insn.length) {
-		if (!disassemble(code.bytes + at, code.size - at, walk->hits->counts.at[0].mode, &insn, NULL))
+		if (!disassemble(code.bytes + at, code.size - at, walk->hits->counts.at[0].mode,
+				 &insn, NULL))
 			break;
+		/* Zydis calls XBEGIN a conditional branch, but it has no TNT bit to count. */
 		if (insn.meta.category == ZYDIS_CATEGORY_COND_BR &&
 		    insn.mnemonic != ZYDIS_MNEMONIC_XBEGIN &&
 		    vec_push(&walk->cover->items,
@@ -224,6 +232,7 @@ static void merge_items(struct ptmod_cover *cover)
 	cover->items.len = kept ? kept + 1 - cover->items.at : 0;
 }
 
+/* As in lcov, a branch counts twice: once for each way. */
 static void summarise(struct ptmod_cover *cover)
 {
 	vec_for_each(item, &cover->items) {
@@ -234,6 +243,7 @@ static void summarise(struct ptmod_cover *cover)
 	}
 }
 
+/* Objects whose sources are not here are left out, unless that would leave nothing. */
 static int fill(struct ptmod_cover *cover, struct hits *hits)
 {
 	bool keep_all = true;

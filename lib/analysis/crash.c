@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Keeps the end of the first lane in rings, and if another ran later, that one's in a new pass. */
+/*
+ * The last stack, calls and instructions of the lane that ran last.
+ *
+ * Which lane that is shows only at the end. So the first lane's history is kept in rings, and if
+ * another ran later, that one's in a new pass. Rings have one slot more than was asked for, so
+ * that none is empty. They hold copies, as blocks and frames do not outlive their step.
+ */
 #include <ptmod/crash.h>
 
 #include "callstack/calls.h"
 #include "x86/disassemble.h"
-
 
 struct kept_call {
 	struct ptmod_call call;
@@ -61,6 +66,7 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	if (call->lane->index != crash->lane || (!call->frame && !call->gap) ||
 	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
 		return 0;
+	/* The end of the trace cuts all frames, and that is the very stack to show. */
 	if (call->frame && (call->frame->flags & PTMOD_CALL_CUT)) {
 		crash->cut = true;
 		return 0;
@@ -96,6 +102,7 @@ static void keep_block(struct crash *crash, const struct ptmod_block *block, uin
 	}
 }
 
+/* A faulting instruction does not retire: it shows only as the address of an interruption. */
 static void keep_event(struct crash *crash, const struct ptmod_step *step)
 {
 	const struct ptmod_event *event = step->event;
@@ -113,6 +120,7 @@ static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmo
 	struct crash *crash = arg;
 	size_t first = step->nr_blocks, wanted = crash->opts.nr_instructions + 1;
 
+	/* A block has at least one instruction, so earlier ones would only be overwritten. */
 	while (first && wanted)
 		wanted -= !is_left_out(crash, step->blocks[--first]->ip);
 	if (wanted <= crash->opts.nr_instructions)
@@ -160,7 +168,14 @@ static uint8_t insn_length(const struct ptmod_bytes *code, unsigned int mode)
 
 static struct ptmod_block block_of(const struct kept_insn *kept)
 {
-	return (struct ptmod_block){ .ip = kept->ip, .target = kept->target, .code = kept->code, .lengths = &kept->length, .mapping = kept->mapping, .nr_bytes = kept->length, .nr_insns = 1, .mode = kept->mode };
+	return (struct ptmod_block){ .ip = kept->ip,
+				     .target = kept->target,
+				     .code = kept->code,
+				     .lengths = &kept->length,
+				     .mapping = kept->mapping,
+				     .nr_bytes = kept->length,
+				     .nr_insns = 1,
+				     .mode = kept->mode };
 }
 
 static void locate(struct ptmod_trace *trace, struct crash *crash)
@@ -182,7 +197,10 @@ static void locate(struct ptmod_trace *trace, struct crash *crash)
 	if (!found->interrupted || !mapping ||
 	    ptmod_object_bytes(mapping->object, found->ip - mapping->bias, &bytes) || !bytes.size)
 		return;
-	crash->faulting = (struct kept_insn){ .ip = found->ip, .mapping = found->mapping, .mode = crash->last.mode, .length = insn_length(&bytes, crash->last.mode) };
+	crash->faulting = (struct kept_insn){ .ip = found->ip,
+					      .mapping = found->mapping,
+					      .mode = crash->last.mode,
+					      .length = insn_length(&bytes, crash->last.mode) };
 	memcpy(crash->faulting.code, bytes.bytes, crash->faulting.length);
 	crash->fault = block_of(&crash->faulting);
 	found->fault = &crash->fault;

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Regroups counts from mappings to objects. Afterwards an object has each address once, in order.
+ */
 #include <fnmatch.h>
 
 #include "analysis/hits.h"
@@ -34,6 +37,7 @@ static void merge(struct object_hits *hits)
 	hits->counts.len = kept;
 }
 
+/* A VM or a CR3 is kept only while all guests that ran the code agree on it. */
 void origin_add(struct ptmod_cover_origin *origin, struct ptmod_cover_origin more)
 {
 	if (!origin->guest) {

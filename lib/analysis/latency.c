@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* One pass times every call. A second takes the slowest and the median one apart. */
+/*
+ * One pass times every call. A second breaks the slowest and the median one down by call path.
+ *
+ * - The second finds those calls by frame id, which is the same in each run with the same view.
+ * - Calls of equal duration share an entry, so quantiles are exact without a record of each call.
+ * - A call whose start or end is not in the trace has no duration, and is counted apart.
+ */
 #include <ptmod/latency.h>
 
 #include "callstack/calls.h"
@@ -14,7 +20,7 @@
 static const char off_cpu[] = "[off CPU]", untraced[] = "[kernel or untraced]";
 static const char other_side[] = "[guest or host]", other_stack[] = "[other stack]";
 
-/* One call under the glass. */
+/* Where one call's time went. @public comes first, as ptmod_slow_call_cause() casts from it. */
 struct breakdown {
 	struct ptmod_slow_call public;
 	struct ptmod_context context;
@@ -40,6 +46,7 @@ struct ptmod_latency {
 	struct breakdown breakdowns[PTMOD_LATENCY_MAX_SLOWEST + 1];
 };
 
+/* Keeps the slowest in order. Of equal ones, the earlier stays ahead. */
 static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
 {
 	struct breakdown *slowest = latency->breakdowns;
@@ -103,6 +110,7 @@ static int spend_on(struct breakdown *breakdown, const char *name, uint64_t tick
 	return 0;
 }
 
+/* Charges the time since the last event. The current path gets what no waiting explains. */
 static int spend(struct breakdown *breakdown, uint64_t tsc)
 {
 	const struct ptmod_lane *now = breakdown->lane, *before = &breakdown->before;
@@ -111,7 +119,8 @@ static int spend(struct breakdown *breakdown, uint64_t tsc)
 
 	if (spend_on(breakdown, off_cpu, now->off_cpu_ticks - before->off_cpu_ticks, &left) ||
 	    spend_on(breakdown, untraced, now->untraced_ticks - before->untraced_ticks, &left) ||
-	    spend_on(breakdown, other_side, now->other_side_ticks - before->other_side_ticks, &left))
+	    spend_on(breakdown, other_side, now->other_side_ticks - before->other_side_ticks,
+		     &left))
 		return -ENOMEM;
 	node = &breakdown->tree.nodes.at[breakdown->node];
 	node->ticks += left;
@@ -121,6 +130,7 @@ static int spend(struct breakdown *breakdown, uint64_t tsc)
 	return 0;
 }
 
+/* A call is entered again each time that its stack is switched back in. */
 static int start_breakdown(struct breakdown *breakdown, const struct ptmod_call *call)
 {
 	uint64_t away = call->tsc - breakdown->tsc;
@@ -191,7 +201,8 @@ static struct pair make_pair(const struct tree *slow, uint32_t node, const struc
 			     int64_t same_path)
 {
 	const struct tree_node *a = &slow->nodes.at[node];
-	const struct tree_node *b = same_path < 0 ? &(struct tree_node){ 0 } : &median->nodes.at[same_path];
+	const struct tree_node *b =
+		same_path < 0 ? &(struct tree_node){ 0 } : &median->nodes.at[same_path];
 
 	return (struct pair){ node,
 			      same_path,
@@ -206,6 +217,7 @@ static uint64_t extra_of(const struct pair *pair)
 	return pair->cause.slow.ticks - min_u64(pair->cause.slow.ticks, pair->cause.median.ticks);
 }
 
+/* The greatest last, as explain() takes them from the end. */
 static int by_extra(const void *left, const void *right)
 {
 	const struct pair *a = left, *b = right;
@@ -213,6 +225,11 @@ static int by_extra(const void *left, const void *right)
 	return compare_u64(extra_of(a), extra_of(b)) ?: compare_u64(b->slow, a->slow);
 }
 
+/*
+ * Lists, depth first, the paths on which the call took notably longer than the median. The main
+ * path follows the greatest child for as long as that explains over half of its parent's extra
+ * time.
+ */
 static int explain(struct breakdown *breakdown, struct tree *median)
 {
 	struct pair root = make_pair(&breakdown->tree, 0, median, 0);
@@ -262,6 +279,7 @@ static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *ca
 	struct breakdown *median;
 	int status;
 
+	/* A call that is no slower than the median has nothing to explain. */
 	while (latency->nr_slowest &&
 	       latency->breakdowns[latency->nr_slowest - 1].public.ticks <= ticks)
 		latency->nr_slowest--;
@@ -270,6 +288,7 @@ static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *ca
 	median = &latency->breakdowns[latency->nr_slowest];
 	median->id = latency->last_ids.at[*map_find(&latency->by_ticks, ticks, 0) - 1];
 	status = ptmod_calls_run(calls, view, &handlers, err);
+	/* Backwards, so that the median's tree is summed before the others are held against it. */
 	for (size_t i = latency->nr_slowest + 1; !status && i--;) {
 		struct breakdown *breakdown = &latency->breakdowns[i];
 

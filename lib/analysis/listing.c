@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The text, symbol and source line of an instruction. A trace repeats few instructions many times,
+ * so results are kept in a direct-mapped cache, where one lasts until the next look-up.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -145,6 +149,7 @@ static ssize_t read_file(const char *path, char **text, size_t room)
 	return size;
 }
 
+/* A file that cannot be read keeps its empty entry, so that it is tried only once. */
 static void load_source(struct ptmod_listing *listing, struct source_file *file, const char *path)
 {
 	ssize_t size =

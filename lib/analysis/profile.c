@@ -1,4 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Profiles by function, line or address, from counts or from call stacks.
+ *
+ * - Each instruction and tick goes to the self cost of one row at most: the one that is running.
+ * - A row's total is added when its outermost open call on a lane ends, so that recursion counts
+ *   nothing twice.
+ * - By line or address, a call belongs to the row of its call site.
+ */
 #include <ptmod/profile.h>
 
 #include "callstack/calls.h"
@@ -88,12 +96,15 @@ static uint64_t order_value(const struct ptmod_profile_row *row, uint32_t order)
 	return values[order];
 }
 
+/* Ties go by address, so that the order does not depend on which row was made first. */
 static int compare_rows(const void *left, const void *right, void *arg)
 {
 	const struct ptmod_profile_row *a = left, *b = right;
 	uint32_t order = *(uint32_t *)arg;
 
-	return compare_u64(order_value(b, order), order_value(a, order)) ?: compare_u64(a->ip, b->ip) ?: compare_u64(a->mapping, b->mapping);
+	return compare_u64(order_value(b, order), order_value(a, order)) ?:
+		       compare_u64(a->ip, b->ip)			 ?:
+		       compare_u64(a->mapping, b->mapping);
 }
 
 static int profile_new(struct ptmod_profile **result, struct ptmod_trace *trace,
@@ -219,7 +230,7 @@ static void add_total(struct ptmod_profile_row *row, const struct usage *from,
 
 /* Charges what @lane has used up to @tsc to the row that was running. */
 static struct lane_account *charge(struct accounting *acct, const struct ptmod_lane *lane,
-				uint64_t tsc)
+				   uint64_t tsc)
 {
 	struct usage now = { lane->instructions, 0, lane->off_cpu_ticks };
 	struct lane_account *account;
@@ -231,12 +242,16 @@ static struct lane_account *charge(struct accounting *acct, const struct ptmod_l
 			return NULL;
 	}
 	account = &acct->lanes.at[lane->index];
+	/* A cut frame is dated back, and a lane's clock must not follow it. */
 	now.cpu_ticks = max_u64(account->usage.cpu_ticks, lane_cpu_ticks(lane, tsc));
 	if (account->row != NO_ROW) {
 		struct ptmod_profile_row *row = &acct->profile->rows.at[account->row];
 
 		row->self += now.instructions - account->usage.instructions;
 		row->self_ticks += now.cpu_ticks - account->usage.cpu_ticks;
+		/*
+		 * A line's own cost is part of its total, unless an open call from it counts that.
+		 */
 		if (acct->profile->opts.by != PTMOD_PROFILE_BY_FUNCTION) {
 			const uint64_t *open = map_find(&acct->open, lane->index, account->row);
 
@@ -249,7 +264,7 @@ static struct lane_account *charge(struct accounting *acct, const struct ptmod_l
 }
 
 static int account_enter(struct accounting *acct, struct lane_account *account,
-		       const struct ptmod_call *call)
+			 const struct ptmod_call *call)
 {
 	const struct ptmod_frame *frame = call->frame;
 	struct open_call entered = { NO_ROW, account->usage };
@@ -265,13 +280,14 @@ static int account_enter(struct accounting *acct, struct lane_account *account,
 	if (!open || entered.row == NO_ROW)
 		return -ENOMEM;
 	++*open;
+	/* The one was not seen to be called, and the other has been counted. */
 	if (!(frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)))
 		acct->profile->rows.at[entered.row].calls++;
 	return vec_push(&account->stack, entered);
 }
 
 static void account_leave(struct accounting *acct, struct lane_account *account,
-			const struct ptmod_call *call)
+			  const struct ptmod_call *call)
 {
 	const struct open_call *left = &account->stack.at[--account->stack.len];
 
@@ -299,7 +315,7 @@ static int account_call(void *arg, const struct ptmod_call *call)
 }
 
 static int account_instruction(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
-			     uint64_t tsc)
+			       uint64_t tsc)
 {
 	struct accounting *acct = arg;
 	struct lane_account *account = charge(acct, &lane->public, tsc);

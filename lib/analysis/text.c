@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Makes strings from a trace safe to show: they may hold any bytes, terminal controls among them.
+ * UTF-8 is read here since mbrtowc(3) depends on the locale of the program.
+ */
 #include <ptmod/text.h>
 
 #include "util/base.h"
@@ -22,6 +26,7 @@ static size_t read_utf8(const char *text, size_t size, uint32_t *character)
 			return 1;
 		value = value << 6 | (text[i] & 0x3f);
 	}
+	/* Overlong forms and surrogates are not UTF-8. */
 	if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
 		return 1;
 	*character = value;
@@ -77,6 +82,9 @@ size_t ptmod_text_json(char *to, const char *text, size_t size)
 		uint32_t c;
 		size_t length = read_utf8(text, end - text, &c);
 
+		/*
+		 * '<' is escaped as well, so that the text cannot end a script element in a page.
+		 */
 		if (c == '"' || c == '\\')
 			to = put_escape(to, c, 0, 0);
 		else if (c == '<' || !is_printable(c))

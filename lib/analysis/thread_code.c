@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Looks code up in the image. An answer is reused only for the same context, within the time for
+ * which the image gave it, and while the image's generation stays the same.
+ */
 #include <ptmod/symbols.h>
 
 #include "analysis/thread_code.h"
@@ -36,7 +40,8 @@ static void find_code(struct thread_code *place, uint64_t ip, struct image_code 
 	image_code(place->trace->image, place->context.spaces[ip >> 63], ip, place->tsc, code);
 }
 
-const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size, uint32_t *mapping)
+const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size,
+				 uint32_t *mapping)
 {
 	uint32_t space = place->context.spaces[ip >> 63];
 	struct image_code *code = &place->code;
@@ -50,6 +55,7 @@ const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t 
 	return code->bytes && code->last - ip >= size - 1 ? code->bytes + (ip - code->first) : NULL;
 }
 
+/* What is writable may have changed since it was loaded, so the file's bytes prove nothing. */
 static const char *constant_of(struct thread_code *place, uint32_t number, uint64_t address,
 			       size_t *size)
 {
@@ -65,7 +71,7 @@ static const char *constant_of(struct thread_code *place, uint32_t number, uint6
 
 /* Only code is mapped in a trace. An object's constants lie just after its code, or just before. */
 const char *thread_code_constant(struct thread_code *place, uint32_t mapping, uint64_t address,
-			       size_t *size)
+				 size_t *size)
 {
 	const char *constant = constant_of(place, mapping, address, size);
 	struct image_code hole, neighbour;

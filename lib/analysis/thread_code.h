@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* The code and the constants that a thread sees at a step, which has no blocks in a bare log. */
+/*
+ * The code and the constants that a thread sees at a step. Events name no mapping, and a bare log
+ * has no blocks, so the image is asked directly.
+ */
 #ifndef PTMOD_ANALYSIS_THREAD_CODE_H
 #define PTMOD_ANALYSIS_THREAD_CODE_H
 
@@ -22,10 +25,11 @@ struct thread_code {
 void thread_code_set(struct thread_code *place, const struct ptmod_step *step);
 
 /* The @size bytes of code at @ip, or NULL. Sets *@mapping either way. */
-const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size, uint32_t *mapping);
+const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size,
+				 uint32_t *mapping);
 
 /* Read-only bytes at @address, and how many follow, or NULL. @mapping is looked at first. */
 const char *thread_code_constant(struct thread_code *place, uint32_t mapping, uint64_t address,
-			       size_t *size);
+				 size_t *size);
 
 #endif

@@ -1,5 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* What each kind of branch does to a stack, now that its target is known. */
+/*
+ * What each kind of branch does to a stack, now that its target is known.
+ *
+ * - branch_arrive() starts an empty stack itself, so the rules that it calls have a top frame.
+ * - A tail call lies on top of the frame that jumped and shares its return address, so one return
+ *   pops the whole chain.
+ * - A stub (a PLT entry or a thunk) is replaced by its target, which takes over its call site.
+ * - A handler's frame holds the branch that was pending when the interruption came. That branch is
+ *   applied only after the handler has been left.
+ */
 #include "callstack/callstack.h"
 #include "callstack/idioms.h"
 #include "x86/insn.h"
@@ -24,6 +33,7 @@ static void pop_call(struct callstack *cs, struct lane *lane)
 	stack_pop_to(cs, lane, stack_called(&lane->stack, depth_of(lane) - 1), 0);
 }
 
+/* A stripped binary has no names for its thunks and PLT, so the code is looked at too. */
 static bool is_stub(const struct arrival *at)
 {
 	const struct routine *routine = at->place.routine;
@@ -67,6 +77,7 @@ static bool rejoin_chain(struct callstack *cs, struct lane *lane, const struct r
 	return false;
 }
 
+/* The new frame keeps the kind, the return address and the call site of the old. */
 static void replace_top(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	struct frame old = *lane_top(lane);
@@ -75,6 +86,7 @@ static void replace_top(struct callstack *cs, struct lane *lane, const struct ar
 	enter(cs, lane, at, old.public.kind, old.return_ip, &old);
 }
 
+/* Functions that jump to each other in a loop must not grow the stack without end. */
 static void tail_call(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	if (at->place.routine && rejoin_chain(cs, lane, at->place.routine)) {
@@ -111,8 +123,11 @@ static bool jump_from_stub(struct callstack *cs, struct lane *lane, const struct
 	return false;
 }
 
-static void jump(struct callstack *cs, struct lane *lane, const struct arrival *at,
-		 bool indirect)
+/*
+ * A jump out of the code of the innermost frame, or any indirect one. The first rule that fits
+ * counts.
+ */
+static void jump(struct callstack *cs, struct lane *lane, const struct arrival *at, bool indirect)
 {
 	const struct place *place = &at->place;
 	struct frame *top = lane_top(lane);
@@ -178,8 +193,7 @@ static bool plain_return(struct callstack *cs, struct lane *lane, uint64_t ip)
 }
 
 /* A signal handler returns to a few instructions that call sigreturn. */
-static void return_from_handler(struct callstack *cs, struct lane *lane,
-				const struct place *place)
+static void return_from_handler(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	struct frame handler = *called_frame(lane);
 	struct frame *frame;
@@ -194,6 +208,7 @@ static void return_from_handler(struct callstack *cs, struct lane *lane,
 	}
 }
 
+/* Whatever plain_return() refuses is a retpoline, a switch, a handler's end or an unwinding. */
 static void near_return(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	struct frame *top = lane_top(lane);
@@ -229,6 +244,7 @@ static bool leave_handler(struct callstack *cs, struct lane *lane)
 	return false;
 }
 
+/* Without a handler's frame to leave, the trace began inside that handler. */
 static void far_return(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	uint64_t ahead = at->place.ip - lane->branch.next;
@@ -243,6 +259,7 @@ static void far_return(struct callstack *cs, struct lane *lane, const struct arr
 	stack_underflow(cs, lane, &at->place, PTMOD_FRAME_SYSCALL);
 }
 
+/* A system call that is restarted resumes at its own SYSCALL, and not after it. */
 static bool resumes(const struct lane *lane, const struct place *place)
 {
 	uint64_t resume = lane->interruption.resume;
@@ -315,6 +332,7 @@ static void come_inside(struct callstack *cs, struct lane *lane, const struct ar
 		stack_underflow(cs, lane, &at->place, PTMOD_FRAME_CALL);
 }
 
+/* A process's entry point has no callers, so no pass ahead is spent on finding them. */
 static bool is_root(const struct arrival *at)
 {
 	return idiom_starts_process(at->code, at->size) ||
@@ -416,13 +434,16 @@ void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint
 	lane->interruption = (struct interruption){ .resume = ip, .to = to, .active = true };
 }
 
+/* The callee is not traced, but gets a frame, so that its return is recognised. */
 static void call_outside(struct callstack *cs, struct lane *lane, uint64_t target)
 {
 	static const struct place untraced;
 
-	stack_push(cs, lane, place_nearby(cs, lane, target) ?: &untraced, PTMOD_FRAME_CALL, lane->branch.next);
+	stack_push(cs, lane, place_nearby(cs, lane, target) ?: &untraced, PTMOD_FRAME_CALL,
+		   lane->branch.next);
 }
 
+/* Tracing stops at a branch, so no next block will tell what the branch did. */
 void branch_disable(struct callstack *cs, struct lane *lane, uint64_t target)
 {
 	uint32_t kind = lane->branch.kind;

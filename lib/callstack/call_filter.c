@@ -1,4 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Chooses the calls to report, and gives them their depths.
+ *
+ * - Whether a frame is reported is settled at its enter, so its leave always matches.
+ * - Frames are numbered in the order of their enters. That order is the same in both passes, which
+ *   lets the second know a frame's duration before the frame has ended.
+ * - Inlined functions have frames only here, on top of the real frame that holds their code.
+ */
 #include "callstack/call_filter.h"
 
 #define MAX_INLINES 32
@@ -11,7 +19,7 @@ static struct filter_frame *top_of(const struct filter_lane *lane)
 static bool is_long_enough(const struct call_filter *filter, uint64_t serial)
 {
 	return !filter->min_ticks || (serial / 64 < filter->long_enough.len &&
-				    filter->long_enough.at[serial / 64] >> serial % 64 & 1);
+				      filter->long_enough.at[serial / 64] >> serial % 64 & 1);
 }
 
 static int mark_long_enough(struct call_filter *filter, uint64_t serial)
@@ -29,7 +37,8 @@ static int report(const struct call_filter *filter, const struct ptmod_call *cal
 	return filter->call ? filter->call(filter->arg, call) : 0;
 }
 
-static int enter(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call *call, uint32_t chain)
+static int enter(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call *call,
+		 uint32_t chain)
 {
 	const struct filter_frame *outer = top_of(lane);
 	struct filter_frame entry = {
@@ -70,8 +79,9 @@ static int leave(struct call_filter *filter, struct filter_lane *lane, struct pt
 	return entry->reported ? report(filter, call) : 0;
 }
 
-static struct ptmod_frame inlined_frame(const struct call_filter *filter, uint32_t chain, uint64_t serial,
-					uint64_t tsc)
+/* Real frames count their ids up from 1, so these count down from the top. */
+static struct ptmod_frame inlined_frame(const struct call_filter *filter, uint32_t chain,
+					uint64_t serial, uint64_t tsc)
 {
 	return (struct ptmod_frame){ .routine = &filter->chains.at[chain - 1].routine->public,
 				     .id = ~serial,
@@ -80,8 +90,8 @@ static struct ptmod_frame inlined_frame(const struct call_filter *filter, uint32
 }
 
 /* Leaves the innermost frame, an inlined function, at @end. */
-static int leave_inlined(struct call_filter *filter, struct filter_lane *lane, const struct ptmod_call *cause,
-			 uint64_t end)
+static int leave_inlined(struct call_filter *filter, struct filter_lane *lane,
+			 const struct ptmod_call *cause, uint64_t end)
 {
 	const struct filter_frame *entry = top_of(lane);
 	struct ptmod_frame frame =
@@ -112,6 +122,7 @@ int call_filter_call(void *arg, struct ptmod_call *call)
 	if (call->type == PTMOD_CALL_ENTER)
 		return enter(filter, lane, call, 0);
 	if (call->type == PTMOD_CALL_LEAVE) {
+		/* Inlined functions end with the frame that holds them. */
 		while (unlikely(top_of(lane)->chain) && !status)
 			status = leave_inlined(filter, lane, call,
 					       call->frame->start_tsc + call->ticks);
@@ -141,9 +152,9 @@ int call_filter_every_call(void *arg, struct ptmod_call *call)
 	return report(filter, call);
 }
 
-/* Returns the chain, plus one, of @source inlined into @outer at @site; 0 is no memory. */
-static uint32_t extend_chain(struct call_filter *filter, uint32_t outer, const struct ptmod_source *site,
-			     const struct routine *routine)
+/* Returns the chain, plus one, of @routine inlined into @outer at @site; 0 is no memory. */
+static uint32_t extend_chain(struct call_filter *filter, uint32_t outer,
+			     const struct ptmod_source *site, const struct routine *routine)
 {
 	struct inline_chain chain = { routine, outer };
 	uint64_t *index;
@@ -189,8 +200,8 @@ static bool chain_lies_in(const struct call_filter *filter, uint32_t chain, uint
 }
 
 /* Enters the next function on the way to @chain. */
-static int enter_inlined(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call call,
-			 uint32_t chain)
+static int enter_inlined(struct call_filter *filter, struct filter_lane *lane,
+			 struct ptmod_call call, uint32_t chain)
 {
 	struct ptmod_frame frame;
 
@@ -201,8 +212,9 @@ static int enter_inlined(struct call_filter *filter, struct filter_lane *lane, s
 	return enter(filter, lane, &call, chain);
 }
 
+/* No branch marks the start or the end of an inlined function, so each instruction is looked at. */
 int call_filter_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
-		     uint64_t tsc)
+			    uint64_t tsc)
 {
 	struct ptmod_call call = { .type = PTMOD_CALL_ENTER, .lane = &tracked->public, .tsc = tsc };
 	struct call_filter *filter = arg;

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* Between the tracker and the user: adds inlined functions, and drops what is not asked for. */
+/* Between the call stacks and the user: adds inlined functions, and drops what is not asked for. */
 #ifndef PTMOD_CALLSTACK_CALL_FILTER_H
 #define PTMOD_CALLSTACK_CALL_FILTER_H
 
 #include "callstack/matcher.h"
 #include "callstack/callstack.h"
 
+/* One for each open frame, whether it is reported or not. */
 struct filter_frame {
 	uint64_t serial; /* counts the frames entered */
 	uint64_t enter_tsc, start_instructions;
@@ -17,7 +18,7 @@ struct filter_frame {
 
 struct filter_lane {
 	VEC(struct filter_frame) stack;
-	uint32_t depth; /* instead, in a view of all calls */
+	uint32_t depth; /* instead, if all calls are reported */
 };
 
 /* An inlined function, with all that it is inlined into. */
@@ -44,11 +45,12 @@ struct call_filter {
 	struct map chain_at, chain_index;
 };
 
-/* For struct observer; @arg is the view. */
+/* For struct observer; @arg is the filter. */
 int call_filter_call(void *arg, struct ptmod_call *call);
-int call_filter_every_call(void *arg, struct ptmod_call *call); /* quicker, if nothing is left out */
+int call_filter_every_call(void *arg,
+			   struct ptmod_call *call); /* quicker, if nothing is left out */
 int call_filter_instruction(void *arg, const struct lane *tracked, uint32_t mapping, uint64_t ip,
-		     uint64_t tsc);
+			    uint64_t tsc);
 
 /* Gets ready for another pass. */
 void call_filter_rewind(struct call_filter *filter);

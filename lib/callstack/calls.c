@@ -1,9 +1,18 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Runs the passes over a trace that a view of its calls needs. */
+/*
+ * Runs the passes over a trace that a listing of its calls needs. There are up to three:
+ *
+ * - With a least duration, one that only finds the frames that last so long.
+ * - One that runs ahead to infer callers. It starts inside another, at that one's first doubt, and
+ *   its result serves all later runs.
+ * - The last, which alone calls the user's handlers of calls and steps.
+ *
+ * All decode with the same options, and so see the same flow.
+ */
 #include "callstack/calls.h"
 #include "callstack/idioms.h"
 
-/* What the tracker's observer needs to find its way back. */
+/* The argument of the observer's handlers. */
 struct run {
 	struct call_filter filter; /* first: it is also the observer's argument */
 	struct ptmod_calls *calls;
@@ -26,7 +35,8 @@ static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
 	int status = 0;
 
 	for (size_t i = 1; i < step->nr_blocks && !status; i++) {
-		if (!idiom_is_ptwrite_bit(step->blocks[i - 1]) || idiom_is_ptwrite_bit(step->blocks[i]))
+		if (!idiom_is_ptwrite_bit(step->blocks[i - 1]) ||
+		    idiom_is_ptwrite_bit(step->blocks[i]))
 			continue;
 		part.nr_blocks = step->blocks + i - part.blocks;
 		status = callstack_step(cs, &part);
@@ -53,13 +63,14 @@ static int run_pass(struct run *run, struct callstack *cs)
 		failed = callstack_finish(cs);
 	run->calls->totals = *ptmod_flow_totals(flow);
 	ptmod_flow_close(flow);
+	/* A pass that ran ahead may have left the real cause in @err already. */
 	if (failed && !run->reported)
 		calls_error(failed, run->err);
 	run->reported |= failed || status < 0;
 	return failed ?: status;
 }
 
-/* Runs ahead through the whole trace, once, and only if the tracker is ever in doubt. */
+/* Runs ahead through the whole trace, once, and only if a stack is ever in doubt. */
 static int infer_callers(void *arg, const struct inferred_callers **inferred)
 {
 	struct run *run = arg;

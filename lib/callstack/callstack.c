@@ -1,7 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "callstack/idioms.h"
+/*
+ * Sorts steps onto lanes, accounts for each lane's time, and runs through its blocks.
+ *
+ * - lane->first and lane->size are code of the innermost frame, in lane->mapping. A direct jump
+ *   that stays inside is only counted. A size of 0 forces a look-up of the next block.
+ * - fast_call() and fast_return() are short cuts for branch_arrive(). Where they return false,
+ *   they have not changed the lane.
+ * - Ticks go to the state that the lane leaves, so each is counted once at most.
+ */
 #include "callstack/callstack.h"
+#include "callstack/idioms.h"
 
+/* Time off the CPU that ends in a gap is not counted: the lane may have run in it. */
 static void set_state(struct callstack *cs, struct lane *lane, enum lane_state state)
 {
 	uint64_t ticks = cs->tsc - lane->state_tsc;
@@ -64,6 +74,7 @@ static struct lane *find_lane(struct callstack *cs, const struct ptmod_context *
 	return lane;
 }
 
+/* Spares the hash look-up. Two contexts of one lane may fail it, which costs only that. */
 static bool is_same_lane(const struct ptmod_context *a, const struct ptmod_context *b)
 {
 	return a->tid == b->tid && a->guest == b->guest && a->stream == b->stream &&
@@ -91,6 +102,7 @@ static void take_stream(struct callstack *cs, struct lane *lane, struct lane **h
 			  LANE_OFF_CPU);
 }
 
+/* The slow path: applies the pending branch, which led to @offset in @block. */
 static noinline void arrive(struct callstack *cs, struct lane *lane,
 			    const struct ptmod_block *block, size_t offset)
 {
@@ -102,6 +114,7 @@ static noinline void arrive(struct callstack *cs, struct lane *lane,
 		callstack_note_error(cs, -ENOMEM);
 		return;
 	}
+	/* A copy, as the branch may look up other places and so evict this one. */
 	at.place = *place;
 	branch_arrive(cs, lane, &at);
 	lane->first = at.place.first;
@@ -110,6 +123,7 @@ static noinline void arrive(struct callstack *cs, struct lane *lane,
 	lane->branch.kind = BRANCH_NONE;
 }
 
+/* Makes the last instruction of @block the pending branch. */
 static always_inline void note_branch(struct lane *lane, const struct ptmod_block *block)
 {
 	static const uint8_t kinds[PTMOD_CLASS_PTWRITE + 1] = {
@@ -137,7 +151,7 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 
 /* For a block that runs on into the next function, and for an observer of instructions. */
 static noinline void run_instructions(struct callstack *cs, struct lane *lane,
-				const struct ptmod_block *block)
+				      const struct ptmod_block *block)
 {
 	const struct observer *observer = &cs->observer;
 	size_t offset = 0;
@@ -152,13 +166,14 @@ static noinline void run_instructions(struct callstack *cs, struct lane *lane,
 		}
 		if (observer->instruction && !cs->error)
 			callstack_note_error(cs,
-				     observer->instruction(observer->arg, lane, block->mapping, ip,
-							   cs->tsc));
+					     observer->instruction(observer->arg, lane,
+								   block->mapping, ip, cs->tsc));
 		lane->public.instructions++;
 		cs->moment++;
 	}
 }
 
+/* Routines with a trait need branch_arrive(), and so never get into the cache. */
 static noinline bool learn_callee(struct callstack *cs, struct callee *callee,
 				  const struct ptmod_block *block)
 {
@@ -173,7 +188,7 @@ static noinline bool learn_callee(struct callstack *cs, struct callee *callee,
 
 /* What branch_arrive() would do for a call of an ordinary function. Returns whether it was one. */
 static always_inline bool fast_call(struct callstack *cs, struct lane *lane,
-				       const struct ptmod_block *block)
+				    const struct ptmod_block *block)
 {
 	struct callee *callee =
 		&cs->callees[block->ip * 0x9e3779b97f4a7c15ull >> (64 - CALLEE_BITS)];
@@ -184,6 +199,7 @@ static always_inline bool fast_call(struct callstack *cs, struct lane *lane,
 	if ((callee->ip != block->ip || callee->mapping != block->mapping || !callee->routine) &&
 	    !learn_callee(cs, callee, block))
 		return false;
+	/* A near call may be an idiom, and only the slow path grows or cuts a stack. */
 	if (block->ip - lane->branch.next <= IDIOM_NEAR || depth == lane->stack.frames.cap ||
 	    depth >= PTMOD_MAX_DEPTH)
 		return false;
@@ -199,7 +215,7 @@ static always_inline bool fast_call(struct callstack *cs, struct lane *lane,
 
 /* The same for the return from such a call. */
 static always_inline bool fast_return(struct callstack *cs, struct lane *lane,
-					 const struct ptmod_block *block, const struct frame *top)
+				      const struct ptmod_block *block, const struct frame *top)
 {
 	struct ptmod_call call = { .type = PTMOD_CALL_LEAVE,
 				   .frame = &top->public,
@@ -207,6 +223,7 @@ static always_inline bool fast_return(struct callstack *cs, struct lane *lane,
 				   .instructions =
 					   lane->public.instructions - top->start_instructions };
 
+	/* caller_size is 0 in frames that the slow path pushed, which sends them back there. */
 	if (top->return_ip != block->ip || block->ip - top->caller_first >= top->caller_size ||
 	    block->mapping != top->public.site_mapping || top->return_jumps)
 		return false;
@@ -219,21 +236,21 @@ static always_inline bool fast_return(struct callstack *cs, struct lane *lane,
 
 /* Applies the lane's last branch, which led to @block. */
 static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
-				const struct ptmod_block *block)
+				       const struct ptmod_block *block)
 {
 	const struct frame *top = lane_top(lane);
 	uint32_t kind = lane->branch.kind;
 
-	if (likely(top && !top->hidden && !lane->interruption.active && lane->state == LANE_RUNNING) &&
-	    (kind == BRANCH_CALL ?
-		     fast_call(cs, lane, block) :
-		     kind == BRANCH_RETURN && fast_return(cs, lane, block, top))) {
+	if (likely(top && !top->hidden && !lane->interruption.active &&
+		   lane->state == LANE_RUNNING) &&
+	    (kind == BRANCH_CALL ? fast_call(cs, lane, block) :
+				   kind == BRANCH_RETURN && fast_return(cs, lane, block, top))) {
 		lane->mapping = block->mapping;
 		lane->branch.kind = BRANCH_NONE;
 		return;
 	}
-	if (kind != BRANCH_NONE || lane->interruption.active || block->ip - lane->first >= lane->size ||
-	    block->mapping != lane->mapping) {
+	if (kind != BRANCH_NONE || lane->interruption.active ||
+	    block->ip - lane->first >= lane->size || block->mapping != lane->mapping) {
 		if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
 			set_state(cs, lane, LANE_UNTRACED);
 		arrive(cs, lane, block, 0);
@@ -277,6 +294,7 @@ static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptm
 	lane->last_tsc = cs->tsc;
 }
 
+/* Any call or return may lie in a gap, so nothing that was known of the stack still holds. */
 static void cut_stack(struct callstack *cs, struct lane *lane)
 {
 	stack_pop_to(cs, lane, 0, PTMOD_CALL_CUT);
@@ -352,11 +370,11 @@ int callstack_step(struct callstack *cs, const struct ptmod_step *step)
 		run_blocks(cs, lane, step);
 	}
 	if (cs->observer.step && !cs->error)
-		callstack_note_error(cs,
-			     cs->observer.step(cs->observer.arg, &lane->public, step));
+		callstack_note_error(cs, cs->observer.step(cs->observer.arg, &lane->public, step));
 	return cs->error;
 }
 
+/* Leaves the frames that are still open at the end of the trace. */
 int callstack_finish(struct callstack *cs)
 {
 	vec_for_each(lane, &cs->lanes)

@@ -1,12 +1,30 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * Rebuilds call stacks from the flow. The trace holds no stack pointer, so a frame is known by
- * its return address and its function.
+ * Rebuilds call stacks from the flow. The trace holds no stack pointer, so a frame is known by its
+ * return address and its function. Each file calls only those below it:
  *
- *   tracker.c    steps and events, sorted onto lanes; the plainest calls and returns
+ *   callstack.c  steps and events, sorted onto lanes; the fast path for calls and returns
  *   branches.c   what each kind of branch does to a stack
  *   nonlocal.c   longjmp, exceptions and switches of stacks
- *   stack.c      pushing and popping, and telling the observer
+ *   stack.c      pushing and popping, and reporting to the observer
+ *   routines.c   which routine holds an address
+ *
+ * A lane is what has a call stack: a thread, a vCPU in its guest, or else a stream. A routine is
+ * what can be called: a function, an inlined function, or an address without a symbol.
+ *
+ * Invariants:
+ * - A branch is applied late, when the lane's next block shows where it went. Until then it waits
+ *   in lane->branch, even across an interruption.
+ * - On each lane, enters and leaves nest. Whatever abandons frames leaves them one by one, the
+ *   innermost first.
+ * - Only the innermost frame can be hidden, since a push reveals the frame below it. A hidden
+ *   frame that is popped is never reported.
+ * - A stack is in one place: on a lane, or parked.
+ * - @tsc never runs backwards, although the times of different streams can.
+ * - @moment depends on the flow alone, so it names the same instruction in every pass.
+ * - After the first error the observer is called no more.
+ *
+ * All of it runs on the caller's thread, so nothing is locked.
  */
 #ifndef PTMOD_CALLSTACK_CALLSTACK_H
 #define PTMOD_CALLSTACK_CALLSTACK_H
@@ -52,6 +70,7 @@ struct frame {
 	uint16_t traits; /* of its routine, and of those that tail-called it */
 };
 
+/* The outermost frame is at index 0. */
 struct stack {
 	VEC(struct frame) frames;
 	/* Moments are counted in instructions of all lanes, which is the same in every pass. */
@@ -80,6 +99,7 @@ enum lane_state {
 	LANE_LOST,
 };
 
+/* @public comes first, as ptmod_lane_frame() casts back from it. */
 struct lane {
 	struct ptmod_lane public;
 	uint64_t first, size; /* code in which a jump needs no look */
@@ -106,12 +126,13 @@ struct inferred_caller {
 /* What one pass learns too late, for the next to know in time. */
 struct inferred_callers {
 	VEC(struct inferred_caller) callers;
-	struct map outermost; /* from a stack's birth to its last outer, plus one */
+	struct map outermost; /* from when a stack began to its outermost caller, plus one */
 	struct map switches; /* from a switch's moment to when the right stack was parked */
 };
 
 struct callstack;
 
+/* Each handler returns 0, or a negative errno that ends the pass. */
 struct observer {
 	void *arg;
 	/* The depth is not filled in. */
@@ -120,7 +141,7 @@ struct observer {
 	int (*instruction)(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
 			   uint64_t tsc);
 	int (*step)(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step);
-	/* Asked only when the tracker is in doubt. Stores NULL if there is none. */
+	/* Asked only when a stack is in doubt. Stores NULL if there is none. */
 	int (*inferred)(void *arg, const struct inferred_callers **inferred);
 };
 
@@ -136,7 +157,7 @@ struct callee {
 struct callstack {
 	struct routines *routines;
 	struct observer observer;
-	struct inferred_callers *learnt; /* or NULL */
+	struct inferred_callers *learnt; /* what a pass that runs ahead fills in, or NULL */
 	bool show_stubs;
 
 	VEC(struct lane *) lanes;
@@ -145,7 +166,7 @@ struct callstack {
 	VEC(struct stack) parked; /* the oldest first */
 	struct map parked_returns; /* from an address to how many of their inner frames await it */
 	uint64_t moment, tsc, nr_frames;
-	int error; /* the first; the tracker stays consistent, but tells the observer no more */
+	int error; /* the first */
 	struct callee callees[1 << CALLEE_BITS]; /* few, so that they stay in the CPU's cache */
 };
 
@@ -156,6 +177,7 @@ struct arrival {
 	size_t size;
 };
 
+/* Errors are kept, not returned, so that no caller stops halfway through a change of a stack. */
 static inline void callstack_note_error(struct callstack *cs, int status)
 {
 	if (unlikely(status < 0) && !cs->error)
@@ -172,7 +194,7 @@ static inline const struct routine *frame_routine(const struct frame *frame)
 	return (const struct routine *)frame->public.routine;
 }
 
-/* Whether the frame began by a interruption, not by a call. */
+/* Whether the frame began by an interruption, not by a call. */
 static inline bool frame_is_handler(const struct frame *frame)
 {
 	return frame->public.kind >= PTMOD_FRAME_SYSCALL;
@@ -223,7 +245,7 @@ static inline struct frame *stack_add(struct callstack *cs, struct lane *lane,
 	return frame;
 }
 
-/* tracker.c */
+/* callstack.c */
 int callstack_step(struct callstack *cs, const struct ptmod_step *step);
 int callstack_finish(struct callstack *cs);
 void callstack_free(struct callstack *cs);
@@ -243,20 +265,20 @@ void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place
 void stack_reveal(struct callstack *cs, struct lane *lane);
 
 /*
- * Pushes a frame that is called from the lane's last instruction; stack_reveal() tells of it.
+ * Pushes a hidden frame for the routine at @place, called from the lane's last instruction.
  * Returns NULL if memory runs out.
  */
 struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct place *place,
 			 enum ptmod_frame_kind kind, uint64_t return_ip);
 
-/* The same for the routine at @place, and reveals it. */
+/* The same, and reveals it. */
 struct frame *stack_enter(struct callstack *cs, struct lane *lane, const struct place *place,
 			  enum ptmod_frame_kind kind, uint64_t return_ip);
 
 /* Leaves frames until @depth are left. @flags is for PTMOD_CALL_*. */
 void stack_pop_to(struct callstack *cs, struct lane *lane, size_t depth, uint16_t flags);
 
-/* Starts an empty stack at @place; if @has_callers, below those that hindsight knows. */
+/* Starts an empty stack at @place; if @has_callers, below those that were inferred. */
 void stack_begin(struct callstack *cs, struct lane *lane, const struct place *place,
 		 bool has_callers);
 
@@ -264,7 +286,7 @@ void stack_begin(struct callstack *cs, struct lane *lane, const struct place *pl
 void stack_underflow(struct callstack *cs, struct lane *lane, const struct place *place,
 		     enum ptmod_frame_kind callee_kind);
 
-/* Tell of all frames at once, when a stack is switched. */
+/* Report all frames at once, when a stack is switched. */
 void stack_suspend(struct callstack *cs, struct lane *lane);
 void stack_resume(struct callstack *cs, struct lane *lane);
 

@@ -75,7 +75,8 @@ static inline bool idiom_execs(const struct ptmod_block *block)
 /* Whether @block ends in a branch to the very next instruction: a bit of an emulated PTWRITE. */
 static inline bool idiom_is_ptwrite_bit(const struct ptmod_block *block)
 {
-	return block->last_class == PTMOD_CLASS_COND && block->target == block->ip + block->nr_bytes;
+	return block->last_class == PTMOD_CLASS_COND &&
+	       block->target == block->ip + block->nr_bytes;
 }
 
 #endif

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Matches routines by name. An answer needs a search of the symbols, so each is kept. */
 #include <fnmatch.h>
 
 #include "callstack/matcher.h"
@@ -24,6 +25,7 @@ static bool routine_matches(struct ptmod_trace *trace, const struct ptmod_routin
 	     !strncmp(routine->name + length, ".llvm.", 6) ||
 	     !strncmp(routine->name + length, ".lto_priv.", 10)))
 		return true;
+	/* A routine has one name, but the user may know it by an alias. */
 	count = min_u64(ptmod_function_find(trace, name, found, MAX_ALIASES), MAX_ALIASES);
 	while (count--) {
 		if (found[count] == function)

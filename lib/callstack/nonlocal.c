@@ -1,5 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Finds the frame in which the flow goes on when it does not simply return. */
+/*
+ * Finds the frame in which the flow goes on when it does not simply return.
+ *
+ * - An address that a frame awaits is better evidence than a routine's name, and is tried first.
+ * - Only lanes of the process or guest that parked a stack can resume it.
+ * - cs->parked_returns counts the return and setjmp addresses in the innermost GUESS_FRAMES frames
+ *   of each parked stack. A parked stack does not change, so unparking subtracts just what parking
+ *   added.
+ * - Where several parked stacks fit, the choice is a guess. A later return that fits another stack
+ *   retracts it, and a pass that runs ahead notes the right one for the next.
+ */
 #include "callstack/callstack.h"
 
 /* The oldest of more stacks than this is forgotten; it begins anew if it runs again. */
@@ -51,6 +61,7 @@ static size_t find_by_address(const struct stack *stack, size_t floor, uint64_t 
 	return NOT_FOUND;
 }
 
+/* A compiler moves unlikely code, landing pads among it, to a symbol NAME.cold. */
 static bool holds(const struct frame *frame, const struct routine *routine)
 {
 	const struct ptmod_function *function = frame->public.routine->function;
@@ -107,6 +118,7 @@ bool nonlocal_unwind(struct callstack *cs, struct lane *lane, const struct place
 	       unwind_to(cs, lane, find_by_routine(&lane->stack, floor, place->routine));
 }
 
+/* Guests are numbered below -1, so that none is taken for a process or for an unknown one. */
 static int64_t owner_of(const struct lane *lane)
 {
 	const struct ptmod_context *context = &lane->context;
@@ -143,6 +155,7 @@ static bool is_awaited(const struct callstack *cs, uint64_t ip)
 	return count && *count;
 }
 
+/* Takes the lane's stack away. With @oldest, it is the first to be chosen again. */
 static void park(struct callstack *cs, struct lane *lane, bool oldest)
 {
 	struct stack *parked;
@@ -175,6 +188,7 @@ static struct stack unpark(struct callstack *cs, struct stack *parked)
 	return stack;
 }
 
+/* setcontext() never comes back, so its stack is unwound, which leaves nothing to park. */
 static void leave_stack(struct callstack *cs, struct lane *lane)
 {
 	if (lane_top(lane) && (lane_top(lane)->traits & TRAIT_ABANDONS))
@@ -186,6 +200,7 @@ static void leave_stack(struct callstack *cs, struct lane *lane)
 		lane->guess->moment = 0;
 }
 
+/* Without memory, the guess merely cannot be retracted. */
 static void note_guess(struct callstack *cs, struct lane *lane)
 {
 	const struct stack *stack = &lane->stack;
@@ -225,8 +240,8 @@ static bool retract_guess(struct callstack *cs, struct lane *lane, const struct 
 }
 
 /* Goes on in frame @index of a parked stack. @switched is false if that comes as a surprise. */
-static void switch_to(struct callstack *cs, struct lane *lane, struct stack *parked,
-		      size_t index, bool switched)
+static void switch_to(struct callstack *cs, struct lane *lane, struct stack *parked, size_t index,
+		      bool switched)
 {
 	struct stack stack = unpark(cs, parked);
 
@@ -267,7 +282,7 @@ static bool switch_by_address(struct callstack *cs, struct lane *lane, uint64_t 
 
 /*
  * Stacks that were all parked by the same yield() look alike until they return from it. Take the
- * one that hindsight names, or else the oldest in this address space, as a scheduler would.
+ * one that a pass ahead found, or else the oldest in this address space, as a scheduler would.
  */
 static struct stack *choose_parked(struct callstack *cs, struct lane *lane, uint64_t ip)
 {
@@ -283,8 +298,7 @@ static struct stack *choose_parked(struct callstack *cs, struct lane *lane, uint
 		if (best && !asked) {
 			const struct inferred_callers *inferred = stack_inferred_callers(cs);
 
-			hint = inferred ? map_find(&inferred->switches, cs->moment, 0) :
-					   NULL;
+			hint = inferred ? map_find(&inferred->switches, cs->moment, 0) : NULL;
 			asked = true;
 		}
 		if (!best || (best->cr3 != lane->context.cr3 && parked->cr3 == lane->context.cr3))
@@ -304,6 +318,7 @@ static void switch_to_new(struct callstack *cs, struct lane *lane, const struct 
 	stack_begin(cs, lane, place, true);
 }
 
+/* The innermost frame is a routine that switches stacks, and has just left for @place. */
 void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	/* Where threads are known, the kernel's switch has already been taken as a new lane. */
@@ -326,6 +341,7 @@ void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place
 	}
 }
 
+/* An indirect jump into the middle of a function may be a longjmp or a throw. */
 bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	uint16_t traits = traits_near_top(lane);
@@ -351,6 +367,7 @@ bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *
 	return true;
 }
 
+/* A return that does not go to the address that the innermost call pushed. */
 void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	struct stack *stack = &lane->stack;
@@ -363,8 +380,7 @@ void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place
 		return;
 	if (switch_by_address(cs, lane, place->ip))
 		return;
-	if (expected &&
-	    unwind_to(cs, lane, find_by_address(stack, search_floor(lane), place->ip)))
+	if (expected && unwind_to(cs, lane, find_by_address(stack, search_floor(lane), place->ip)))
 		return;
 	if (expected && place_is_start(place)) {
 		switch_to_new(cs, lane, place);

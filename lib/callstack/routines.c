@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Makes routines, and finds the one at an address.
+ *
+ * - Each is made once and never moves, so routines are compared by their pointers.
+ * - A function is one routine in all processes that map its file.
+ * - Indices follow the order of first use, and have no holes: users keep arrays by them.
+ */
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -78,6 +85,7 @@ static uint32_t traits_of(const struct ptmod_function *function)
 		return TRAIT_COLD;
 	if (function->flags & PTMOD_FUNCTION_UNNAMED)
 		return traits_by_code(function);
+	/* glibc calls its own functions by aliases such as __GI__setjmp. */
 	if (!strncmp(symbol, "GI_", 3))
 		symbol += 2 + strspn(symbol + 2, "_");
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
@@ -148,6 +156,10 @@ int routines_find_place(struct routines *routines, uint32_t number, uint64_t ip,
 	if (mapping)
 		function = ptmod_function_at(routines->trace, number, ip);
 	if (!function) {
+		/*
+		 * Bare code without any symbol is one place, or each of its jumps would be looked
+		 * up.
+		 */
 		if (mapping && mapping->object->kind == PTMOD_OBJECT_FLAT &&
 		    !ptmod_object_function(mapping->object, 0)) {
 			place->first = mapping->first;
@@ -181,6 +193,7 @@ const struct routine *routines_unnamed(struct routines *routines, uint32_t numbe
 	char name[UNNAMED_MAX];
 	uint64_t *slot;
 
+	/* By the file's own address, so that it is the same routine wherever the file is mapped. */
 	if (in_file)
 		slot = map_insert(&routines->by_address, (uintptr_t)mapping->object,
 				  ip - mapping->bias);
@@ -225,6 +238,7 @@ const struct routine *routines_inlined(struct routines *routines, uint32_t numbe
 	}
 }
 
+/* Each throw asks about every frame, so answers are kept. Without memory, they are just not. */
 uint64_t routines_landing_pad(struct routines *routines, uint32_t number, uint64_t site)
 {
 	const struct ptmod_mapping *mapping = ptmod_mapping_get(routines->trace, number);

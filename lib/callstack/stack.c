@@ -1,4 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Pushes and pops frames, and reports them to the observer.
+ *
+ * - A frame is pushed hidden. Its leave is reported only if its enter was.
+ * - A trace can begin in the middle of a stack, whose callers show only as they are returned to. A
+ *   pass that runs ahead notes them under the moment at which that stack began, and later passes
+ *   enter them at that moment.
+ * - A suspended stack is reported as left, and as entered again when it resumes, so that the calls
+ *   of a lane nest even across a switch.
+ */
 #include "callstack/callstack.h"
 
 static void report_enter(struct callstack *cs, struct lane *lane, struct frame *frame)
@@ -10,8 +20,9 @@ static void report_enter(struct callstack *cs, struct lane *lane, struct frame *
 }
 
 static void report_leave(struct callstack *cs, struct lane *lane, struct frame *frame,
-		       uint16_t flags)
+			 uint16_t flags)
 {
+	/* A cut frame is not charged for the time in which nothing is known of it. */
 	uint64_t end = flags & PTMOD_CALL_CUT ? lane->last_tsc : cs->tsc;
 	struct ptmod_call call = {
 		.type = PTMOD_CALL_LEAVE,
@@ -20,6 +31,7 @@ static void report_leave(struct callstack *cs, struct lane *lane, struct frame *
 		.instructions = lane->public.instructions - frame->start_instructions,
 	};
 
+	/* For this report alone, as a suspended frame lives on. */
 	frame->public.flags |= flags;
 	stack_report(cs, lane, &call);
 	frame->public.flags &= ~flags;
@@ -39,11 +51,13 @@ void stack_reveal(struct callstack *cs, struct lane *lane)
 struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct place *place,
 			 enum ptmod_frame_kind kind, uint64_t return_ip)
 {
-	const struct routine *routine = place->routine ?: routines_unnamed(cs->routines, place->mapping, place->ip);
+	const struct routine *routine =
+		place->routine ?: routines_unnamed(cs->routines, place->mapping, place->ip);
 	struct stack *stack = &lane->stack;
 	struct frame *frame;
 
 	stack_reveal(cs, lane);
+	/* Calls that never return must not use up the memory. */
 	if (unlikely(stack->frames.len >= PTMOD_MAX_DEPTH)) {
 		stack_pop_to(cs, lane, 0, PTMOD_CALL_CUT);
 		stack->began = cs->moment;
@@ -55,6 +69,7 @@ struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct p
 	frame = stack_add(cs, lane, routine, kind, return_ip);
 	frame->hidden = true;
 	frame->traits = routine->traits;
+	/* A longjmp or a switch is still one after it has jumped to a helper. */
 	if (kind == PTMOD_FRAME_TAIL && stack->frames.len > 1)
 		frame->traits |= frame[-1].traits & ~(TRAIT_STUB | TRAIT_COLD);
 	lane->started = true;
@@ -64,8 +79,7 @@ struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct p
 struct frame *stack_enter(struct callstack *cs, struct lane *lane, const struct place *place,
 			  enum ptmod_frame_kind kind, uint64_t return_ip)
 {
-	struct frame *frame =
-		stack_push(cs, lane, place, kind, return_ip);
+	struct frame *frame = stack_push(cs, lane, place, kind, return_ip);
 
 	if (frame)
 		report_enter(cs, lane, frame);
@@ -87,8 +101,7 @@ const struct inferred_callers *stack_inferred_callers(struct callstack *cs)
 	const struct inferred_callers *inferred = NULL;
 
 	if (cs->observer.inferred && !cs->error)
-		callstack_note_error(cs,
-			     cs->observer.inferred(cs->observer.arg, &inferred));
+		callstack_note_error(cs, cs->observer.inferred(cs->observer.arg, &inferred));
 	return inferred;
 }
 
@@ -103,12 +116,15 @@ void inferred_callers_free(struct inferred_callers *inferred)
 static void enter_inferred(struct callstack *cs, struct lane *lane, const struct place *place,
 			   const struct inferred_caller *caller, bool unseen)
 {
-	struct frame *frame = stack_push(cs, lane, place,
-					 caller ? caller->callee_kind : PTMOD_FRAME_CALL,
-					 caller ? caller->ip : 0);
+	struct frame *frame =
+		stack_push(cs, lane, place, caller ? caller->callee_kind : PTMOD_FRAME_CALL,
+			   caller ? caller->ip : 0);
 
 	if (!frame)
 		return;
+	/*
+	 * The byte before a return address lies in the call. A handler returns to the site itself.
+	 */
 	frame->public.site = caller ? caller->ip - !frame_is_handler(frame) : 0;
 	frame->public.site_mapping = caller ? caller->mapping : 0;
 	frame->public.flags = unseen ? PTMOD_CALL_INFERRED : 0;
@@ -125,8 +141,7 @@ static const struct inferred_caller *enter_callers(struct callstack *cs, struct 
 	outermost = inferred ? map_find(&inferred->outermost, lane->stack.began, 0) : NULL;
 	for (uint32_t next = outermost ? *outermost : 0; next; next = caller->inner) {
 		const struct inferred_caller *found = &inferred->callers.at[next - 1];
-		const struct place *place =
-			routines_place(cs->routines, found->mapping, found->ip);
+		const struct place *place = routines_place(cs->routines, found->mapping, found->ip);
 
 		if (!place) {
 			callstack_note_error(cs, -ENOMEM);
@@ -150,7 +165,8 @@ void stack_begin(struct callstack *cs, struct lane *lane, const struct place *pl
 	enter_inferred(cs, lane, place, caller, has_callers && !place_is_start(place));
 }
 
-static int learn_caller(struct inferred_callers *learnt, uint64_t began, struct inferred_caller found)
+static int learn_caller(struct inferred_callers *learnt, uint64_t began,
+			struct inferred_caller found)
 {
 	uint64_t *outermost;
 
@@ -171,8 +187,8 @@ void stack_underflow(struct callstack *cs, struct lane *lane, const struct place
 		     enum ptmod_frame_kind callee_kind)
 {
 	struct inferred_caller found = { .ip = place->ip,
-			       .mapping = place->mapping,
-			       .callee_kind = callee_kind };
+					 .mapping = place->mapping,
+					 .callee_kind = callee_kind };
 
 	if (cs->learnt && !lane->stack.frames.len)
 		callstack_note_error(cs, learn_caller(cs->learnt, lane->stack.began, found));
@@ -190,6 +206,7 @@ void stack_suspend(struct callstack *cs, struct lane *lane)
 void stack_resume(struct callstack *cs, struct lane *lane)
 {
 	vec_for_each(frame, &lane->stack.frames) {
+		/* What the lane ran on other stacks meanwhile is not this frame's. */
 		frame->start_instructions +=
 			lane->public.instructions - lane->stack.parked_instructions;
 		frame->public.flags |= PTMOD_CALL_RESUMED;

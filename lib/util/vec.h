@@ -28,12 +28,17 @@ int vec_zero_extend(void *items, size_t *len, size_t *cap, size_t need, size_t i
 	(vec_reserve(vec, 1) ? -ENOMEM : ((vec)->at[(vec)->len++] = (__VA_ARGS__), 0))
 
 /* The place of item @index, after adding zeroed items up to it. NULL means no memory. */
-#define vec_slot(vec, index)                                                                  \
-	(likely((index) < (vec)->len) || !vec_zero_extend(&(vec)->at, &(vec)->len, &(vec)->cap, (size_t)(index) + 1, sizeof(*(vec)->at)) ? &(vec)->at[index] : NULL)
+#define vec_slot(vec, index)                                                         \
+	(likely((index) < (vec)->len) ||                                             \
+			 !vec_zero_extend(&(vec)->at, &(vec)->len, &(vec)->cap,      \
+					  (size_t)(index) + 1, sizeof(*(vec)->at)) ? \
+		 &(vec)->at[index] :                                                 \
+		 NULL)
 
 /* Takes out item @index, and keeps the order of the rest. */
-#define vec_remove(vec, index) \
-	((vec)->len--, (void)memmove((vec)->at + (index), (vec)->at + (index) + 1, ((vec)->len - (index)) * sizeof(*(vec)->at)))
+#define vec_remove(vec, index)                                                     \
+	((vec)->len--, (void)memmove((vec)->at + (index), (vec)->at + (index) + 1, \
+				     ((vec)->len - (index)) * sizeof(*(vec)->at)))
 
 #define vec_for_each(item, vec)                                                               \
 	for (__typeof__(*(vec)->at) *item = (vec)->at; item && item < (vec)->at + (vec)->len; \

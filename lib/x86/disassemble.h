@@ -19,7 +19,8 @@ static inline void disassembler_init(ZydisDecoder *decoder, unsigned int mode)
 }
 
 /* One instruction, and its operands unless @operands is NULL. False if the bytes are none. */
-static inline bool disassemble(const uint8_t *code, size_t size, unsigned int mode, ZydisDecodedInstruction *insn, ZydisDecodedOperand *operands)
+static inline bool disassemble(const uint8_t *code, size_t size, unsigned int mode,
+			       ZydisDecodedInstruction *insn, ZydisDecodedOperand *operands)
 {
 	ZydisDecoder decoder;
 

@@ -9,7 +9,7 @@
 stacks() {
 	name=$1
 	shift
-	ptdump calls --json "$@" "$name.ptm" >"$tmp/calls"
+	ptdump calls --json "$@" "$name.ptm" >"$tmp/calls" || bail_out "calls failed on $name.ptm"
 	awk -f "$top/selftests/cli/stacks.awk" "$tmp/calls" >"$tmp/got"
 }
 

@@ -23,15 +23,16 @@ like "it names the signal and the place" "$report" \
 is "the stack of a null pointer" "$(stack crash)" "11: count_visit handle_request main"
 is "has the lines, from a separate debug file" "$(ask '.stack[:2][].line' crash crash.ptm)" \
 	"$(line_of requests.c 'user->visits++' && line_of requests.c 'count_visit(find_user')"
-like "the last calls show where the pointer came from" "$report" ' find_user'
+like "the last calls show where the pointer came from" "$report" ' find_user\(\)'
 like "the last instructions do too" "$report" 'return id == lost_user \? NULL'
 like "the instruction that faulted is shown" "$(tail -n 1 "$tmp/out")" ' count_visit.*\[rdi\+0x4\]'
 like "with its own bytes alone" "$(ask '.fault[0].bytes' crash crash.ptm)" '^..4704(01)?$'
 ask '.instructions[].ip[2:]' crash --instructions 1000 crash.ptm >"$tmp/got"
 ptdump insn --ips crash.ptm | tail -n 1000 | sed 's/^0*//' >"$tmp/wanted"
 same "the last instructions are the end of the listing" "$tmp/got" "$tmp/wanted"
-is "and so are the last calls" "$(ask '.calls[] | .type + .function' crash --calls 9 crash.ptm)" \
-	"$(ask 'select(.function and (.unfinished | not)) | .type + .function' calls crash.ptm | tail -n 9)"
+ask '.calls[] | .type + .function' crash --calls 9 crash.ptm >"$tmp/got"
+ask 'select(.function and (.unfinished | not)) | .type + .function' calls crash.ptm | tail -n 9 >"$tmp/wanted"
+same "and so are the last calls" "$tmp/got" "$tmp/wanted"
 is "none of either may be asked for" \
 	"$(ask '[.calls, .instructions | length] | add' crash --calls 0 --instructions 0 crash.ptm)" 0
 

@@ -38,7 +38,7 @@ is "the percentiles are of those" "$(found '.min_ns, .median_ns, .p90_ns, .p99_n
 	"$(sed -n '1p; 500p; 900p; 990p; 999p; 1000p' "$tmp/sorted")"
 is "and so are the slowest" "$(found '.slowest[:10][].duration_ns')" "$(sort -rn "$tmp/sorted" | head -n 10)"
 is "each bar of the histogram holds its calls" "$(jq --slurpfile all "$tmp/sorted" '[.histogram[] |
-	. as $bar | .calls == ($all | map(select(. >= $bar.from_ns and . < $bar.to_ns)) | length)] | all' \
+	. as $bar | .calls == ($all | map(select(. >= $bar.from_ns and . < $bar.to_ns)) | length)] | any and all' \
 	"$tmp/report")" true
 
 is "all threads count" "$(ask .calls latency churn threads.ptm)" 30

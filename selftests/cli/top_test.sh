@@ -28,6 +28,7 @@ row() {
 
 ptdump insn covered.ptm | grep '^0' >"$tmp/listing"
 all=$(wc -l <"$tmp/listing")
+[ "$all" -gt 0 ] || bail_out "the listing is empty"
 
 cut -c 1-16 "$tmp/listing" | counted >"$tmp/wanted"
 ptdump top --by ip --csv covered.ptm >"$tmp/got"
@@ -57,7 +58,7 @@ for name in main describe collatz; do
 			END { print self, total, calls }' "$tmp/listing")"
 done
 is "--self counts the same without stacks" "$(row main .self --self covered.ptm)" \
-	"$(row main .self covered.ptm)"
+	"$(grep -cE '^[0-9a-f]+  main[+ ]' "$tmp/listing")"
 for options in "--by function" --self --inline "--by line" "--by line --total"; do
 	# shellcheck disable=SC2086
 	is "$options: the rows add up" "$(sum self $options covered.ptm)" "$all"
@@ -83,8 +84,9 @@ is "and so does an address's" \
 		top --by ip --total covered.ptm)" "$callee"
 
 is "recursion counts nothing twice" "$(row descend '.total - .self, .calls > 100' overflow.ptm)" "0 true"
-is "an inlined function has its own row, within its caller's total" \
-	"$(row mix .total --inline crash.ptm)" "$(row checksum '.total - .self' --inline crash.ptm)"
+is "an inlined function has its own row, within its caller's total" "$(ask '
+	[.rows[] | { (.function): . }] | add | .mix.total > 0 and .mix.total == .checksum.total - .checksum.self' \
+	top --inline crash.ptm)" true
 
 ptdump top --json requests.ptm >"$tmp/top"
 is "a function's time is its own and its callees'" "$(jq '

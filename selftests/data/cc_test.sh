@@ -21,7 +21,7 @@ for cc in gcc clang; do
 	is "$cc: a pointer from memory is written" "$(added $cc 'int f(int **p) { return **p; }')" "rax rdi rsp"
 	added $cc 'void f(volatile int *p, volatile int *end) { do *p = 1; while (++p != end); }' >/dev/null
 	is "$cc: a loop that steps through memory holds none" "$(objdump -d code.o | awk '
-		/ptwrite/ { n += inside } /movl +\$0x1/ { inside = 1 } /jne/ { inside = 0; print n + 0 }')" 0
+		/ptwrite/ { n += inside; all++ } /movl +\$0x1/ { inside = 1 } /jne/ { inside = 0; print n + 0, (all > 0) }')" "0 1"
 done
 
 "$data/refs-plain" >wanted

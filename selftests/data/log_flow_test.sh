@@ -37,11 +37,13 @@ is "the stack at a message" \
 like "and as text" "$(ptdump log --stack --bare marks.ptm | grep -A1 '^depth')" 'in inner$'
 is "a counter in JSON" "$(ptdump log --json marks.ptm | jq -r 'select(.type == "counter") | "\(.text) \(.value)"')" \
 	"depth, 100% -3"
-is "the number of workers changes nothing" "$(ptdump log -j1 overflow.ptm 2>&1 | cksum)" \
-	"$(ptdump log -j3 overflow.ptm 2>&1 | cksum)"
+ptdump log -j1 overflow.ptm >wanted 2>&1 || bail_out "log failed"
+ptdump log -j3 overflow.ptm >got 2>&1
+same "the number of workers changes nothing" got wanted
 pid=$(ptdump log --json bare-threads.ptm | jq -s 'map(.pid | values)[0]')
-unlike "messages without instructions still match a filter" \
-	"$(ptdump log --pid "$pid" bare-threads.ptm 2>&1 >/dev/null)" 'nothing that ran'
+run ptdump log --pid "$pid" bare-threads.ptm
+is "messages without instructions still match a filter" \
+	"$status $(grep -c logger.c: "$tmp/out") $(grep -c 'nothing that ran' "$tmp/err")" "0 2000 0"
 
 # timeline TRACE: the export's events beside the calls, as protoc reads them.
 timeline() {

@@ -38,7 +38,9 @@ like "but the static ones" "$(mem --lines --object refs-plain all.ptm)" ' 4 W  .
 like "and the share that is unknown" "$(cat summary)" 'unknown \([1-9][0-9]?\.[0-9]+%\)'
 like "with the cure" "$(cat summary)" 'build with ptmod-cc'
 is "libipt gives the same" "$(mem --engine libipt --object refs-gcc all.ptm | cksum)" "$(cksum <listing)"
-is "and any number of workers" "$(mem -j3 all.ptm | cksum)" "$(mem -j1 all.ptm | cksum)"
+mem -j1 all.ptm >wanted
+mem -j3 all.ptm >got
+same "and any number of workers" got wanted
 
 # References that are not in the log of their thread, or not as often.
 invented() {

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Up to PTMOD_KVM_EXACT_SAMPLES durations are kept, and percentiles are exact. Past that, @cells
+ * is a histogram with a length of 0, so that sorting leaves it alone. Count, total, minimum and
+ * maximum are always exact.
+ */
 #include <math.h>
 
 #include "analysis/kvm/durations.h"
@@ -47,6 +52,7 @@ int durations_add(struct durations *times, uint64_t duration)
 	times->min = times->count++ ? min_u64(times->min, duration) : duration;
 	times->max = max_u64(times->max, duration);
 	times->total += duration;
+	/* Welford's method: a plain sum of squares would lose the variance to rounding. */
 	times->mean += distance / (double)times->count;
 	times->squares += distance * ((double)duration - times->mean);
 	return 0;

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Turns KVM's tracepoints into events. Their layouts differ between kernels and architectures, so
+ * fields are found by name in the formats that come with the samples.
+ */
 #include "analysis/kvm/event.h"
 
 #define ISA_SVM 2
@@ -48,6 +52,7 @@ static void find_fields(struct kvm_formats *formats, enum kvm_point point)
 	format->ip = find_field(format, "guest_rip");
 	if (format->code.size)
 		return;
+	/* An exit without an exit_reason is arm64's. */
 	format->code = find_field(format, "esr_ec");
 	format->variant = find_field(format, "ret");
 	format->ip = find_field(format, "vcpu_pc");

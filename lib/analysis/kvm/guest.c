@@ -104,8 +104,7 @@ static bool is_in_real_mode_at(const struct vm_exit *vm_exit, uint64_t ip)
 static struct vm_exit find_exit(const struct vcpu *vcpu, uint64_t ip)
 {
 	for (uint64_t age = 1; age <= min_u64(vcpu->nr_exits, NR_RECENT); age++) {
-		const struct vm_exit *one =
-			&vcpu->recent[(vcpu->nr_exits - age) % NR_RECENT];
+		const struct vm_exit *one = &vcpu->recent[(vcpu->nr_exits - age) % NR_RECENT];
 
 		if (one->ip == ip || (age == 1 && is_in_real_mode_at(one, ip)))
 			return *one;

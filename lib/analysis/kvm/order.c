@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Orders events as perf does. A round reads each ring once, so at its end nothing can still come
+ * that is older than the newest event of the round before.
+ */
 #include "analysis/kvm/order.h"
 
 /* More than one CPU's ring would hold: a file that is in order this far has been sorted. */
@@ -24,7 +28,10 @@ static void merge(const struct kvm_event *left, const struct kvm_event *middle,
 	memcpy(to, right, (end - right) * sizeof(*to));
 }
 
-/* Each ring's events are in order already, so a few passes over these runs do. It is stable. */
+/*
+ * Each ring's events are in order already, so a few passes over these runs do. Events of one time
+ * must keep their order, which qsort(3) does not promise.
+ */
 static int sort(struct order *order)
 {
 	size_t count = order->waiting.len;

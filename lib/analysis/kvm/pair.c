@@ -25,6 +25,10 @@ static enum role role_of(const struct ptmod_kvm_stat *stat, const struct kvm_eve
 {
 	switch (stat->opts.event) {
 	case PTMOD_KVM_MMIO:
+		/*
+		 * As in perf: a write lasts until the next entry, and a read from the exit before
+		 * it.
+		 */
 		if (event->point == KVM_MMIO && event->space != KVM_NO_CODE)
 			return event->space == KVM_WRITE ? BEGINS : ENDS;
 		break;
@@ -149,6 +153,7 @@ int kvm_stat_pair(void *arg, const struct kvm_event *event, struct ptmod_error *
 	enum role role = role_of(stat, event);
 	int status = 0;
 
+	/* It came too late to be put in order, and would give a negative duration. */
 	if (event->time < thread->last_time) {
 		stat->report.lost++;
 		return 0;

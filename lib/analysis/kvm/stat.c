@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Takes samples in, checks that they can answer the question, and makes the report. A sample that
+ * is too short for its format is counted as lost.
+ */
 #include "analysis/kvm/stat.h"
 
 static int add_format(void *arg, const char *format, struct ptmod_error *err)
@@ -8,6 +12,7 @@ static int add_format(void *arg, const char *format, struct ptmod_error *err)
 	return kvm_formats_add(&stat->formats, format) ? error_nomem(err) : 0;
 }
 
+/* Marks the tracepoint as of use, or says how to get a recording that has it. */
 static int require(struct ptmod_kvm_stat *stat, enum kvm_point point, struct ptmod_error *err)
 {
 	const struct kvm_format *format = &stat->formats.of[point];
@@ -139,6 +144,7 @@ struct kvm_sink kvm_stat_sink(struct ptmod_kvm_stat *stat)
 	return (struct kvm_sink){ add_format, add_sample, end_round, stat };
 }
 
+/* Where the tracepoint names the vCPU, threads need no numbering. */
 static int note_thread(void *arg, const struct kvm_sample *sample, struct ptmod_error *err)
 {
 	struct ptmod_kvm_stat *stat = arg;

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The rows of a report. Each has its own allocation, so pointers to it last. Keys beyond
+ * PTMOD_KVM_MAX_ROWS share one last row, so that totals stay right in bounded memory.
+ */
 #include "analysis/kvm/table.h"
 
 struct table_row *table_find(const struct table *table, uint64_t key1, uint64_t key2)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* The PTWRITEs that ptmod-cc adds. The log passes them over, and lib/mem writes and reads them. */
+/* The PTWRITEs that ptmod-cc adds. log/ passes them over, and mem/ writes and reads them. */
 #ifndef PTMOD_ANALYSIS_PTWRITE_MEM_WRITES_H
 #define PTMOD_ANALYSIS_PTWRITE_MEM_WRITES_H
 

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Finds each step's thread, and tells whether some of its flow may be missing. A loss on one CPU
+ * is no gap in the flow of a thread that left another, yet that thread may have run there. So the
+ * time that a thread spent off the CPU is held against the losses of all streams.
+ */
 #include "analysis/ptwrite/thread_state.h"
 #include "recording/trace.h"
 #include "util/search.h"
@@ -93,6 +98,7 @@ static int find_losses(struct data_threads *threads)
 			return -ENOMEM;
 	}
 	vec_sort(&threads->losses, by_start);
+	/* With the greatest end so far in each, one search answers for all earlier losses. */
 	for (size_t i = 1; i < threads->losses.len; i++) {
 		struct data_loss *loss = &threads->losses.at[i];
 

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Reads emulated values from a thread's blocks. A block adds to a value only if it starts where
+ * that value's last block ended, so what interrupts a value adds no bits to it.
+ */
 #include "analysis/ptwrite/log/emulated_ptwrite.h"
 #include "util/base.h"
 
@@ -9,7 +13,7 @@ static void begin(struct emulated *emulated, struct thread_code *place,
 {
 	uint32_t mapping;
 	const uint8_t *code = thread_code_bytes(place, jump->target - EMULATED_SIGNATURE_SIZE,
-					     EMULATED_SIGNATURE_SIZE + 1, &mapping);
+						EMULATED_SIGNATURE_SIZE + 1, &mapping);
 
 	if (!code || memcmp(code, signature, EMULATED_SIGNATURE_SIZE))
 		return;

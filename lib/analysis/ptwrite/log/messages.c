@@ -1,5 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Puts words together into messages. Whatever interrupts a message may log too, so they nest. */
+/*
+ * Puts PTWRITE words together into messages.
+ *
+ * - Whatever interrupts a message may log too, so a thread's partial messages form a stack, and an
+ *   argument goes to the latest.
+ * - A word's role is told by the prefix of the instruction that wrote it, since any value can look
+ *   like a header. Only where that code is unknown does the value decide.
+ * - A gap ends all partial messages of its thread. They are delivered marked as cut, and never
+ *   completed with later words.
+ */
 #include <inttypes.h>
 
 #include <ptmod/log.h>
@@ -75,7 +84,8 @@ static void write_text(struct ptmod_messages *messages, const struct ptmod_messa
 	}
 }
 
-static int deliver(struct ptmod_messages *messages, struct writer *writer, struct partial_message *partial)
+static int deliver(struct ptmod_messages *messages, struct writer *writer,
+		   struct partial_message *partial)
 {
 	struct ptmod_message *message = &partial->message;
 
@@ -142,6 +152,7 @@ static const char *take_string(const char **at, size_t *left, size_t limit)
 	return string;
 }
 
+/* A site is four strings in the program's constants: the magic, file, line and format. */
 static bool read_site(struct ptmod_messages *messages, uint64_t address,
 		      struct ptmod_message *message)
 {
@@ -162,7 +173,9 @@ static bool read_site(struct ptmod_messages *messages, uint64_t address,
 	return true;
 }
 
-static bool read_header(struct ptmod_messages *messages, uint64_t header, struct partial_message *partial)
+/* A header is its site's address plus a tag in the top 16 bits: the magic, kind and count. */
+static bool read_header(struct ptmod_messages *messages, uint64_t header,
+			struct partial_message *partial)
 {
 	static const uint8_t kinds[] = {
 		[PTLOG_KIND_MESSAGE] = PTMOD_MESSAGE_TEXT,
@@ -193,7 +206,7 @@ static bool lacks_header(const struct writer *writer)
 }
 
 static int add_partial(struct ptmod_messages *messages, struct writer *writer,
-		     const struct partial_message *partial)
+		       const struct partial_message *partial)
 {
 	int status = 0;
 
@@ -270,7 +283,7 @@ static int take_event(struct ptmod_messages *messages, struct writer *writer,
 	word.role = code ? role_of(*code) : ROLE_UNKNOWN;
 	if (code && *code == mem_write_fs[0]) {
 		code = thread_code_bytes(&messages->place, event->ip, sizeof(mem_write_fs),
-				      &word.mapping);
+					 &word.mapping);
 		if (code && !memcmp(code, mem_write_fs, sizeof(mem_write_fs)))
 			word.role = ROLE_ADDRESS;
 	}

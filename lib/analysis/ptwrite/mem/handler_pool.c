@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Runs the handler of references on several threads.
+ *
+ * Each worker has two queues: the caller fills one while the worker empties the other, and they
+ * are swapped only while the worker is idle. So a worker sees its batches in order, and the caller
+ * is never more than two queues ahead of it.
+ */
 #include "analysis/ptwrite/mem/handler_pool.h"
 #include "util/thread_pool.h"
 
@@ -99,12 +106,15 @@ int handler_pool_submit(struct handler_pool *pool, const struct ptmod_references
 
 	if (references->gap)
 		batch.gap = *references->gap;
-	if (vec_reserve(&queue->references, references->len + 1) || vec_push(&queue->batches, batch))
+	if (vec_reserve(&queue->references, references->len + 1) ||
+	    vec_push(&queue->batches, batch))
 		return -ENOMEM;
 	memcpy(queue->references.at + queue->references.len, references->at,
 	       references->len * sizeof(references->at[0]));
 	queue->references.len += references->len;
-	return queue->references.len + queue->batches.len < QUEUE_REFERENCES ? 0 : hand_over(pool, worker);
+	return queue->references.len + queue->batches.len < QUEUE_REFERENCES ?
+		       0 :
+		       hand_over(pool, worker);
 }
 
 int handler_pool_drain(struct handler_pool *pool)
@@ -122,7 +132,8 @@ int handler_pool_drain(struct handler_pool *pool)
 
 int handler_pool_start(struct handler_pool **result, const struct ptmod_mem_opts *opts)
 {
-	struct handler_pool *pool = calloc(1, sizeof(*pool) + opts->workers * sizeof(pool->workers[0]));
+	struct handler_pool *pool =
+		calloc(1, sizeof(*pool) + opts->workers * sizeof(pool->workers[0]));
 	int status;
 
 	if (!pool)

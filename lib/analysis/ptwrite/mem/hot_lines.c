@@ -99,6 +99,7 @@ static int count_place(void *arg, const struct touch *touch)
 	return counts->sharing ? count_writer(counts, place, touch) : 0;
 }
 
+/* Sharing is false if two threads that write the line often have no byte of it in common. */
 static bool is_shared(const struct line_counts *counts, struct place *place)
 {
 	uint64_t seen[MAX_COMPARED];
@@ -122,9 +123,9 @@ static int hottest_first(const void *one, const void *other)
 {
 	const struct place *a = one, *b = other;
 
-	return compare_u64(b->handovers, a->handovers)			   ?:
+	return compare_u64(b->handovers, a->handovers)			       ?:
 		       compare_u64(b->reads + b->writes, a->reads + a->writes) ?:
-		       compare_u64(a->space, b->space)			   ?:
+		       compare_u64(a->space, b->space)			       ?:
 		       compare_u64(a->address, b->address);
 }
 
@@ -196,9 +197,9 @@ static int by_row(const void *one, const void *other)
 {
 	const struct counted_site *a = one, *b = other;
 
-	return compare_u64(a->row, b->row)				       ?:
+	return compare_u64(a->row, b->row)				   ?:
 		       compare_u64(b->site.references, a->site.references) ?:
-		       compare_u64(a->site.tid, b->site.tid)	       ?:
+		       compare_u64(a->site.tid, b->site.tid)		   ?:
 		       compare_u64(a->site.ip, b->site.ip);
 }
 

@@ -61,6 +61,7 @@ static void forget(uint32_t *inputs, uint32_t registers)
 		inputs[__builtin_ctz(registers)] = NEVER;
 }
 
+/* inputs[r] is the set of registers, at the unit's start, that the value of r is made from. */
 static void trace_inputs(struct node *node, uint32_t *inputs, const struct mem_insn *insn)
 {
 	for (const struct mem_op *op = insn->ops; op < insn->ops + insn->nr_ops; op++) {
@@ -76,6 +77,7 @@ static void trace_inputs(struct node *node, uint32_t *inputs, const struct mem_i
 	}
 }
 
+/* A result that finds no room counts as unknown, which can only cost a write. */
 static void keep_results(struct node *node, const uint32_t *inputs)
 {
 	for (unsigned int reg = 0; reg <= MEM_FS; reg++) {
@@ -185,6 +187,7 @@ static uint32_t writes_after(const struct graph *graph, const struct node *node)
 	       node->learns;
 }
 
+/* The estimated number of writes that run, or infinity if one has no place to go. */
 static double cost(const struct graph *graph)
 {
 	double total = 0;
@@ -208,6 +211,7 @@ static uint32_t wanted_at(const struct graph *graph, uint32_t index)
 	return index == PTMOD_UNIT_NONE ? 0 : graph->nodes[index].wanted;
 }
 
+/* A backward analysis, like liveness. Only registers that are wanted are worth a pin. */
 static void find_wanted(struct graph *graph)
 {
 	for (bool again = true; again;) {
@@ -299,6 +303,7 @@ static uint64_t try_pins(struct graph *graph, struct node *node, double *best)
 	return steps + find_known(graph);
 }
 
+/* Greedy: the hottest places where paths meet go first, for as long as the steps last. */
 static int search_pins(struct graph *graph)
 {
 	uint32_t *merges = calloc(graph->end - graph->first, sizeof(*merges));
@@ -341,6 +346,7 @@ static void add_edge(struct node *nodes, uint32_t *reach, uint32_t from, uint32_
 	reach[to] = max_u64(reach[to], from);
 }
 
+/* A run of units that no edge leaves is planned alone, which keeps each search small. */
 static int plan_all(struct graph *graph, uint32_t *reach, struct ptmod_unit *units, uint32_t count)
 {
 	struct node *nodes = graph->nodes;

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Splits references into the lines or pages that they touch, for each of the reports. Tables are
+ * bounded by PTMOD_LOCALITY_MAX: past it a report fails, and never drops counts.
+ */
 #include "analysis/ptwrite/mem/locality.h"
 
 struct pass {
@@ -18,6 +22,7 @@ int locality_insert(struct map *map, uint64_t key1, uint64_t key2, uint64_t **va
 	return *value ? 0 : -ENOMEM;
 }
 
+/* A machine's kernel half is shared by all its processes. CR3 stands in for an unknown process. */
 static uint64_t space_of(const struct ptmod_context *context, uint64_t address)
 {
 	uint64_t machine = context->guest ? (uint64_t)(context->vm + 2U) << 40 : 0;
@@ -110,6 +115,7 @@ static int build(struct ptmod_locality *locality, struct ptmod_error *err)
 		status = locality_of_places(locality, err);
 	if (status)
 		return status;
+	/* Only now, as the array of sites moved while it grew. */
 	vec_for_each(row, &locality->rows) {
 		row->sites = locality->sites.at + first;
 		first += row->nr_sites;

@@ -13,6 +13,7 @@
 
 #define MAX_SUSPENDED 8
 #define BATCH_REFERENCES 1024
+/* Room past a full batch, so that the sink need not check for each reference. */
 #define MOST_FROM_A_BLOCK (UINT8_MAX * MEM_MAX_OPS + 2 * (MAX_SUSPENDED + 1))
 
 /* Linux changes the first three, and arch_prctl() the last. */
@@ -92,7 +93,9 @@ static int deliver_if_full(struct ptmod_mem *mem)
 	return mem->sink.next < mem->references + BATCH_REFERENCES ? 0 : deliver(mem);
 }
 
-static int start_batch(struct ptmod_mem *mem, struct mem_thread *state, const struct ptmod_step *step)
+/* All references of a batch share one context and one time. */
+static int start_batch(struct ptmod_mem *mem, struct mem_thread *state,
+		       const struct ptmod_step *step)
 {
 	const struct ptmod_context *context = step->context;
 	int status;
@@ -108,6 +111,7 @@ static int start_batch(struct ptmod_mem *mem, struct mem_thread *state, const st
 	return status;
 }
 
+/* Code that is not seen may change any register. */
 static void leave(struct ptmod_mem *mem, struct mem_thread *state)
 {
 	registers_reset(&state->registers, &mem->sink);
@@ -117,10 +121,10 @@ static void leave(struct ptmod_mem *mem, struct mem_thread *state)
 static void drop_suspended(struct ptmod_mem *mem, struct mem_thread *state, size_t keep)
 {
 	while (state->suspended.len > keep)
-		registers_reset(&state->suspended.at[--state->suspended.len].registers,
-				&mem->sink);
+		registers_reset(&state->suspended.at[--state->suspended.len].registers, &mem->sink);
 }
 
+/* Those that were suspended later than the one that resumes were left by a longjmp. */
 static void arrive(struct ptmod_mem *mem, struct mem_thread *state, uint64_t ip)
 {
 	state->away = false;
@@ -168,7 +172,8 @@ static struct reference_sink *sink_for(struct ptmod_mem *mem, uint32_t number)
 	return mem->mapping_counts ? &mem->sink : &mem->discard;
 }
 
-static int take_block(struct ptmod_mem *mem, struct mem_thread *state, const struct ptmod_block *block)
+static int take_block(struct ptmod_mem *mem, struct mem_thread *state,
+		      const struct ptmod_block *block)
 {
 	const struct script *script = script_of(&mem->scripts, block);
 
@@ -188,12 +193,12 @@ static int take_block(struct ptmod_mem *mem, struct mem_thread *state, const str
 	return deliver_if_full(mem);
 }
 
-static int take_event(struct ptmod_mem *mem, struct mem_thread *state, const struct ptmod_event *event)
+static int take_event(struct ptmod_mem *mem, struct mem_thread *state,
+		      const struct ptmod_event *event)
 {
 	switch (event->type) {
 	case PTMOD_EVENT_PTWRITE:
-		registers_learn(&state->registers, event,
-				sink_for(mem, state->registers.mapping));
+		registers_learn(&state->registers, event, sink_for(mem, state->registers.mapping));
 		break;
 	case PTMOD_EVENT_GAP:
 		return deliver(mem) ?: hand_over(mem, 0, event);
@@ -238,7 +243,10 @@ int ptmod_mem_flush(struct ptmod_mem *mem, struct ptmod_error *err)
 {
 	int status = deliver(mem);
 
-	return data_handler_error(status ?: mem->pool ? handler_pool_drain(mem->pool) : 0, "references", err);
+	return data_handler_error(status	    ?:
+					  mem->pool ? handler_pool_drain(mem->pool) :
+						      0,
+				  "references", err);
 }
 
 int ptmod_mem_run(struct ptmod_mem *mem, const struct ptmod_decode_opts *opts,

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Runs a block's operations on a thread's registers. A value means something only while its bit in
+ * @known is set. A result is known only if all its inputs are, so an address is exact or is
+ * reported as unknown.
+ */
 #include "analysis/ptwrite/mem/registers.h"
 
 static inline void put(struct reference_sink *sink, struct ptmod_reference reference)
@@ -19,6 +24,7 @@ static void put_unknown(struct reference_sink *sink, struct ptmod_reference refe
 	*sink->next++ = reference;
 }
 
+/* All passes of a string instruction make one reference. */
 static void put_repeated(struct reference_sink *sink, struct ptmod_reference first, uint64_t count,
 			 bool down)
 {
@@ -122,6 +128,7 @@ void registers_run(struct registers *registers, const struct script *script, uin
 		if (op->code >= MEM_SUM) {
 			uint32_t known = !(op->needs & ~registers->known);
 
+			/* Computed even from unknown inputs, as that needs no branch. */
 			registers->values[op->to] = cut(result(registers, op), op);
 			registers->known = (registers->known & ~MEM_BIT(op->to)) | known << op->to;
 		} else if (op->code <= MEM_ACCESS_SCAN) {

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The cache of translated blocks. A hit compares the bytes too, so changed code never gets a stale
+ * script. When the cache is full it is emptied whole, which spares any record of use.
+ */
 #include "analysis/ptwrite/mem/script.h"
 
 /* So many versions of the code at one address are kept. */

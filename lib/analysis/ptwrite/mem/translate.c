@@ -36,6 +36,7 @@ static uint8_t general(const ZydisDecodedOperand *operand)
 	return register_of(operand->reg.value);
 }
 
+/* Appends @op, and works out the registers that it needs. */
 static struct mem_op *emit(struct source *source, struct mem_op op)
 {
 	struct mem_op *slot = &source->out->ops[source->out->nr_ops++];
@@ -79,6 +80,7 @@ static struct mem_op address_of(const struct source *source, const ZydisDecodedO
 		.narrow = source->insn.address_width < 64,
 	};
 
+	/* Relative to RIP, which is a constant here. */
 	if (op.a == MEM_ZERO && operand->mem.base != ZYDIS_REGISTER_NONE)
 		op.imm += source->ip + source->insn.length;
 	return op;
@@ -192,6 +194,7 @@ static void add_access(struct source *source, const ZydisDecodedOperand *operand
 	op.to = operand->mem.segment == ZYDIS_REGISTER_FS ? MEM_FS : MEM_ZERO;
 	op.size = operand->size / 8;
 	op.write = write;
+	/* GS has no base here, and outside 64-bit mode no register is ever known. */
 	if (operand->mem.type != ZYDIS_MEMOP_TYPE_MEM || is_unsupported(insn) || !op.size ||
 	    operand->mem.segment == ZYDIS_REGISTER_GS || insn->address_width == 16 ||
 	    op.a == NO_REGISTER || op.b == NO_REGISTER || (is_string(insn) && op.narrow) ||
@@ -238,6 +241,9 @@ static void add_string_steps(struct source *source)
 		compute(source, MEM_SUM, MEM_RCX, MEM_ZERO, MEM_ZERO, 0);
 }
 
+/*
+ * Moves RSP as a push, pop, call, return or LEAVE does. False if it is none that can be followed.
+ */
 static bool add_stack_step(struct source *source)
 {
 	const ZydisDecodedInstruction *insn = &source->insn;
@@ -291,6 +297,7 @@ static struct mem_op *add_binary(struct source *source, uint8_t to)
 	bool immediate = second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 	uint8_t b = immediate ? MEM_ZERO : general(second);
 	uint64_t imm = immediate ? second->imm.value.u : 0;
+	/* SUB or XOR of a register with itself gives 0, even if the register is unknown. */
 	uint8_t unless_same = b == to ? MEM_ZERO : b, a = b == to ? MEM_ZERO : to;
 
 	if (source->insn.operand_count < 2 || b == NO_REGISTER)
@@ -353,6 +360,7 @@ static struct mem_op *add_result(struct source *source, uint8_t to, unsigned int
 	}
 }
 
+/* A write of 8 or 16 bits keeps the rest of its register, and is not followed. */
 static void add_results(struct source *source)
 {
 	const ZydisDecodedOperand *first = &source->operands[0];
@@ -381,6 +389,7 @@ static uint32_t written_registers(const struct source *source)
 	const ZydisDecodedInstruction *insn = &source->insn;
 	uint32_t written = 0;
 
+	/* These can change registers that are none of their operands. */
 	if (insn->machine_mode != ZYDIS_MACHINE_MODE_LONG_64 ||
 	    insn->mnemonic == ZYDIS_MNEMONIC_WRFSBASE || insn->mnemonic == ZYDIS_MNEMONIC_WRMSR ||
 	    insn->meta.category == ZYDIS_CATEGORY_VTX ||
@@ -437,6 +446,7 @@ bool mem_translate(struct mem_insn *insn, const uint8_t *code, size_t size, uint
 		compute(&source, MEM_LEARN, MEM_FS, 0, 0, 0);
 		return true;
 	}
+	/* Accesses go first, as their addresses use the registers from before the instruction. */
 	if (!only_names_memory(&source.insn)) {
 		add_accesses(&source, false);
 		add_accesses(&source, true);

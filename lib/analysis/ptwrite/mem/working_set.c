@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The distinct lines and pages of each interval. */
+/*
+ * The distinct lines and pages of each interval. Each notes the last interval that touched it, so
+ * no table of them is cleared between intervals, and 0 means that it is new.
+ */
 #include "analysis/ptwrite/mem/locality.h"
 
 #define DEFAULT_INTERVALS 20
