@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "image/landing_pads.h"
+#include "image/eh_frame.h"
 #include "callstack/routines.h"
 
 #define UNNAMED_MAX 160

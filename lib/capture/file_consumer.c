@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include "capture/collect/writer_hooks.h"
 #include "capture/file_consumer.h"
 
 static uint64_t hash_setup(const struct ptmod_cpu *setup)
@@ -98,7 +99,7 @@ const struct sink_ops file_sink_ops = {
 int file_sink_open(struct file_sink *sink, const struct writer_opts *opts, struct ptmod_error *err)
 {
 	*sink = (struct file_sink){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	return writer_open(&sink->writer, opts, err);
+	return writer_open_collecting(&sink->writer, opts, &collector_ops, err);
 }
 
 int file_sink_close(struct file_sink *sink, struct writer_totals *totals, struct ptmod_error *err)

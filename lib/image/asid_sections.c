@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Code that the user gives for a raw trace, perhaps bound to a VMCS and a CR3. */
+/*
+ * Code that the user gives (--elf, --image), as libipt's sections: each may be bound to an ASID,
+ * that is a VMCS and a CR3. It has no time. Values that no section is bound to count as 0, so the
+ * number of spaces depends on the sections and not on the trace.
+ */
 #include "image/image_private.h"
 
 #define PIP_MASK (~0x1full) /* a PIP packet lacks the low bits of CR3 */
@@ -15,7 +19,6 @@ static int open_code(struct object *object, const struct ptmod_code_opts *code,
 {
 	struct blob *blob = &object->file.blob;
 	const char *path = object->public.path;
-	struct build_id id;
 	int ret = 0;
 
 	if (code->path)
@@ -29,12 +32,10 @@ static int open_code(struct object *object, const struct ptmod_code_opts *code,
 				 ret == -EINVAL ? "it is no regular file" : strerror(-ret));
 	if (!blob->size)
 		return error_set(err, -ENODATA, "%s is empty; name a file that holds code", path);
-	if (code->elf && !elf_file_parse(&object->file))
+	if (code->elf && !object_parse_elf(object))
 		return error_set(err, -ENOEXEC,
 				 "%s is not an ELF file; give flat code with --image FILE@0xADDR",
 				 path);
-	id = elf_file_build_id(&object->file);
-	object_set_build_id(object, &id);
 	object->base = code->address;
 	object_load_code(object);
 	return 0;
@@ -44,7 +45,7 @@ static int add_segment(struct object *object, const struct ptmod_code_opts *code
 		       const struct segment *segment, uint64_t bias, struct ptmod_error *err)
 {
 	struct image *image = object->image;
-	struct given_code given = { .vmcs = code->vmcs, .cr3 = code->cr3 & PIP_MASK };
+	struct asid_section section = { .vmcs = code->vmcs, .cr3 = code->cr3 & PIP_MASK };
 	struct ptmod_mapping mapping = {
 		.object = &object->public,
 		.first = segment->address + bias,
@@ -63,10 +64,10 @@ static int add_segment(struct object *object, const struct ptmod_code_opts *code
 	number = mapping_add(image, &mapping, err);
 	if (number < 0)
 		return number;
-	given.placement = placement_create(image, mapping.first, segment->size, number);
-	if (!given.placement || vec_push(&image->given, given) ||
-	    (given.vmcs && !map_insert(&image->given_keys, KEY_VMCS, given.vmcs)) ||
-	    (given.cr3 && !map_insert(&image->given_keys, KEY_CR3, given.cr3)))
+	section.placement = placement_create(image, mapping.first, segment->size, number);
+	if (!section.placement || vec_push(&image->sections, section) ||
+	    (section.vmcs && !map_insert(&image->asid_keys, KEY_VMCS, section.vmcs)) ||
+	    (section.cr3 && !map_insert(&image->asid_keys, KEY_CR3, section.cr3)))
 		return error_nomem(err);
 	return 0;
 }
@@ -86,7 +87,7 @@ int image_add_code(struct image *image, const struct ptmod_code_opts *code, stru
 	struct object *object =
 		object_create(image, code->elf ? PTMOD_OBJECT_FILE : PTMOD_OBJECT_FLAT,
 			      code->path ? code->path : "[memory]", err);
-	size_t before = image->given.len;
+	size_t before = image->sections.len;
 	uint64_t bias;
 	int ret;
 
@@ -98,29 +99,29 @@ int image_add_code(struct image *image, const struct ptmod_code_opts *code, stru
 		if (!ret && segment->executable)
 			ret = add_segment(object, code, segment, bias, err);
 	}
-	if (!ret && image->given.len == before)
+	if (!ret && image->sections.len == before)
 		ret = error_set(err, -ENOEXEC,
 				"%s has no executable segment; name the program or library itself",
 				object->public.path);
-	map_free(&image->given_spaces);
+	map_free(&image->asid_spaces);
 	image->generation++;
 	return ret;
 }
 
 static uint64_t known_key(const struct image *image, enum key_kind kind, uint64_t value)
 {
-	return map_find(&image->given_keys, kind, value) ? value : 0;
+	return map_find(&image->asid_keys, kind, value) ? value : 0;
 }
 
 /*
  * Which code hides which; -1 if it does not apply. The host runs with a guest's VMCS loaded, so
  * there the code that is bound to a VMCS comes last.
  */
-static int rank(const struct given_code *given, uint64_t vmcs, uint64_t cr3, bool guest)
+static int rank(const struct asid_section *section, uint64_t vmcs, uint64_t cr3, bool guest)
 {
-	if ((given->vmcs && given->vmcs != vmcs) || (given->cr3 && given->cr3 != cr3))
+	if ((section->vmcs && section->vmcs != vmcs) || (section->cr3 && section->cr3 != cr3))
 		return -1;
-	return (given->vmcs ? 4 * guest : 2) + !!given->cr3;
+	return (section->vmcs ? 4 * guest : 2) + !!section->cr3;
 }
 
 #define NR_RANKS 6
@@ -129,20 +130,20 @@ static struct space *make_space(struct image *image, uint64_t vmcs, uint64_t cr3
 {
 	struct space *space = space_create(image);
 
-	if (!space || vec_reserve(&space->own_moments, image->given.len))
+	if (!space || vec_reserve(&space->own_entries, image->sections.len))
 		return NULL;
 	for (int level = 0; level < NR_RANKS; level++) {
-		vec_for_each(given, &image->given) {
-			if (rank(given, vmcs, cr3, guest) == level)
-				space->own_moments.at[space->own_moments.len++] =
-					(struct moment){ .pointer = given->placement };
+		vec_for_each(section, &image->sections) {
+			if (rank(section, vmcs, cr3, guest) == level)
+				space->own_entries.at[space->own_entries.len++] =
+					(struct history_entry){ .pointer = section->placement };
 		}
 	}
-	layer_set(&space->maps, space->own_moments.at, space->own_moments.len);
+	range_map_set(&space->maps, space->own_entries.at, space->own_entries.len);
 	return space;
 }
 
-struct space *given_space(struct image *image, const struct image_query *query)
+struct space *asid_space(struct image *image, const struct image_query *query)
 {
 	uint64_t vmcs = known_key(image, KEY_VMCS, query->vmcs);
 	uint64_t cr3 = known_key(image, KEY_CR3, query->cr3 & PIP_MASK);
@@ -151,7 +152,7 @@ struct space *given_space(struct image *image, const struct image_query *query)
 
 	if (!cr3)
 		cr3 = known_key(image, KEY_CR3, query->cr3 & ~PCID_MASK);
-	slot = image->given.len ? map_insert(&image->given_spaces, vmcs, cr3 | guest) : NULL;
+	slot = image->sections.len ? map_insert(&image->asid_spaces, vmcs, cr3 | guest) : NULL;
 	if (!slot)
 		return NULL;
 	if (!*slot) {

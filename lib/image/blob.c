@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A blob's bytes never move, so pointers into it last until it is closed. A stored file is an
+ * anonymous mapping that fills piece by piece. Each piece is read at most once, and one that is
+ * damaged stays so: every thread gets the same answer.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -85,6 +90,7 @@ int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t
 	return 0;
 }
 
+/* The release of a piece's state pairs with the acquire: who sees PIECE_READ sees its bytes. */
 static bool load_piece(struct blob *blob, uint64_t piece)
 {
 	uint8_t state = __atomic_load_n(&blob->pieces[piece], __ATOMIC_ACQUIRE);

@@ -15,8 +15,8 @@ struct blob {
 
 	/* Only of a stored file. */
 	uint8_t *pieces; /* the state of each */
-	bool damaged; /* a piece that was asked for is */
-	pthread_mutex_t lock;
+	bool damaged; /* some piece is; a relaxed atomic, as it only picks a message */
+	pthread_mutex_t lock; /* lets one thread at a time read a piece and set its state */
 	image_read_fn *read;
 	void *arg;
 	uint64_t file;

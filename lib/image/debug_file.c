@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The search follows gdb's: by build ID under /usr/lib/debug, then by .gnu_debuglink beside the
+ * file; last comes perf's cache. Link names come from untrusted files, so only regular files are
+ * opened.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * C++ and Rust names, through libiberty. Its callback interface is used, as only that lets a name
+ * be given up when it grows too long. Old Rust symbols are valid C++ ones too, so Rust goes first.
+ */
 #include <setjmp.h>
 
 #define HAVE_DECL_BASENAME 1
@@ -10,7 +14,7 @@
 /* A short symbol can expand exponentially. One that passes this stays mangled. */
 #define MAX_NAME 8192
 
-struct output {
+struct name_buffer {
 	char text[MAX_NAME];
 	size_t length;
 	jmp_buf too_long;
@@ -18,23 +22,23 @@ struct output {
 
 static void append(const char *text, size_t length, void *arg)
 {
-	struct output *output = arg;
+	struct name_buffer *buffer = arg;
 
-	if (length >= sizeof(output->text) - output->length)
-		longjmp(output->too_long, 1);
-	memcpy(output->text + output->length, text, length);
-	output->length += length;
+	if (length >= sizeof(buffer->text) - buffer->length)
+		longjmp(buffer->too_long, 1);
+	memcpy(buffer->text + buffer->length, text, length);
+	buffer->length += length;
 }
 
-static bool expand(const char *mangled, struct output *output)
+static bool expand(const char *mangled, struct name_buffer *buffer)
 {
-	if (setjmp(output->too_long))
+	if (setjmp(buffer->too_long))
 		return false;
-	output->length = 0;
-	if (rust_demangle_callback(mangled, DMGL_NO_OPTS, append, output))
+	buffer->length = 0;
+	if (rust_demangle_callback(mangled, DMGL_NO_OPTS, append, buffer))
 		return true;
-	output->length = 0;
-	return cplus_demangle_v3_callback(mangled, DMGL_ANSI, append, output);
+	buffer->length = 0;
+	return cplus_demangle_v3_callback(mangled, DMGL_ANSI, append, buffer);
 }
 
 /* Where a compiler's suffix such as ".cold" starts. Old Rust symbols have dots of their own. */
@@ -58,7 +62,7 @@ const char *demangle(struct pool *pool, const char *symbol)
 	size_t length = versioned ? (size_t)(at - symbol) : strlen(symbol);
 	const char *name = NULL;
 	char mangled[MAX_NAME];
-	struct output output;
+	struct name_buffer buffer;
 
 	if (symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R') && length < MAX_NAME) {
 		size_t stem = min_u64(suffix_start(symbol, length), length);
@@ -67,8 +71,8 @@ const char *demangle(struct pool *pool, const char *symbol)
 		mangled[stem] = '\0';
 		if (!strncmp(symbol + stem, ".llvm.", strlen(".llvm.")))
 			length = stem;
-		if (expand(mangled, &output))
-			name = pool_format(pool, "%.*s%.*s", (int)output.length, output.text,
+		if (expand(mangled, &buffer))
+			name = pool_format(pool, "%.*s%.*s", (int)buffer.length, buffer.text,
 					   (int)(length - stem), symbol + stem);
 	}
 	if (!name && versioned)

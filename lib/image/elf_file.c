@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * libelf over a blob. libelf takes all of the file to be in memory, but a stored file is unpacked
+ * on demand. So every range goes through blob_get() before libelf is let at it.
+ */
 #include <stdio.h>
 
 #include "image/elf_file.h"
@@ -101,20 +105,18 @@ Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *he
 	return section;
 }
 
-static struct build_id build_id_in_notes(struct blob *blob, uint64_t offset, uint64_t size)
+/* dwelf_elf_gnu_build_id() would read parts of a stored file that have not been unpacked. */
+static struct build_id build_id_in_notes(struct elf_file *file, uint64_t offset, uint64_t size)
 {
-	const uint8_t *notes = size <= MAX_NOTES_SIZE ? blob_get(blob, offset, size) : NULL;
+	const uint8_t *notes = size <= MAX_NOTES_SIZE ? blob_get(&file->blob, offset, size) : NULL;
+	Elf_Data *data =
+		notes ? elf_getdata_rawchunk(file->elf, (int64_t)offset, size, ELF_T_NHDR) : NULL;
+	GElf_Nhdr note;
 
-	for (uint64_t at = 0; notes && at + sizeof(Elf64_Nhdr) <= size;) {
-		uint64_t name = at + sizeof(Elf64_Nhdr), content;
-		Elf64_Nhdr note;
-
-		memcpy(&note, notes + at, sizeof(note));
-		content = name + ((note.n_namesz + 3ull) & ~3ull);
-		at = content + ((note.n_descsz + 3ull) & ~3ull);
-		if (content + note.n_descsz <= size && note.n_type == NT_GNU_BUILD_ID &&
-		    note.n_namesz == sizeof("GNU") && !memcmp(notes + name, "GNU", sizeof("GNU")))
-			return build_id_from(notes + content, note.n_descsz);
+	for (size_t at = 0, name, id; data && (at = gelf_getnote(data, at, &note, &name, &id));) {
+		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof("GNU") &&
+		    !memcmp(notes + name, "GNU", sizeof("GNU")))
+			return build_id_from(notes + id, note.n_descsz);
 	}
 	return (struct build_id){ 0 };
 }
@@ -127,10 +129,10 @@ struct build_id elf_file_build_id(struct elf_file *file)
 
 	for (size_t i = 0; !id.size && elf_file_segment(file, i, &segment); i++) {
 		if (segment.p_type == PT_NOTE)
-			id = build_id_in_notes(&file->blob, segment.p_offset, segment.p_filesz);
+			id = build_id_in_notes(file, segment.p_offset, segment.p_filesz);
 	}
 	if (!id.size && elf_file_section(file, ".note.gnu.build-id", &section))
-		id = build_id_in_notes(&file->blob, section.sh_offset, section.sh_size);
+		id = build_id_in_notes(file, section.sh_offset, section.sh_size);
 	return id;
 }
 

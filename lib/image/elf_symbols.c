@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Symbols from an ELF file's tables, and bounds from its unwind entries. */
+/*
+ * Symbols from an ELF file's tables, and bounds from its FDEs. Only those that lie in code count.
+ */
 #include "image/functions.h"
-
-#define DWARF_64_BIT_LENGTH 0xffffffff
 
 static enum symbol_rank rank_of(const GElf_Sym *entry)
 {
@@ -63,27 +63,14 @@ static bool is_code(const struct object *object, uint64_t address, uint64_t size
 	       size <= segment->size - (address - segment->address);
 }
 
-/*
- * An entry is its length, the distance back to its CIE, its start and its size. On x86 every
- * compiler writes the last two in 4 bytes, relative to themselves; others fail is_code().
- */
+/* A stripped file keeps its FDEs, so its functions have bounds even without names. */
 static int read_unwind_entries(struct symbols *symbols, struct object *object)
 {
-	GElf_Shdr header;
-	Elf_Data *data =
-		elf_file_data(&object->file, elf_file_section(&object->file, ".eh_frame", &header));
-	uint32_t words[4];
+	object_load_fdes(object);
+	vec_for_each(fde, &object->fdes) {
+		struct symbol symbol = { .address = fde->address, .size = fde->size };
 
-	for (uint64_t at = 0; data && at + sizeof(words) <= data->d_size; at += 4ull + words[0]) {
-		struct symbol symbol = { 0 };
-
-		memcpy(words, (const uint8_t *)data->d_buf + at, sizeof(words));
-		if (words[0] == DWARF_64_BIT_LENGTH)
-			break;
-		symbol.address = header.sh_addr + at + 8 + (int32_t)words[2];
-		symbol.size = words[3];
-		if (words[0] && words[1] && symbol.size &&
-		    is_code(object, symbol.address, symbol.size) && symbols_add(symbols, symbol))
+		if (is_code(object, fde->address, fde->size) && symbols_add(symbols, symbol))
 			return -ENOMEM;
 	}
 	return 0;

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Turns an object's symbols into functions: one for each address, with a size and one name. */
+/*
+ * Turns an object's symbols into functions: one for each address, with a size and one name. The
+ * table is sorted by address. Functions may nest, and an address belongs to the innermost. A
+ * function never moves, so callers may compare and keep pointers to it.
+ */
 #include "image/functions.h"
+#include "util/search.h"
 
 #define NO_OUTER UINT32_MAX
 #define MAX_NESTING 16
@@ -43,6 +48,7 @@ static int compare_symbols(const void *left, const void *right)
 	return a->order < b->order ? -1 : 1;
 }
 
+/* The innermost function that holds @address, of which @below start at or before it. */
 static uint32_t index_at(const struct functions *functions, size_t below, uint64_t address)
 {
 	uint32_t index = below ? below - 1 : NO_OUTER;
@@ -180,6 +186,7 @@ static const struct ptmod_function *with_name(struct object *object, struct func
 {
 	struct ptmod_function *public = &function->public;
 
+	/* Pairs with the release below, which publishes the flags and the symbol too. */
 	if (__atomic_load_n(&public->name, __ATOMIC_ACQUIRE))
 		return public;
 	pthread_mutex_lock(&object->lock);
@@ -203,26 +210,11 @@ static const struct ptmod_function *with_name(struct object *object, struct func
 const struct ptmod_function *functions_at(struct object *object, uint64_t address)
 {
 	const struct functions *functions = functions_of(object);
-	size_t low = 0, high = functions->all.len;
-	uint32_t index;
+	size_t below = partition_point(i, 0, functions->all.len,
+				       functions->all.at[i]->public.address <= address);
+	uint32_t index = index_at(functions, below, address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (functions->all.at[middle]->public.address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	index = index_at(functions, low, address);
 	return index == NO_OUTER ? NULL : with_name(object, functions->all.at[index]);
-}
-
-const struct ptmod_function *functions_get(struct object *object, size_t index)
-{
-	const struct functions *functions = functions_of(object);
-
-	return index < functions->all.len ? with_name(object, functions->all.at[index]) : NULL;
 }
 
 static bool is_alias_called(struct pool *scratch, const struct alias *alias, const char *name)
@@ -259,4 +251,12 @@ void functions_free(struct functions *functions)
 	vec_free(&functions->all);
 	vec_free(&functions->aliases);
 	free(functions);
+}
+
+const struct ptmod_function *ptmod_object_function(const struct ptmod_object *object, size_t index)
+{
+	const struct functions *functions = functions_of(object_of(object));
+
+	return index < functions->all.len ? with_name(object_of(object), functions->all.at[index]) :
+					    NULL;
 }

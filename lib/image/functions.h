@@ -47,7 +47,6 @@ int symbols_from_perf_map(struct symbols *symbols, struct object *object);
 int functions_append(struct object *object, const char *name, uint64_t address, uint64_t size);
 
 const struct ptmod_function *functions_at(struct object *object, uint64_t address);
-const struct ptmod_function *functions_get(struct object *object, size_t index);
 
 /* Adds those called @name to the @count found so far, and returns the new count. */
 size_t functions_find(struct object *object, const char *name, const struct ptmod_function **found,

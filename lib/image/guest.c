@@ -110,16 +110,16 @@ static int add_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm
 
 int guest_add_entry(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
-	struct moment moment = { .tsc = record->tsc, .order = ++image->order };
+	struct history_entry entry = { .tsc = record->tsc, .order = ++image->order };
 	struct guest_vm_image *vm;
 	int ret = add_vm(image, record->vcpu.vm, record->pid, &vm, err);
 
 	if (ret)
 		return ret;
 	/* A vCPU's thread gets a record at each context switch, and nearly all are alike. */
-	moment.pointer = (void *)pool_intern(&image->pool, &record->vcpu, sizeof(record->vcpu));
+	entry.pointer = (void *)pool_intern(&image->pool, &record->vcpu, sizeof(record->vcpu));
 	image->changed = true;
-	if (!moment.pointer || histories_add(&image->guests.entries, record->tid, moment))
+	if (!entry.pointer || histories_add(&image->guests.entries, record->tid, entry))
 		return error_nomem(err);
 	return 0;
 }
@@ -163,11 +163,11 @@ static int place_page(struct image *image, struct guest_half *half, const struct
 {
 	uint64_t address = record->page.address & ~PAGE_MASK;
 	struct placement *page = placement_create(image, address, GUEST_PAGE_SIZE, 0);
-	struct moment moment = { record->tsc, ++image->order, .pointer = page };
+	struct history_entry entry = { record->tsc, ++image->order, .pointer = page };
 	struct guests *guests = &image->guests;
 	uint64_t *shared;
 
-	if (!page || histories_add(&guests->pages, (uintptr_t)half, moment))
+	if (!page || histories_add(&guests->pages, (uintptr_t)half, entry))
 		return -ENOMEM;
 	page->bytes = bytes;
 	if (address < UPPER_HALF)
@@ -179,7 +179,7 @@ static int place_page(struct image *image, struct guest_half *half, const struct
 		return 0;
 	half->vm->upper_differs |= *shared != 0;
 	*shared = (uintptr_t)bytes;
-	return histories_add(&guests->pages, (uintptr_t)half->vm->upper, moment);
+	return histories_add(&guests->pages, (uintptr_t)half->vm->upper, entry);
 }
 
 int guest_add_page(struct image *image, const struct sideband *record, struct ptmod_error *err)
@@ -219,7 +219,7 @@ void guest_commit(struct image *image)
 	vec_for_each(pages, &guests->pages.all) {
 		const struct guest_half *half = (const struct guest_half *)(uintptr_t)pages->key;
 
-		layer_set(&half->space->maps, pages->moments.at, pages->moments.len);
+		range_map_set(&half->space->maps, pages->entries.at, pages->entries.len);
 	}
 }
 
@@ -254,6 +254,7 @@ void guest_resolve(struct image *image, const struct image_query *query,
 		return;
 	vm = (struct guest_vm_image *)(uintptr_t)*map_find(&image->guests.vms, vcpu->vm, 0);
 	root = root_of(vcpu->vm, query->cr3, vcpu->paging);
+	/* With a source of pages, this look-up adds to the roots and the spaces. */
 	pthread_mutex_lock(&image->lock);
 	half = find_half(image, vm, &root, image->guests.fetch);
 	pthread_mutex_unlock(&image->lock);

@@ -65,7 +65,7 @@ uint32_t guest_names_at(struct image *image, const struct guest_half *half, uint
 	return 0;
 }
 
-struct namer {
+struct symbol_loader {
 	struct image *image;
 	const struct ptmod_guest_symbols_opts *opts;
 	const char *path;
@@ -76,22 +76,23 @@ struct namer {
 	struct ptmod_error *err;
 };
 
-static int add_names(struct namer *namer, struct guest_half *half, struct ptmod_mapping mapping)
+static int add_names(struct symbol_loader *loader, struct guest_half *half,
+		     struct ptmod_mapping mapping)
 {
-	struct guest_names names = { .code = namer->opts->elf ? namer->object : NULL };
+	struct guest_names names = { .code = loader->opts->elf ? loader->object : NULL };
 	int number;
 
-	mapping.object = &namer->object->public;
-	mapping.cr3 = namer->opts->elf ? half->root.cr3 : 0;
+	mapping.object = &loader->object->public;
+	mapping.cr3 = loader->opts->elf ? half->root.cr3 : 0;
 	mapping.pid = mapping.vm = half->vm->pid;
-	number = mapping_add(namer->image, &mapping, namer->err);
+	number = mapping_add(loader->image, &mapping, loader->err);
 	if (number < 0)
 		return number;
 	names.mapping = number;
-	namer->nr_fits++;
+	loader->nr_fits++;
 	/* An ELF file knows more than kallsyms, whichever was given first. */
 	if (vec_push(&half->names, names))
-		return error_nomem(namer->err);
+		return error_nomem(loader->err);
 	if (!names.code) {
 		memmove(half->names.at + 1, half->names.at, (half->names.len - 1) * sizeof(names));
 		half->names.at[0] = names;
@@ -101,31 +102,31 @@ static int add_names(struct namer *namer, struct guest_half *half, struct ptmod_
 
 static const struct placement *page_of(const struct guest_half *half, size_t index)
 {
-	return half->space->maps.moments[index].pointer;
+	return half->space->maps.entries[index].pointer;
 }
 
 /* How many pages fit at @bias, looking at each @step'th. */
-static size_t count_fits(const struct namer *namer, const struct guest_half *half, uint64_t bias,
-			 size_t step)
+static size_t count_fits(const struct symbol_loader *loader, const struct guest_half *half,
+			 uint64_t bias, size_t step)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < half->space->maps.nr_moments; i += step) {
+	for (size_t i = 0; i < half->space->maps.nr_entries; i += step) {
 		const struct placement *page = page_of(half, i);
 
 		if (page->first >> 63 == half->is_upper)
-			count += resembles(namer->object, page->first - bias, page->bytes);
+			count += resembles(loader->object, page->first - bias, page->bytes);
 	}
 	return count;
 }
 
-static int place_elf(struct namer *namer, struct guest_half *half, uint64_t bias)
+static int place_elf(struct symbol_loader *loader, struct guest_half *half, uint64_t bias)
 {
 	int ret = 0;
 
-	if (!count_fits(namer, half, bias, 1))
+	if (!count_fits(loader, half, bias, 1))
 		return 0;
-	vec_for_each(segment, &namer->object->segments) {
+	vec_for_each(segment, &loader->object->segments) {
 		struct ptmod_mapping mapping = {
 			.first = segment->address + bias,
 			.last = segment->address + bias + segment->size - 1,
@@ -133,18 +134,18 @@ static int place_elf(struct namer *namer, struct guest_half *half, uint64_t bias
 		};
 
 		if (!ret && segment->executable && mapping.first <= mapping.last)
-			ret = add_names(namer, half, mapping);
+			ret = add_names(loader, half, mapping);
 	}
 	return ret;
 }
 
-static uint64_t find_kernel_shift(const struct namer *namer, const struct guest_half *half)
+static uint64_t find_kernel_shift(const struct symbol_loader *loader, const struct guest_half *half)
 {
-	size_t step = half->space->maps.nr_moments / KERNEL_SAMPLES + 1, most = 0;
+	size_t step = half->space->maps.nr_entries / KERNEL_SAMPLES + 1, most = 0;
 	uint64_t best = 0;
 
 	for (uint64_t shift = 0; shift < KERNEL_MAX_SHIFT; shift += KERNEL_SHIFT_STEP) {
-		size_t count = count_fits(namer, half, shift, step);
+		size_t count = count_fits(loader, half, shift, step);
 
 		if (count > most) {
 			most = count;
@@ -155,16 +156,16 @@ static uint64_t find_kernel_shift(const struct namer *namer, const struct guest_
 }
 
 /* A loader maps whole pages of a file, so one that ran unchanged gives the load address away. */
-static int place_where_found(struct namer *namer, struct guest_half *half)
+static int place_where_found(struct symbol_loader *loader, struct guest_half *half)
 {
-	uint64_t biases[MAX_BIASES] = { half->is_upper ? find_kernel_shift(namer, half) : 0 };
+	uint64_t biases[MAX_BIASES] = { half->is_upper ? find_kernel_shift(loader, half) : 0 };
 	size_t nr_biases = 1;
-	int ret = place_elf(namer, half, biases[0]);
+	int ret = place_elf(loader, half, biases[0]);
 
-	for (size_t i = 0; !ret && i < half->space->maps.nr_moments && nr_biases < MAX_BIASES;
+	for (size_t i = 0; !ret && i < half->space->maps.nr_entries && nr_biases < MAX_BIASES;
 	     i++) {
 		const struct placement *page = page_of(half, i);
-		const uint64_t *address = map_find(&namer->page_addresses,
+		const uint64_t *address = map_find(&loader->page_addresses,
 						   hash_bytes(page->bytes, GUEST_PAGE_SIZE, 0), 0);
 		size_t known = 0;
 
@@ -174,14 +175,14 @@ static int place_where_found(struct namer *namer, struct guest_half *half)
 		while (biases[known] != biases[nr_biases])
 			known++;
 		if (known == nr_biases)
-			ret = place_elf(namer, half, biases[nr_biases++]);
+			ret = place_elf(loader, half, biases[nr_biases++]);
 	}
 	return ret;
 }
 
-static int index_pages(struct namer *namer)
+static int index_pages(struct symbol_loader *loader)
 {
-	struct object *object = namer->object;
+	struct object *object = loader->object;
 	GElf_Ehdr header;
 
 	if (!gelf_getehdr(object->file.elf, &header) || header.e_type != ET_DYN)
@@ -195,73 +196,70 @@ static int index_pages(struct namer *namer)
 
 			memcpy(page, object->file.blob.bytes + offset,
 			       min_u64(sizeof(page), object->file.blob.size - offset));
-			slot = map_insert(&namer->page_addresses, hash_bytes(page, sizeof(page), 0),
-					  0);
+			slot = map_insert(&loader->page_addresses,
+					  hash_bytes(page, sizeof(page), 0), 0);
 			if (!slot)
-				return error_nomem(namer->err);
+				return error_nomem(loader->err);
 			*slot = segment->address + (offset - segment->offset);
 		}
 	}
 	return 0;
 }
 
-static int open_elf(struct namer *namer)
+static int open_elf(struct symbol_loader *loader)
 {
-	struct object *object = namer->object;
-	struct build_id id;
+	struct object *object = loader->object;
 
-	if (!elf_file_parse(&object->file))
+	if (!object_parse_elf(object))
 		return error_set(
-			namer->err, -ENOEXEC,
+			loader->err, -ENOEXEC,
 			"%s is not an ELF file; for a kernel, name its vmlinux and not the "
 			"packed vmlinuz",
-			namer->path);
-	id = elf_file_build_id(&object->file);
-	object_set_build_id(object, &id);
+			loader->path);
 	object_load_code(object);
-	return index_pages(namer);
+	return index_pages(loader);
 }
 
-static int open_kallsyms(struct namer *namer)
+static int open_kallsyms(struct symbol_loader *loader)
 {
-	struct object *object = namer->object;
+	struct object *object = loader->object;
 	struct text text = { (const char *)object->debug.blob.bytes, object->debug.blob.size };
 	struct text_symbol symbol;
 	bool has_code = false;
 
 	object->loaded[OBJECT_CODE] = object->loaded[OBJECT_DEBUG_FILE] = true;
-	namer->range = (struct ptmod_range){ .first = UINT64_MAX };
+	loader->range = (struct ptmod_range){ .first = UINT64_MAX };
 	while (kallsyms_next(&text, &symbol)) {
 		has_code |= kallsyms_is_code(&symbol);
 		if (!kallsyms_is_code(&symbol) || !symbol.address)
 			continue;
-		namer->range.first = min_u64(namer->range.first, symbol.address);
-		namer->range.last = max_u64(namer->range.last, symbol.address);
+		loader->range.first = min_u64(loader->range.first, symbol.address);
+		loader->range.last = max_u64(loader->range.last, symbol.address);
 	}
 	if (!has_code)
-		return error_set(namer->err, -ENOEXEC,
+		return error_set(loader->err, -ENOEXEC,
 				 "%s lists no functions; it should be a plain copy of the guest's "
 				 "/proc/kallsyms, with lines such as \"ffffffff81000000 T _stext\"",
-				 namer->path);
-	if (!namer->range.last)
+				 loader->path);
+	if (!loader->range.last)
 		return error_set(
-			namer->err, -ENODATA,
+			loader->err, -ENODATA,
 			"all addresses in %s are 0; copy the guest's /proc/kallsyms as root",
-			namer->path);
-	namer->range.last += min_u64(KALLSYMS_MAX_FUNCTION, ~namer->range.last);
+			loader->path);
+	loader->range.last += min_u64(KALLSYMS_MAX_FUNCTION, ~loader->range.last);
 	return 0;
 }
 
-static int place_kallsyms(struct namer *namer, struct guest_half *half)
+static int place_kallsyms(struct symbol_loader *loader, struct guest_half *half)
 {
-	for (size_t i = 0; i < half->space->maps.nr_moments; i++) {
+	for (size_t i = 0; i < half->space->maps.nr_entries; i++) {
 		const struct placement *page = page_of(half, i);
 
-		if (page->first >> 63 == half->is_upper && page->last >= namer->range.first &&
-		    page->first <= namer->range.last)
-			return add_names(namer, half,
-					 (struct ptmod_mapping){ .first = namer->range.first,
-								 .last = namer->range.last });
+		if (page->first >> 63 == half->is_upper && page->last >= loader->range.first &&
+		    page->first <= loader->range.last)
+			return add_names(loader, half,
+					 (struct ptmod_mapping){ .first = loader->range.first,
+								 .last = loader->range.last });
 	}
 	return 0;
 }
@@ -272,24 +270,25 @@ static bool is_wanted(const struct guest_half *half, const struct ptmod_guest_sy
 	       (!opts->cr3 || half->is_upper || !((opts->cr3 ^ half->root.cr3) & ~PAGE_MASK));
 }
 
-static int name_all(struct namer *namer)
+static int name_all(struct symbol_loader *loader)
 {
-	const struct ptmod_guest_symbols_opts *opts = namer->opts;
-	struct object *object = namer->object;
-	int ret = blob_map(opts->elf ? &object->file.blob : &object->debug.blob, namer->path);
+	const struct ptmod_guest_symbols_opts *opts = loader->opts;
+	struct object *object = loader->object;
+	int ret = blob_map(opts->elf ? &object->file.blob : &object->debug.blob, loader->path);
 
 	if (ret)
-		return error_set(namer->err, ret, "cannot read %s: %s; check the path", namer->path,
+		return error_set(loader->err, ret, "cannot read %s: %s; check the path",
+				 loader->path,
 				 ret == -EINVAL ? "it is no regular file" : strerror(-ret));
-	ret = opts->elf ? open_elf(namer) : open_kallsyms(namer);
-	vec_for_each(half, &namer->image->guests.halves) {
+	ret = opts->elf ? open_elf(loader) : open_kallsyms(loader);
+	vec_for_each(half, &loader->image->guests.halves) {
 		if (ret || !is_wanted(*half, opts))
 			continue;
 		if (opts->kallsyms)
-			ret = place_kallsyms(namer, *half);
+			ret = place_kallsyms(loader, *half);
 		else
-			ret = opts->base ? place_elf(namer, *half, opts->base) :
-					   place_where_found(namer, *half);
+			ret = opts->base ? place_elf(loader, *half, opts->base) :
+					   place_where_found(loader, *half);
 	}
 	return ret;
 }
@@ -297,24 +296,24 @@ static int name_all(struct namer *namer)
 int image_add_guest_symbols(struct image *image, const struct ptmod_guest_symbols_opts *opts,
 			    struct ptmod_error *err)
 {
-	struct namer namer = { .image = image, .opts = opts, .err = err };
+	struct symbol_loader loader = { .image = image, .opts = opts, .err = err };
 	int ret;
 
 	if (!opts->elf == !opts->kallsyms)
 		return error_set(err, -EINVAL, "guest symbols need one of kallsyms and elf");
-	namer.object = object_create(image, PTMOD_OBJECT_GUEST,
-				     opts->elf ? opts->elf : opts->kallsyms, err);
-	if (!namer.object)
+	loader.object = object_create(image, PTMOD_OBJECT_GUEST,
+				      opts->elf ? opts->elf : opts->kallsyms, err);
+	if (!loader.object)
 		return -ENOMEM;
 	if (opts->kallsyms)
-		namer.object->public.path = namer.object->public.name = "[guest kernel]";
-	namer.path = opts->elf ? opts->elf : opts->kallsyms;
-	ret = name_all(&namer);
-	map_free(&namer.page_addresses);
+		loader.object->public.path = loader.object->public.name = "[guest kernel]";
+	loader.path = opts->elf ? opts->elf : opts->kallsyms;
+	ret = name_all(&loader);
+	map_free(&loader.page_addresses);
 	image->generation++;
-	if (!ret && !namer.nr_fits)
+	if (!ret && !loader.nr_fits)
 		warnings_add(image->warnings, "%s fits none of the guest code in %s; %s",
-			     namer.path, image->info->name,
+			     loader.path, image->info->name,
 			     image->guests.halves.len ?
 				     "give the file that the guest ran, from the same boot" :
 				     "record guests with ptdump record --vm");

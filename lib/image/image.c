@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The life of an image, and the choice of a space. */
+/*
+ * Takes sideband records into an image, and picks the spaces for a point in the trace. Records
+ * come in any order, so image_add() only files them by time; image_commit() sorts them and derives
+ * the spaces.
+ */
 #include "image/functions.h"
 #include "image/image_private.h"
 #include "image/lines.h"
@@ -30,6 +34,7 @@ static void object_destroy(struct object *object)
 	object_free_dwarf(object);
 	functions_free(object->functions);
 	vec_free(&object->lines);
+	vec_free(&object->fdes);
 	elf_file_close(&object->debug);
 	elf_file_close(&object->file);
 	vec_free(&object->segments);
@@ -42,10 +47,10 @@ void image_destroy(struct image *image)
 	if (!image)
 		return;
 	vec_for_each(space, &image->spaces) {
-		layer_set(&(*space)->maps, NULL, 0);
-		layer_set(&(*space)->jit, NULL, 0);
-		layer_set(&(*space)->pokes, NULL, 0);
-		vec_free(&(*space)->own_moments);
+		range_map_set(&(*space)->maps, NULL, 0);
+		range_map_set(&(*space)->jit, NULL, 0);
+		range_map_set(&(*space)->pokes, NULL, 0);
+		vec_free(&(*space)->own_entries);
 	}
 	vec_for_each(object, &image->objects)
 		object_destroy(*object);
@@ -54,22 +59,22 @@ void image_destroy(struct image *image)
 	vec_free(&image->spaces);
 	vec_free(&image->objects);
 	vec_free(&image->mappings);
-	vec_free(&image->given);
+	vec_free(&image->sections);
 	vec_free(&image->jitdumps);
 	histories_free(&image->maps);
 	histories_free(&image->jit);
 	histories_free(&image->pokes);
-	histories_free(&image->births);
+	histories_free(&image->starts);
 	histories_free(&image->exits);
 	histories_free(&image->switches);
-	histories_free(&image->turns);
+	histories_free(&image->change_times);
 	histories_free(&image->monotonic);
 	map_free(&image->stored);
 	map_free(&image->build_ids);
 	map_free(&image->object_index);
 	map_free(&image->mapping_index);
-	map_free(&image->given_keys);
-	map_free(&image->given_spaces);
+	map_free(&image->asid_keys);
+	map_free(&image->asid_spaces);
 	pool_free(&image->pool);
 	pthread_mutex_destroy(&image->lock);
 	free(image);
@@ -88,10 +93,10 @@ int image_add_stream(struct image *image, int32_t cpu)
 
 uint64_t image_next_turn(const struct image *image, uint64_t tsc)
 {
-	const struct history *turns = histories_find(&image->turns, 0);
-	size_t passed = turns ? history_rank(turns, tsc, UINT64_MAX) : 0;
+	const struct history *times = histories_find(&image->change_times, 0);
+	size_t passed = times ? history_rank(times, tsc, UINT64_MAX) : 0;
 
-	return turns && passed < turns->moments.len ? turns->moments.at[passed].tsc : UINT64_MAX;
+	return times && passed < times->entries.len ? times->entries.at[passed].tsc : UINT64_MAX;
 }
 
 static int remember(struct map *map, uint64_t key1, uint64_t key2, const void *value)
@@ -124,14 +129,15 @@ static int add_build_id(struct image *image, const struct sideband *record)
 
 static int add_switch(struct image *image, const struct sideband *record)
 {
-	struct moment moment = { record->tsc, ++image->order, .number = (uint32_t)record->tid };
+	struct history_entry entry = { record->tsc, ++image->order,
+				       .number = (uint32_t)record->tid };
 
-	moment.number |= (uint64_t)(uint32_t)record->pid << 32;
-	return histories_add(&image->switches, record->cpu, moment);
+	entry.number |= (uint64_t)(uint32_t)record->pid << 32;
+	return histories_add(&image->switches, record->cpu, entry);
 }
 
-/* Code that is placed makes a turn too. */
-static bool makes_turn(enum sideband_type type)
+/* image_place() notes the times of the records that place code. */
+static bool changes_answers(enum sideband_type type)
 {
 	return type == SIDEBAND_FORK || type == SIDEBAND_EXEC || type == SIDEBAND_SWITCH ||
 	       type == SIDEBAND_TEXT_POKE || type == SIDEBAND_VM_ENTRY ||
@@ -142,24 +148,24 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 {
 	int ret = 0;
 
-	if (makes_turn(record->type) && image_note_change(image, record->tsc))
+	if (changes_answers(record->type) && image_note_change(image, record->tsc))
 		return error_nomem(err);
 	switch (record->type) {
 	case SIDEBAND_MAP:
 		return process_add_map(image, record, err);
 	case SIDEBAND_FORK:
 	case SIDEBAND_EXEC:
-		return process_add_birth(image, record, err);
+		return process_add_start(image, record, err);
 	case SIDEBAND_EXIT:
 		if (record->tid == record->pid)
 			ret = histories_add(&image->exits, record->pid,
-					    (struct moment){ .tsc = record->tsc });
+					    (struct history_entry){ .tsc = record->tsc });
 		break;
 	case SIDEBAND_KSYMBOL:
 	case SIDEBAND_CODE:
-		return named_add_code(image, record, err);
+		return ksymbol_add(image, record, err);
 	case SIDEBAND_TEXT_POKE:
-		return named_add_poke(image, record, err);
+		return text_poke_add(image, record, err);
 	case SIDEBAND_VM_ENTRY:
 		return guest_add_entry(image, record, err);
 	case SIDEBAND_GUEST_PAGE:
@@ -175,7 +181,7 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 		break;
 	case SIDEBAND_MONOTONIC:
 		ret = histories_add(&image->monotonic, 0,
-				    (struct moment){ record->count, .number = record->tsc });
+				    (struct history_entry){ record->count, .number = record->tsc });
 		break;
 	default:
 		break;
@@ -210,7 +216,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 	vec_for_each(dump, &image->jitdumps)
 		ret = ret ? ret : jitdump_read(image, dump, err);
 	image->jitdumps.len = 0;
-	histories_sort(&image->turns);
+	histories_sort(&image->change_times);
 	if (ret || !image->changed)
 		return ret;
 	image->changed = false;
@@ -237,7 +243,7 @@ uint64_t image_generation(const struct image *image)
 void image_resolve(struct image *image, const struct image_query *query,
 		   struct image_context *context)
 {
-	const struct space *given;
+	const struct space *asid;
 
 	*context = (struct image_context){
 		.pid = query->pid,
@@ -250,13 +256,13 @@ void image_resolve(struct image *image, const struct image_query *query,
 	if (query->guest)
 		context->spaces[0] = context->spaces[1] = SPACE_EMPTY;
 	guest_resolve(image, query, context);
-	if (!image->given.len)
+	if (!image->sections.len)
 		return;
 	pthread_mutex_lock(&image->lock);
-	given = given_space(image, query);
+	asid = asid_space(image, query);
 	pthread_mutex_unlock(&image->lock);
-	for (size_t half = 0; given && half < 2; half++) {
+	for (size_t half = 0; asid && half < 2; half++) {
 		if (context->spaces[half] == SPACE_EMPTY)
-			context->spaces[half] = given->number;
+			context->spaces[half] = asid->number;
 	}
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* The inside of an image: its address spaces, and what each file of this directory keeps in it. */
+/*
+ * The inside of an image, for this directory alone. It is filled by one thread, and then read by
+ * many. Look-ups change only what image.lock or an object's lock guards, and never hold both.
+ */
 #ifndef PTMOD_IMAGE_IMAGE_PRIVATE_H
 #define PTMOD_IMAGE_IMAGE_PRIVATE_H
 
@@ -14,25 +17,25 @@
 
 struct space {
 	uint32_t number;
-	struct layer maps;
-	struct layer jit; /* counts where the maps have no bytes */
-	struct layer pokes; /* patches the maps; the bytes are the new and then the old */
+	struct range_map maps;
+	struct range_map jit; /* counts where the maps have no bytes */
+	struct range_map pokes; /* patches the maps; the bytes are the new and then the old */
 	struct space *parent; /* shows through as it was at @fork_tsc */
 	uint64_t fork_tsc;
-	uint64_t end_tsc; /* the latest of its lives', or 0 if it has none */
+	uint64_t end_tsc; /* the latest of its processes', or 0 if it has none */
 	const struct guest_half *guest; /* or NULL */
-	VEC(struct moment) own_moments; /* for the maps, if no history holds them */
+	VEC(struct history_entry) own_entries; /* for the maps, if no history holds them */
 };
 
-/* What a moment of image.births points to. */
-struct life {
+/* A pid from one fork or exec to the next. The entries of image.starts point to these. */
+struct process {
 	int32_t parent; /* the pid that it was forked from, or -1 */
 	struct space *own; /* NULL until it needs one */
 	struct space *space; /* its own, its parent's or NULL */
 };
 
 /* Code that the user gave, and to what it is bound. */
-struct given_code {
+struct asid_section {
 	struct placement *placement;
 	uint64_t vmcs, cr3;
 };
@@ -56,7 +59,7 @@ struct image {
 	image_read_fn *read_stored;
 	void *read_arg;
 	uint64_t generation;
-	uint64_t order; /* counts the moments */
+	uint64_t order; /* counts history entries, to break ties in time */
 
 	/* Guards what look-ups make on first use: spaces and their trees. */
 	pthread_mutex_t lock;
@@ -71,17 +74,18 @@ struct image {
 	struct map build_ids; /* by interned path */
 
 	/* These are by pid, but for the switches, which are by CPU. */
-	struct histories maps, jit, pokes, births, exits, switches;
-	struct histories turns; /* under key 0, each time at which code or its owner may change */
+	struct histories maps, jit, pokes, starts, exits, switches;
+	struct histories
+		change_times; /* under key 0, each time at which code or its owner may change */
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
 	size_t poked_bytes, nr_jit_placements;
 	bool changed;
 
-	VEC(struct given_code) given;
-	struct map given_keys; /* the VMCS and CR3 values that code is bound to */
-	struct map given_spaces;
+	VEC(struct asid_section) sections;
+	struct map asid_keys; /* the VMCS and CR3 values that code is bound to */
+	struct map asid_spaces;
 };
 
 /* NULL for lack of memory, or past the limit. */
@@ -98,24 +102,28 @@ int image_note_change(struct image *image, uint64_t tsc);
 int image_place(struct image *image, struct histories *layers, const struct sideband *record,
 		uint32_t mapping, const uint8_t *bytes);
 
+/* The same for a part of @object, for which it adds a mapping. Returns the mapping's number. */
+int image_map(struct object *object, struct histories *layers, const struct sideband *record,
+	      const uint8_t *bytes, struct ptmod_error *err);
+
 const struct stored_file *image_stored(const struct image *image, uint64_t owner,
 				       enum sideband_role role);
 
 /* process.c */
 int process_add_map(struct image *image, const struct sideband *record, struct ptmod_error *err);
-int process_add_birth(struct image *image, const struct sideband *record, struct ptmod_error *err);
+int process_add_start(struct image *image, const struct sideband *record, struct ptmod_error *err);
 int process_commit(struct image *image, struct ptmod_error *err);
 void process_resolve(struct image *image, const struct image_query *query,
 		     struct image_context *context);
 
-/* named.c: code that comes with its name and bytes, and patches to it */
-int named_add_code(struct image *image, const struct sideband *record, struct ptmod_error *err);
-int named_add_poke(struct image *image, const struct sideband *record, struct ptmod_error *err);
+/* ksymbol.c */
+int ksymbol_add(struct image *image, const struct sideband *record, struct ptmod_error *err);
+int text_poke_add(struct image *image, const struct sideband *record, struct ptmod_error *err);
 
 /* jitdump.c */
 int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_error *err);
 
 /* The space of the code that the user gave. Call it with the lock held. */
-struct space *given_space(struct image *image, const struct image_query *query);
+struct space *asid_space(struct image *image, const struct image_query *query);
 
 #endif

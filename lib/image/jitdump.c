@@ -70,17 +70,17 @@ static uint64_t time_to_tsc(const struct jit_reader *reader, uint64_t time)
 {
 	const struct image *image = reader->object->image;
 	const struct history *readings = histories_find(&image->monotonic, 0);
-	const struct moment *before, *after;
+	const struct history_entry *before, *after;
 
 	if (reader->header.flags & JITDUMP_TIME_IS_TSC)
 		return reader->dump->tsc || readings ? time : 0;
-	if (!readings || readings->moments.len < 2)
+	if (!readings || readings->entries.len < 2)
 		return reader->dump->tsc + scale(time - min_u64(time, reader->header.time),
 						 image->info->tsc_hz, 1000000000);
 	before = history_at(readings, time, NULL);
 	if (time < before->tsc)
 		return 0;
-	if (before == &readings->moments.at[readings->moments.len - 1])
+	if (before == &readings->entries.at[readings->entries.len - 1])
 		before--;
 	after = before + 1;
 	return before->number +
@@ -94,25 +94,13 @@ static int place(struct jit_reader *reader, uint64_t time, uint64_t address, uin
 	struct sideband placed = {
 		.pid = object->pid,
 		.tsc = time_to_tsc(reader, time),
-		.map = { .address = address, .size = size },
+		.map = { .address = address, .size = size, .offset = offset },
 	};
-	struct ptmod_mapping mapping = {
-		.object = &object->public,
-		.first = address,
-		.last = address + min_u64(size - 1, ~address),
-		.offset = offset,
-		.pid = object->pid,
-		.vm = -1,
-	};
-	int number;
 
 	if (object->image->nr_jit_placements++ >= IMAGE_MAX_MAPPINGS)
 		return error_too_many(object->image->info, "loads and moves of JIT code",
 				      IMAGE_MAX_MAPPINGS, reader->err);
-	number = mapping_add(object->image, &mapping, reader->err);
-	if (number > 0 && image_place(object->image, &object->image->jit, &placed, number, NULL))
-		return error_nomem(reader->err);
-	return number;
+	return image_map(object, &object->image->jit, &placed, NULL, reader->err);
 }
 
 static int add_lines(struct jit_reader *reader, const struct jit_load *load, uint64_t offset)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Code that the sideband itself carries: functions made at run time, and patches to the kernel. */
+/*
+ * Code that has no file of its own: functions that the sideband carries with their names (perf's
+ * KSYMBOL, and JIT code named by a perf map), text pokes, and a copy of /proc/kcore.
+ */
 #include "image/functions.h"
 #include "image/image_private.h"
 
@@ -43,9 +46,8 @@ static struct object *object_for(struct image *image, const struct sideband *rec
 	return object;
 }
 
-int named_add_code(struct image *image, const struct sideband *record, struct ptmod_error *err)
+int ksymbol_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
-	struct ptmod_mapping mapping = { .first = record->map.address, .vm = -1 };
 	bool is_kernel = record->type == SIDEBAND_KSYMBOL;
 	const char *name = record->name ? record->name : "";
 	struct sideband placed = *record;
@@ -57,33 +59,31 @@ int named_add_code(struct image *image, const struct sideband *record, struct pt
 		placed.pid = SIDEBAND_KERNEL_PID;
 	if (record->nr_bytes)
 		placed.map.size = record->nr_bytes;
-	if (!placed.map.size || placed.map.size > UINT32_MAX || placed.map.size > ~mapping.first)
+	if (!placed.map.size || placed.map.size > UINT32_MAX ||
+	    placed.map.size > ~placed.map.address)
 		return 0;
 	object = object_for(image, &placed, err);
 	if (!object)
 		return -ENOMEM;
-	mapping.object = &object->public;
-	mapping.last = mapping.first + placed.map.size - 1;
-	mapping.offset = object->base;
-	mapping.pid = placed.pid;
-	number = mapping_add(image, &mapping, err);
-	if (number < 0)
-		return number;
-	image->mappings.at[number - 1]->public.bias = mapping.first - mapping.offset;
-	image->mappings.at[number - 1]->has_bias = true;
+	placed.map.offset = object->base;
 	if (record->nr_bytes)
 		bytes = (const uint8_t *)pool_copy(&object->pool, record->bytes, record->nr_bytes);
 	if ((record->nr_bytes && !bytes) ||
 	    functions_append(object, pool_copy(&object->pool, name, strlen(name)), object->base,
-			     placed.map.size) ||
-	    image_place(image, is_kernel ? &image->maps : &image->jit, &placed, number, bytes))
+			     placed.map.size))
 		return error_nomem(err);
+	number = image_map(object, is_kernel ? &image->maps : &image->jit, &placed, bytes, err);
+	if (number < 0)
+		return number;
+	image->mappings.at[number - 1]->public.bias = placed.map.address - object->base;
+	image->mappings.at[number - 1]->has_bias = true;
 	object->base += placed.map.size;
 	object->public.stored_bytes += record->nr_bytes;
 	return 0;
 }
 
-int named_add_poke(struct image *image, const struct sideband *record, struct ptmod_error *err)
+/* Keeps the old bytes too: they are what ran before the poke, whenever the text was copied. */
+int text_poke_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
 	struct sideband placed = { .pid = SIDEBAND_KERNEL_PID, .tsc = record->tsc };
 	size_t old_size = record->poke.old_size;
@@ -111,35 +111,11 @@ int named_add_poke(struct image *image, const struct sideband *record, struct pt
 	return image_place(image, &image->pokes, &placed, 0, bytes) ? error_nomem(err) : 0;
 }
 
-static int add_kcore_segment(struct object *object, const struct segment *segment,
-			     struct ptmod_error *err)
-{
-	struct sideband placed = {
-		.pid = SIDEBAND_KERNEL_PID,
-		.map = { .address = segment->address, .size = segment->size },
-	};
-	struct ptmod_mapping mapping = {
-		.object = &object->public,
-		.first = segment->address,
-		.last = segment->address + min_u64(segment->size - 1, ~segment->address),
-		.offset = segment->offset,
-		.pid = SIDEBAND_KERNEL_PID,
-		.vm = -1,
-	};
-	struct image *image = object->image;
-	int number = mapping_add(image, &mapping, err);
-
-	if (number < 0)
-		return number;
-	return image_place(image, &image->jit, &placed, number, NULL) ? error_nomem(err) : 0;
-}
-
 /* The copy lies under perf's own maps of the kernel, which have no bytes, and shows through. */
 int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms,
 		    struct ptmod_error *err)
 {
 	struct object *object = object_create(image, PTMOD_OBJECT_KERNEL, "[kernel]", err);
-	int ret = 0;
 
 	if (!object)
 		return -ENOMEM;
@@ -152,7 +128,17 @@ int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms
 		warnings_add(image->warnings, "cannot read the kernel's names from %s", kallsyms);
 	object->loaded[OBJECT_DEBUG_FILE] = true;
 	object_load_code(object);
-	vec_for_each(segment, &object->segments)
-		ret = ret ? ret : add_kcore_segment(object, segment, err);
-	return ret;
+	vec_for_each(segment, &object->segments) {
+		struct sideband placed = {
+			.pid = SIDEBAND_KERNEL_PID,
+			.map = { .address = segment->address,
+				 .size = segment->size,
+				 .offset = segment->offset },
+		};
+		int number = image_map(object, &image->jit, &placed, NULL, err);
+
+		if (number < 0)
+			return number;
+	}
+	return 0;
 }

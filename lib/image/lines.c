@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Source lines and inlined frames, through libdw. libdw fills its caches without locks, so each
+ * call into it is made under the object's lock. DWARF is untrusted: walks are bounded in depth and
+ * only move forward.
+ */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <stdio.h>
@@ -7,6 +12,7 @@
 #include "image/functions.h"
 #include "image/lines.h"
 #include "image/image_private.h"
+#include "util/search.h"
 
 #define MAX_DEPTH 128 /* of scopes, and of inlined calls */
 #define MAX_RANGES (4 << 20)
@@ -115,16 +121,8 @@ static int compare_ranges(const void *left, const void *right)
 
 static Dwarf_Die *die_at(const struct die_ranges *ranges, uint64_t address)
 {
-	size_t low = 0, high = ranges->all.len;
+	size_t low = partition_point(i, 0, ranges->all.len, ranges->all.at[i].start <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (ranges->all.at[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low && address < ranges->all.at[low - 1].end ? &ranges->all.at[low - 1].die : NULL;
 }
 
@@ -255,24 +253,16 @@ static int line_at(struct object *object, Dwarf_Die *unit, uint64_t address,
 	return source->file && line ? 0 : -ENOENT;
 }
 
-static int compare_to_line(const void *key, const void *element)
-{
-	const struct ptmod_line *line = element;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < line->address ? -1 : address - line->address >= line->size;
-}
-
 static int jit_line_at(const struct object *object, uint64_t address, struct ptmod_source *source)
 {
-	const struct ptmod_line *line = NULL;
+	const struct ptmod_line *lines = object->lines.at;
+	size_t at = partition_point(i, 0, object->lines.len,
+				    lines[i].address + lines[i].size <= address);
 
-	if (object->lines.len)
-		line = bsearch(&address, object->lines.at, object->lines.len, sizeof(*line),
-			       compare_to_line);
-	if (line)
-		*source = (struct ptmod_source){ .file = line->file, .line = line->line };
-	return line ? 0 : -ENOENT;
+	if (at == object->lines.len || address < lines[at].address)
+		return -ENOENT;
+	*source = (struct ptmod_source){ .file = lines[at].file, .line = lines[at].line };
+	return 0;
 }
 
 int object_source_at(struct object *object, uint64_t address, struct ptmod_source *source)
@@ -469,7 +459,9 @@ static void load_lines(struct object *object)
 	vec_sort(&object->lines, compare_lines);
 }
 
-void object_load_lines(struct object *object)
+size_t ptmod_object_lines(const struct ptmod_object *object, const struct ptmod_line **lines)
 {
-	object_load(object, OBJECT_LINES, load_lines);
+	object_load(object_of(object), OBJECT_LINES, load_lines);
+	*lines = object_of(object)->lines.at;
+	return object_of(object)->lines.len;
 }

@@ -9,9 +9,6 @@ int object_source_at(struct object *object, uint64_t address, struct ptmod_sourc
 size_t object_inlines_at(struct object *object, uint64_t address, struct ptmod_source *frames,
 			 size_t max_frames);
 
-/* Fills object->lines. */
-void object_load_lines(struct object *object);
-
 void object_free_dwarf(struct object *object);
 
 #endif

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Finds an object's files: in the recording, under the sysroot, in perf's cache, at their path. */
+/*
+ * Finds an object's files: in the recording, under the sysroot, in perf's cache, at their path.
+ * Where the build ID is known, a file with another is never used, as wrong code decodes to wrong
+ * flow. An object without code is left with a sentence that says why.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -16,18 +20,9 @@ struct search {
 	bool same_inode;
 };
 
-static __printf(2, 3) void set_problem(struct object *object, const char *format, ...)
-{
-	char text[2 * PATH_MAX];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	object->problem = pool_copy(&object->pool, text, strlen(text));
-	if (!object->problem)
-		object->problem = "out of memory; free some, or raise the memory limit";
-}
+#define set_problem(object, ...)                                          \
+	((object)->problem = pool_format(&(object)->pool, __VA_ARGS__) ?: \
+				     "out of memory; free some, or raise the memory limit")
 
 const struct stored_file *image_stored(const struct image *image, uint64_t owner,
 				       enum sideband_role role)

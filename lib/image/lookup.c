@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Finds the code at an address and a time in one space. The answer starts as all addresses and all
+ * time, and each layer that is asked narrows it. So the decoder may cache it for exactly the range
+ * that it names, whether there was code or not.
+ */
 #include "image/image_private.h"
 
 /* Generations of fork without exec, each of which maps code of its own. */
@@ -10,18 +15,20 @@ struct lookup {
 	struct image_code *code;
 };
 
-static struct layer_hit search(const struct lookup *lookup, struct layer *layer, uint64_t tsc)
+static struct range_map_hit search(const struct lookup *lookup, struct range_map *layer,
+				   uint64_t tsc)
 {
-	struct layer_hit hit;
+	struct range_map_hit hit;
 
+	/* The first search builds the layer's tree. */
 	pthread_mutex_lock(&lookup->image->lock);
-	layer_find(layer, lookup->ip, tsc, &hit, lookup->code);
+	range_map_find(layer, lookup->ip, tsc, &hit, lookup->code);
 	pthread_mutex_unlock(&lookup->image->lock);
 	return hit;
 }
 
-static void hold_between(struct image_code *code, const struct moment *from,
-			 const struct moment *until)
+static void hold_between(struct image_code *code, const struct history_entry *from,
+			 const struct history_entry *until)
 {
 	if (from)
 		code->valid_from = max_u64(code->valid_from, from->tsc);
@@ -29,15 +36,15 @@ static void hold_between(struct image_code *code, const struct moment *from,
 		code->valid_until = min_u64(code->valid_until, until->tsc);
 }
 
-static struct layer *layer_of(struct space *space, bool jit)
+static struct range_map *layer_of(struct space *space, bool jit)
 {
 	return jit ? &space->jit : &space->maps;
 }
 
-static const struct moment *find_inherited(const struct lookup *lookup, struct space *space,
-					   bool jit)
+static const struct history_entry *find_inherited(const struct lookup *lookup, struct space *space,
+						  bool jit)
 {
-	const struct moment *found = NULL;
+	const struct history_entry *found = NULL;
 
 	for (int i = 0; i < MAX_ANCESTORS && !found && space->parent; i++, space = space->parent)
 		found = search(lookup, layer_of(space->parent, jit), space->fork_tsc).now;
@@ -48,11 +55,12 @@ static const struct moment *find_inherited(const struct lookup *lookup, struct s
  * A trace's clock lags behind that of the sideband, so code can seem to run before it was mapped.
  * The first thing at an address therefore counts as having been there from the start.
  */
-static const struct moment *find_placed(const struct lookup *lookup, struct space *space, bool jit)
+static const struct history_entry *find_placed(const struct lookup *lookup, struct space *space,
+					       bool jit)
 {
-	struct layer *layer = layer_of(space, jit);
-	struct layer_hit hit = search(lookup, layer, lookup->tsc);
-	const struct moment *inherited = NULL;
+	struct range_map *layer = layer_of(space, jit);
+	struct range_map_hit hit = search(lookup, layer, lookup->tsc);
+	const struct history_entry *inherited = NULL;
 
 	if (!hit.now || hit.now == hit.earliest)
 		inherited = find_inherited(lookup, space, jit);
@@ -64,9 +72,9 @@ static const struct moment *find_placed(const struct lookup *lookup, struct spac
 	return hit.now ? hit.now : inherited;
 }
 
-static const uint8_t *bytes_of(const struct lookup *lookup, const struct moment *moment)
+static const uint8_t *bytes_of(const struct lookup *lookup, const struct history_entry *entry)
 {
-	const struct placement *placement = moment->pointer;
+	const struct placement *placement = entry->pointer;
 
 	lookup->code->mapping = placement->mapping;
 	if (placement->bytes)
@@ -82,7 +90,7 @@ static const uint8_t *bytes_of(const struct lookup *lookup, const struct moment 
 static const uint8_t *apply_pokes(const struct lookup *lookup, struct space *space,
 				  const uint8_t *bytes)
 {
-	struct layer_hit hit = search(lookup, &space->pokes, lookup->tsc);
+	struct range_map_hit hit = search(lookup, &space->pokes, lookup->tsc);
 	struct image_code *code = lookup->code;
 	const struct placement *poke;
 
@@ -99,7 +107,7 @@ static const uint8_t *apply_pokes(const struct lookup *lookup, struct space *spa
 
 static const uint8_t *find_bytes(const struct lookup *lookup, struct space *space)
 {
-	const struct moment *placed = find_placed(lookup, space, false);
+	const struct history_entry *placed = find_placed(lookup, space, false);
 	const uint8_t *bytes = placed ? bytes_of(lookup, placed) : NULL;
 
 	if (space->guest)
@@ -109,7 +117,7 @@ static const uint8_t *find_bytes(const struct lookup *lookup, struct space *spac
 		placed = find_placed(lookup, space, true);
 		bytes = placed ? bytes_of(lookup, placed) : NULL;
 	}
-	return lookup->code->mapping && space->pokes.nr_moments ?
+	return lookup->code->mapping && space->pokes.nr_entries ?
 		       apply_pokes(lookup, space, bytes) :
 		       bytes;
 }
@@ -118,6 +126,7 @@ static struct space *space_get(struct image *image, uint32_t number)
 {
 	struct space *space;
 
+	/* image_resolve() on another thread may be growing the array. */
 	pthread_mutex_lock(&image->lock);
 	space = image->spaces.at[number < image->spaces.len ? number : SPACE_EMPTY];
 	pthread_mutex_unlock(&image->lock);

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Objects and mappings. Both are made only while the image is being filled, and never move. An
+ * object's parts are loaded on first use, by whichever thread asks, and do not change after that.
+ */
 #include "image/image_private.h"
 
 struct object *object_create(struct image *image, enum ptmod_object_kind kind, const char *path,
@@ -34,6 +38,7 @@ struct object *object_create(struct image *image, enum ptmod_object_kind kind, c
 
 void object_load(struct object *object, enum object_part part, void (*load)(struct object *))
 {
+	/* Pairs with the release below: who sees the flag sees all that @load wrote. */
 	if (__atomic_load_n(&object->loaded[part], __ATOMIC_ACQUIRE))
 		return;
 	pthread_mutex_lock(&object->lock);
@@ -92,6 +97,23 @@ static void load_debug_file(struct object *object)
 {
 	object_load_code(object);
 	object_locate_debug_file(object);
+}
+
+bool object_parse_elf(struct object *object)
+{
+	struct build_id id;
+
+	if (!elf_file_parse(&object->file))
+		return false;
+	id = elf_file_build_id(&object->file);
+	object_set_build_id(object, &id);
+	return true;
+}
+
+const char *ptmod_object_problem(const struct ptmod_object *object)
+{
+	object_load_code(object_of(object));
+	return object_of(object)->problem;
 }
 
 void object_load_debug_file(struct object *object)
@@ -155,6 +177,7 @@ const struct ptmod_mapping *mapping_get(struct image *image, uint32_t number)
 	if (!number || number > image->mappings.len)
 		return NULL;
 	mapping = image->mappings.at[number - 1];
+	/* Pairs with the release below. The bias needs the file, which most mappings never do. */
 	if (__atomic_load_n(&mapping->has_bias, __ATOMIC_ACQUIRE))
 		return &mapping->public;
 	object = object_of(mapping->public.object);
@@ -191,4 +214,57 @@ const uint8_t *mapping_bytes(const struct ptmod_mapping *mapping, uint64_t ip,
 	if (blob->pieces)
 		narrow(code, ip, in_piece, IMAGE_PIECE_SIZE - 1 - in_piece);
 	return blob_get(blob, offset, 1);
+}
+
+static int get_bytes(struct object *object, const struct segment *segment, uint64_t skip,
+		     struct ptmod_bytes *bytes)
+{
+	*bytes = (struct ptmod_bytes){
+		.bytes = blob_get(&object->file.blob, segment->offset + skip, segment->size - skip),
+		.address = segment->address + skip,
+		.size = segment->size - skip,
+		.offset = segment->offset + skip,
+		.writable = segment->writable,
+	};
+	return bytes->bytes ? 0 : -ENOENT;
+}
+
+int ptmod_object_code(const struct ptmod_object *object, size_t index, struct ptmod_bytes *segment)
+{
+	object_load_code(object_of(object));
+	vec_for_each(each, &object_of(object)->segments) {
+		if (each->executable && !index--)
+			return get_bytes(object_of(object), each, 0, segment);
+	}
+	return -ENOENT;
+}
+
+int ptmod_object_section(const struct ptmod_object *object, const char *name,
+			 struct ptmod_bytes *section)
+{
+	struct object *owner = object_of(object);
+	struct segment range;
+	GElf_Shdr header;
+	bool found;
+
+	object_load_code(owner);
+	pthread_mutex_lock(&owner->lock);
+	found = elf_file_section(&owner->file, name, &header) && header.sh_type != SHT_NOBITS;
+	pthread_mutex_unlock(&owner->lock);
+	if (!found)
+		return -ENOENT;
+	range = (struct segment){ header.sh_addr, header.sh_offset, header.sh_size,
+				  .writable = header.sh_flags & SHF_WRITE };
+	return get_bytes(owner, &range, 0, section);
+}
+
+int ptmod_object_bytes(const struct ptmod_object *object, uint64_t address,
+		       struct ptmod_bytes *bytes)
+{
+	const struct segment *segment;
+
+	object_load_code(object_of(object));
+	segment = object_segment(object_of(object), address);
+	return segment ? get_bytes(object_of(object), segment, address - segment->address, bytes) :
+			 -ENOENT;
 }

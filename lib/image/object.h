@@ -15,10 +15,17 @@ struct segment {
 	bool executable, writable;
 };
 
+/* What .eh_frame says of one function. */
+struct fde {
+	uint64_t address, size;
+	uint64_t lsda; /* the address of its table of landing pads, or 0 */
+};
+
 /* The parts of an object that are loaded on first use. */
 enum object_part {
 	OBJECT_CODE,
 	OBJECT_DEBUG_FILE,
+	OBJECT_FDES,
 	OBJECT_FUNCTIONS,
 	OBJECT_DWARF,
 	OBJECT_LINES,
@@ -44,6 +51,7 @@ struct object {
 	struct elf_file file;
 	VEC(struct segment) segments;
 	struct elf_file debug; /* a separate debug file, or a text file of names */
+	VEC(struct fde) fdes; /* by address */
 	struct functions *functions;
 	struct dwarf *dwarf;
 	VEC(struct ptmod_line) lines;
@@ -76,6 +84,9 @@ void object_locate_debug_file(struct object *object);
 /* Opens object->debug, if there is such a file. */
 void object_load_debug_file(struct object *object);
 
+/* Fills object->fdes. */
+void object_load_fdes(struct object *object);
+
 /* Opens what the recording holds in that role for @owner: false if nothing. */
 bool object_open_stored(struct object *object, struct blob *blob, uint64_t owner,
 			enum sideband_role role);
@@ -84,6 +95,9 @@ bool object_open_stored(struct object *object, struct blob *blob, uint64_t owner
 const struct segment *object_segment(const struct object *object, uint64_t address);
 
 void object_set_build_id(struct object *object, const struct build_id *id);
+
+/* For a blob that the user gave: reads its headers and takes its build ID. False if no ELF. */
+bool object_parse_elf(struct object *object);
 
 /* Returns its number; an equal mapping is reused. The bias is worked out on first use. */
 int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct ptmod_error *err);

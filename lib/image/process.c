@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * The address spaces of processes. A pid has one life for each fork and exec, and one before them
- * if it was there already. A life's space holds the maps that came during it.
+ * The address spaces of processes. A struct process lasts from a fork or exec to the next of its
+ * pid; a pid that was there already gets one at time 0. Its space holds the maps that came during
+ * it, over its parent's as they were at the fork.
  */
 #include "image/image_private.h"
 
 #define KERNEL_NAME "[kernel]"
 
-/* A life, and where it stands among those of its pid. */
-struct life_place {
-	const struct history *births;
-	const struct moment *birth;
+/* A process, and where it stands among those of its pid. */
+struct process_ref {
+	const struct history *starts;
+	const struct history_entry *start;
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -105,13 +106,6 @@ static int add_kernel_segment(struct object *object, const struct sideband *reco
 
 int process_add_map(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
-	struct ptmod_mapping mapping = {
-		.first = record->map.address,
-		.last = record->map.address + min_u64(record->map.size - 1, ~record->map.address),
-		.offset = record->map.offset,
-		.pid = record->pid,
-		.vm = -1,
-	};
 	struct object *object;
 	int number;
 
@@ -124,163 +118,158 @@ int process_add_map(struct image *image, const struct sideband *record, struct p
 		return error_nomem(err);
 	if (object->public.kind == PTMOD_OBJECT_JIT || record->flags & SIDEBAND_DATA)
 		return 0;
-	mapping.object = &object->public;
-	number = mapping_add(image, &mapping, err);
-	if (number < 0)
-		return number;
-	return image_place(image, &image->maps, record, number, NULL) ? error_nomem(err) : 0;
+	number = image_map(object, &image->maps, record, NULL, err);
+	return number < 0 ? number : 0;
 }
 
-static int add_life(struct image *image, int32_t pid, int32_t parent, struct moment birth)
+static int add_process(struct image *image, int32_t pid, int32_t parent, struct history_entry start)
 {
-	struct life *life = pool_alloc(&image->pool, sizeof(*life));
+	struct process *process = pool_alloc(&image->pool, sizeof(*process));
 
-	if (!life)
+	if (!process)
 		return -ENOMEM;
-	life->parent = parent;
-	birth.pointer = life;
-	return histories_add(&image->births, pid, birth);
+	process->parent = parent;
+	start.pointer = process;
+	return histories_add(&image->starts, pid, start);
 }
 
-int process_add_birth(struct image *image, const struct sideband *record, struct ptmod_error *err)
+int process_add_start(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
 	int32_t parent = record->type == SIDEBAND_FORK ? record->parent.pid : -1;
-	struct moment birth = { .tsc = record->tsc, .order = ++image->order };
+	struct history_entry start = { .tsc = record->tsc, .order = ++image->order };
 
 	if (record->pid < 0 || record->pid == parent)
 		return 0;
 	image->changed = true;
-	return add_life(image, record->pid, parent, birth) ? error_nomem(err) : 0;
+	return add_process(image, record->pid, parent, start) ? error_nomem(err) : 0;
 }
 
-/* Gives a life to each process that has code from before its first fork or exec. */
-static int add_first_lives(struct image *image, const struct histories *layers)
+/* Gives a process to each process that has code from before its first fork or exec. */
+static int add_existing_processes(struct image *image, const struct histories *layers)
 {
-	histories_sort(&image->births);
+	histories_sort(&image->starts);
 	vec_for_each(layer, &layers->all) {
-		const struct history *births = histories_find(&image->births, layer->key);
-		const struct moment *first = layer->moments.at;
+		const struct history *starts = histories_find(&image->starts, layer->key);
+		const struct history_entry *first = layer->entries.at;
 
 		if ((int32_t)layer->key == SIDEBAND_KERNEL_PID || !first ||
-		    (births && history_rank(births, first->tsc, first->order)))
+		    (starts && history_rank(starts, first->tsc, first->order)))
 			continue;
-		if (add_life(image, (int32_t)layer->key, -1, (struct moment){ 0 }))
+		if (add_process(image, (int32_t)layer->key, -1, (struct history_entry){ 0 }))
 			return -ENOMEM;
 	}
-	histories_sort(&image->births);
+	histories_sort(&image->starts);
 	return 0;
 }
 
-static const struct moment *next_birth(const struct life_place *place)
+static const struct history_entry *next_start(const struct process_ref *ref)
 {
-	const struct moment *end = place->births->moments.at + place->births->moments.len;
+	const struct history_entry *end = ref->starts->entries.at + ref->starts->entries.len;
 
-	return place->birth + 1 < end ? place->birth + 1 : NULL;
+	return ref->start + 1 < end ? ref->start + 1 : NULL;
 }
 
-/* The moments of @layers that fall in a life. */
-static struct layer layer_during(const struct histories *layers, const struct life_place *place)
+/* The entries of @layers that fall in a process. */
+static struct range_map layer_during(const struct histories *layers, const struct process_ref *ref)
 {
-	const struct history *history = histories_find(layers, place->births->key);
-	const struct moment *next = next_birth(place);
+	const struct history *history = histories_find(layers, ref->starts->key);
+	const struct history_entry *next = next_start(ref);
 	size_t first, end;
 
 	if (!history)
-		return (struct layer){ 0 };
-	first = history_rank(history, place->birth->tsc, place->birth->order);
-	end = next ? history_rank(history, next->tsc, next->order) : history->moments.len;
-	return (struct layer){ .moments = history->moments.at + first, .nr_moments = end - first };
+		return (struct range_map){ 0 };
+	first = history_rank(history, ref->start->tsc, ref->start->order);
+	end = next ? history_rank(history, next->tsc, next->order) : history->entries.len;
+	return (struct range_map){ .entries = history->entries.at + first,
+				   .nr_entries = end - first };
 }
 
-static struct space *parent_space(const struct image *image, const struct moment *birth)
+static struct space *parent_space(const struct image *image, const struct history_entry *start)
 {
-	const struct life *life = birth->pointer;
-	const struct history *births = histories_find(&image->births, life->parent);
-	size_t rank = births ? history_rank(births, birth->tsc, birth->order) : 0;
+	const struct process *process = start->pointer;
+	const struct history *starts = histories_find(&image->starts, process->parent);
+	size_t rank = starts ? history_rank(starts, start->tsc, start->order) : 0;
 
-	return rank ? ((struct life *)births->moments.at[rank - 1].pointer)->space : NULL;
+	return rank ? ((struct process *)starts->entries.at[rank - 1].pointer)->space : NULL;
 }
 
-static bool changes_after(const struct layer *layer, uint64_t tsc)
+static bool changes_after(const struct range_map *layer, uint64_t tsc)
 {
-	return layer->nr_moments && layer->moments[layer->nr_moments - 1].tsc > tsc;
+	return layer->nr_entries && layer->entries[layer->nr_entries - 1].tsc > tsc;
 }
 
 /* A child that maps nothing shares its parent's space, and so the decoder's cache. */
-static int settle_life(struct image *image, const struct life_place *place)
+static int assign_space(struct image *image, const struct process_ref *ref)
 {
-	struct layer maps = layer_during(&image->maps, place);
-	struct layer jit = layer_during(&image->jit, place);
-	struct space *parent = parent_space(image, place->birth);
-	struct life *life = place->birth->pointer;
-	uint64_t tsc = place->birth->tsc;
+	struct range_map maps = layer_during(&image->maps, ref);
+	struct range_map jit = layer_during(&image->jit, ref);
+	struct space *parent = parent_space(image, ref->start);
+	struct process *process = ref->start->pointer;
+	uint64_t tsc = ref->start->tsc;
 
-	life->space = parent;
-	if (!life->own && !maps.nr_moments && !jit.nr_moments &&
+	process->space = parent;
+	if (!process->own && !maps.nr_entries && !jit.nr_entries &&
 	    !(parent && (changes_after(&parent->maps, tsc) || changes_after(&parent->jit, tsc))))
 		return 0;
-	if (!life->own)
-		life->own = space_create(image);
-	if (!life->own)
+	if (!process->own)
+		process->own = space_create(image);
+	if (!process->own)
 		return -ENOMEM;
-	layer_set(&life->own->maps, maps.moments, maps.nr_moments);
-	layer_set(&life->own->jit, jit.moments, jit.nr_moments);
-	life->own->parent = parent;
-	life->own->fork_tsc = tsc;
-	life->space = life->own;
+	range_map_set(&process->own->maps, maps.entries, maps.nr_entries);
+	range_map_set(&process->own->jit, jit.entries, jit.nr_entries);
+	process->own->parent = parent;
+	process->own->fork_tsc = tsc;
+	process->space = process->own;
 	return 0;
 }
 
-/* At the pid's next birth, or at the exit of its first thread. */
-static void note_end(const struct image *image, const struct life_place *place)
+/* At the pid's next start, or at the exit of its first thread. */
+static void note_end(const struct image *image, const struct process_ref *ref)
 {
-	const struct history *exits = histories_find(&image->exits, place->births->key);
-	size_t rank = exits ? history_rank(exits, place->birth->tsc, UINT64_MAX) : 0;
-	struct space *space = ((struct life *)place->birth->pointer)->space;
-	uint64_t end = next_birth(place) ? next_birth(place)->tsc : UINT64_MAX;
+	const struct history *exits = histories_find(&image->exits, ref->starts->key);
+	size_t rank = exits ? history_rank(exits, ref->start->tsc, UINT64_MAX) : 0;
+	struct space *space = ((struct process *)ref->start->pointer)->space;
+	uint64_t end = next_start(ref) ? next_start(ref)->tsc : UINT64_MAX;
 
-	if (exits && rank < exits->moments.len)
-		end = min_u64(end, exits->moments.at[rank].tsc);
+	if (exits && rank < exits->entries.len)
+		end = min_u64(end, exits->entries.at[rank].tsc);
 	if (space)
 		space->end_tsc = max_u64(space->end_tsc, end);
 }
 
-static int compare_births(const void *left, const void *right)
+static int compare_starts(const void *left, const void *right)
 {
-	const struct life_place *a = left, *b = right;
+	const struct process_ref *a = left, *b = right;
 
-	if (a->birth->tsc != b->birth->tsc)
-		return a->birth->tsc < b->birth->tsc ? -1 : 1;
-	if (a->birth->order != b->birth->order)
-		return a->birth->order < b->birth->order ? -1 : 1;
-	return a->births < b->births ? -1 : a->births > b->births;
+	return history_entry_compare(a->start, b->start) ?:
+		       (a->starts > b->starts) - (a->starts < b->starts);
 }
 
-/* In order of birth, so that parents come first. */
-static int settle_lives(struct image *image)
+/* In order of start, so that parents come first. */
+static int assign_spaces(struct image *image)
 {
-	VEC(struct life_place) places = { 0 };
+	VEC(struct process_ref) refs = { 0 };
 	int ret = 0;
 
-	vec_for_each(births, &image->births.all) {
-		vec_for_each(birth, &births->moments)
-			ret = ret ? ret : vec_push(&places, (struct life_place){ births, birth });
+	vec_for_each(starts, &image->starts.all) {
+		vec_for_each(start, &starts->entries)
+			ret = ret ? ret : vec_push(&refs, (struct process_ref){ starts, start });
 	}
-	vec_sort(&places, compare_births);
-	vec_for_each(place, &places) {
-		ret = ret ? ret : settle_life(image, place);
-		note_end(image, place);
+	vec_sort(&refs, compare_starts);
+	vec_for_each(ref, &refs) {
+		ret = ret ? ret : assign_space(image, ref);
+		note_end(image, ref);
 	}
-	vec_free(&places);
+	vec_free(&refs);
 	return ret;
 }
 
-static void set_kernel_layer(struct layer *layer, const struct histories *layers)
+static void set_kernel_layer(struct range_map *layer, const struct histories *layers)
 {
 	const struct history *history = histories_find(layers, SIDEBAND_KERNEL_PID);
 
 	if (history)
-		layer_set(layer, history->moments.at, history->moments.len);
+		range_map_set(layer, history->entries.at, history->entries.len);
 }
 
 int process_commit(struct image *image, struct ptmod_error *err)
@@ -294,8 +283,8 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	set_kernel_layer(&kernel->maps, &image->maps);
 	set_kernel_layer(&kernel->jit, &image->jit);
 	set_kernel_layer(&kernel->pokes, &image->pokes);
-	if (!add_first_lives(image, &image->maps) && !add_first_lives(image, &image->jit) &&
-	    !settle_lives(image))
+	if (!add_existing_processes(image, &image->maps) &&
+	    !add_existing_processes(image, &image->jit) && !assign_spaces(image))
 		return 0;
 	if (image->spaces.len == IMAGE_MAX_SPACES)
 		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
@@ -319,18 +308,18 @@ static void find_thread(const struct image *image, const struct image_query *que
 void process_resolve(struct image *image, const struct image_query *query,
 		     struct image_context *context)
 {
-	const struct history *births;
-	const struct life *life;
+	const struct history *starts;
+	const struct process *process;
 
 	if (query->tid == TRACE_TID_BY_TIME)
 		find_thread(image, query, context);
 	if (histories_find(&image->maps, SIDEBAND_KERNEL_PID) ||
 	    histories_find(&image->jit, SIDEBAND_KERNEL_PID))
 		context->spaces[1] = SPACE_KERNEL;
-	births = histories_find(&image->births, context->pid);
-	if (!births)
+	starts = histories_find(&image->starts, context->pid);
+	if (!starts)
 		return;
-	life = history_at(births, query->tsc, &context->valid_until)->pointer;
-	if (life->space)
-		context->spaces[0] = life->space->number;
+	process = history_at(starts, query->tsc, &context->valid_until)->pointer;
+	if (process->space)
+		context->spaces[0] = process->space->number;
 }

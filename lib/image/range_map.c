@@ -5,13 +5,14 @@
  * those that cover an address are found on the way from its leaf to the root.
  */
 #include "image/range_map.h"
+#include "util/search.h"
 
-void layer_set(struct layer *layer, const struct moment *moments, size_t nr_moments)
+void range_map_set(struct range_map *layer, const struct history_entry *entries, size_t nr_entries)
 {
 	free(layer->edges);
 	free(layer->starts);
-	free(layer->entries);
-	*layer = (struct layer){ .moments = moments, .nr_moments = nr_moments };
+	free(layer->listed);
+	*layer = (struct range_map){ .entries = entries, .nr_entries = nr_entries };
 }
 
 static int compare_edges(const void *left, const void *right)
@@ -21,15 +22,15 @@ static int compare_edges(const void *left, const void *right)
 	return *a < *b ? -1 : *a > *b;
 }
 
-static int cut_leaves(struct layer *layer)
+static int cut_leaves(struct range_map *layer)
 {
 	size_t count = 1;
 
-	layer->edges = calloc(2 * layer->nr_moments + 1, sizeof(*layer->edges));
+	layer->edges = calloc(2 * layer->nr_entries + 1, sizeof(*layer->edges));
 	if (!layer->edges)
 		return -ENOMEM;
-	for (size_t i = 0; i < layer->nr_moments; i++) {
-		const struct placement *placement = layer->moments[i].pointer;
+	for (size_t i = 0; i < layer->nr_entries; i++) {
+		const struct placement *placement = layer->entries[i].pointer;
 
 		layer->edges[count++] = placement->first;
 		layer->edges[count++] = placement->last + 1;
@@ -43,34 +44,24 @@ static int cut_leaves(struct layer *layer)
 	return 0;
 }
 
-static size_t leaf_of(const struct layer *layer, uint64_t address)
+static size_t leaf_of(const struct range_map *layer, uint64_t address)
 {
-	size_t low = 0, high = layer->nr_edges;
-
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (layer->edges[middle] <= address)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
+	return partition_point(i, 1, layer->nr_edges, layer->edges[i] <= address) - 1;
 }
 
-/* Counts the entry in @node, or once there is room for entries, stores it from the back. */
-static void list_in_node(struct layer *layer, size_t node, uint32_t entry)
+/* Counts the index in @node, or once there is room for listed, stores it from the back. */
+static void list_in_node(struct range_map *layer, size_t node, uint32_t index)
 {
-	if (layer->entries)
-		layer->entries[--layer->starts[node]] = entry;
+	if (layer->listed)
+		layer->listed[--layer->starts[node]] = index;
 	else
 		layer->starts[node]++;
 }
 
-static void list_all(struct layer *layer)
+static void list_all(struct range_map *layer)
 {
-	for (size_t i = layer->nr_moments; i--;) {
-		const struct placement *placement = layer->moments[i].pointer;
+	for (size_t i = layer->nr_entries; i--;) {
+		const struct placement *placement = layer->entries[i].pointer;
 		size_t low = layer->nr_edges + leaf_of(layer, placement->first);
 		size_t high = layer->nr_edges + leaf_of(layer, placement->last) + 1;
 
@@ -83,7 +74,7 @@ static void list_all(struct layer *layer)
 	}
 }
 
-static int build_tree(struct layer *layer)
+static int build_tree(struct range_map *layer)
 {
 	size_t nr_nodes;
 
@@ -96,46 +87,39 @@ static int build_tree(struct layer *layer)
 	list_all(layer);
 	for (size_t node = 1; node <= nr_nodes; node++)
 		layer->starts[node] += layer->starts[node - 1];
-	layer->entries = calloc(layer->starts[nr_nodes] + 1, sizeof(*layer->entries));
-	if (!layer->entries)
+	layer->listed = calloc(layer->starts[nr_nodes] + 1, sizeof(*layer->listed));
+	if (!layer->listed)
 		return -ENOMEM;
 	list_all(layer);
 	return 0;
 }
 
-static void search_node(const struct layer *layer, size_t node, uint64_t tsc, struct layer_hit *hit)
+static void search_node(const struct range_map *layer, size_t node, uint64_t tsc,
+			struct range_map_hit *hit)
 {
-	const struct moment *moments = layer->moments;
-	const uint32_t *entries = layer->entries + layer->starts[node];
+	const struct history_entry *entries = layer->entries;
+	const uint32_t *listed = layer->listed + layer->starts[node];
 	size_t count = layer->starts[node + 1] - layer->starts[node];
-	size_t low = 0, high = count;
+	size_t low = partition_point(i, 0, count, entries[listed[i]].tsc <= tsc);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (moments[entries[middle]].tsc <= tsc)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low && (!hit->now || moments + entries[low - 1] > hit->now))
-		hit->now = moments + entries[low - 1];
-	if (low < count && (!hit->next || moments + entries[low] < hit->next))
-		hit->next = moments + entries[low];
-	if (count && (!hit->earliest || moments + entries[0] < hit->earliest))
-		hit->earliest = moments + entries[0];
+	if (low && (!hit->now || entries + listed[low - 1] > hit->now))
+		hit->now = entries + listed[low - 1];
+	if (low < count && (!hit->next || entries + listed[low] < hit->next))
+		hit->next = entries + listed[low];
+	if (count && (!hit->earliest || entries + listed[0] < hit->earliest))
+		hit->earliest = entries + listed[0];
 }
 
-int layer_find(struct layer *layer, uint64_t ip, uint64_t tsc, struct layer_hit *hit,
-	       struct image_code *code)
+int range_map_find(struct range_map *layer, uint64_t ip, uint64_t tsc, struct range_map_hit *hit,
+		   struct image_code *code)
 {
 	size_t leaf;
 
-	*hit = (struct layer_hit){ 0 };
-	if (!layer->nr_moments)
+	*hit = (struct range_map_hit){ 0 };
+	if (!layer->nr_entries)
 		return 0;
-	if (!layer->entries && build_tree(layer)) {
-		layer_set(layer, layer->moments, layer->nr_moments);
+	if (!layer->listed && build_tree(layer)) {
+		range_map_set(layer, layer->entries, layer->nr_entries);
 		return -ENOMEM;
 	}
 	leaf = leaf_of(layer, ip);

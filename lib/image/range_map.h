@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* Address ranges that replace one another over time. A zeroed layer is empty. */
+/*
+ * What lay at an address at a time, where later ranges hide earlier ones. A space has one of these
+ * for each of its layers. A zeroed one is empty.
+ */
 #ifndef PTMOD_IMAGE_RANGE_MAP_H
 #define PTMOD_IMAGE_RANGE_MAP_H
 
@@ -13,28 +16,28 @@ struct placement {
 	uint32_t mapping;
 };
 
-struct layer {
+struct range_map {
 	/* In order of time, each pointing to a placement. Not owned. */
-	const struct moment *moments;
-	size_t nr_moments;
+	const struct history_entry *entries;
+	size_t nr_entries;
 
-	/* A segment tree, made on first use. Node n lists entries[starts[n] .. starts[n + 1]). */
+	/* A segment tree, made on first use. Node n lists listed[starts[n] .. starts[n + 1]). */
 	uint64_t *edges;
 	size_t nr_edges;
-	uint32_t *starts, *entries;
+	uint32_t *starts, *listed;
 };
 
 /* What lies at an address at one time, and what comes next. Each may be NULL. */
-struct layer_hit {
-	const struct moment *now, *next;
-	const struct moment *earliest;
+struct range_map_hit {
+	const struct history_entry *now, *next;
+	const struct history_entry *earliest;
 };
 
 /* Also forgets the tree. */
-void layer_set(struct layer *layer, const struct moment *moments, size_t nr_moments);
+void range_map_set(struct range_map *layer, const struct history_entry *entries, size_t nr_entries);
 
 /* Narrows @code's address range to one in which the answer holds. 0 or -ENOMEM. */
-int layer_find(struct layer *layer, uint64_t ip, uint64_t tsc, struct layer_hit *hit,
-	       struct image_code *code);
+int range_map_find(struct range_map *layer, uint64_t ip, uint64_t tsc, struct range_map_hit *hit,
+		   struct image_code *code);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Finding the code at an address and a time in one space. */
+/* Makes spaces and places code in them. Both live in the image's pool, so they never move. */
 #include "image/image_private.h"
 
 struct space *space_create(struct image *image)
@@ -30,9 +30,9 @@ struct placement *placement_create(struct image *image, uint64_t address, uint64
 
 int image_note_change(struct image *image, uint64_t tsc)
 {
-	struct moment moment = { .tsc = tsc };
+	struct history_entry entry = { .tsc = tsc };
 
-	return tsc ? histories_add(&image->turns, 0, moment) : 0;
+	return tsc ? histories_add(&image->change_times, 0, entry) : 0;
 }
 
 int image_place(struct image *image, struct histories *layers, const struct sideband *record,
@@ -40,11 +40,29 @@ int image_place(struct image *image, struct histories *layers, const struct side
 {
 	struct placement *placement =
 		placement_create(image, record->map.address, record->map.size, mapping);
-	struct moment moment = { record->tsc, ++image->order, .pointer = placement };
+	struct history_entry entry = { record->tsc, ++image->order, .pointer = placement };
 
 	if (!placement)
 		return -ENOMEM;
 	placement->bytes = bytes;
 	image->changed = true;
-	return image_note_change(image, record->tsc) ?: histories_add(layers, record->pid, moment);
+	return image_note_change(image, record->tsc) ?: histories_add(layers, record->pid, entry);
+}
+
+int image_map(struct object *object, struct histories *layers, const struct sideband *record,
+	      const uint8_t *bytes, struct ptmod_error *err)
+{
+	struct ptmod_mapping mapping = {
+		.object = &object->public,
+		.first = record->map.address,
+		.last = record->map.address + min_u64(record->map.size - 1, ~record->map.address),
+		.offset = record->map.offset,
+		.pid = record->pid,
+		.vm = -1,
+	};
+	int number = mapping_add(object->image, &mapping, err);
+
+	return number > 0 && image_place(object->image, layers, record, number, bytes) ?
+		       error_nomem(err) :
+		       number;
 }

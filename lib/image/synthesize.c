@@ -1,22 +1,26 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Lists an image's histories as events, as perf synthesizes MMAP and FORK records. Sorted by time
+ * and then by order of arrival, they give the same image when they are replayed.
+ */
 #include "image/synthesize.h"
 #include "image/image_private.h"
 
-static void describe(struct image_change *change, const struct moment *moment)
+static void describe(struct image_change *change, const struct history_entry *entry)
 {
 	switch (change->type) {
 	case IMAGE_CHANGE_FORK:
-		change->parent = ((const struct life *)moment->pointer)->parent;
+		change->parent = ((const struct process *)entry->pointer)->parent;
 		if (change->parent < 0)
 			change->type = IMAGE_CHANGE_EXEC;
 		break;
 	case IMAGE_CHANGE_SWITCH:
 		change->cpu = change->pid;
-		change->pid = (int32_t)(moment->number >> 32);
-		change->tid = (int32_t)moment->number;
+		change->pid = (int32_t)(entry->number >> 32);
+		change->tid = (int32_t)entry->number;
 		break;
 	default:
-		change->placement = moment->pointer;
+		change->placement = entry->pointer;
 	}
 }
 
@@ -24,13 +28,13 @@ static int add_all(struct image_changes *changes, const struct histories *histor
 		   enum image_change_type type)
 {
 	vec_for_each(history, &histories->all) {
-		vec_for_each(moment, &history->moments) {
-			struct image_change change = { .tsc = moment->tsc,
-						       .order = moment->order,
+		vec_for_each(entry, &history->entries) {
+			struct image_change change = { .tsc = entry->tsc,
+						       .order = entry->order,
 						       .type = type,
 						       .pid = (int32_t)history->key };
 
-			describe(&change, moment);
+			describe(&change, entry);
 			if (vec_push(&changes->all, change))
 				return -ENOMEM;
 		}
@@ -40,16 +44,16 @@ static int add_all(struct image_changes *changes, const struct histories *histor
 
 int image_changes_add(struct image_changes *changes, const struct image *image)
 {
-	vec_for_each(given, &image->given) {
-		struct image_change change = { .order = given - image->given.at,
+	vec_for_each(section, &image->sections) {
+		struct image_change change = { .order = section - image->sections.at,
 					       .type = IMAGE_CHANGE_MAP,
 					       .pid = -1,
-					       .placement = given->placement };
+					       .placement = section->placement };
 
 		if (vec_push(&changes->all, change))
 			return -ENOMEM;
 	}
-	if (add_all(changes, &image->births, IMAGE_CHANGE_FORK) ||
+	if (add_all(changes, &image->starts, IMAGE_CHANGE_FORK) ||
 	    add_all(changes, &image->maps, IMAGE_CHANGE_MAP) ||
 	    add_all(changes, &image->jit, IMAGE_CHANGE_MAP) ||
 	    add_all(changes, &image->pokes, IMAGE_CHANGE_POKE))

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Parses kallsyms and perf maps. The text is a mapped file with no NUL at its end, which rules out
+ * sscanf() and strtoull(). Users save these files by hand, so CRLF and a BOM are accepted.
+ */
 #include "image/functions.h"
 #include "image/text_symbols.h"
 

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Copies of the vdso, which has no file. The 32-bit one is mapped in no 64-bit process, so a
+ * short-lived child fetches it.
+ */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The vdso's code, from this process or from a traced one. */
 #ifndef PTMOD_IMAGE_VDSO_H
 #define PTMOD_IMAGE_VDSO_H
 

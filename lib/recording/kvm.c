@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * In a recording, each attachment of WRITER_CHANNEL_KVM_FORMATS is the text of one format, and
- * each of WRITER_CHANNEL_KVM_EVENTS is a run of entries.
+ * KVM's tracepoint samples, to and from a recording and from perf.data. In a recording, each
+ * attachment of WRITER_CHANNEL_KVM_FORMATS is the text of one format, and each of
+ * WRITER_CHANNEL_KVM_EVENTS is a run of whole entries, so a damaged one costs only its own.
  */
 #include "recording/kvm.h"
 #include "recording/perf/reader.h"

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Opens the input and picks its reader. */
+/*
+ * Opens the input and picks its reader by content, never by name. Readers always get a regular
+ * file that is not empty.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>

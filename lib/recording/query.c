@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The public questions about a trace. */
+/* The public questions about a trace. They only read, so threads may ask at once. */
 #include "recording/trace_private.h"
+#include "util/search.h"
 
 /* How many nameless ancestors are followed to find a thread's name. */
 #define MAX_ANCESTORS 256
@@ -45,7 +46,7 @@ const char *ptmod_trace_thread_name(const struct ptmod_trace *trace, int32_t tid
 	for (int i = 0; i < MAX_ANCESTORS; i++) {
 		const struct history *names = histories_find(&priv->names, tid);
 		const struct history *parents = histories_find(&priv->parents, tid);
-		const struct moment *name = names ? history_at(names, tsc, NULL) : NULL;
+		const struct history_entry *name = names ? history_at(names, tsc, NULL) : NULL;
 
 		if (!name || name->pointer || !parents)
 			return name ? name->pointer : NULL;
@@ -58,16 +59,10 @@ const char *ptmod_trace_thread_name(const struct ptmod_trace *trace, int32_t tid
 /* The first span that ends after @offset, or NULL. */
 static const struct trace_span *span_from(const struct trace_stream *stream, uint64_t offset)
 {
-	size_t low = 0, high = stream->spans.len;
+	size_t low =
+		partition_point(i, 0, stream->spans.len,
+				stream->spans.at[i].offset + stream->spans.at[i].size <= offset);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (stream->spans.at[middle].offset + stream->spans.at[middle].size <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return vec_item(&stream->spans, low);
 }
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The reader of raw PT bytes: one stream of one span. */
+/*
+ * The reader of raw PT bytes: one stream of one span. It takes what no other reader knows, so it
+ * is here that a file which is no trace at all is refused.
+ */
 #include <sys/mman.h>
 
 #include "recording/trace_private.h"

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The life of a trace, its streams and its warnings. */
+/*
+ * Makes and frees a trace, and keeps its streams, threads and totals. A stream's spans are checked
+ * here, for every reader, to be in order and not to overlap: searches and the decoder rely on it.
+ */
 #include <unistd.h>
 
 #include "recording/trace_private.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* All of an open trace. Only this directory sees more than struct ptmod_trace. */
+/* All of an open trace. The decoder sees only its first member, struct ptmod_trace. */
 #ifndef PTMOD_RECORDING_TRACE_PRIVATE_H
 #define PTMOD_RECORDING_TRACE_PRIVATE_H
 

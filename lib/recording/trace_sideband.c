@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Takes in sideband records: threads, clock and facts stay here, and code goes to the image. */
+/*
+ * Takes in sideband records: threads, clock and facts stay here, and code goes to the image.
+ * Nothing is looked up before trace_commit(), so records may come in any order.
+ */
 #include <sys/wait.h>
 
 #include "recording/trace_private.h"
@@ -17,8 +20,8 @@ static const char *keep_name(struct trace_private *priv, const struct sideband *
 static int add_name(struct trace_private *priv, const struct sideband *record,
 		    struct ptmod_error *err)
 {
-	struct moment name = { .tsc = record->tsc, .order = priv->nr_records };
-	struct moment parent = name;
+	struct history_entry name = { .tsc = record->tsc, .order = priv->nr_records };
+	struct history_entry parent = name;
 	int ret;
 
 	if (record->tid < 0)

@@ -14,6 +14,19 @@
 
 struct writer;
 
+struct collector;
+struct output;
+
+/* How the writer has code copied from the running system. See capture/collect/collect.h. */
+struct collector_ops {
+	int (*open)(struct collector **opened, struct output *output, bool eager);
+	bool (*add)(struct collector *collector, const struct sideband *record);
+	int (*add_kernel)(struct collector *collector, struct ptmod_error *err);
+	void (*note_run)(struct collector *collector, int32_t pid, uint64_t tsc);
+	bool (*has_jit)(struct collector *collector);
+	void (*close)(struct collector *collector);
+};
+
 struct writer_opts {
 	int fd; /* empty and open for writing, or a pipe; the caller closes it afterwards */
 	const char *name; /* for messages */
@@ -23,7 +36,15 @@ struct writer_opts {
 	bool eager;
 };
 
-int writer_open(struct writer **opened, const struct writer_opts *opts, struct ptmod_error *err);
+/* Without @collect, records are stored as they come, and no code with them. */
+int writer_open_collecting(struct writer **opened, const struct writer_opts *opts,
+			   const struct collector_ops *collect, struct ptmod_error *err);
+
+static inline int writer_open(struct writer **opened, const struct writer_opts *opts,
+			      struct ptmod_error *err)
+{
+	return writer_open_collecting(opened, opts, NULL, err);
+}
 
 /* These two return the new index. Streams and set-ups may be added at any time. */
 int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err);
@@ -44,7 +65,7 @@ int writer_trace(struct writer *writer, uint32_t index, const void *bytes, size_
 void writer_end_span(struct writer *writer, uint32_t index, uint64_t end_tsc);
 
 /*
- * Stores a record, and the code that it names:
+ * Stores a record, and with a collector the code that it names:
  *  - SIDEBAND_MAP opens the file at once (through /proc, so deleted files and containers work),
  *    checks its build ID or inode, and stores it once with its symbols and lines. The vdso, and
  *    at the end jitdump and perf map files, are stored too. So pass maps on promptly.
@@ -56,7 +77,7 @@ int writer_add(struct writer *writer, const struct sideband *record, struct ptmo
 /*
  * Stores the kernel's text, modules, BPF programs and kallsyms, and from then on modules that are
  * loaded. Call it once text pokes are being collected; it may take a second. Fails if /proc/kcore
- * or the addresses in /proc/kallsyms are not to be had.
+ * or the addresses in /proc/kallsyms are not to be had. The writer must have a collector.
  */
 int writer_add_kernel(struct writer *writer, struct ptmod_error *err);
 

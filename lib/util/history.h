@@ -6,7 +6,7 @@
 #include "util/map.h"
 #include "util/vec.h"
 
-struct moment {
+struct history_entry {
 	uint64_t tsc;
 	uint64_t order; /* of adding; breaks ties */
 	union {
@@ -17,7 +17,7 @@ struct moment {
 
 struct history {
 	uint64_t key;
-	VEC(struct moment) moments;
+	VEC(struct history_entry) entries;
 	bool unsorted;
 };
 
@@ -26,23 +26,27 @@ struct histories {
 	struct map index;
 };
 
-int histories_add(struct histories *histories, uint64_t key, struct moment moment);
+/* By time and then by order, as for qsort(). */
+int history_entry_compare(const void *left, const void *right);
+
+int histories_add(struct histories *histories, uint64_t key, struct history_entry entry);
 
 /* Call this between adding and looking up. */
 void histories_sort(struct histories *histories);
 
-/* Valid until the next addition; NULL if @key has no moment. */
+/* Valid until the next addition; NULL if @key has no entries. */
 const struct history *histories_find(const struct histories *histories, uint64_t key);
 
 void histories_free(struct histories *histories);
 
-/* How many moments come at or before (@tsc, @order). */
+/* How many entries come at or before (@tsc, @order). */
 size_t history_rank(const struct history *history, uint64_t tsc, uint64_t order);
 
 /*
- * The last moment at or before @tsc, or else the first. Lowers *@until, if that is not NULL, to
+ * The last entry at or before @tsc, or else the first. Lowers *@until, if that is not NULL, to
  * the time of the next.
  */
-const struct moment *history_at(const struct history *history, uint64_t tsc, uint64_t *until);
+const struct history_entry *history_at(const struct history *history, uint64_t tsc,
+				       uint64_t *until);
 
 #endif

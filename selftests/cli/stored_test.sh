@@ -7,6 +7,7 @@ stored=$top/selftests/stored
 cd "$tmp" || exit
 
 version=$(sed -n 's/^#define PTM_VERSION //p' "$top/lib/recording/ptm/format.h")
+[ "$version" -ge 1 ] || bail_out "cannot tell the version of the format"
 for n in $(seq "$version"); do
 	trace=$stored/v$n.ptm
 	ptdump info "$trace" >info.txt

@@ -120,6 +120,8 @@ compile named
 objcopy --only-keep-debug named named.debug
 objcopy --strip-debug --add-gnu-debuglink=named.debug named
 record named
+frames
+like "while it is whole, it gives the lines" "$(cat got)" 'program\.cc'
 chunk=$(LC_ALL=C grep -aboP '\xf5chk\x04\x00' trace.ptm | tail -n 1 | cut -d : -f 1)
 printf X | dd of=trace.ptm bs=1 seek=$((chunk + 48)) conv=notrunc status=none
 frames

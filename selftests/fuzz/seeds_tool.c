@@ -13,6 +13,7 @@
 #include <ptmod/log.h>
 #include <ptmod/symbols.h>
 
+#include "capture/collect/writer_hooks.h"
 #include "fuzz/inputs.h"
 #include "recording/ptm/format.h"
 #include "recording/writer.h"
@@ -166,8 +167,9 @@ static void seed_recording(void)
 	struct writer *writer;
 
 	begin("sealed");
-	check(writer_open(&writer, &(struct writer_opts){ .fd = fileno(seed), .name = "sealed" },
-			  &error));
+	check(writer_open_collecting(&writer,
+				     &(struct writer_opts){ .fd = fileno(seed), .name = "sealed" },
+				     &collector_ops, &error));
 	check(writer_add_setup(writer, &cpu, &error));
 	add_records(writer);
 	for (int stream = 0; stream < 2; stream++) {

@@ -6,6 +6,7 @@
 
 #include <ptmod/symbols.h>
 
+#include "capture/collect/writer_hooks.h"
 #include "lib/draft.h"
 
 #define MAX_TEXT 4096
@@ -25,7 +26,7 @@ void draft_begin(struct draft *draft, bool compress)
 
 	*draft = (struct draft){ .fd = opts.fd };
 	snprintf(draft->path, sizeof(draft->path), "/proc/self/fd/%d", draft->fd);
-	checked(writer_open(&draft->writer, &opts, &error));
+	checked(writer_open_collecting(&draft->writer, &opts, &collector_ops, &error));
 	checked(writer_add_setup(draft->writer, &(struct ptmod_cpu){ 0 }, &error));
 	checked(writer_add_stream(draft->writer, 0, &error));
 	draft_add(draft, (struct sideband){ .type = SIDEBAND_CLOCK, .clock.mult = 1 });

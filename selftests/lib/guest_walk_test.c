@@ -137,6 +137,9 @@ static void four_and_five_levels(void **state)
 static void unknown_modes(void **state)
 {
 	(void)state;
+	/* Every known mode would find a page here. */
+	set_64(0x1000, 0, 0x1000 | TABLE);
+	assert_int_equal(walk(SIDEBAND_PAGING_4_LEVEL, 0x1000, 0), 0x1000);
 	assert_int_equal(walk(SIDEBAND_PAGING_NESTED, 0x1000, 0), UNMAPPED);
 	assert_int_equal(walk(15, 0x1000, 0), UNMAPPED);
 }

@@ -157,6 +157,16 @@ static void check_flow_without_byte(struct ptmod_trace *trace, size_t at)
 	assert_string_equal(flow_of(trace), wanted + 1);
 }
 
+/* A chunk whose header is damaged is never listed, so verifying does not count it. */
+static bool is_in_payload(size_t at)
+{
+	for (size_t i = 0; i < sample.nr_chunks; i++) {
+		if (at < end_of(&sample.chunks[i]))
+			return at >= sample.chunks[i].position + sizeof(struct ptm_chunk);
+	}
+	return false;
+}
+
 static void flip_any_bit(void **state)
 {
 	(void)state;
@@ -167,7 +177,7 @@ static void flip_any_bit(void **state)
 		sample.bytes[at] ^= 1 << bit % 8;
 		assert_int_equal(open_bytes(&trace, sample.bytes, sample.size, NULL), 0);
 		sample.bytes[at] ^= 1 << bit % 8;
-		assert_in_range(ptmod_trace_verify(trace, NULL), 0, 1);
+		assert_int_equal(ptmod_trace_verify(trace, NULL), is_in_payload(at));
 		assert_non_null(ptmod_trace_warning(trace, 0));
 		if (bit % 8 == at % 8)
 			check_flow_without_byte(trace, at);

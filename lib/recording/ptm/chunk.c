@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Finding, checking and unpacking single chunks. */
+/*
+ * Finds, checks and unpacks single chunks. A header's sum is seeded with its position, so the
+ * search for the next header after damage is not misled by a recording stored inside this one.
+ */
 #include <zstd.h>
 
 #include "recording/ptm/format.h"

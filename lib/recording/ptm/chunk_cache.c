@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * An LRU cache of unpacked chunks. A slot with users is never dropped, so unpacking and copying
+ * run outside the lock; while all are in use, the cache grows past its limit rather than wait.
+ */
 #include <pthread.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "recording/ptm/chunk_cache.h"
@@ -10,19 +15,21 @@
 #define MAX_SLOTS 4096
 
 struct slot {
+	TAILQ_ENTRY(slot) link;
 	const struct ptm_place *place;
 	uint8_t *bytes;
-	struct slot *newer, *older;
 	unsigned int users;
 	bool loading;
 	int status;
 };
 
+TAILQ_HEAD(slots, slot);
+
 struct chunk_cache {
 	const struct trace_file *file;
-	pthread_mutex_t lock;
-	pthread_cond_t loaded;
-	struct slot ring; /* its "older" is the newest slot, and its "newer" the oldest */
+	pthread_mutex_t lock; /* guards all below, and each slot's link, users and loading */
+	pthread_cond_t loaded; /* some slot is no longer loading; its bytes and status are final */
+	struct slots slots; /* the least recently used first */
 	size_t nr_slots, bytes, max_bytes;
 	uint64_t loads;
 };
@@ -38,29 +45,15 @@ struct chunk_cache *chunk_cache_create(const struct trace_file *file, size_t nr_
 	cache->file = file;
 	cache->max_bytes = MIN_BYTES + (cpus > 0 ? cpus : 1) * BYTES_PER_CPU;
 	cache->max_bytes = min_u64(cache->max_bytes + 2 * nr_streams * PTM_TRACE_CHUNK, MAX_BYTES);
-	cache->ring.newer = cache->ring.older = &cache->ring;
+	TAILQ_INIT(&cache->slots);
 	pthread_mutex_init(&cache->lock, NULL);
 	pthread_cond_init(&cache->loaded, NULL);
 	return cache;
 }
 
-static void unlink_slot(struct slot *slot)
-{
-	slot->newer->older = slot->older;
-	slot->older->newer = slot->newer;
-}
-
-static void link_as_newest(struct chunk_cache *cache, struct slot *slot)
-{
-	slot->newer = &cache->ring;
-	slot->older = cache->ring.older;
-	slot->older->newer = slot;
-	cache->ring.older = slot;
-}
-
 static void drop_slot(struct chunk_cache *cache, struct slot *slot)
 {
-	unlink_slot(slot);
+	TAILQ_REMOVE(&cache->slots, slot, link);
 	cache->bytes -= slot->place->chunk.size;
 	cache->nr_slots--;
 	free(slot->bytes);
@@ -71,8 +64,8 @@ void chunk_cache_destroy(struct chunk_cache *cache)
 {
 	if (!cache)
 		return;
-	for (struct slot *slot = cache->ring.older, *next; slot != &cache->ring; slot = next) {
-		next = slot->older;
+	for (struct slot *slot = TAILQ_FIRST(&cache->slots), *next; slot; slot = next) {
+		next = TAILQ_NEXT(slot, link);
 		drop_slot(cache, slot);
 	}
 	free(cache);
@@ -81,11 +74,10 @@ void chunk_cache_destroy(struct chunk_cache *cache)
 /* Returns memory for @size bytes, where possible that of a slot that had to go. */
 static uint8_t *make_room(struct chunk_cache *cache, size_t size)
 {
-	struct slot *slot = cache->ring.newer, *next;
 	uint8_t *bytes = NULL;
 
-	for (; slot != &cache->ring; slot = next) {
-		next = slot->newer;
+	for (struct slot *slot = TAILQ_FIRST(&cache->slots), *next; slot; slot = next) {
+		next = TAILQ_NEXT(slot, link);
 		if (cache->bytes + size <= cache->max_bytes && cache->nr_slots < MAX_SLOTS)
 			break;
 		if (slot->users)
@@ -99,6 +91,9 @@ static uint8_t *make_room(struct chunk_cache *cache, size_t size)
 	return bytes ? bytes : malloc(size);
 }
 
+/*
+ * Drops the lock while it unpacks. The slot is listed first, so others wait and do not repeat it.
+ */
 static struct slot *load_slot(struct chunk_cache *cache, const struct ptm_place *place)
 {
 	struct slot *slot = calloc(1, sizeof(*slot));
@@ -113,7 +108,7 @@ static struct slot *load_slot(struct chunk_cache *cache, const struct ptm_place 
 	slot->place = place;
 	slot->users = 1;
 	slot->loading = true;
-	link_as_newest(cache, slot);
+	TAILQ_INSERT_TAIL(&cache->slots, slot, link);
 	cache->bytes += place->chunk.size;
 	cache->nr_slots++;
 	cache->loads++;
@@ -129,11 +124,12 @@ static struct slot *load_slot(struct chunk_cache *cache, const struct ptm_place 
 
 static struct slot *get_slot(struct chunk_cache *cache, const struct ptm_place *place)
 {
-	for (struct slot *slot = cache->ring.older; slot != &cache->ring; slot = slot->older) {
+	for (struct slot *slot = TAILQ_LAST(&cache->slots, slots); slot;
+	     slot = TAILQ_PREV(slot, slots, link)) {
 		if (slot->place != place)
 			continue;
-		unlink_slot(slot);
-		link_as_newest(cache, slot);
+		TAILQ_REMOVE(&cache->slots, slot, link);
+		TAILQ_INSERT_TAIL(&cache->slots, slot, link);
 		slot->users++;
 		while (slot->loading)
 			pthread_cond_wait(&cache->loaded, &cache->lock);

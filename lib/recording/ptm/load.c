@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Opening a recording: all but the trace and the code is read here. Damage is never an error. */
+/*
+ * Opens a recording: all but the trace and the code is read here. Damage is no error while one
+ * whole chunk is left. It gives a warning, and trace that is missing becomes a span with
+ * TRACE_LOSS_FILE, so that the decoder never joins what lay on its two sides.
+ */
 #include "recording/trace_private.h"
 #include "recording/ptm/recording.h"
 

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The reader of ptmod's own recordings. */
+/*
+ * The reader of ptmod's own recordings. The list of chunks is fixed once the file is open, so
+ * threads search it without a lock. Trace and stored files are checked when they are first read.
+ */
 #include "recording/trace_private.h"
 #include "recording/ptm/recording.h"
 #include "recording/writer.h"
+#include "util/search.h"
 
 /* One wrong bit is let pass, and so is a file that is cut off inside the magic. */
 static bool ptm_probe(const uint8_t *head)
@@ -112,20 +116,13 @@ static int ptm_open(struct ptmod_trace *trace, void **state, const struct ptmod_
 static const struct ptm_place *chunk_from(const struct recording *recording, uint32_t stream,
 					  uint64_t offset)
 {
-	const struct recording_stream *chunks = &recording->streams.at[stream];
-	size_t low = 0, high = chunks->chunks.len;
+	const uint32_t *numbers = recording->streams.at[stream].chunks.at;
+	const struct ptm_place *all = recording->chunks.at;
+	size_t count = recording->streams.at[stream].chunks.len;
+	size_t at = partition_point(
+		i, 0, count, all[numbers[i]].chunk.offset + all[numbers[i]].chunk.size <= offset);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct ptm_chunk *chunk =
-			&recording->chunks.at[chunks->chunks.at[middle]].chunk;
-
-		if (chunk->offset + chunk->size <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < chunks->chunks.len ? &recording->chunks.at[chunks->chunks.at[low]] : NULL;
+	return at < count ? &all[numbers[at]] : NULL;
 }
 
 static int ptm_read(void *state, uint32_t stream, uint64_t offset, size_t size,

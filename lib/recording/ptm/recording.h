@@ -17,7 +17,7 @@ struct recording {
 	VEC(struct ptm_place) chunks;
 	VEC(struct recording_stream) streams;
 	struct map pieces; /* the chunk for each file and offset */
-	uint64_t unpacked_bytes; /* of stored files */
+	uint64_t unpacked_bytes; /* of stored files; a relaxed atomic, as it is only a budget */
 	struct chunk_cache *cache;
 };
 

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Encodes sideband records and stored files as chunks. A record never straddles two chunks, and
+ * sideband chunks are numbered in the order in which they are queued, so a reader can tell a loss.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -17,12 +21,9 @@ static void flush_locked(struct output *output)
 
 	if (!size)
 		return;
-	queued = queued_create(PTM_SIDEBAND, output->nr_chunks++, 0, size);
-	if (queued) {
-		memcpy(queued->payload, output->records.at, size);
-		queued->chunk.size = size;
+	queued = queued_create(PTM_SIDEBAND, output->nr_chunks++, 0, output->records.at, size);
+	if (queued)
 		queued->nr_records = output->nr_records;
-	}
 	output->records.len = output->nr_records = 0;
 	queue_push(output->queue, queued);
 }
@@ -119,12 +120,11 @@ static bool is_unused(const struct output_file *file, uint64_t offset, size_t si
 static void output_piece(struct output *output, const struct output_file *file, uint64_t offset,
 			 size_t size)
 {
-	struct queued *queued = queued_create(PTM_FILE, file->number, offset, size);
+	const uint8_t *bytes = file->bytes ? (const uint8_t *)file->bytes + offset : NULL;
+	struct queued *queued = queued_create(PTM_FILE, file->number, offset, bytes, size);
 
-	if (queued && file->bytes) {
-		memcpy(queued->payload, (const uint8_t *)file->bytes + offset, size);
-	} else if (queued &&
-		   pread(file->fd, queued->payload, size, (off_t)offset) != (ssize_t)size) {
+	if (queued && !bytes &&
+	    pread(file->fd, queued->payload, size, (off_t)offset) != (ssize_t)size) {
 		free(queued);
 		return;
 	}

@@ -10,11 +10,11 @@
 
 struct output {
 	struct queue *queue;
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards the next three; held while queueing, to keep their order */
 	VEC(uint8_t) records; /* held back */
 	size_t nr_records; /* the same */
 	uint64_t nr_chunks; /* of records */
-	uint64_t nr_files;
+	uint64_t nr_files; /* a relaxed atomic: the numbers need only differ */
 };
 
 void output_record(struct output *output, const struct sideband *record);

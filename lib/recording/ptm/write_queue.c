@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Chunks are packed in any order and written in the order of queueing, by whichever thread finds
+ * the head of the queue packed and nobody writing. After an error they are still taken off the
+ * queue, so that no producer waits for ever.
+ */
 #include <unistd.h>
 #include <zstd.h>
 
 #include "recording/trace_private.h"
 #include "recording/ptm/write_queue.h"
 #include "util/pool.h"
-#include "util/thread.h"
 #include "util/system.h"
+#include "util/thread_pool.h"
 
 #define MAX_QUEUED (64 << 20)
 #define MAX_QUEUED_FILES 8 /* chunks; stored files must not crowd out the trace */
@@ -17,6 +22,11 @@
 /* All decoding hangs on the sideband, so a chunk of it that is this small is written twice. */
 #define MAX_DOUBLED (32 << 10)
 
+struct packer {
+	ZSTD_CCtx *context;
+	uint8_t *scratch;
+};
+
 struct queue {
 	int fd;
 	bool no_compression;
@@ -25,25 +35,30 @@ struct queue {
 	uint64_t position;
 	uint64_t nr_chunks, nr_spans, nr_records, sideband_bytes;
 
-	pthread_mutex_t lock;
-	pthread_cond_t has_work, has_room;
-	struct queued *first, *last, *unpacked;
+	/* Its lock guards all below but the packers, of which each of its threads owns one. */
+	struct thread_pool pool;
+	pthread_cond_t has_room; /* signalled for each chunk written */
+	struct queued *first, *last;
+	struct queued *unpacked; /* the first that no thread has taken */
 	size_t bytes, nr_files;
-	bool writing, closing;
-	int error;
-
-	pthread_t packers[MAX_PACKERS];
-	size_t nr_packers;
+	bool writing;
+	int error; /* stored atomically for queue_error(); relaxed, as it publishes nothing else */
+	struct packer packers[MAX_PACKERS];
 };
 
-struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset, size_t room)
+struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset,
+			     const void *bytes, size_t size)
 {
-	struct queued *queued = malloc(sizeof(*queued) + room);
+	struct queued *queued = malloc(sizeof(*queued) + size);
 
-	if (queued)
-		*queued = (struct queued){
-			.chunk = { PTM_CHUNK_MAGIC, kind, .key = key, .offset = offset },
-		};
+	if (!queued)
+		return NULL;
+	*queued =
+		(struct queued){ .chunk = { PTM_CHUNK_MAGIC, kind, .key = key, .offset = offset } };
+	if (bytes) {
+		memcpy(queued->payload, bytes, size);
+		queued->chunk.size = size;
+	}
 	return queued;
 }
 
@@ -86,11 +101,6 @@ static int write_chunk(struct queue *queue, struct queued *queued)
 	return ret;
 }
 
-struct packer {
-	ZSTD_CCtx *context;
-	uint8_t *scratch;
-};
-
 /* Packing pays if it saves an eighth. */
 static void pack(struct packer *packer, struct queued *queued, bool compress)
 {
@@ -114,15 +124,15 @@ static void pack(struct packer *packer, struct queued *queued, bool compress)
 /* This and the next are called with the lock held, and drop it while they work. */
 static void write_ready(struct queue *queue)
 {
-	while (!queue->writing && queue->first && queue->first->state == QUEUED_READY) {
+	while (!queue->writing && queue->first && queue->first->packed) {
 		struct queued *queued = queue->first;
 		int ret = queue->error;
 
 		queue->writing = true;
-		pthread_mutex_unlock(&queue->lock);
+		thread_pool_unlock(&queue->pool);
 		if (!ret)
 			ret = write_chunk(queue, queued);
-		pthread_mutex_lock(&queue->lock);
+		thread_pool_lock(&queue->pool);
 		queue->writing = false;
 		if (!queue->error)
 			__atomic_store_n(&queue->error, ret, __ATOMIC_RELAXED);
@@ -135,38 +145,22 @@ static void write_ready(struct queue *queue)
 }
 
 /* When packing is what holds the queue up, a larger file is better than lost trace. */
-static void pack_next(struct queue *queue, struct packer *packer)
+static bool pack_next(void *arg, unsigned int worker)
 {
+	struct queue *queue = arg;
 	bool behind = queue->bytes > MAX_QUEUED / 2 && !queue->writing;
 	bool compress = !queue->no_compression && !queue->error && !behind;
 	struct queued *queued = queue->unpacked;
 
+	if (!queued)
+		return false;
 	queue->unpacked = queued->next;
-	queued->state = QUEUED_PACKING;
-	pthread_mutex_unlock(&queue->lock);
-	pack(packer, queued, compress);
-	pthread_mutex_lock(&queue->lock);
-	queued->state = QUEUED_READY;
-}
-
-static void *run_packer(void *arg)
-{
-	struct packer packer = { ZSTD_createCCtx(), malloc(PTM_MAX_CHUNK) };
-	struct queue *queue = arg;
-
-	pthread_mutex_lock(&queue->lock);
-	while (queue->unpacked || !queue->closing) {
-		if (!queue->unpacked) {
-			pthread_cond_wait(&queue->has_work, &queue->lock);
-			continue;
-		}
-		pack_next(queue, &packer);
-		write_ready(queue);
-	}
-	pthread_mutex_unlock(&queue->lock);
-	ZSTD_freeCCtx(packer.context);
-	free(packer.scratch);
-	return NULL;
+	thread_pool_unlock(&queue->pool);
+	pack(&queue->packers[worker], queued, compress);
+	thread_pool_lock(&queue->pool);
+	queued->packed = true;
+	write_ready(queue);
+	return true;
 }
 
 int queue_open(struct queue **opened, const struct writer_opts *opts)
@@ -180,17 +174,14 @@ int queue_open(struct queue **opened, const struct writer_opts *opts)
 		return -ENOMEM;
 	queue->fd = opts->fd;
 	queue->no_compression = opts->no_compression;
-	pthread_mutex_init(&queue->lock, NULL);
-	pthread_cond_init(&queue->has_work, NULL);
+	thread_pool_init(&queue->pool, pack_next, queue);
 	pthread_cond_init(&queue->has_room, NULL);
 	memcpy(header.magic, PTM_MAGIC, sizeof(header.magic));
-	ret = append(queue, &header, sizeof(header));
-	while (!ret && queue->nr_packers < wanted) {
-		ret = thread_start(&queue->packers[queue->nr_packers], run_packer, queue);
-		queue->nr_packers += !ret;
-	}
-	if (!queue->nr_packers) {
-		free(queue);
+	for (size_t i = 0; i < wanted; i++)
+		queue->packers[i] = (struct packer){ ZSTD_createCCtx(), malloc(PTM_MAX_CHUNK) };
+	ret = append(queue, &header, sizeof(header)) ?: thread_pool_start(&queue->pool, wanted);
+	if (!queue->pool.nr_threads) {
+		queue_close(queue, &(uint64_t){ 0 });
 		return ret;
 	}
 	*opened = queue;
@@ -203,15 +194,13 @@ static bool is_full(const struct queue *queue, const struct queued *queued)
 	       (queued->chunk.kind == PTM_FILE && queue->nr_files >= MAX_QUEUED_FILES);
 }
 
-int queue_push(struct queue *queue, struct queued *first)
+void queue_push(struct queue *queue, struct queued *first)
 {
-	int ret;
-
-	pthread_mutex_lock(&queue->lock);
+	thread_pool_lock(&queue->pool);
 	if (!first && !queue->error)
 		__atomic_store_n(&queue->error, -ENOMEM, __ATOMIC_RELAXED);
 	while (first && is_full(queue, first))
-		pthread_cond_wait(&queue->has_room, &queue->lock);
+		pthread_cond_wait(&queue->has_room, &queue->pool.lock);
 	if (queue->first)
 		queue->last->next = first;
 	else
@@ -223,10 +212,8 @@ int queue_push(struct queue *queue, struct queued *first)
 		queue->bytes += queued->chunk.size;
 		queue->nr_files += queued->chunk.kind == PTM_FILE;
 	}
-	pthread_cond_signal(&queue->has_work);
-	ret = queue->error;
-	pthread_mutex_unlock(&queue->lock);
-	return ret;
+	thread_pool_wake(&queue->pool);
+	thread_pool_unlock(&queue->pool);
 }
 
 int queue_error(struct queue *queue)
@@ -238,12 +225,11 @@ int queue_close(struct queue *queue, uint64_t *file_bytes)
 {
 	int ret;
 
-	pthread_mutex_lock(&queue->lock);
-	queue->closing = true;
-	pthread_cond_broadcast(&queue->has_work);
-	pthread_mutex_unlock(&queue->lock);
-	for (size_t i = 0; i < queue->nr_packers; i++)
-		pthread_join(queue->packers[i], NULL);
+	thread_pool_stop(&queue->pool);
+	for (size_t i = 0; i < MAX_PACKERS; i++) {
+		ZSTD_freeCCtx(queue->packers[i].context);
+		free(queue->packers[i].scratch);
+	}
 	*file_bytes = queue->position;
 	ret = queue->error;
 	free(queue);

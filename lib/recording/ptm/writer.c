@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The writer's calls, and the cutting of streams into chunks. */
-
-#include "capture/collect/collect.h"
+/*
+ * The writer's calls, and the cutting of streams into chunks. A chunk of trace directly follows
+ * the chunk of its spans; the reader takes neither without the other.
+ *
+ * Lock order: the writer's or a stream's, then the sideband's, then the queue's.
+ */
+#include "recording/ptm/sideband_writer.h"
 
 #define MAX_SPANS_IN_CHUNK 4096
 
 struct stream {
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards the rest against writer_flush() on another thread */
 	uint32_t index;
 	uint64_t offset; /* of what is held back */
 	struct queued *trace; /* or NULL */
@@ -16,9 +20,10 @@ struct stream {
 
 struct writer {
 	struct output output;
+	const struct collector_ops *collect; /* or NULL */
 	struct collector *collector;
 	char *name;
-	pthread_mutex_t lock; /* for adding streams and set-ups */
+	pthread_mutex_t lock; /* keeps the records of streams and set-ups in order of number */
 	uint32_t nr_setups, nr_streams;
 	struct stream *streams[TRACE_MAX_STREAMS];
 };
@@ -66,7 +71,8 @@ static void free_writer(struct writer *writer)
 	free(writer);
 }
 
-int writer_open(struct writer **opened, const struct writer_opts *opts, struct ptmod_error *err)
+int writer_open_collecting(struct writer **opened, const struct writer_opts *opts,
+			   const struct collector_ops *collect, struct ptmod_error *err)
 {
 	const char *name = opts->name ? opts->name : "the recording";
 	struct writer *writer = calloc(1, sizeof(*writer));
@@ -79,8 +85,9 @@ int writer_open(struct writer **opened, const struct writer_opts *opts, struct p
 	pthread_mutex_init(&writer->output.lock, NULL);
 	writer->name = strdup(name);
 	ret = writer->name ? queue_open(&writer->output.queue, opts) : -ENOMEM;
-	if (!ret) {
-		ret = collector_open(&writer->collector, &writer->output, opts->eager);
+	writer->collect = collect;
+	if (!ret && collect) {
+		ret = collect->open(&writer->collector, &writer->output, opts->eager);
 		if (ret)
 			queue_close(writer->output.queue, &size);
 	}
@@ -119,6 +126,7 @@ int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *er
 	record.count = stream->index = writer->nr_streams;
 	if (record.count < TRACE_MAX_STREAMS) {
 		writer->streams[record.count] = stream;
+		/* Pairs with the acquire in writer_flush(), which takes no writer lock. */
 		__atomic_store_n(&writer->nr_streams, record.count + 1, __ATOMIC_RELEASE);
 		output_record(&writer->output, &record);
 	}
@@ -141,15 +149,12 @@ static void flush_stream(struct writer *writer, struct stream *stream)
 
 	if (!stream->changed)
 		return;
-	spans = queued_create(PTM_SPANS, stream->index, stream->offset, size);
+	spans = queued_create(PTM_SPANS, stream->index, stream->offset, stream->spans.at, size);
 	stream->offset += stream->trace ? stream->trace->chunk.size : 0;
-	if (spans) {
-		memcpy(spans->payload, stream->spans.at, size);
-		spans->chunk.size = size;
+	if (spans)
 		spans->next = stream->trace;
-	} else {
+	else
 		free(stream->trace);
-	}
 	output_flush(&writer->output);
 	queue_push(writer->output.queue, spans);
 
@@ -190,7 +195,8 @@ int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_
 		.flags = span->starts_midway ? PTM_SPAN_MIDWAY : 0,
 	};
 
-	collector_note_run(writer->collector, span->pid, span->tsc);
+	if (writer->collect)
+		writer->collect->note_run(writer->collector, span->pid, span->tsc);
 	pthread_mutex_lock(&stream->lock);
 	end_span(stream, 0);
 	if (stream->spans.len >= MAX_SPANS_IN_CHUNK)
@@ -207,8 +213,8 @@ int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_
 static size_t append_trace(struct stream *stream, const uint8_t *bytes, size_t size)
 {
 	if (!stream->trace)
-		stream->trace =
-			queued_create(PTM_TRACE, stream->index, stream->offset, PTM_TRACE_CHUNK);
+		stream->trace = queued_create(PTM_TRACE, stream->index, stream->offset, NULL,
+					      PTM_TRACE_CHUNK);
 	if (!stream->trace)
 		return 0;
 	size = min_u64(size, PTM_TRACE_CHUNK - stream->trace->chunk.size);
@@ -251,14 +257,14 @@ void writer_end_span(struct writer *writer, uint32_t index, uint64_t end_tsc)
 
 int writer_add(struct writer *writer, const struct sideband *record, struct ptmod_error *err)
 {
-	if (!collector_add(writer->collector, record))
+	if (!writer->collect || !writer->collect->add(writer->collector, record))
 		output_record(&writer->output, record);
 	return status(writer, err);
 }
 
 int writer_add_kernel(struct writer *writer, struct ptmod_error *err)
 {
-	int ret = collector_add_kernel(writer->collector, err);
+	int ret = writer->collect->add_kernel(writer->collector, err);
 
 	return ret ? ret : status(writer, err);
 }
@@ -266,17 +272,10 @@ int writer_add_kernel(struct writer *writer, struct ptmod_error *err)
 int writer_attach(struct writer *writer, uint32_t channel, const void *bytes, size_t size,
 		  struct ptmod_error *err)
 {
-	struct queued *queued;
-
 	if (size > WRITER_MAX_ATTACHMENT)
 		return error_set(err, -E2BIG, "an attachment has %zu bytes, and the limit is %d",
 				 size, WRITER_MAX_ATTACHMENT);
-	queued = queued_create(PTM_ATTACHMENT, channel, 0, size);
-	if (queued && size) {
-		memcpy(queued->payload, bytes, size);
-		queued->chunk.size = size;
-	}
-	queue_push(writer->output.queue, queued);
+	queue_push(writer->output.queue, queued_create(PTM_ATTACHMENT, channel, 0, bytes, size));
 	return status(writer, err);
 }
 
@@ -284,7 +283,7 @@ int writer_flush(struct writer *writer, struct ptmod_error *err)
 {
 	uint32_t nr_streams = __atomic_load_n(&writer->nr_streams, __ATOMIC_ACQUIRE);
 
-	if (collector_has_jit(writer->collector))
+	if (writer->collect && writer->collect->has_jit(writer->collector))
 		note_time(writer);
 	for (uint32_t i = 0; i < nr_streams; i++) {
 		pthread_mutex_lock(&writer->streams[i]->lock);
@@ -299,7 +298,7 @@ int writer_flush(struct writer *writer, struct ptmod_error *err)
 static uint64_t write_end(struct writer *writer)
 {
 	size_t size = writer->nr_streams * sizeof(uint64_t);
-	struct queued *end = queued_create(PTM_END, writer->output.nr_chunks, 0, size);
+	struct queued *end = queued_create(PTM_END, writer->output.nr_chunks, 0, NULL, size);
 	uint64_t total = 0;
 
 	for (uint32_t i = 0; end && i < writer->nr_streams; i++) {
@@ -317,7 +316,8 @@ int writer_close(struct writer *writer, struct writer_totals *totals, struct ptm
 	int ret;
 
 	writer_flush(writer, NULL);
-	collector_close(writer->collector);
+	if (writer->collect)
+		writer->collect->close(writer->collector);
 	note_time(writer);
 	output_flush(&writer->output);
 	sums.trace_bytes = write_end(writer);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* Where an exception lands, from the tables that the unwinder itself reads. */
-#ifndef PTMOD_IMAGE_LANDING_PADS_H
-#define PTMOD_IMAGE_LANDING_PADS_H
+#ifndef PTMOD_IMAGE_EH_FRAME_H
+#define PTMOD_IMAGE_EH_FRAME_H
 
 #include <ptmod/symbols.h>
 
