@@ -101,15 +101,15 @@ static void json_cover(const struct ptmod_cover *cover)
 
 static void tell_summary(const struct ptmod_cover_summary *summary)
 {
-	if (isatty(STDERR_FILENO) || input.stats) {
-		for (size_t type = ARRAY_SIZE(type_names); type--;)
-			fprintf(stderr, "%-10s %s of %s\n", type_names[type],
-				label_count(summary->hit[type]).text,
-				label_count(summary->found[type]).text);
-		if (summary->absent_files)
-			fprintf(stderr, "%s source files are not here; --all-sources adds them\n",
-				label_count(summary->absent_files).text);
-	}
+	if (!isatty(STDERR_FILENO) && !input.stats)
+		return;
+	for (size_t type = ARRAY_SIZE(type_names); type--;)
+		fprintf(stderr, "%-10s %s of %s\n", type_names[type],
+			label_count(summary->hit[type]).text,
+			label_count(summary->found[type]).text);
+	if (summary->absent_files)
+		fprintf(stderr, "%s source files are not here; --all-sources adds them\n",
+			label_count(summary->absent_files).text);
 }
 
 static void report_lines(const struct ptmod_count *counts, size_t nr_counts,

@@ -237,9 +237,7 @@ int cmd_crash(int argc, char **argv)
 		json_object(NULL);
 	print_crash(crash, &style, signal);
 	end_part();
-	status = input_finish(ptmod_calls_totals(calls));
 	ptmod_crash_free(crash);
-	ptmod_calls_close(calls);
 	ptmod_listing_close(style.listing);
-	return status;
+	return finish_calls(calls);
 }

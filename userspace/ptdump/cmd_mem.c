@@ -78,16 +78,12 @@ static int list_references(void)
 	const struct ptmod_totals *totals;
 	struct ptmod_error err;
 	struct ptmod_mem *mem;
-	int status;
 
 	cli_check(ptmod_mem_open(&mem, input.trace, &opts, &err), &err);
 	if (binary)
 		write_references_header();
 	cli_check(ptmod_mem_run(mem, &input.decode, &totals, &err), &err);
-	status = input_finish(totals);
-	summary_of_references(ptmod_mem_totals(mem));
-	ptmod_mem_close(mem);
-	return status;
+	return finish_references(mem, totals);
 }
 
 static int make_report(void)

@@ -85,8 +85,6 @@ static bool wait_for(struct ptmod_capture *capture, uint64_t limit_ns, enum wait
 /* A command outlives a recording that ended by itself, but not one that was interrupted. */
 static int await_command(struct ptmod_capture *capture)
 {
-	struct ptmod_capture_status status;
-
 	if (!request->quiet && !signals_interruption() && !ptmod_capture_wait(capture, 0))
 		cli_warn("the command runs on untraced");
 	if (!wait_for(capture, 0, UNTIL_SIGNAL)) {
@@ -97,10 +95,7 @@ static int await_command(struct ptmod_capture *capture)
 			return 128 + signals_interruption();
 		}
 	}
-	status = status_of(capture);
-	if (WIFSIGNALED(status.command_status))
-		return 128 + WTERMSIG(status.command_status);
-	return WEXITSTATUS(status.command_status);
+	return recorder_exit_status(status_of(capture).command_status);
 }
 
 static void tell_of_gaps(const struct ptmod_capture_status *status)

@@ -210,21 +210,9 @@ uint64_t clock_ns(uint64_t tsc)
 	return tsc && ns > clock_origin_ns() ? ns - clock_origin_ns() : 0;
 }
 
-char *put_time(char *to, uint64_t tsc)
-{
-	if (!clock_in_ticks())
-		return put_seconds(to, clock_ns(tsc));
-	to = put_u64(to, clock_ns(tsc));
-	*to++ = 't';
-	return to;
-}
-
 struct label label_time(uint64_t tsc)
 {
-	struct label label;
-
-	*put_time(label.text, tsc) = '\0';
-	return label;
+	return clock_in_ticks() ? label_span(clock_ns(tsc)) : label_seconds(clock_ns(tsc));
 }
 
 uint64_t clock_span_ns(uint64_t ticks)

@@ -22,7 +22,6 @@ uint64_t clock_origin_ns(void);
 
 /* A moment. */
 uint64_t clock_ns(uint64_t tsc);
-char *put_time(char *to, uint64_t tsc);
 struct label label_time(uint64_t tsc);
 
 /* A length of time. */

@@ -12,16 +12,6 @@ char *put_large_u64(char *to, uint64_t value)
 	return put_digits(put_u64(to, value / 100000000), decimal_digits(value % 100000000), 0);
 }
 
-char *put_seconds(char *to, uint64_t ns)
-{
-	uint32_t fraction = ns % NS_PER_SECOND;
-
-	to = put_u64(to, ns / NS_PER_SECOND);
-	*to++ = '.';
-	*to++ = '0' + fraction / 100000000;
-	return put_digits(to, decimal_digits(fraction % 100000000), 0);
-}
-
 struct label label_count(uint64_t count)
 {
 	char digits[PUT_MAX];
@@ -75,8 +65,12 @@ struct label label_duration(uint64_t ns)
 
 struct label label_seconds(uint64_t ns)
 {
+	uint32_t fraction = ns % NS_PER_SECOND;
 	struct label label;
+	char *to = put_u64(label.text, ns / NS_PER_SECOND);
 
-	*put_seconds(label.text, ns) = '\0';
+	*to++ = '.';
+	*to++ = '0' + fraction / 100000000;
+	*put_digits(to, decimal_digits(fraction % 100000000), 0) = '\0';
 	return label;
 }

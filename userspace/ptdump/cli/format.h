@@ -86,9 +86,6 @@ static inline char *put_u64(char *to, uint64_t value)
 	return put_digits(to, digits, __builtin_ctzll(digits | 1ULL << 56) / 8);
 }
 
-/* Nanoseconds as seconds with nine decimals. */
-char *put_seconds(char *to, uint64_t ns);
-
 static inline double percent(uint64_t part, uint64_t whole)
 {
 	return whole ? (double)part / (double)whole * 100 : 0;

@@ -25,17 +25,10 @@ const char *opt_vcpu(const char *text, void *to)
 	return expected;
 }
 
-static const char *opt_host(const char *text, void *to)
+static const char *opt_side(const char *text, void *side)
 {
 	(void)text;
-	*(uint32_t *)to = PTMOD_SIDE_HOST;
-	return NULL;
-}
-
-static const char *opt_guest(const char *text, void *to)
-{
-	(void)text;
-	*(uint32_t *)to = PTMOD_SIDE_GUEST;
+	input.decode.side = *(uint32_t *)side;
 	return NULL;
 }
 
@@ -54,8 +47,8 @@ const struct cli_option decode_options[] = {
 	{ "absolute", 0, NULL, opt_time_absolute, NULL, "show and take times on perf's clock" },
 	{ "pid", 0, "N", opt_positive, &input.decode.pid, "only this process" },
 	{ "tid", 0, "N", opt_positive, &input.decode.tid, "only this thread" },
-	{ "host", 0, NULL, opt_host, &input.decode.side, "only the host" },
-	{ "guest", 0, NULL, opt_guest, &input.decode.side, "only guests" },
+	{ "host", 0, NULL, opt_side, &(uint32_t){ PTMOD_SIDE_HOST }, "only the host" },
+	{ "guest", 0, NULL, opt_side, &(uint32_t){ PTMOD_SIDE_GUEST }, "only guests" },
 	{ "vm", 0, "PID", opt_positive, &input.decode.vm, "only the guest of this VMM" },
 	{ "vcpu", 0, "N", opt_vcpu, &input.decode.vcpu_plus_one, "only this vCPU" },
 	{ "cr3", 0, "0xC", opt_u64, &input.decode.cr3, "only this address space" },

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The owner of a recording, and the limit on open files. */
+/* The owner of a recording, the limit on open files, and the command's exit status. */
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -27,4 +28,9 @@ void recorder_pass_file_limit(int32_t command_pid)
 {
 	if (command_pid && given_limit.rlim_max)
 		prlimit(command_pid, RLIMIT_NOFILE, &given_limit, NULL);
+}
+
+int recorder_exit_status(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }

@@ -8,6 +8,9 @@
 /* Whoever typed "sudo ptdump record" wants to decode without sudo. @uid stays 0 otherwise. */
 void recorder_choose_owner(uint32_t *uid, uint32_t *gid);
 
+/* A status of wait(2), as a shell would report it. */
+int recorder_exit_status(int wait_status);
+
 /* Each CPU takes several descriptors. */
 void recorder_raise_file_limit(void);
 

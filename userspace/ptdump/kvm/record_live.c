@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump kvm stat record, and ptdump kvm stat live. */
 #include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/input.h"
@@ -11,7 +10,6 @@
 
 #define POLL_MS 100
 #define CLEAR_SCREEN "\033[H\033[2J"
-#define SHELL_SIGNAL_BASE 128
 
 static struct ptmod_kvm_watch_opts opts = { .size = sizeof(opts) };
 static uint64_t interval_ns = 1000000000;
@@ -126,7 +124,7 @@ static int close_watch(struct ptmod_kvm_watch *watch)
 
 	command_pid = 0;
 	ptmod_kvm_watch_close(watch);
-	return WIFSIGNALED(status) ? SHELL_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+	return recorder_exit_status(status);
 }
 
 int kvm_record(int argc, char **argv)
@@ -171,7 +169,7 @@ static bool wait_until(struct ptmod_kvm_watch *watch, uint64_t due)
 	for (uint64_t now; (now = monotonic_ns()) < due; out_flush()) {
 		uint64_t left_ms = (due - now) / 1000000 + 1;
 
-		if (!goes_on(watch, left_ms < POLL_MS ? (int)left_ms : POLL_MS))
+		if (!goes_on(watch, (int)min_u64(left_ms, POLL_MS)))
 			return false;
 	}
 	return true;

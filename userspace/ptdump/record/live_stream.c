@@ -44,12 +44,5 @@ int live_stream_step(void *unused, const struct ptmod_step *step, struct ptmod_e
 
 int live_stream_finish(const struct ptmod_totals *totals)
 {
-	int status;
-
-	if (messages)
-		return log_finish(messages, totals);
-	status = input_finish(totals);
-	summary_of_references(ptmod_mem_totals(references));
-	ptmod_mem_close(references);
-	return status;
+	return messages ? log_finish(messages, totals) : finish_references(references, totals);
 }

@@ -17,9 +17,9 @@ static void fill(struct line_part *part, const char *text, size_t size, size_t w
 
 void fill_time(uint64_t tsc)
 {
-	char text[2 * PUT_MAX];
+	struct label label = label_time(tsc);
 
-	fill(&line_parts.time, text, put_time(text, tsc) - text, TIME_WIDTH, 1);
+	fill(&line_parts.time, label.text, strlen(label.text), TIME_WIDTH, 1);
 	line_parts.time.key = tsc;
 }
 

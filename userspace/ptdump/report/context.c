@@ -73,9 +73,9 @@ void print_object(uint32_t number)
 		out_printf(" (%s)", label);
 }
 
-void print_right(const char *text, size_t size, size_t width)
+void print_column(const char *text, size_t width)
 {
-	size_t padding = size < width ? width - size : 0;
+	size_t size = strlen(text), padding = size < width ? width - size : 0;
 	char *to = out_reserve(padding + size);
 
 	memset(to, ' ', padding);
@@ -84,9 +84,10 @@ void print_right(const char *text, size_t size, size_t width)
 
 void print_time_and_thread(uint64_t tsc, const struct ptmod_context *context, size_t thread_width)
 {
-	char text[2 * PUT_MAX];
+	char thread[2 * PUT_MAX];
 
-	print_right(text, put_time(text, tsc) - text, 12);
+	*put_thread(thread, context) = '\0';
+	print_column(label_time(tsc).text, 12);
 	out_char(' ');
-	print_right(text, put_thread(text, context) - text, thread_width);
+	print_column(thread, thread_width);
 }

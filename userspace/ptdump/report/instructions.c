@@ -67,11 +67,9 @@ static void print_context(const struct ptmod_context *context)
 
 static void print_time(const struct insn_style *style, uint64_t tsc)
 {
-	char text[2 * PUT_MAX];
-
 	if (!style->times)
 		return;
-	print_right(text, put_time(text, tsc) - text, TIME_WIDTH);
+	print_column(label_time(tsc).text, TIME_WIDTH);
 	out_str("  ");
 }
 

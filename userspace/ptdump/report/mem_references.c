@@ -183,3 +183,12 @@ void summary_of_references(const struct ptmod_mem_totals *totals)
 		cli_warn(
 			"addresses are unknown in code that was not built with ptmod-cc, and after gaps");
 }
+
+int finish_references(struct ptmod_mem *mem, const struct ptmod_totals *totals)
+{
+	int status = input_finish(totals);
+
+	summary_of_references(ptmod_mem_totals(mem));
+	ptmod_mem_close(mem);
+	return status;
+}

@@ -24,6 +24,9 @@ int print_references(void *lines, const struct ptmod_references *references);
 int write_references(void *unused, const struct ptmod_references *references);
 void write_references_header(void);
 
+/* input_finish() and the summary for such a listing. Closes @mem. */
+int finish_references(struct ptmod_mem *mem, const struct ptmod_totals *totals);
+
 /* The function, source line and object of an instruction. */
 void print_site(uint32_t mapping, uint64_t ip);
 void json_site(uint32_t mapping, uint64_t ip);

@@ -28,12 +28,7 @@ void print_time_and_thread(uint64_t tsc, const struct ptmod_context *context, si
 void print_object(uint32_t number);
 
 /* @text, right-aligned in @width columns. */
-void print_right(const char *text, size_t size, size_t width);
-
-static inline void print_column(const char *text, size_t width)
-{
-	print_right(text, __builtin_strlen(text), width);
-}
+void print_column(const char *text, size_t width);
 
 /* instructions.c */
 struct insn_style {
