@@ -12,7 +12,7 @@
 #include "commands.h"
 #include "packets/print.h"
 #include "packets/sideband.h"
-#include "packets/source.h"
+#include "packets/input.h"
 
 static struct packet_listing listing = { .stream = -1, .cpu = -1 };
 static struct ptmod_cpu cpu;
@@ -150,7 +150,7 @@ static void list_all(void)
 	ptmod_packets_close(packets);
 }
 
-static void list_trace(const struct packet_source *source)
+static void list_trace(const struct packet_input *source)
 {
 	uint32_t nr_streams = ptmod_trace_info(source->trace)->nr_streams;
 	const char *warning;
@@ -175,11 +175,11 @@ static void list_trace(const struct packet_source *source)
 			 source->from || source->to ? "; widen the range, or try --no-sync" : "");
 }
 
-static void list_raw(struct packet_source *source)
+static void list_raw(struct packet_input *source)
 {
 	if (only_stream > 0)
 		cli_fail("%s is raw trace, which has one stream; leave out --stream", source->name);
-	opts.read = packet_source_read;
+	opts.read = packet_input_read;
 	opts.read_arg = source;
 	list_all();
 	out_flush();
@@ -198,7 +198,7 @@ static void list_raw(struct packet_source *source)
 int cmd_packets(int argc, char **argv)
 {
 	int nr_operands = cli_parse(&command, argc, argv);
-	struct packet_source source;
+	struct packet_input source;
 	bool with_sideband;
 
 	if (version) {
@@ -209,7 +209,7 @@ int cmd_packets(int argc, char **argv)
 		cli_usage_error("--time and --tcal share a column; choose one");
 	opts.no_calibration = listing.no_tcal;
 
-	packet_source_open(&source, nr_operands ? argv[0] : DEFAULT_TRACE, !opts.no_sync);
+	packet_input_open(&source, nr_operands ? argv[0] : DEFAULT_TRACE, !opts.no_sync);
 	input_redirect_output(source.path);
 	if (cpu_named && !ptmod_cpu_is_known(&cpu) && !input.json)
 		out_str("[0: failed to determine errata: unknown cpu]\n");
@@ -222,6 +222,6 @@ int cmd_packets(int argc, char **argv)
 	else
 		list_raw(&source);
 	sideband_print_until(UINT64_MAX);
-	packet_source_close(&source);
+	packet_input_close(&source);
 	return input.strict && seen.gaps ? EXIT_GAPS : EXIT_DONE;
 }

@@ -9,7 +9,7 @@
 #include "cli/out.h"
 #include "packets/pevent.h"
 #include "packets/sideband.h"
-#include "packets/source.h"
+#include "packets/input.h"
 
 #define MAX_TIME_SHIFT 63
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/out.h"
-#include "packets/source.h"
+#include "packets/input.h"
 #include "util/thread.h"
 
 static char *scan_offset(const char *text, uint64_t *offset)
@@ -41,7 +41,7 @@ struct file_range file_range(const char *operand)
 	return range;
 }
 
-static size_t read_some(const struct packet_source *source, void *to, size_t size)
+static size_t read_some(const struct packet_input *source, void *to, size_t size)
 {
 	for (;;) {
 		ssize_t done = read(source->fd, to, size);
@@ -55,7 +55,7 @@ static size_t read_some(const struct packet_source *source, void *to, size_t siz
 	}
 }
 
-static void read_head(struct packet_source *source)
+static void read_head(struct packet_input *source)
 {
 	size_t done;
 
@@ -69,7 +69,7 @@ static void read_head(struct packet_source *source)
 }
 
 struct pipe_copy {
-	const struct packet_source *source;
+	const struct packet_input *source;
 	int fd;
 };
 
@@ -87,7 +87,7 @@ static void *copy_input(void *arg)
 }
 
 /* A pipe cannot take its head back, so the library gets a new one as standard input. */
-static void open_piped_trace(struct packet_source *source)
+static void open_piped_trace(struct packet_input *source)
 {
 	struct pipe_copy copy = { .source = source };
 	struct ptmod_error err;
@@ -106,7 +106,7 @@ static void open_piped_trace(struct packet_source *source)
 	pthread_join(thread, NULL);
 }
 
-static void check_range(const struct packet_source *source, uint64_t size)
+static void check_range(const struct packet_input *source, uint64_t size)
 {
 	if (source->from >= size)
 		cli_fail("%s ends at %#" PRIx64 ", before the range; choose a lower FROM",
@@ -114,7 +114,7 @@ static void check_range(const struct packet_source *source, uint64_t size)
 }
 
 /* The library tells what a file is, or why it is of no use. */
-static void open_file(struct packet_source *source, bool needs_psb)
+static void open_file(struct packet_input *source, bool needs_psb)
 {
 	struct ptmod_trace_opts opts = { .size = sizeof(opts), .without_psb = !needs_psb };
 	struct ptmod_error err;
@@ -128,13 +128,13 @@ static void open_file(struct packet_source *source, bool needs_psb)
 	source->trace = NULL;
 }
 
-void packet_source_open(struct packet_source *source, const char *operand, bool needs_psb)
+void packet_input_open(struct packet_input *source, const char *operand, bool needs_psb)
 {
 	struct file_range range = file_range(operand);
 	struct stat status;
 	bool is_stdin;
 
-	*source = (struct packet_source){ .path = range.path, .from = range.from, .to = range.to };
+	*source = (struct packet_input){ .path = range.path, .from = range.from, .to = range.to };
 	is_stdin = !strcmp(source->path, "-");
 	source->name = is_stdin ? "standard input" : source->path;
 	if (is_stdin && isatty(STDIN_FILENO))
@@ -159,7 +159,7 @@ static bool is_readable(int fd)
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0);
 }
 
-static size_t read_up_to(struct packet_source *source, void *to, size_t size, uint64_t limit)
+static size_t read_up_to(struct packet_input *source, void *to, size_t size, uint64_t limit)
 {
 	size = min_u64(size, limit - source->position);
 	if (source->position < source->head_size) {
@@ -175,9 +175,9 @@ static size_t read_up_to(struct packet_source *source, void *to, size_t size, ui
 	return size;
 }
 
-int64_t packet_source_read(void *arg, void *to, size_t size, struct ptmod_error *err)
+int64_t packet_input_read(void *arg, void *to, size_t size, struct ptmod_error *err)
 {
-	struct packet_source *source = arg;
+	struct packet_input *source = arg;
 
 	(void)err;
 	while (source->position < source->from) {
@@ -187,7 +187,7 @@ int64_t packet_source_read(void *arg, void *to, size_t size, struct ptmod_error 
 	return read_up_to(source, to, size, source->to ? source->to : UINT64_MAX);
 }
 
-void packet_source_close(struct packet_source *source)
+void packet_input_close(struct packet_input *source)
 {
 	if (source->trace)
 		ptmod_trace_close(source->trace);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* The operand FILE[:FROM[-TO]]. Raw bytes are read as they come, so that a live ring can be. */
-#ifndef PTDUMP_PACKETS_SOURCE_H
-#define PTDUMP_PACKETS_SOURCE_H
+#ifndef PTDUMP_PACKETS_INPUT_H
+#define PTDUMP_PACKETS_INPUT_H
 
 #include <ptmod/trace.h>
 
-#define PACKET_SOURCE_HEAD 8
+#define PACKET_INPUT_HEAD 8
 
 struct file_range {
 	char *path; /* the caller frees it */
@@ -15,7 +15,7 @@ struct file_range {
 /* Takes FILE[:FROM[-TO]] apart. A file whose own name looks like a range is taken whole. */
 struct file_range file_range(const char *operand);
 
-struct packet_source {
+struct packet_input {
 	char *path;
 	const char *name; /* for messages */
 	uint64_t from, to; /* to == 0 is the end */
@@ -25,14 +25,14 @@ struct packet_source {
 	bool seekable;
 	uint64_t position;
 	/* What had to be taken from a pipe to tell the kind of file. */
-	uint8_t head[PACKET_SOURCE_HEAD];
+	uint8_t head[PACKET_INPUT_HEAD];
 	size_t head_size;
 };
 
-void packet_source_open(struct packet_source *source, const char *operand, bool needs_psb);
+void packet_input_open(struct packet_input *source, const char *operand, bool needs_psb);
 
 /* For ptmod_packet_opts.read; @arg is the source. */
-int64_t packet_source_read(void *arg, void *to, size_t size, struct ptmod_error *err);
-void packet_source_close(struct packet_source *source);
+int64_t packet_input_read(void *arg, void *to, size_t size, struct ptmod_error *err);
+void packet_input_close(struct packet_input *source);
 
 #endif
