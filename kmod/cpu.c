@@ -119,6 +119,7 @@ static void cpu_hand_over(struct ptmod_cpu *cpu)
 	ptmod_span_unblock(ring);
 }
 
+/* TraceEn that is set already belongs to an agent outside perf, such as a debugger. */
 static void cpu_take_hardware(void *reason)
 {
 	struct ptmod_cpu *cpu = this_cpu_ptr(&cpus);
@@ -181,6 +182,7 @@ static int cpu_attach(struct ptmod_cpu *cpu, struct ptmod_refusal *refusal)
 	u32 reason = PTMOD_REASON_NONE;
 	int err;
 
+	/* A table of many regions is an operational error on a single-entry CPU. */
 	if (shutting_down || (!ring->topa.single && !(cpu->caps.flags & PTMOD_CPU_MULTI_TOPA)))
 		return ptmod_refuse(refusal, -ENODEV, PTMOD_REASON_NO_CPU, ring->cpu, 0);
 	err = ptmod_caps_allow(&cpu->caps, &ring->trace->config, refusal);
@@ -197,7 +199,16 @@ static int cpu_attach(struct ptmod_cpu *cpu, struct ptmod_refusal *refusal)
 	return err;
 }
 
-/* After a failure too, the caller calls ptmod_cpus_release(). */
+/**
+ * ptmod_cpus_claim() - make a trace the owner of its CPUs
+ * @trace: with a ring for each of them
+ * @refusal: set to the CPU that cannot be had, and why
+ *
+ * An offline CPU is owned too, and is attached when it comes online. After a failure too, the
+ * caller calls ptmod_cpus_release().
+ *
+ * Return: 0 or a negative errno.
+ */
 int ptmod_cpus_claim(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
 {
 	unsigned int number;

@@ -24,6 +24,7 @@ static void freeze_this_cpu(void *data)
 	atomic_dec_return_release(&trace->freeze_calls);
 }
 
+/* An irq_work cannot wait for other CPUs, so the calls are counted for ptmod_freeze_sync(). */
 static void freeze_other_cpus(struct irq_work *work)
 {
 	struct ptmod_trace *trace = container_of(work, struct ptmod_trace, freeze_work);

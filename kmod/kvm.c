@@ -69,6 +69,7 @@ static u64 vm_cookie(const struct kvm *kvm)
 	return kvm->arch.kvmclock_offset;
 }
 
+/* A copy, because the reader may ask for it after the VM is gone. Under kvm->srcu. */
 static struct vm_map *vm_map_copy(struct kvm_memslots *slots)
 {
 	struct kvm_memory_slot *slot;

@@ -141,6 +141,7 @@ static void ring_accept_tail(u64 *tail, const u64 *claimed, u64 head)
 		WRITE_ONCE(*tail, value);
 }
 
+/* A flight recorder has no reader to wait for: all that is written counts as read. */
 static void ring_read_tails(struct ptmod_ring *ring)
 {
 	if (ptmod_ring_overwrites(ring)) {
@@ -164,6 +165,7 @@ bool ptmod_ring_has_records(const struct ptmod_ring *ring, unsigned int count)
 	return ring->record_head + count <= ring->record_tail + ring->record_mask + 1;
 }
 
+/* One record for all the gaps that had no room for their own. Their tasks are not known. */
 static void ring_report_lost(struct ptmod_ring *ring)
 {
 	struct ptmod_record *record = ptmod_ring_add(ring, PTMOD_RECORD_LOST, PTMOD_CAUSE_NONE);
@@ -238,6 +240,7 @@ void ptmod_ring_refill(struct ptmod_ring *ring, bool wake)
 	    ptmod_ring_has_records(ring, READ_ONCE(ring->trace->started) ? PTMOD_SPAN_RECORDS : 1))
 		ring_report_lost(ring);
 
+	/* STOP works on whole regions, so one that is partly unread stays out of reach. */
 	limit = round_down(ring->data_tail + config->ring_size, region);
 	data_low = limit - round_up(config->skid, region);
 	record_low = ring->record_tail + config->nr_records / 4 * 3;

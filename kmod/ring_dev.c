@@ -166,6 +166,7 @@ static ssize_t ring_copy_out(struct ptmod_ring *ring, char __user *buffer, size_
 	return length;
 }
 
+/* A flight recorder that runs would overwrite the bytes during the copy. */
 static ssize_t ring_read_frozen(struct ptmod_ring *ring, char __user *buffer, size_t room)
 {
 	if (!ring_has_ended(ring)) {
@@ -262,6 +263,7 @@ static int reader_mmap(struct file *file, struct vm_area_struct *vma)
 	if (!is_control) {
 		if (vma->vm_flags & VM_WRITE)
 			return -EACCES;
+		/* Or mprotect() and /proc/PID/mem could write there later. */
 		forbidden |= VM_MAYWRITE;
 	}
 	vm_flags_mod(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP, forbidden);

@@ -32,6 +32,7 @@ static void task_free(struct work_struct *work)
 	kfree(task);
 }
 
+/* GFP_ATOMIC, because the callers are in a probe or under RCU. */
 static struct ptmod_task *task_alloc(struct ptmod_trace *trace, struct task_struct *target)
 {
 	struct ptmod_task *task = kzalloc(sizeof(*task), GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN);

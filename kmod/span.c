@@ -101,6 +101,7 @@ static void span_hit_stop_entry(struct ptmod_ring *ring)
 	bool full = ring->low && ring->topa.head == ring->topa.limit;
 
 	span_lose(ring, full ? PTMOD_CAUSE_RING_FULL : PTMOD_CAUSE_LATE_PMI);
+	/* The PMI may be lost with the APIC's entry masked, and then no other would come. */
 	if (!full)
 		ptmod_pmi_acknowledge();
 }
@@ -135,6 +136,7 @@ static __always_inline void span_pause(struct ptmod_ring *ring)
 		span_lose(ring, PTMOD_CAUSE_VMX);
 }
 
+/* The ADDRn MSRs keep their values, so they are written only when the ranges change. */
 static void span_load_filter(struct ptmod_ring *ring)
 {
 	const struct ptmod_filter *filter = &ring->filter;
@@ -149,6 +151,7 @@ static void span_load_filter(struct ptmod_ring *ring)
 	ring->filter_changed = false;
 }
 
+/* Each span repeats its ranges and its vCPU: a flight recorder overwrites the earlier ones. */
 static noinline void span_describe(struct ptmod_ring *ring)
 {
 	struct ptmod_record *record;
@@ -193,6 +196,7 @@ static bool span_request_hold(struct ptmod_ring *ring)
 {
 	if (!ring->selected || !ring->task || !span_must_wait(ring))
 		return false;
+	/* Task work cannot be queued from an NMI, so ring_wake() does it. */
 	if (in_nmi()) {
 		WRITE_ONCE(ring->hold_due, true);
 		irq_work_queue(&ring->wake_work);
@@ -202,6 +206,7 @@ static bool span_request_hold(struct ptmod_ring *ring)
 	return true;
 }
 
+/* A new span needs room for all its records at once, so that its last one always fits. */
 static enum ptmod_cause span_obstacle(const struct ptmod_ring *ring)
 {
 	if (ring->blocked == PTMOD_CAUSE_UNAVAILABLE || ring->filter.count > ring->max_ranges)
@@ -306,7 +311,13 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 		span_choose_filter(ring);
 }
 
-/* The context switch. Between two tasks that are not followed, it touches no MSR. */
+/**
+ * ptmod_span_switch() - end the outgoing task's span, and begin the incoming one's
+ * @ring: this CPU's ring
+ * @next: the incoming task; current is still the outgoing one
+ *
+ * Between two tasks that a trace of tasks does not follow, this touches no MSR.
+ */
 void ptmod_span_switch(struct ptmod_ring *ring, struct task_struct *next)
 {
 	struct ptmod_trace *trace = ring->trace;
@@ -413,7 +424,15 @@ void ptmod_span_interrupt(struct ptmod_ring *ring)
 	} while (READ_ONCE(ring->deferred));
 }
 
-/* Return: whether @task, which is current, has to wait. It is not traced while it does. */
+/**
+ * ptmod_span_hold() - decide whether a task has to wait for the reader or for a resume
+ * @ring: this CPU's ring
+ * @task: the entry of the current task
+ *
+ * The task is not traced while it waits, or the wait itself would fill the ring.
+ *
+ * Return: whether it has to wait.
+ */
 bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task)
 {
 	bool was_held = task->paused & PTMOD_PAUSED_HELD;
@@ -430,7 +449,14 @@ bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task)
 	return task->paused & PTMOD_PAUSED_HELD;
 }
 
-/* Leave the hardware alone from now on. */
+/**
+ * ptmod_span_block() - leave the hardware alone from now on
+ * @ring: this CPU's ring
+ * @cause: why
+ *
+ * A suspend or a shutdown loses trace, and is a gap. A CPU that goes offline runs nothing, so its
+ * span just ends.
+ */
 void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
 	bool in_use = !ring->blocked && READ_ONCE(ring->trace->started);

@@ -43,7 +43,7 @@ void ptmod_tasks_collect(struct ptmod_trace *trace, struct mm_struct *mm, struct
 	rcu_read_unlock();
 }
 
-/* The probes are gone. */
+/* Empty the table. It takes no lock: the probes are gone, and the trace is closed. */
 void ptmod_tasks_release(struct ptmod_trace *trace)
 {
 	struct hlist_node *next;
@@ -56,7 +56,13 @@ void ptmod_tasks_release(struct ptmod_trace *trace)
 	}
 }
 
-/* @task is current, or is not running. Not in an NMI. */
+/**
+ * ptmod_task_work_request() - have a task do something before it runs any more user code
+ * @task: current, or not running
+ * @kind: what to do
+ *
+ * Requests that come before the work has run share one run. Not in an NMI.
+ */
 void ptmod_task_work_request(struct ptmod_task *task, enum ptmod_task_work kind)
 {
 	/* None of these will run user code. */

@@ -166,7 +166,13 @@ static int trace_set_up(struct ptmod_trace *trace, struct ptmod_refusal *refusal
 	return err ?: ptmod_cpus_claim(trace, refusal);
 }
 
-/* Return: a stopped trace or an ERR_PTR(). @config gets its defaults, or the refusal. */
+/**
+ * ptmod_trace_create() - set up a trace, and claim its CPUs
+ * @config: the request; it gets its defaults, or the refusal
+ * @cpus: where to trace
+ *
+ * Return: a stopped trace, for ptmod_trace_close(), or an ERR_PTR().
+ */
 struct ptmod_trace *ptmod_trace_create(struct ptmod_config *config, const struct cpumask *cpus)
 {
 	struct ptmod_trace *trace;
@@ -200,7 +206,13 @@ static void trace_detach(struct ptmod_trace *trace)
 	ptmod_cpus_release(trace);
 }
 
-/* Give back the hardware and the creator's reference. Open ring files keep their rings. */
+/**
+ * ptmod_trace_close() - give back the hardware and the creator's reference
+ * @trace: set up wholly or in part
+ *
+ * The order matters: first stop, then remove all that can fire or reach a ring, and only then drop
+ * the rings. Open ring files keep theirs.
+ */
 void ptmod_trace_close(struct ptmod_trace *trace)
 {
 	unsigned int cpu;

@@ -5,7 +5,8 @@
 
 awk -f "$top/selftests/kmod/layout.awk" "$top/uapi/ptmod.h" >"$tmp/layout.c"
 for bits in 64 32; do
-	check "$bits bits: no struct has hidden padding" "${CC:-cc}" "-m$bits" -Wpadded -Werror -S \
+	# shellcheck disable=SC2086 # CC can be several words.
+	check "$bits bits: no struct has hidden padding" ${CC:-cc} "-m$bits" -Wpadded -Werror -S \
 		-I"$top" -idirafter /usr/include/x86_64-linux-gnu -o "$tmp/layout.s" "$tmp/layout.c"
 	sed -n 's/^[[:space:]]*# @ //p' "$tmp/layout.s" >"$tmp/layout.txt"
 	same "$bits bits: every constant, size and offset is as released" "$tmp/layout.txt" \
