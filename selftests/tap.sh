@@ -132,6 +132,24 @@ fails() {
 	fi
 }
 
+# ptdump_libipt COMMAND ARG...: ptdump with --engine libipt. What libipt cannot follow goes to the
+# fast engine, so equal output alone proves nothing. Unless libipt itself decoded most of the
+# trace, this spoils the output and fails.
+ptdump_libipt() (
+	command=$1 result=0
+	shift
+	stats=$(mktemp "$tmp/.stats.XXXXXX")
+	ptdump "$command" --engine libipt --stats "$@" 2>"$stats" || result=$?
+	grep -Ev '^(decoded|time|libipt|cache|workers): ' "$stats" >&2
+	grep -Eq '^libipt: +([5-9][0-9]|100)\.' "$stats" && exit "$result"
+	echo "libipt did not do the work: $(grep '^libipt:' "$stats")"
+	exit 1
+)
+
+ptdump_fast() {
+	ptdump "$@" --engine fast
+}
+
 need_corpus() {
 	[ -d "$PTMOD_CORPUS" ] || skip_all "no corpus: set PTMOD_CORPUS"
 }

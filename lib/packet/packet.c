@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Bytes to packets, as the Intel SDM's chapter on Processor Trace lays them out.
+ *
+ * No byte at or past the end is read, and a packet that does not fit is PACKET_CUT_OFF, never a bad
+ * one: more bytes may come. Nothing is known here of addresses, time or code.
+ */
 #include "packet/packet.h"
 
 #define OPCODE_EXTENDED 0x02
@@ -136,6 +142,7 @@ static int parse_extended(const uint8_t *at, size_t room, struct ptmod_packet *p
 
 static int parse_ip(const uint8_t *at, size_t room, uint8_t type, struct ptmod_packet *packet)
 {
+	/* By IPBytes, the top three bits of the opcode. Two of its values are reserved. */
 	static const int sizes[8] = { 0, 2, 4, 6, 6, -1, 8, -1 };
 	int size = sizes[*at >> 5];
 
@@ -143,6 +150,7 @@ static int parse_ip(const uint8_t *at, size_t room, uint8_t type, struct ptmod_p
 	packet->code = *at >> 5;
 	if (size < 0)
 		return PACKET_BAD_PAYLOAD;
+	/* One load of a fixed size and a mask are quicker than a copy of varying size. */
 	if (likely(room > 8 && size))
 		packet->value = load_le(at + 1, 8) & ~0ull >> (64 - 8 * size);
 	else if (room > (size_t)size)
@@ -154,6 +162,7 @@ static int parse_ip(const uint8_t *at, size_t room, uint8_t type, struct ptmod_p
 
 static int parse_cyc(const uint8_t *at, size_t room, struct ptmod_packet *packet)
 {
+	/* The first byte has 5 bits of the count, and each further one 7 and a flag for more. */
 	bool more = *at & 4;
 	size_t size = 1;
 
@@ -251,6 +260,7 @@ int packet_parse_any(const uint8_t *at, const uint8_t *end, struct ptmod_packet 
 	return PACKET_BAD_OPCODE;
 }
 
+/* Any other packet ends a block of BIPs, even without a BEP. */
 static bool may_stand_in_block(uint8_t type)
 {
 	switch (type) {
@@ -276,12 +286,14 @@ int packet_parse_in(struct packet_context *context, const uint8_t *at, const uin
 {
 	int size;
 
+	/* A BIP has the opcode of a TNT. Only the BBP before it tells them apart. */
 	if (unlikely(context->item_size) && at < end && (*at & 7) == 4) {
 		*packet = (struct ptmod_packet){ .code = *at >> 3 };
 		return parse_number(at, end - at, PTMOD_PACKET_BIP, context->item_size, packet);
 	}
 
 	size = packet_parse(at, end, packet);
+	/* Erratum SKZ84: the TMA is of no use, and the stray byte after it goes with it. */
 	if (size == PACKET_BAD_PAYLOAD && packet->type == PTMOD_PACKET_TMA && context->skz84) {
 		size = packet->size + 1;
 		*packet = (struct ptmod_packet){ .type = PTMOD_PACKET_INVALID, .size = size };
@@ -289,6 +301,7 @@ int packet_parse_in(struct packet_context *context, const uint8_t *at, const uin
 	}
 	if (size < 0)
 		return size;
+	/* Erratum SKD007: what looks like the CYC's second byte is the start of an OVF. */
 	if (unlikely(context->skd007) && packet->type == PTMOD_PACKET_CYC && size == 2 &&
 	    end - at > 2 && load_le(at + 1, 2) == OVF_BYTES) {
 		size = 3;
@@ -345,6 +358,7 @@ static const uint8_t *skip_lines(const uint8_t *at, const uint8_t *end)
 	return at;
 }
 
+/* The payload before a PSB can look like its pairs, so a PSB is the last 16 bytes of a run. */
 const uint8_t *psb_find(const uint8_t *begin, const uint8_t *end)
 {
 	for (const uint8_t *word = begin; end - word >= 8; word += 8) {

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Instructions by way of Zydis. */
+/*
+ * Instructions by way of Zydis: 16-bit and 32-bit code, and what the tables of length64.c leave
+ * out. A kind says which packet an instruction sends, so it follows the SDM's classes of branches
+ * and not Zydis's categories.
+ */
 #include "x86/disassemble.h"
 
 const uint8_t insn_classes[INSN_UNDECODED + 1] = {
@@ -26,6 +30,10 @@ static enum insn_kind kind_of(const ZydisDecodedInstruction *insn)
 			return INSN_FAR_CALL;
 		if (!direct)
 			return INSN_INDIRECT_CALL;
+		/*
+		 * A call of the next instruction only reads RIP. The CPU does not push it for
+		 * returns.
+		 */
 		return insn->raw.imm[0].value.s ? INSN_CALL : INSN_CALL_NEXT;
 	case ZYDIS_MNEMONIC_RET:
 		return far ? INSN_FAR_RETURN : INSN_RETURN;
@@ -46,6 +54,7 @@ static enum insn_kind kind_of(const ZydisDecodedInstruction *insn)
 		return INSN_FAR_RETURN;
 	case ZYDIS_MNEMONIC_VMLAUNCH:
 	case ZYDIS_MNEMONIC_VMRESUME:
+	/* AMD's instruction: the virtual PT machine enters guests with it. */
 	case ZYDIS_MNEMONIC_VMRUN:
 		return INSN_VM_ENTRY;
 	case ZYDIS_MNEMONIC_VMPTRLD:

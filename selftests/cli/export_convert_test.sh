@@ -63,7 +63,7 @@ ptdump insn --ips static.ptm >wanted
 ptdump export --format raw -o static.pt static.ptm
 ptdump insn --ips --elf "$static" static.pt >got
 same "a raw export decodes again" got wanted
-ptdump export --format raw static.ptm | ptdump insn --ips --engine libipt --elf "$static" - >got
+ptdump export --format raw static.ptm | ptdump_libipt insn --ips --elf "$static" - >got
 same "through a pipe, and with libipt" got wanted
 
 ptdump export --format raw -o streams/ threads.ptm

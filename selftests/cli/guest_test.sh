@@ -23,7 +23,7 @@ equal_vcpus() {
 }
 
 is "--vm: each vCPU equals the log" "$(equal_vcpus vm ptdump)" 4
-is "and with libipt" "$(equal_vcpus vm ptdump --engine libipt)" 4
+is "and with libipt" "$(equal_vcpus vm ptdump_libipt)" 4
 is "-a: each vCPU equals the log" "$(equal_vcpus all ptdump)" 4
 is "--flight, with VMs that come one after the other and are gone at the snapshot" \
 	"$(equal_vcpus command ptdump)" 4

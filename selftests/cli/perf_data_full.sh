@@ -50,10 +50,9 @@ check "kcore: every command reads it, with the kernel's names" answers kcore do_
 cat pipe.data | ptdump insn --ips - >got
 ptdump insn --ips pipe.data >wanted
 same "a pipe on standard input" got wanted
-for options in '--engine libipt' -j1; do
-	# shellcheck disable=SC2086 # Words.
-	ptdump insn --ips $options pipe.data >got
-	same "the same with $options" got wanted
+for how in 'ptdump_libipt insn' 'ptdump insn -j1'; do
+	$how --ips pipe.data >got
+	same "the same from $how" got wanted
 done
 like "files that cannot be checked are told" "$(ptdump stat compressed.data 2>&1)" \
 	'lacks the build IDs'

@@ -16,7 +16,7 @@ rm "$tmp/doomed"
 cp "$workloads/subject32" "$tmp/doomed.so"
 
 for engine in fast libipt; do
-	ptdump insn --ips --engine $engine "$trace" >"$tmp/got"
+	"ptdump_$engine" insn --ips "$trace" >"$tmp/got"
 	same "the $engine engine gives the model's log" "$tmp/got" "$tmp/log"
 done
 is "names survive too" "$(calls_of 'main plugin_work')" "1 6"

@@ -9,9 +9,8 @@
 alike() {
 	trace=$1.ptm
 	shift
-	for how in "-j1" "-j2" "-j7" "-j3 --engine libipt"; do
-		# shellcheck disable=SC2086
-		{ ptdump "$@" $how "$trace" 2>&1 || echo "$how failed"; } | cksum
+	for how in ptdump:1 ptdump:2 ptdump:7 ptdump_libipt:3; do
+		{ "${how%:*}" "$@" "-j${how#*:}" "$trace" 2>&1 || echo "$how failed"; } | cksum
 	done | uniq >"$tmp/sums"
 	like "$* on $trace" "$(paste -s -d , "$tmp/sums")" '^[0-9]+ [0-9]{3,}$'
 }
@@ -40,7 +39,7 @@ alike kernel calls --no-lookahead
 
 # A line for each instruction: its time in nanoseconds, its thread and its address.
 listed() {
-	ptdump insn --times "$@" threads.ptm | awk '
+	"${decoder:-ptdump}" insn --times "$@" threads.ptm | awk '
 		/^\[/ { tid = $2 + 0; next }
 		$2 !~ /^\[/ { sub(/\./, "", $1); sub(/^0+/, "", $1); print $1, tid, $2 }'
 }
@@ -64,7 +63,9 @@ to=$(sed -n "$((lines * 3 / 4))p" "$tmp/all" | cut -d ' ' -f 1)
 part --time "\$1 >= $from && \$1 < $to" --time "${from}ns,${to}ns"
 part "--time without an end" "\$1 >= $to" --time "${to}ns,"
 part --tid "\$2 == $tid" --tid "$tid"
+decoder=ptdump_libipt
 part "both, with libipt" "\$2 == $tid && \$1 < $to" --tid "$tid" --time ",${to}ns" --engine libipt
+decoder=ptdump
 
 end=$(tail -n 1 "$tmp/all" | cut -d ' ' -f 1)
 part --last "\$1 >= $from" --last $((end - from))ns

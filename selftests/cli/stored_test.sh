@@ -16,7 +16,7 @@ for n in $(seq "$version"); do
 	is "it holds one file" "$(ptdump info --json "$trace" | grep -o '"path": "[^"]*"')" \
 		'"path": "/tmp/program"'
 	for engine in fast libipt; do
-		ptdump insn --ips --engine $engine "$trace" >got
+		"ptdump_$engine" insn --ips "$trace" >got
 		same "the $engine engine gives the model's log" got "$stored/v$n.ips"
 	done
 	is "each process has its own calls, with names" "$(

@@ -25,7 +25,7 @@ ptwrite 0x8123456789abcdef
 ptwrite 0x1234
 END
 same "spans, counters, odd strings, a hostile format and others' values" got wanted
-ptdump log --bare --engine libipt marks.ptm | sed 's/at 0x[0-9a-f]*/at ADDRESS/' >got
+ptdump_libipt log --bare marks.ptm | sed 's/at 0x[0-9a-f]*/at ADDRESS/' >got
 same "the same from libipt" got wanted
 
 line=$(grep -n 'PTLOG_BEGIN("outer")' "$top/selftests/data/logger.c" | cut -d: -f1)

@@ -37,7 +37,7 @@ check "code that was not rebuilt has no wrong address" equals_log all.ptm log re
 like "but the static ones" "$(mem --lines --object refs-plain all.ptm)" ' 4 W  .*references.c:[0-9]+  on_alarm  refs-plain$'
 like "and the share that is unknown" "$(cat summary)" 'unknown \([1-9][0-9]?\.[0-9]+%\)'
 like "with the cure" "$(cat summary)" 'build with ptmod-cc'
-is "libipt gives the same" "$(mem --engine libipt --object refs-gcc all.ptm | cksum)" "$(cksum <listing)"
+is "libipt gives the same" "$(ptdump_libipt mem --object refs-gcc all.ptm 2>summary | cksum)" "$(cksum <listing)"
 mem -j1 all.ptm >wanted
 mem -j3 all.ptm >got
 same "and any number of workers" got wanted

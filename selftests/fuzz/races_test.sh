@@ -32,6 +32,7 @@ like "the trace is cut into pieces" "$(ptdump stat --stats -j 4 2>&1)" '[0-9]{2}
 
 no_race top --by ip --csv
 no_race top --by ip --csv --engine libipt --last 2ms
+check "and libipt does the work in that" ptdump_libipt top --by ip --csv --last 2ms
 no_race top --by line
 no_race stat
 no_race calls --depth 3

@@ -76,6 +76,8 @@ static void expect_gap(const struct hostile *hostile, enum ptmod_engine engine)
 	assert_int_equal(totals->gaps, 1);
 	assert_int_equal(totals->by_cause[hostile->cause].count, 1);
 	assert_in_range(totals->instructions, 0, 16);
+	/* The one segment has a gap, so libipt must give it up and not claim it. */
+	assert_int_equal(totals->libipt_bytes, 0);
 
 	assert_int_equal(ptmod_counter_open(&counter, trace, &opts, NULL), 0);
 	assert_int_equal(ptmod_counter_run(counter, NULL), 0);

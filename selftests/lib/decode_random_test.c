@@ -161,11 +161,12 @@ static void add_up(void *arg, const struct ptmod_count *counts, size_t len)
 	}
 }
 
-/* Counts twice: with a cold cache, and with a warm one. */
-static void expect_counts(struct ptmod_trace *trace, struct ptmod_decode_opts opts,
-			  const struct digest *wanted)
+/* Counts twice: with a cold cache, and with a warm one. Returns the bytes that libipt decoded. */
+static uint64_t expect_counts(struct ptmod_trace *trace, struct ptmod_decode_opts opts,
+			      const struct digest *wanted)
 {
 	struct ptmod_counter *counter;
+	uint64_t libipt_bytes;
 
 	opts.size = sizeof(opts);
 	assert_int_equal(ptmod_counter_open(&counter, trace, &opts, NULL), 0);
@@ -184,7 +185,9 @@ static void expect_counts(struct ptmod_trace *trace, struct ptmod_decode_opts op
 		assert_int_equal(parts.sum, wanted->counts);
 		assert_int_equal(whole.sum, wanted->counts);
 	}
+	libipt_bytes = ptmod_counter_totals(counter)->libipt_bytes;
 	ptmod_counter_close(counter);
+	return libipt_bytes;
 }
 
 static struct digest expect_truth(const struct synth *synth, struct ptmod_trace *trace)
@@ -201,11 +204,12 @@ static struct digest expect_truth(const struct synth *synth, struct ptmod_trace 
 static uint64_t expect_from_both_engines(struct ptmod_trace *trace, const struct digest *wanted)
 {
 	struct ptmod_decode_opts libipt = { .engine = PTMOD_ENGINE_LIBIPT, .jobs = 1 };
+	uint64_t libipt_bytes = expect_flow(trace, libipt, wanted).libipt_bytes;
 
-	expect_counts(trace, (struct ptmod_decode_opts){ .jobs = 1 }, wanted);
-	expect_counts(trace, libipt, wanted);
+	assert_int_equal(expect_counts(trace, (struct ptmod_decode_opts){ .jobs = 1 }, wanted), 0);
+	assert_int_equal(expect_counts(trace, libipt, wanted), libipt_bytes);
 	expect_flow(trace, (struct ptmod_decode_opts){ .cache_bytes = SMALL_CACHE }, wanted);
-	return expect_flow(trace, libipt, wanted).libipt_bytes;
+	return libipt_bytes;
 }
 
 static void expect_from_all_workers(struct ptmod_trace *trace, const struct digest *wanted)

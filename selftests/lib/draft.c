@@ -138,6 +138,7 @@ static void describe_flow(char *to, struct ptmod_trace *trace, const struct ptmo
 {
 	FILE *text = fmemopen(to, MAX_TEXT, "w");
 	struct stretch stretch = { 0 };
+	const struct ptmod_totals *totals;
 	const struct ptmod_step *step;
 	struct ptmod_flow *flow;
 
@@ -161,6 +162,11 @@ static void describe_flow(char *to, struct ptmod_trace *trace, const struct ptmo
 		}
 	}
 	end_stretch(text, &stretch);
+	/* libipt leaves only segments with a gap to the fast engine. */
+	totals = ptmod_flow_totals(flow);
+	if (opts->engine == PTMOD_ENGINE_LIBIPT && totals->instructions && !totals->gaps &&
+	    !totals->libipt_bytes)
+		errx(1, "libipt left all of the trace to the fast engine");
 	ptmod_flow_close(flow);
 	fclose(text);
 }

@@ -11,7 +11,7 @@
 #include <ptmod/decode.h>
 #include <ptmod/stepper.h>
 
-#include "decode/sched/unit_decoder.h"
+#include "decode/sched/driver.h"
 #include "lib/synth.h"
 
 #define NR_SEEDS 16
@@ -253,27 +253,21 @@ static uint64_t weigh_in_one_unit(struct ptmod_trace *trace)
 				 .to = UINT64_MAX };
 	uint64_t sum = 0, instructions = 0;
 	struct ptmod_decode_opts opts;
-	struct flow_batch batch = { 0 };
-	struct unit_decoder decoder = { 0 };
-	struct code_cache code;
+	struct driver driver = { 0 };
 
 	assert_int_equal(decode_opts_import(&opts, NULL, NULL), 0);
-	assert_int_equal(code_cache_init(&code, trace->image, opts.cache_bytes, true), 0);
-	unit_decoder_start(&decoder, &all, &opts);
-	decoder.slow.single_step = true;
-	while (!unit_decoder_is_done(&decoder)) {
-		flow_batch_clear(&batch);
-		assert_int_equal(unit_decoder_run(&decoder, &code, &batch, &batch.subtotals, NULL),
+	unit_decoder_start(&driver.decoder, &all, &opts);
+	driver.decoder.slow.single_step = true;
+	while (!unit_decoder_is_done(&driver.decoder)) {
+		assert_int_equal(driver_fill(&driver.decoder, &driver.code, &driver.batch, NULL),
 				 0);
-		for (size_t i = 0; i < batch.steps.len; i++) {
-			struct ptmod_step step = flow_batch_step(&batch, i);
+		for (size_t i = 0; i < driver.batch.steps.len; i++) {
+			struct ptmod_step step = flow_batch_step(&driver.batch, i);
 
 			sum += weigh_by_time(&step, &instructions);
 		}
 	}
-	flow_batch_fini(&batch);
-	unit_decoder_fini(&decoder);
-	code_cache_fini(&code);
+	driver_fini(&driver);
 	return sum;
 }
 

@@ -424,7 +424,7 @@ int ptmod_live_read(struct ptmod_live *live,
 			count_worker_totals(counter, &totals, i);
 	}
 	if (live->opts.step)
-		totals_merge(&totals, &live->steps.totals, 0);
+		totals_merge(&totals, &live->steps.driver.totals, 0);
 	result.counts = counts_at(&live->counts);
 	result.nr_counts = live->counts.len;
 	pthread_mutex_lock(&live->feed.lock);

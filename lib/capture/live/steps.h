@@ -5,17 +5,14 @@
 
 #include <ptmod/live.h>
 
-#include "decode/sched/unit_decoder.h"
+#include "decode/sched/driver.h"
 
 /* Zero all but the first two to begin. It must not move. */
 struct steps {
 	const struct ptmod_live_opts *opts;
 	const struct ptmod_decode_opts *decode;
-	struct ptmod_totals totals;
-	struct code_cache code;
-	bool has_code;
-	struct unit_decoder decoder;
-	struct flow_batch batch;
+	struct driver driver;
+	bool continued; /* so the unit's first switch-in is no real one */
 };
 
 /* With @continued, the work unit's thread was on the CPU already. */

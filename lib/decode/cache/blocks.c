@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Blocks in slabs that never move or shrink. Only the cache's thread adds to a store, and a block
+ * does not change once it is made, so readers need no lock. A block has its own copy of the code.
+ */
 #include <stdatomic.h>
 
 #include "decode/cache/blocks.h"
@@ -6,6 +10,10 @@
 #define SLAB_SIZE ((size_t)120 << 10)
 
 struct block_store {
+	/*
+	 * The cache, and each batch that points into the store. The decrement in block_store_put()
+	 * pairs with those of other threads: it puts all their reads before the last user's free().
+	 */
 	atomic_uint users;
 	VEC(uint8_t *) slabs;
 	size_t used; /* of the last slab */
@@ -61,6 +69,7 @@ static void *allocate(struct block_store *store, size_t size)
 
 int block_store_add(struct block_store *store, struct node *node)
 {
+	/* A block for each outcome, so that a flow is only a list of pointers. */
 	size_t nr_blocks = node->kind == INSN_COND ? OUTCOME_UNKNOWN + 1 : 1;
 	struct ptmod_block *blocks =
 		allocate(store, nr_blocks * sizeof(*blocks) + node->nr_insns + node->nr_bytes);

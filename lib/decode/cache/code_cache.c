@@ -1,64 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <sched.h>
-#include <sys/resource.h>
-
+/*
+ * The life of a code cache. It is only ever emptied whole: nodes and runs refer to each other by
+ * number, and none could go without a search for all that lead to it.
+ */
 #include "decode/cache/code_cache.h"
-
-#define DEFAULT_CEILING ((uint64_t)128 << 20)
-#define SMALLEST_CEILING ((uint64_t)256 << 10)
-#define LARGEST_CEILING ((uint64_t)1 << 30)
 
 /* In parts of the ceiling: the size at the first review, and the growth until the next. */
 #define FIRST_REVIEW_PART 8
 #define NEXT_REVIEW_PART 32
-
-/* A table that grows exists twice for a moment, and arenas round up. */
-#define ADDRESS_SPACE_PER_CACHE_BYTE 6
-
-/* A thread's stack, its heap in malloc() and a cache that is of some use. */
-#define ADDRESS_SPACE_PER_JOB ((uint64_t)256 << 20)
-
-static uint32_t usable_cpus(void)
-{
-	cpu_set_t cpus;
-
-	return sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : CPU_COUNT(&cpus);
-}
-
-static uint64_t address_space_limit(void)
-{
-	struct rlimit limit;
-
-	return getrlimit(RLIMIT_AS, &limit) ? UINT64_MAX : limit.rlim_cur;
-}
-
-int decode_opts_import(struct ptmod_decode_opts *ours, const struct ptmod_decode_opts *theirs,
-		       struct ptmod_error *err)
-{
-	uint64_t limit = address_space_limit();
-	int ret = sized_import(ours, sizeof(*ours), theirs, err);
-
-	if (ret)
-		return ret;
-	if (ours->engine > PTMOD_ENGINE_LIBIPT)
-		return error_set(err, -EINVAL, "there is no engine %u; use enum ptmod_engine",
-				 ours->engine);
-	if (ours->side > PTMOD_SIDE_GUEST)
-		return error_set(err, -EINVAL, "there is no side %u; use enum ptmod_side",
-				 ours->side);
-
-	if (!ours->to_tsc)
-		ours->to_tsc = UINT64_MAX;
-	if (!ours->jobs)
-		ours->jobs = usable_cpus();
-	ours->jobs = min_u64(ours->jobs, PTMOD_MAX_JOBS);
-	ours->jobs = min_u64(ours->jobs, max_u64(limit / ADDRESS_SPACE_PER_JOB, 1));
-	if (!ours->cache_bytes)
-		ours->cache_bytes =
-			min_u64(DEFAULT_CEILING, limit / ADDRESS_SPACE_PER_CACHE_BYTE / ours->jobs);
-	ours->cache_bytes = min_u64(max_u64(ours->cache_bytes, SMALLEST_CEILING), LARGEST_CEILING);
-	return 0;
-}
 
 int code_cache_init(struct code_cache *code, struct image *image, uint64_t ceiling, bool for_flow)
 {
@@ -77,9 +26,10 @@ int code_cache_init(struct code_cache *code, struct image *image, uint64_t ceili
 void code_cache_fini(struct code_cache *code)
 {
 	block_store_put(code->runs.store);
-	code->runs.store = NULL;
+
 	runs_fini(&code->runs);
 	cache_fini(&code->cache);
+	*code = (struct code_cache){ 0 };
 }
 
 int code_cache_flush(struct code_cache *code)
@@ -92,6 +42,7 @@ int code_cache_flush(struct code_cache *code)
 	fresh.flushes = code->flushes + 1;
 	code_cache_fini(code);
 	*code = fresh;
+	/* It pointed into @fresh. */
 	code->runs.cache = &code->cache;
 	return 0;
 }
@@ -100,6 +51,7 @@ void code_cache_review(struct code_cache *code)
 {
 	uint64_t bytes = code_cache_bytes(code);
 
+	/* A review reads every view, so growth has to pay for it. */
 	if (bytes < code->ceiling / FIRST_REVIEW_PART ||
 	    bytes < code->bytes_reviewed + code->ceiling / NEXT_REVIEW_PART)
 		return;

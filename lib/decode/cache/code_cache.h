@@ -17,14 +17,11 @@ struct code_cache {
 	bool mostly_dead;
 };
 
-/* Takes a caller's options, refuses what is wrong in them, and fills in the defaults. */
-int decode_opts_import(struct ptmod_decode_opts *ours, const struct ptmod_decode_opts *theirs,
-		       struct ptmod_error *err);
-
-/* A worker must not move. These two return 0 or -ENOMEM. */
+/* A code cache must not move. These two return 0 or -ENOMEM. */
 int code_cache_init(struct code_cache *code, struct image *image, uint64_t ceiling, bool for_flow);
 int code_cache_flush(struct code_cache *code);
 
+/* Leaves it zeroed, and takes a zeroed one. */
 void code_cache_fini(struct code_cache *code);
 
 static inline uint64_t code_cache_bytes(const struct code_cache *code)
@@ -44,7 +41,7 @@ static inline bool code_cache_is_full(const struct code_cache *code)
 	return code_cache_bytes(code) > code->ceiling || code->mostly_dead;
 }
 
-/* Whether it must be flushed before its next decoder. */
+/* Whether it must be flushed before more is decoded. */
 static inline bool code_cache_needs_flush(const struct code_cache *code)
 {
 	return code_cache_is_full(code) || code->cache.failed ||

@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Choosing each node's lookahead from the counts of its runs.
+ *
+ * The truth is in the node's links; runs and return stacks hold copies. A stale copy only makes a
+ * longer or shorter key, and every key gives the right flow.
+ */
 #include "decode/cache/lookahead.h"
 
 /* Working out a run costs as much as this many look-ups. */
 #define RUN_COST 64ull
 
-/* Visits in one period: for any reach, and for each rare run to reach further or to keep a lookahead. */
+/* Visits in one period: for any lookahead, and for each rare run to extend or to keep one. */
 #define BUSY_VISITS 512
 #define VISITS_TO_EXTEND (64 * RUN_COST)
 #define VISITS_TO_KEEP (3 * RUN_COST)
@@ -82,6 +88,7 @@ void lookahead_review(struct runs *runs)
 
 	if (traffic)
 		measure_traffic(runs, traffic);
+	/* A change rewrites the whole table, and must save more than that. */
 	if (traffic && gain_of_changes(runs->cache, traffic) > runs_table_len(runs) / 2) {
 		change_lookaheads(runs, traffic);
 		runs->idle_reviews = 0;

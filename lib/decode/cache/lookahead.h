@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
  * Longer keys at hot places. A longer key saves look-ups, but there are more of them to work out.
- * So now and then each place is reviewed: a busy one that meets few new keys reaches further, and
- * one that meets many reaches less far. Reaches change the speed, and never the result.
+ * So now and then each place is reviewed: a busy one that meets few new keys looks further ahead, and
+ * one that meets many less far. That changes the speed, and never the result.
  */
 #ifndef PTMOD_DECODE_CACHE_LOOKAHEAD_H
 #define PTMOD_DECODE_CACHE_LOOKAHEAD_H

@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Nodes and views. A node is decoded when the flow first enters it, and its code never changes
+ * after that.
+ *
+ * All code is read through cache_range(), which narrows the view's time to that of the range. This
+ * is what keeps every node of a view true for all of the view's time.
+ */
 #include "decode/cache/nodes.h"
 
 #define FIRST_SLOTS 8192u
@@ -43,6 +50,7 @@ static uint32_t add_view(struct cache *cache, uint32_t space, unsigned int mode,
 int cache_init(struct cache *cache, struct image *image)
 {
 	*cache = (struct cache){ .image = image, .slot_mask = FIRST_SLOTS - 1 };
+	/* View 0 and node 0 stand for none, so that a failure needs no check where it happens. */
 	add_view(cache, 0, 64, 0);
 	if (!cache->failed)
 		add_node(cache, &(struct node){ .kind = INSN_NO_CODE });
@@ -83,6 +91,16 @@ size_t cache_dead_nodes(const struct cache *cache)
 			dead += view->nr_nodes;
 	}
 	return dead;
+}
+
+void cache_clear_counts(struct cache *cache)
+{
+	struct node *nodes = cache->nodes.at;
+
+	for (size_t i = 0; i < cache->nr_nodes; i++) {
+		nodes[i].count = 0;
+		nodes[i].taken = 0;
+	}
 }
 
 uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
@@ -154,6 +172,7 @@ node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip)
 	uint32_t hash = hash_place(view, ip);
 	struct node_slot *slot;
 
+	/* At most half full, so the search below always meets a free slot. */
 	if (unlikely(cache->nr_nodes > cache->slot_mask / 2) && grow_slots(cache))
 		return fail(cache);
 	for (uint32_t i = hash;; i++) {
@@ -190,6 +209,7 @@ const struct image_code *cache_range(struct cache *cache, uint32_t index, uint64
 	}
 	memmove(range + 1, range, (VIEW_RANGES - 1) * sizeof(*range));
 	image_code(cache->image, view->space, ip, cache->tsc, range);
+	/* Fast paths have deadlines that rest on the view's time, and watch this number. */
 	cache->narrowings += range->valid_from > view->from || range->valid_until < view->until;
 	view->from = max_u64(view->from, range->valid_from);
 	view->until = min_u64(view->until, range->valid_until);
@@ -212,6 +232,7 @@ size_t cache_read(struct cache *cache, uint32_t view, uint64_t ip, uint8_t *to, 
 	return done;
 }
 
+/* A node's code must be in one piece of memory, and two ranges are not. */
 static const uint8_t *stitch(struct cache *cache, const struct node *node)
 {
 	uint8_t *bytes = calloc(1, INSN_READ_AHEAD);
@@ -233,6 +254,7 @@ static void decode_across(struct cache *cache, struct node *node)
 	struct insn insn = insn_decode(bytes, node->mode);
 
 	if (insn.kind == INSN_INVALID || insn.length > size) {
+		/* With bytes missing, it may be a good instruction whose end we do not have. */
 		node->kind = size < INSN_MAX_LENGTH ? INSN_NO_CODE : INSN_INVALID;
 		return;
 	}
@@ -242,6 +264,7 @@ static void decode_across(struct cache *cache, struct node *node)
 		node->kind = INSN_NO_CODE;
 }
 
+/* insn_decode() reads ahead, which must not leave the range. */
 static noinline struct insn decode_near_end(const uint8_t *code, size_t size, unsigned int mode)
 {
 	uint8_t bytes[INSN_READ_AHEAD] = { 0 };
@@ -258,6 +281,7 @@ static inline void decode_node(struct cache *cache, struct node *node)
 {
 	const struct image_code *range = cache_range(cache, node->view, node->ip);
 	uint64_t size = min_u64(range->last - node->ip, UINT32_MAX) + 1;
+	/* A local copy can stay in registers; @node might alias the code's bytes. */
 	struct node made = *node;
 
 	made.mapping = range->mapping;

@@ -100,6 +100,9 @@ size_t cache_bytes(const struct cache *cache);
 /* How many nodes belong to processes that had ended by @cache->tsc. */
 size_t cache_dead_nodes(const struct cache *cache);
 
+/* Only where nodes are counted: a flow keeps their blocks in the same place. */
+void cache_clear_counts(struct cache *cache);
+
 /* A view that holds at @cache->tsc. */
 uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode);
 

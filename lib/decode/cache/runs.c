@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Working out runs, and the hash table that holds them.
+ *
+ * A run depends only on its key and tag, never on the return stack or the time, so it holds
+ * wherever its node does. What cannot be settled that way is RUN_STUCK, and left to the slow path.
+ * The table is probed linearly and nothing is deleted; key 0 marks a free slot.
+ */
 #include "decode/cache/runs.h"
 
 #define FIRST_RUNS 2048u
@@ -79,6 +86,7 @@ static bool pass_return(struct cache *cache, struct walk *walk)
 	struct run *run = &walk->run;
 
 	run->growth--;
+	/* With no bit left, the return has a TIP. A compressed one is always a taken bit. */
 	if (run->rest == NO_BITS)
 		return pass_tip(cache, walk);
 	if (!take_bit(walk))
@@ -112,10 +120,12 @@ static always_inline bool pass_node(struct cache *cache, struct walk *walk)
 	}
 	if (run->rest == NO_BITS)
 		return pass_tip(cache, walk);
+	/* Bits are left, so the CPU has held back this branch's TIP until after the TNT. */
 	run->growth += RUN_DEFERS;
 	return false;
 }
 
+/* For a flow: the blocks that the fast path copies each time it takes the run. */
 static int add_blocks(struct runs *runs, struct walk *walk)
 {
 	size_t size = sizeof(struct run_path) + walk->nr_steps * sizeof(void *);
@@ -141,6 +151,7 @@ static int add_blocks(struct runs *runs, struct walk *walk)
 	return 0;
 }
 
+/* For counting: the nodes among which runs_settle() shares the run's count. */
 static int add_nodes(struct runs *runs, struct walk *walk)
 {
 	size_t size = walk->nr_steps * sizeof(walk->steps[0]);
@@ -369,6 +380,9 @@ void runs_settle(struct runs *runs)
 		run += !!(steps[i] & STEP_LAST);
 	}
 	for (size_t i = 0; i < run; i++) {
+		/*
+		 * It wraps, and so keeps the visits since the last review as the count goes to 0.
+		 */
 		history[i].count -= counts[i];
 		counts[i] = 0;
 	}

@@ -36,7 +36,7 @@ static inline bool ip_has_tag(uint64_t ip)
 #define KEY_BITS 0x7fu
 #define KEY_HAS_TIP 0x80u
 
-/* Below the node in run.next. The reach is also in the entries of a return stack. */
+/* Below the node in run.next. The lookahead is also in the entries of a return stack. */
 #define NEXT_TNTS_TAKEN 0x07u /* of those in the tag */
 #define NEXT_LOOKAHEAD 0x38u /* eight times the number of TNTs that the next key may have */
 #define NEXT_TIP_TAKEN 0x80u
@@ -93,7 +93,7 @@ struct runs {
 	struct arena paths; /* each run's blocks; or, where runs are counted, its nodes */
 	size_t paths_used;
 
-	/* Where runs are counted: what has happened since reaches were last chosen. */
+	/* Where runs are counted: what has happened since lookaheads were last chosen. */
 	struct arena history; /* a struct run_history for each run */
 	uint64_t nr_taken;
 	uint32_t nr_reviewed, nr_long_added;

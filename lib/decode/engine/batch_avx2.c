@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * take_one() of fast_path.c for eight lanes at once, with masks in place of branches.
+ *
+ * The two must make the same key from the same bytes, or a lane would never find the run that the
+ * scalar code has added for it. A lane takes a whole run or stays where it is. Loads are not
+ * masked: they rely on END_MARGIN in the trace, and on the spare entries around a return stack.
+ */
 #include "decode/engine/batch_avx2.h"
 #include "decode/engine/fast_path.h"
 
@@ -73,7 +80,10 @@ static always_inline avx2 lanes other_bytes(lanes four)
 	       (lanes)_mm256_cmpgt_epi8((__m256i)(four & 0x01010101), zero);
 }
 
-/* Scalar loads of what was just stored as a vector are cheaper than taking the vector apart. */
+/*
+ * A barrier for the compiler alone; no other thread is involved. Scalar loads of what was just
+ * stored as a vector are cheaper than taking the vector apart.
+ */
 static always_inline void through_memory(void)
 {
 	asm volatile("" : : : "memory");
@@ -117,6 +127,7 @@ static always_inline avx2 __m256i measure_fillers(__m256i words)
 	__m256i leads =
 		_mm256_blendv_epi8((__m256i)next, (__m256i)places, (__m256i)(next > (places | 7)));
 
+	/* Each byte points at the next packet. Three doublings follow up to eight of them. */
 	for (int packets = 1; packets < 8; packets *= 2)
 		leads = _mm256_shuffle_epi8(leads, leads);
 	return leads;
@@ -131,6 +142,7 @@ static always_inline avx2 void pass_fillers(struct lane_group *group)
 	LANES(group->at) += sizes & (LANES(group->at) >> 31);
 }
 
+/* Makes each lane's key from its next packets, and finds the bucket for it. */
 static always_inline avx2 void peek(struct lane_group *group, unsigned int shift)
 {
 	__m256 some = load_packets(group, 0), others = load_packets(group, 2);
@@ -300,6 +312,7 @@ avx2 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *ru
 		copy_tails(&batch->groups[turn], table, batch->taken[batch->nr_rounds++]);
 	} while (likely(!stopped));
 
+	/* The lanes that stopped took no run, so they are counted on the idle one. */
 	for (unsigned int left = stopped; left; left &= left - 1)
 		batch->taken[batch->nr_rounds - 1][__builtin_ctz(left)].index = IDLE_RUN_INDEX;
 	batch->turn = turn;

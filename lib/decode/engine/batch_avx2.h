@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* The inner loop of a batch scheduler: eight fast paths as the lanes of AVX2 registers. */
+/* The inner loop of counting: eight fast paths as the lanes of AVX2 registers. */
 #ifndef PTMOD_DECODE_ENGINE_BATCH_AVX2_H
 #define PTMOD_DECODE_ENGINE_BATCH_AVX2_H
 

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* What each item does to the slow path, and how the slow path gets back on its feet after a gap. */
-#include "decode/engine/slow_path.h"
+/*
+ * What each item does to the flow, and how the flow is found again after a gap.
+ *
+ * No place is ever guessed. After a gap the flow goes on only at an address from the trace that no
+ * dropped bit can belong behind, and with an empty return stack.
+ */
+#include "decode/engine/effects.h"
 
 static void report(struct slow_path *slow, struct ptmod_event event)
 {
@@ -57,6 +62,7 @@ void slow_path_abandon(struct slow_path *slow, enum ptmod_gap_cause cause, uint3
 
 static void take_bus_ratio(struct slow_path *slow, uint8_t ratio)
 {
+	/* Every PSB+ repeats the ratio. Only a change is an event. */
 	if (slow->exec.cbr && ratio && ratio != slow->exec.cbr)
 		report(slow, (struct ptmod_event){ .type = PTMOD_EVENT_CBR, .value = ratio });
 	if (ratio)
@@ -68,6 +74,7 @@ void slow_path_enter(struct slow_path *slow, const struct segment *segment)
 	const struct item *header = &slow->item;
 	bool distrusted = slow->distrust_next_header;
 
+	/* The CPU compresses no return to a call from before the PSB. */
 	items_enter(&slow->items, segment, &slow->item);
 	forget_calls(slow);
 	slow->state = FLOW_DISABLED;
@@ -114,6 +121,7 @@ void slow_path_take_tnt(struct slow_path *slow, bool needed)
 		exec_context_stamp(&slow->exec, slow->item.stamp);
 }
 
+/* Nothing tells whether a TNT in hand was full, so it counts as full: the careful choice. */
 static void become_lost(struct slow_path *slow, enum flow_state state, uint64_t offset)
 {
 	bool dropped = slow->bits != NO_BITS;
@@ -146,6 +154,7 @@ static void apply_overflow(struct slow_path *slow)
 
 static void apply_enable(struct slow_path *slow, const struct item *item)
 {
+	/* Tracing cannot start while it is on: the end of the flow so far is unexplained. */
 	if (slow->state == FLOW_RUNNING) {
 		report_gap(slow, PTMOD_GAP_MISMATCH, 0, item->offset, item->offset);
 		forget_calls(slow);
@@ -185,6 +194,7 @@ static void apply_note(struct slow_path *slow, const struct item *item)
 				     .type = item->event, .ip = item->ip, .value = item->value });
 }
 
+/* The next PSB+ says what the CPU's state was, which checks the flow that led there. */
 static void apply_psb(struct slow_path *slow, const struct item *item)
 {
 	if (slow->state == FLOW_RUNNING && !item->has_ip)

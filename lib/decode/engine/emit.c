@@ -1,10 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Blocks, events and gaps into steps, or onto counts. The caller's filters are applied here.
+ *
+ * All blocks of a step have one time and one context, so a change of either ends the step. Muted
+ * flow is still followed, since what comes after depends on it.
+ */
 #include "decode/engine/emit.h"
 
 #define CR3_PAGE_MASK (~0xfffull)
 #define CR3_PTI_USER_BIT 0x1000ull
 #define CR3_PTI_USER_PCID 0x800ull
 
+/* A lack of memory is noted in the cache, and the driver reports it. */
 static void check(struct emitter *emitter, int ret)
 {
 	if (unlikely(ret))
@@ -15,6 +22,7 @@ static void add_step(struct emitter *emitter, struct flow_batch_step step)
 {
 	struct flow_batch *batch = emitter->batch;
 
+	/* Most steps share the context of the one before. */
 	if (unlikely(!emitter->context_stored)) {
 		check(emitter, vec_push(&batch->contexts, emitter->context));
 		emitter->context_stored = true;
@@ -181,6 +189,7 @@ void emitter_close_gap(struct emitter *emitter)
 						 .first_offset = event->offset,
 						 .first_stream = gap->context.stream,
 						 .first_mapping = event->gap.mapping });
+	/* The gap is reported in the context in which it began. */
 	emitter->context = gap->context;
 	emitter->context_stored = false;
 	add_event(emitter, gap->tsc, event);

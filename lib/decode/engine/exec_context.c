@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The host's time, the thread and the views, kept in step.
+ *
+ * The image is asked again only when the CPU's state changes or the time passes
+ * exec_context_deadline(). Unless @exact_time is set, time never runs backwards.
+ */
 #include "decode/engine/exec_context.h"
 
 #define TSC_PACKET_BITS 56
@@ -14,6 +20,7 @@ static void choose_views(struct exec_context *exec)
 
 	cache->tsc = exec->emitter.tsc;
 	low = cache_view(cache, exec->resolved.spaces[0], exec->mode);
+	/* Only 64-bit code can lie in the upper half, whatever the mode is now. */
 	high = cache_view(cache, exec->resolved.spaces[1], 64);
 	if (low != exec->views[0] || high != exec->views[1])
 		exec->epoch++;
@@ -104,6 +111,7 @@ void exec_context_host_time(struct exec_context *exec, uint64_t tsc)
 	tsc = min_u64(tsc, exec->latest);
 	if (tsc == exec->emitter.tsc || (tsc < exec->emitter.tsc && !exec->exact_time))
 		return;
+	/* A deadline says nothing about earlier times, so a step back always asks again. */
 	deadline = tsc < exec->emitter.tsc ? 0 : exec_context_deadline(exec);
 	emitter_set_time(&exec->emitter, tsc);
 	exec_context_cache(exec)->tsc = tsc;
@@ -120,6 +128,7 @@ static uint64_t extend_tsc(uint64_t bits, uint64_t near)
 	return ahead < 0 && near < -(uint64_t)ahead ? bits : near + ahead;
 }
 
+/* Undoes guest = (host * ratio >> 48) + offset, the scaling of VMX. */
 static uint64_t guest_to_host(const struct exec_context *exec, uint64_t bits)
 {
 	const struct image_context *guest = &exec->resolved;
@@ -134,6 +143,7 @@ static void rebase(struct exec_context *exec, struct stamp stamp)
 {
 	uint64_t host;
 
+	/* A guest's clock with no known offset cannot be converted: the host's time stands in. */
 	if (stamp.guest && exec->resolved.tsc_ratio)
 		host = guest_to_host(exec, stamp.base);
 	else if (stamp.guest && exec->end_tsc != LATEST_TSC)

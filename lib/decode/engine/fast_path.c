@@ -1,9 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * One table look-up for each packet.
+ *
+ * Whatever it cannot take, it leaves unread for the slow path, so it reports no event and no gap.
+ * It never takes a packet at or past the deadline, at which the code, the thread or the time filter
+ * may change.
+ */
 #include "decode/engine/fast_path.h"
 
 /* Room for the longest TIP, and for a batch to look at the packet after it. */
 #define END_MARGIN 16
 
+/* A constant in each loop of fast_path_run(), so that each is compiled by itself. */
 enum fast_path_kind {
 	FAST_COUNT,
 	FAST_FLOW,
@@ -46,6 +54,7 @@ static void set_deadline(const struct exec_context *exec, struct fast_time *time
 		time->deadline = now + min_u64(deadline - exec->emitter.tsc, INT64_MAX);
 }
 
+/* Passing on a time is slow, so it waits until a step ends or code is read. */
 static void tell_time(struct exec_context *exec, struct fast_time *time)
 {
 	/* In a batch scheduler, others have used the cache meanwhile. */
@@ -70,11 +79,13 @@ static noinline struct run *seek_run(struct fast_path *s, uint32_t key, uint64_t
 	fast_path_note_time_used(s);
 	tell_time(exec, &s->time);
 	run = runs_add(&code->runs, key, tag);
+	/* The code just read may hold for less time than the view did. */
 	if (unlikely(narrowings != code->cache.narrowings))
 		set_deadline(exec, &s->time);
 	return s->time.next < s->time.deadline && !code_cache_is_full(code) ? run : NULL;
 }
 
+/* A packet's time holds from the first branch that uses it, which can be inside a run. */
 static noinline void split_step(struct fast_path *s, size_t blocks_after)
 {
 	struct exec_context *exec = &s->slow->exec;
@@ -111,6 +122,7 @@ static always_inline void take_run(struct fast_path *s, const struct runs *runs,
 		copy_path(s, runs, run);
 	if (kind == FAST_COUNT)
 		((uint32_t *)runs->counts.at)[run->tail.index]++;
+	/* Always the whole tail, with no branch: what lies above the new depth is ignored. */
 	memcpy(s->floor + s->depth, &run->tail, sizeof(run->tail));
 }
 
@@ -205,7 +217,7 @@ static always_inline bool take_one(struct fast_path *s, const struct runs *runs,
 		if (unlikely(after >= s->end))
 			return false;
 		if (likely(packet_is_tnt_8(*after))) {
-			/* A tight loop sends one TNT over and over: that needs no reach. */
+			/* A tight loop sends one TNT over and over: that needs no lookahead. */
 			if (load_le(after, 4) == *after * 0x01010101u)
 				tag = load_le(after, 3);
 			bits = *after++ >> 1;
@@ -235,6 +247,7 @@ static always_inline bool take_one(struct fast_path *s, const struct runs *runs,
 		after += run->next & NEXT_TIP_TAKEN ? tip_size : run->next & NEXT_TNTS_TAKEN;
 	else
 		after += tip_size;
+	/* One comparison finds an empty stack, a full one, RUN_DEFERS and RUN_STUCK. */
 	if (unlikely((unsigned long)(s->depth + run->growth) > SAFE_STACK_DEPTH))
 		return take_odd_run(s, run, after, kind);
 

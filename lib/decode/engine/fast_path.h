@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * A slow path at speed: one look-up for each TNT or TIP. It takes a run whole or not at all, and
- * stops at the first packet that is not routine. The result is what the slow path would have found.
+ * The fast engine's quick half: one look-up for each TNT or TIP. It takes a run whole or not at
+ * all, and stops at the first packet that is not routine. The result is what the slow path would
+ * have found.
  */
 #ifndef PTMOD_DECODE_ENGINE_FAST_PATH_H
 #define PTMOD_DECODE_ENGINE_FAST_PATH_H
 
-#include "decode/engine/slow_path.h"
+#include "decode/engine/state.h"
 
 #define OPCODE_PAD 0x00
 #define OPCODE_MTC 0x59
@@ -44,7 +45,7 @@ struct fast_path {
 /* Takes runs for as long as it can. It needs a node, and neither bits nor an item in hand. */
 void fast_path_run(struct slow_path *slow);
 
-/* The parts of that, for a batch scheduler. The first returns false if there can be no fast path now. */
+/* The parts of that, for the batch scheduler. The first returns false if it cannot start now. */
 bool fast_path_start(struct fast_path *s, struct slow_path *slow);
 void fast_path_stop(struct fast_path *s);
 

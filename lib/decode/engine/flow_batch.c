@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* A batch holds a reference to the store of its blocks, so it stays valid after a cache flush. */
 #include "decode/engine/flow_batch.h"
 
 void flow_batch_clear(struct flow_batch *batch)

@@ -29,6 +29,7 @@ struct libipt_engine {
 	uint64_t expected_ip; /* after a compressed return; else 0 */
 };
 
+/* libipt reads through our views, so both engines see the same code at the same time. */
 static int read_code(uint8_t *to, size_t size, const struct pt_asid *asid, uint64_t ip, void *arg)
 {
 	static const uint8_t vmrun[] = { 0x0f, 0x01, 0xd8 }, vmresume[] = { 0x0f, 0x01, 0xc3 };
@@ -44,6 +45,7 @@ static int read_code(uint8_t *to, size_t size, const struct pt_asid *asid, uint6
 
 static void configure(struct pt_config *config, const struct ptmod_cpu *cpu, struct errata errata)
 {
+	/* libipt needs the ranges only for erratum SKL014. */
 	struct pt_conf_addr_filter *filter = &config->addr_filter;
 
 	pt_config_init(config);
@@ -109,6 +111,7 @@ static bool end_block(struct libipt_engine *engine, enum outcome outcome)
 	return ++engine->nr_blocks < MAX_BLOCKS;
 }
 
+/* Counts go straight onto the nodes, so a segment that fails must undo them. */
 static void take_back(struct libipt_engine *engine, struct cache *cache)
 {
 	vec_for_each(entry, &engine->counted) {
@@ -200,6 +203,7 @@ static bool end_with_branch(struct libipt_engine *engine)
 	return true;
 }
 
+/* Like all below, returns false if libipt and the items disagree. */
 static bool add_insn(struct libipt_engine *engine, const struct pt_insn *from_libipt)
 {
 	struct slow_path *slow = engine->slow;
@@ -380,6 +384,7 @@ bool libipt_decode_segment(struct slow_path *slow)
 	struct flow_batch *batch = slow->exec.emitter.batch;
 	struct flow_batch before = batch ? *batch : (struct flow_batch){ 0 };
 	struct libipt_engine engine = { .slow = slow };
+	/* On failure, the fast engine starts over from this state. */
 	const struct slow_path start = *slow;
 	bool done = decode(&engine);
 

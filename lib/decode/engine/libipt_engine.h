@@ -6,7 +6,7 @@
 #ifndef PTMOD_DECODE_ENGINE_LIBIPT_ENGINE_H
 #define PTMOD_DECODE_ENGINE_LIBIPT_ENGINE_H
 
-#include "decode/engine/slow_path.h"
+#include "decode/engine/effects.h"
 
 /* Decodes the whole segment that @slow has just entered, or returns false with no change. */
 bool libipt_decode_segment(struct slow_path *slow);

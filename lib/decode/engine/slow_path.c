@@ -1,6 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Following the code node by node, to the place of each item. */
+/*
+ * Following the code node by node, to the place of each item.
+ *
+ * Bits in hand come before the next item. While the flow runs, each step uses up some trace or
+ * moves on in the code, and the loop guard bounds the moves, so a segment always ends. Where code
+ * and trace do not fit there is a gap, never a guess.
+ */
 #include "decode/engine/fast_path.h"
+#include "decode/engine/slow_path.h"
 
 /* How far erratum BDM64's work-around looks for the place of an abort. */
 #define BDM64_MAX_NODES 256
@@ -72,11 +79,13 @@ static void move_to(struct slow_path *slow, node_id id)
 	slow->ip = cache_node(cache_of(slow), id)->ip;
 }
 
+/* A PTW's FUP names the instruction that has run; any other, the one that has not yet. */
 static bool is_place_before(const struct item *item)
 {
 	return item->has_ip && item->type != ITEM_PTWRITE;
 }
 
+/* Items that wait for no place in the code. */
 static bool holds_at_once(const struct item *item)
 {
 	switch (item->type) {
@@ -104,6 +113,7 @@ static bool is_filtered_out(const struct ptmod_cpu *cpu, uint64_t ip)
 /* Whether the last instruction of @node is the one that turned tracing off. */
 static bool disables(const struct slow_path *slow, const struct node *node, const struct item *item)
 {
+	/* A direct branch does so only by leaving the filter. SKL014 then omits the target. */
 	if (!insn_is_direct(node->kind))
 		return insn_needs_trace(node->kind) ||
 		       (node->kind == INSN_MOV_CR3 && !item->has_to);
@@ -134,6 +144,7 @@ static bool has_no_effect_on_flow(const struct item *item)
 	       (item->type == ITEM_NOTE && !item->has_ip);
 }
 
+/* Whether the flow gets to @ip with no packet. If that is too far to tell, it is taken to. */
 static bool can_reach(struct slow_path *slow, uint64_t ip)
 {
 	struct cache *cache = cache_of(slow);
@@ -159,7 +170,7 @@ static bool is_false_async(struct slow_path *slow, const struct item *item)
 	       cache_node(cache_of(slow), slow->node)->nr_insns == 1;
 }
 
-/* Fires @item, or gets closer to it, if it waits for a place in this node. */
+/* Applies @item, or gets closer to it, if it waits for a place in this node. */
 static bool approach(struct slow_path *slow, const struct item *item)
 {
 	struct cache *cache = cache_of(slow);
@@ -194,6 +205,7 @@ static void fail_branch(struct slow_path *slow, const struct node *node)
 	enum item_type type = slow->has_item ? slow->item.type : ITEM_TNT;
 
 	slow->ip = node_last_ip(node);
+	/* If the trace broke off, the branch's packet is lost and the code is not to blame. */
 	if (type == ITEM_OVERFLOW || type == ITEM_END || type == ITEM_BAD)
 		slow_path_apply(slow);
 	else
@@ -249,6 +261,7 @@ static void pass_indirect(struct slow_path *slow, const struct node *node)
 {
 	const struct item *item;
 
+	/* The CPU may defer a TIP until the TNT under way is full, so later bits can come first. */
 	for (;;) {
 		item = slow_path_peek(slow);
 		if (item->type == ITEM_TNT && slow->bits == NO_BITS)
@@ -346,6 +359,10 @@ void slow_path_run(struct slow_path *slow)
 		if (slow->state != FLOW_RUNNING) {
 			slow_path_idle(slow);
 		} else {
+			/*
+			 * Once a batch has handed a lane back, one step is due here, or it would
+			 * never move.
+			 */
 			if (can_use_fast_path(slow) && !slow->wants_fast_path) {
 				refresh_nodes(slow);
 				slow->wants_fast_path = slow->in_batch && slow->items.timeless &&

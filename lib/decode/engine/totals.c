@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Sums of totals. Workers finish in any order, so the first gap is chosen by time and place, and
+ * never by its arrival.
+ */
 #include "decode/engine/totals.h"
 
 static bool comes_first(const struct ptmod_gap_total *a, const struct ptmod_gap_total *b)
@@ -10,6 +14,7 @@ static bool comes_first(const struct ptmod_gap_total *a, const struct ptmod_gap_
 	return a->first_offset < b->first_offset;
 }
 
+/* The size of a loss comes from the file, and can be anything. */
 static uint64_t add_or_saturate(uint64_t a, uint64_t b)
 {
 	return a + b < a ? UINT64_MAX : a + b;

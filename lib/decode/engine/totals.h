@@ -9,7 +9,7 @@
 
 #define NR_GAP_CAUSES (PTMOD_GAP_NO_SYNC + 1)
 
-/* The part of the totals that one decoder, or one batch of it, brings. A zeroed one is empty. */
+/* The part of the totals that one work unit, or one batch of it, brings. A zeroed one is empty. */
 struct subtotals {
 	uint64_t instructions; /* of a flow; a counter adds up its nodes */
 	uint64_t trace_bytes, libipt_bytes;

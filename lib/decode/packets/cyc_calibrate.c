@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Replays the timing packets before a work unit. Only the clock changes, and nothing is reported:
+ * those bytes belong to another unit.
+ */
 #include "decode/packets/cyc_calibrate.h"
 
 /* A trace with CYCs has one this soon after any PSB. */
@@ -64,6 +68,7 @@ int cyc_calibrate(struct items *items, struct psb_reader *reader, uint64_t offse
 	if (unit->memory || !has_cyc(items, reader->bytes + (offset - reader->begin),
 				     reader->bytes + (reader->end - reader->begin)))
 		return 0;
+	/* Two MTCs usually lie close by, so look further back only if they do not. */
 	for (uint64_t size = FIRST_LOOK_BACK; size <= LAST_LOOK_BACK; size *= 4) {
 		uint64_t part = min_u64(size, before);
 		const uint8_t *bytes;

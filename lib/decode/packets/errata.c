@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Which CPU has which erratum. A CPU is in one group at most. */
 #include "decode/packets/errata.h"
 
 #define CPU(family, model) ((family) << 8 | (model))

@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Packets to items. The CPU tells of one event in several packets (FUP, PIP, MODE, TIP), with
+ * timing packets anywhere between them; here they become one item.
+ *
+ * Only a copy of struct items ever reads ahead, so the clock and the last address see each packet
+ * once, in order. Nothing is read past the next PSB+.
+ */
 #include "decode/packets/items.h"
 
 #define TNT_8_MAX_BITS 6
@@ -22,6 +29,7 @@ void items_init(struct items *items, const struct ptmod_cpu *cpu)
 							     .skl168 = items->errata.skl168 });
 }
 
+/* Packets that can stand anywhere and never make an item. */
 static bool is_filler(const struct ptmod_packet *packet)
 {
 	switch (packet->type) {
@@ -78,6 +86,7 @@ static bool next_is(struct items *items, enum ptmod_packet_type type, struct ptm
 	return peek(items, packet, false) > 0 && packet->type == type;
 }
 
+/* A packet that has no address leaves the last one as it is. */
 static bool expand_ip(struct items *items, const struct ptmod_packet *packet, uint64_t *ip)
 {
 	if (packet->code == PTMOD_IP_NONE)
@@ -144,6 +153,7 @@ static int next_flow_packet(const struct items *items)
 	return -1;
 }
 
+/* A trace may end within a packet. A packet that runs into the next PSB is corrupt. */
 static enum item_type failure(const struct items *items, int error)
 {
 	bool followed = items->segment.next_end > items->segment.end;
@@ -160,6 +170,7 @@ static enum item_type read_header(struct items *items, struct item *header)
 
 		if (size < 0)
 			return failure(items, size);
+		/* An overflow can swallow the PSBEND. The OVF stays, to be the first item. */
 		if (packet.type == PTMOD_PACKET_OVF)
 			return ITEM_PSB;
 		items->at += size;
@@ -186,6 +197,7 @@ void items_enter(struct items *items, const struct segment *segment, struct item
 	items->after_overflow = false;
 	items->pending_mode = 0;
 	items->context.item_size = 0;
+	/* MTCs and CYCs were skipped, so a rate measured across them would be wrong. */
 	if (items->timeless)
 		items->timing.cal = (struct timing_calibration){ 0 };
 	items->timeless = false;
@@ -258,6 +270,7 @@ static bool read_target(struct items *items, const struct ptmod_packet *packet, 
 
 	item->has_to = expand_ip(items, packet, &item->to);
 	item->type = needs_target && !item->has_to ? ITEM_BAD : type;
+	/* A MODE.Exec takes effect at the address of the TIP that follows it. */
 	if (items->pending_mode)
 		item->change.mode = items->pending_mode;
 	items->pending_mode = 0;
@@ -265,6 +278,7 @@ static bool read_target(struct items *items, const struct ptmod_packet *packet, 
 	return true;
 }
 
+/* After a FUP: changes of state, and then the TIP or TIP.PGD that says where the flow went. */
 static bool read_async(struct items *items, struct item *item)
 {
 	struct ptmod_packet packet;
@@ -276,6 +290,7 @@ static bool read_async(struct items *items, struct item *item)
 			item->type = failure(items, size);
 			return true;
 		}
+		/* The other half of the event is lost, and the gap stands for all of it. */
 		if (packet.type == PTMOD_PACKET_OVF)
 			return false;
 		items->at += size;
@@ -294,6 +309,7 @@ static bool read_async(struct items *items, struct item *item)
 
 static bool read_fup(struct items *items, const struct ptmod_packet *packet, struct item *item)
 {
+	/* The FUP after an OVF is no interrupt: it says where tracing goes on. */
 	if (items->after_overflow) {
 		read_target(items, packet, item, ITEM_RESUME);
 		return !resumes_in_vain(items);
@@ -431,6 +447,7 @@ static bool read_item(struct items *items, const struct ptmod_packet *packet, st
 		return read_state(items, packet, &item->change);
 	case PTMOD_PACKET_OVF:
 		item->type = ITEM_OVERFLOW;
+		/* The CPU compresses no address against one from before the overflow. */
 		items->last_ip = 0;
 		items->pending_mode = 0;
 		items->after_overflow = true;

@@ -1,8 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Packets one by one, from a stream of a trace or from bytes as they arrive. */
+/*
+ * Packets one by one, from a stream of a trace or from bytes as they arrive.
+ *
+ * The items do not depend on how the source cuts its bytes: a packet at the end of the buffer is
+ * judged only when more has been read, or there is no more. Last address and time are forgotten
+ * wherever sync is lost.
+ */
 #include <ptmod/flow.h>
 
 #include "decode/packets/errata.h"
+#include "decode/packets/gap.h"
 #include "packet/packet.h"
 #include "decode/packets/timing.h"
 #include "recording/trace.h"
@@ -73,6 +80,7 @@ bool ptmod_cpu_is_known(const struct ptmod_cpu *cpu)
 
 static void configure(struct ptmod_packets *packets, const struct ptmod_cpu *cpu)
 {
+	/* What the user has given wins over what the file says, field by field. */
 	const struct ptmod_cpu *given = &packets->overrides;
 	const struct ptmod_cpu *named = given->family ? given : cpu;
 	struct timing_config config = {
@@ -175,15 +183,7 @@ static int yield(struct ptmod_packets *packets, enum ptmod_packet_item_kind kind
 static int yield_gap(struct ptmod_packets *packets, uint64_t offset, enum trace_loss loss,
 		     uint64_t lost_bytes)
 {
-	static const uint8_t causes[] = {
-		[TRACE_LOSS_RING_FULL] = PTMOD_GAP_RING_FULL,
-		[TRACE_LOSS_HARDWARE] = PTMOD_GAP_HARDWARE,
-		[TRACE_LOSS_OFFLINE] = PTMOD_GAP_OFFLINE,
-		[TRACE_LOSS_FILE] = PTMOD_GAP_FILE,
-		[TRACE_LOSS_SIDEBAND] = PTMOD_GAP_SIDEBAND,
-	};
-
-	packets->item.cause = (size_t)loss < ARRAY_SIZE(causes) ? causes[loss] : PTMOD_GAP_FILE;
+	packets->item.cause = gap_cause_of_loss(loss, PTMOD_GAP_FILE);
 	packets->item.lost_bytes = lost_bytes;
 	return yield(packets, PTMOD_ITEM_GAP, offset);
 }
@@ -198,6 +198,7 @@ static int leave_bytes(struct ptmod_packets *packets)
 		return 0;
 	}
 	resume = ptmod_trace_skip(packets->opts.trace, packets->opts.stream, offset);
+	/* At least one byte on, or the same damage would be met for ever. */
 	resume = min_u64(max_u64(resume, offset + 1), packets->span_end);
 	start_at(packets, resume, SEEKING_PSB);
 	return yield_gap(packets, offset, TRACE_LOSS_FILE, resume - offset);
@@ -253,6 +254,7 @@ static int seek_psb(struct ptmod_packets *packets, struct ptmod_error *err)
 	}
 	if (packets->drained)
 		return leave_bytes(packets);
+	/* Keep the bytes that may be the start of a PSB. */
 	packets->at = psb ?: packets->end - min_u64(packets->end - packets->at, PSB_SIZE - 1);
 	return refill(packets, err);
 }

@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A buffer that moves over a span, and grows only for a long segment.
+ *
+ * Where segments begin and end must not depend on where the buffer does, or two workers would
+ * disagree about a seam. So a PSB counts only when HEADER_MAX_SIZE bytes after it are in the
+ * buffer, or there are no more.
+ */
 #include "decode/packets/psb_reader.h"
 
 /* A work unit, and what its last segment usually takes beyond it. */
@@ -47,6 +54,7 @@ static int load(struct psb_reader *reader, uint64_t offset, uint64_t size, struc
 	if (ret != -EBADMSG)
 		return ret;
 
+	/* The file is checked chunk by chunk: keep those before the first bad one. */
 	while (good < end && !read_bytes(reader, good, 1, NULL))
 		good = end_of_stored_chunk(reader, good);
 	reader->end = good < end ? good : offset;
@@ -76,11 +84,10 @@ static uint64_t search(const struct psb_reader *reader, uint64_t offset)
 	return reader->begin + (psb - reader->bytes);
 }
 
+/* Of at least one byte. If each equals the next, all equal the first. */
 static bool is_padding(const uint8_t *at, const uint8_t *end)
 {
-	while (at < end && !*at)
-		at++;
-	return at == end;
+	return !*at && !memcmp(at, at + 1, end - at - 1);
 }
 
 int psb_reader_find_psb(struct psb_reader *reader, uint64_t *offset, uint64_t limit,
@@ -96,6 +103,7 @@ int psb_reader_find_psb(struct psb_reader *reader, uint64_t *offset, uint64_t li
 			return ret;
 		found = reader->end > *offset ? search(reader, *offset) : *offset;
 		is_psb = found < reader->end;
+		/* A PSB near the end was not judged, so the next load starts before it. */
 		if (!is_psb && can_grow(reader))
 			found -= HEADER_MAX_SIZE;
 		if (found > *offset)
@@ -123,6 +131,7 @@ int psb_reader_segment(struct psb_reader *reader, uint64_t offset, struct segmen
 		next = search(reader, offset + PSB_SIZE);
 		if (next < reader->end || !can_grow(reader) || size > SEGMENT_MAX_SIZE)
 			break;
+		/* Growing by a factor keeps the rereading linear in the segment's size. */
 		size = min_u64(max_u64(4 * size, READ_SIZE), SEGMENT_MAX_SIZE + READ_SIZE);
 		ret = load(reader, offset, size, err);
 		if (ret)

@@ -4,7 +4,7 @@
 #define PTMOD_DECODE_PACKETS_PSB_READER_H
 
 #include "decode/packets/items.h"
-#include "decode/sched/split.h"
+#include "decode/packets/work_unit.h"
 
 /* The longest PSB period that the CPU's register can express. The rest of a longer one is a gap. */
 #define SEGMENT_MAX_SIZE ((uint64_t)64 << 20)

@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The clock's rare cases; the usual MTC and CYC are inline in timing.h.
+ *
+ * Each rounding is as in libipt, since times must equal its to the tick. A packet that cannot be
+ * used gives a fault and leaves the time alone.
+ */
 #include "decode/packets/timing.h"
 
 #define TSC_MASK ((1ull << 56) - 1)
@@ -13,6 +19,7 @@ static bool has_ratio(const struct timing *timing)
 	return timing->config.cpuid_15_eax && timing->config.cpuid_15_ebx;
 }
 
+/* An MTC has only 8 bits of the count, so differences wrap at @crystal_mask. */
 static uint32_t crystal_between(const struct timing *timing, uint32_t from, uint32_t to)
 {
 	return (to - from) & timing->crystal_mask;
@@ -90,6 +97,7 @@ int timing_tma(struct timing *timing, uint32_t crystal, uint32_t fast_counter)
 	if (!timing->awaits_tma)
 		return PTMOD_TIMING_BAD_CONTEXT;
 	timing->awaits_tma = false;
+	/* The fast counter is how far the TSC packet lay past the crystal's edge. */
 	timing->edge_tsc -= fast_counter;
 	timing->since_edge += fast_counter;
 	timing->crystal = crystal & timing->crystal_mask;
@@ -98,6 +106,7 @@ int timing_tma(struct timing *timing, uint32_t crystal, uint32_t fast_counter)
 	return 0;
 }
 
+/* CYCs have been dropped, so the cycles counted so far measure nothing. */
 void timing_ovf(struct timing *timing)
 {
 	struct timing_calibration old = timing->cal;
@@ -178,6 +187,7 @@ int timing_cyc_any(struct timing *timing, uint64_t cycles)
 	}
 	if (!has_ratio(timing))
 		return PTMOD_TIMING_NO_RATIO;
+	/* The MTCs since the last CYC have already moved the time by that many of its cycles. */
 	counted = (crystal_to_ticks(timing, passed) << TIMING_RATE_SHIFT) / timing->cal.rate;
 	timing_add_cycles(timing, cycles - min_u64(cycles, counted));
 	return 0;

@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Keeping the lanes of batch_avx2.c busy.
+ *
+ * A busy lane's place is in its lane group; its struct fast_path is current only after
+ * unload_lane(). An idle lane takes the idle run for ever, so the vector loop needs no mask for it.
+ * All lanes share one cache, each at its own time.
+ */
 #include "decode/cache/lookahead.h"
 #include "decode/sched/batch_sched.h"
 #include "decode/engine/fast_path.h"
@@ -103,6 +110,7 @@ static void peek_all(struct batch_sched *sched)
 		batch_avx2_peek(&sched->avx2.groups[i], &sched->code->runs);
 }
 
+/* Starting a lane can read code, and so void the deadlines of those started before it. */
 static void start_all(struct batch_sched *sched)
 {
 	do {
@@ -149,6 +157,7 @@ static void serve_lane(struct batch_sched *sched, unsigned int index)
 	struct fast_path *s = unload_lane(sched, index);
 
 	sched->fillers_met += s->slow && s->bits == NO_BITS && filler_size(s->at);
+	/* An idle lane stops only if its run was pushed out of its bucket: bring it back. */
 	if (unlikely(!s->slow)) {
 		runs_find(&sched->code->runs, IDLE_RUN_KEY, 0);
 	} else if (likely(fast_path_count_one(s))) {
@@ -185,6 +194,7 @@ void batch_sched_run(struct code_cache *code, lane_feed *feed, void *arg)
 		unsigned int stopped = batch_avx2_run(&sched.avx2, runs);
 		unsigned int shift = runs->shift;
 
+		/* If the table grows meanwhile, the buckets that the lanes have found are stale. */
 		for (; stopped && views_hold(&sched); stopped &= stopped - 1)
 			serve_lane(&sched, sched.avx2.turn * GROUP_LANES + __builtin_ctz(stopped));
 		if (unlikely(!views_hold(&sched)))

@@ -15,7 +15,7 @@
 #define BATCH_LANES (NR_GROUPS * GROUP_LANES)
 
 /*
- * Lets lane @index's slow path go on until it wants to fast path. Returns it then, or NULL if the lane
+ * Lets lane @index's slow path go on until it wants the fast path. Returns it then, or NULL if the lane
  * has no more work or must pause.
  */
 typedef struct slow_path *lane_feed(void *arg, unsigned int index);

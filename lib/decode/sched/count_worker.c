@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Counting on one thread. A count passes from its run (32 bits) to the run's nodes when it is
+ * settled, and from there to the sorted list when it is collected. It is in one of the three at any
+ * time, and is collected before a flush.
+ */
 #include "decode/sched/count_worker.h"
 
 int count_worker_init(struct count_worker *worker, struct image *image,
@@ -71,6 +76,7 @@ static void start_unit(struct count_worker *worker, struct unit_decoder *decoder
 static void add_subtotals(struct count_worker *worker, const struct subtotals *subtotals)
 {
 	totals_add(&worker->totals, subtotals, 0);
+	/* Never 0 after any work, since 0 means that there is nothing to settle. */
 	worker->unsettled_bytes += subtotals->trace_bytes + 1;
 	if (worker->unsettled_bytes > RUNS_MAX_UNSETTLED_BYTES) {
 		count_worker_settle(worker);
@@ -88,7 +94,7 @@ static int finish_unit(struct count_worker *worker, struct unit_decoder *decoder
 		struct subtotals subtotals = { 0 };
 
 		ret = make_room(worker, err) ?:
-			      unit_decoder_run(decoder, &worker->code, NULL, &subtotals, err);
+			      driver_run(decoder, &worker->code, NULL, &subtotals, err);
 		add_subtotals(worker, &subtotals);
 	}
 	return ret;
@@ -135,6 +141,7 @@ static bool take_unit(struct feeder *feeder, struct unit_decoder *decoder)
 	return !feeder->drained;
 }
 
+/* The lane_feed of the batch scheduler. A lane stays attached until its unit is done. */
 static struct slow_path *feed_lane(void *arg, unsigned int index)
 {
 	struct feeder *feeder = arg;
@@ -169,6 +176,7 @@ int count_worker_add_all(struct count_worker *worker, work_unit_source *source, 
 				 .err = err,
 				 .bytes_told = worker->totals.trace_bytes };
 
+	/* An empty unit is done at once, so each lane begins by asking for work. */
 	for (unsigned int i = 0; i < BATCH_LANES; i++)
 		unit_decoder_start(&worker->decoders[i], &(struct work_unit){ 0 }, worker->opts);
 
@@ -185,6 +193,7 @@ int count_worker_add_all(struct count_worker *worker, work_unit_source *source, 
 		if (!feeder.ret && worker->code.cache.failed)
 			feeder.ret = error_nomem(err);
 	}
+	/* The last few lanes are quicker one after the other. */
 	for (unsigned int i = 0; !feeder.ret && i < BATCH_LANES; i++)
 		feeder.ret = finish_unit(worker, &worker->decoders[i], err);
 	return feeder.ret;
@@ -202,13 +211,8 @@ void count_worker_totals(struct count_worker *worker, struct ptmod_totals *total
 
 void count_worker_reset(struct count_worker *worker)
 {
-	struct node *nodes = worker->code.cache.nodes.at;
-
 	count_worker_settle(worker);
-	for (size_t i = 0; i < worker->code.cache.nr_nodes; i++) {
-		nodes[i].count = 0;
-		nodes[i].taken = 0;
-	}
+	cache_clear_counts(&worker->code.cache);
 	counts_free(&worker->counts);
 	worker->totals = (struct ptmod_totals){ 0 };
 	worker->instructions_collected = 0;

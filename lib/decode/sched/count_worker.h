@@ -4,7 +4,7 @@
 #define PTMOD_DECODE_SCHED_COUNT_WORKER_H
 
 #include "decode/sched/counts.h"
-#include "decode/sched/unit_decoder.h"
+#include "decode/sched/driver.h"
 #include "decode/sched/batch_sched.h"
 
 /* A count worker must not move. */

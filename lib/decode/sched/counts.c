@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * From counts of nodes to counts of instructions. Nodes overlap, as a branch can lead into the
+ * middle of one, so an instruction's count is a sum. The nodes are sorted, and not the many more
+ * instructions, which then come out nearly in order.
+ */
 #include "decode/sched/counts.h"
 
 #define RADIX_BITS 11
@@ -23,7 +28,7 @@ void counts_free(struct counts *counts)
 	counts->len = 0;
 }
 
-/* Returns the one of the two arrays that the result is in. */
+/* A radix sort that skips the bits that all addresses share. Returns the array with the result. */
 static struct sort_entry *sort_by_ip(struct sort_entry *from, struct sort_entry *to, size_t len)
 {
 	uint64_t differing = 0;
@@ -157,6 +162,10 @@ static int unfold_all(struct counts *counts, const struct sort_entry *entries, s
 			if (!sorted)
 				sort_and_fold(counts);
 			give_part(counts, entries[i].ip, taker);
+			/*
+			 * If little could be handed over, wait longer, so that the work stays
+			 * linear.
+			 */
 			part_size = PART_SIZE + 2 * counts->len;
 			sorted = true;
 		}
@@ -212,15 +221,12 @@ int counts_list(struct cache *const *caches, size_t nr_caches, const struct coun
 
 int counts_collect(struct counts *counts, struct cache *cache)
 {
-	struct node *nodes = cache->nodes.at;
 	struct counts fresh = { 0 };
 	int ret = list_nodes(&fresh, &cache, 1, NULL) ?: counts_merge(counts, &fresh);
 
 	counts_free(&fresh);
-	for (size_t i = 0; !ret && i < cache->nr_nodes; i++) {
-		nodes[i].count = 0;
-		nodes[i].taken = 0;
-	}
+	if (!ret)
+		cache_clear_counts(cache);
 	return ret;
 }
 

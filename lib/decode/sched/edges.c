@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A fuzzer's map of edges, from trace in memory. The cache stays warm from one input to the next.
+ * No edge is made across a gap or an interrupt.
+ */
 #include <limits.h>
 
 #include <ptmod/edges.h>
 
-#include "decode/sched/unit_decoder.h"
+#include "decode/sched/driver.h"
 
 struct ptmod_edges {
 	const struct ptmod_trace *trace;
 	struct ptmod_decode_opts opts;
 	struct ptmod_cpu cpu;
-	struct code_cache code;
-	struct unit_decoder decoder;
-	struct flow_batch batch;
+	struct driver driver;
 };
 
 struct marker {
@@ -31,8 +33,6 @@ int ptmod_edges_open(struct ptmod_edges **out, struct ptmod_trace *trace,
 	if (!edges)
 		return error_nomem(err);
 	ret = decode_opts_import(&edges->opts, opts, err);
-	if (!ret && code_cache_init(&edges->code, trace->image, edges->opts.cache_bytes, true))
-		ret = error_nomem(err);
 	if (ret) {
 		free(edges);
 		return ret;
@@ -48,9 +48,7 @@ void ptmod_edges_close(struct ptmod_edges *edges)
 {
 	if (!edges)
 		return;
-	flow_batch_fini(&edges->batch);
-	unit_decoder_fini(&edges->decoder);
-	code_cache_fini(&edges->code);
+	driver_fini(&edges->driver);
 	free(edges);
 }
 
@@ -58,6 +56,7 @@ static inline void mark(uint8_t *map, size_t map_size, uint64_t from, uint64_t t
 {
 	uint8_t *hits = &map[ptmod_edge_index(from, to, map_size)];
 
+	/* It saturates, so that a hot edge never wraps round to look unvisited. */
 	*hits += from && *hits < UINT8_MAX;
 }
 
@@ -78,8 +77,16 @@ static void mark_blocks(struct marker *marker, const struct ptmod_step *step)
 	marker->from = from;
 }
 
-static void mark_event(struct marker *marker, const struct ptmod_event *event)
+static int mark_step(void *arg, const struct ptmod_step *step, struct ptmod_error *err)
 {
+	const struct ptmod_event *event = step->event;
+	struct marker *marker = arg;
+
+	(void)err;
+	if (!event) {
+		mark_blocks(marker, step);
+		return 0;
+	}
 	switch (event->type) {
 	case PTMOD_EVENT_INTERRUPT:
 	case PTMOD_EVENT_ASYNC_DISABLED:
@@ -95,6 +102,7 @@ static void mark_event(struct marker *marker, const struct ptmod_event *event)
 	default:
 		break;
 	}
+	return 0;
 }
 
 int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, uint8_t *map,
@@ -102,12 +110,11 @@ int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, u
 {
 	const struct trace_span span = { .size = size, .pid = -1, .tid = -1 };
 	struct marker marker = { .map = map, .map_size = map_size };
-	struct flow_batch *batch = &edges->batch;
 
 	if (!map_size || (map_size & (map_size - 1)))
 		return error_set(err, -EINVAL, "an edge map of %zu bytes; make it a power of two",
 				 map_size);
-	unit_decoder_start(&edges->decoder,
+	unit_decoder_start(&edges->driver.decoder,
 			   &(struct work_unit){ .trace = edges->trace,
 						.cpu = -1,
 						.spans = &span,
@@ -117,24 +124,5 @@ int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, u
 						.setup = &edges->cpu },
 			   &edges->opts);
 
-	while (!unit_decoder_is_done(&edges->decoder)) {
-		int ret;
-
-		flow_batch_clear(batch);
-		if (code_cache_needs_flush(&edges->code) && code_cache_flush(&edges->code))
-			return error_nomem(err);
-		ret = unit_decoder_run(&edges->decoder, &edges->code, batch, &batch->subtotals,
-				       err);
-		if (ret)
-			return ret;
-		for (size_t i = 0; i < batch->steps.len; i++) {
-			struct ptmod_step step = flow_batch_step(batch, i);
-
-			if (step.event)
-				mark_event(&marker, step.event);
-			else
-				mark_blocks(&marker, &step);
-		}
-	}
-	return marker.gaps;
+	return driver_for_each_step(&edges->driver, mark_step, &marker, err) ?: marker.gaps;
 }

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The steps of all streams in time order. Of two with one time, the lower stream's is first. */
+/*
+ * The steps of all streams in time order, merged through a heap. Of two with one time, the lower
+ * stream's is first, so the order does not depend on the workers. A step points into its batch,
+ * which is given back no sooner than the next call.
+ */
 #include "decode/sched/split.h"
 #include "decode/sched/flow_pool.h"
-#include "decode/cache/code_cache.h"
+#include "decode/sched/opts.h"
 
 struct source {
 	struct flow_batch *batch;

@@ -1,7 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include "decode/sched/unit_decoder.h"
+/*
+ * Decoding ahead of one reader. Each stream has a queue of tasks, one for each work unit, and each
+ * task a queue of batches.
+ *
+ * One thread at a time runs a task, but any may carry it on. The reader waits only for a task that
+ * is running, so no budget and no lack of threads can stall it.
+ */
+#include "decode/sched/driver.h"
 #include "decode/sched/flow_pool.h"
-#include "util/thread.h"
+#include "util/thread_pool.h"
 
 /* A work unit makes dozens of batches, and the reader takes a long time over each. */
 #define BATCHES_PER_THREAD 64
@@ -22,6 +29,7 @@ struct task {
 	struct task *next;
 };
 
+/* A stream's tasks, in order. All but the first count as ahead. */
 struct lane {
 	struct split split;
 	bool exhausted; /* to its end */
@@ -29,27 +37,26 @@ struct lane {
 };
 
 struct pool_worker {
-	struct flow_pool *pool;
-	struct code_cache code;
-	bool has_code;
-	pthread_t thread;
-	uint64_t cache_bytes, flushes; /* for the reader, under the lock */
+	struct code_cache code; /* only its own thread touches this */
+	uint64_t cache_bytes, flushes; /* copies for the reader, under the lock */
 };
 
 struct flow_pool {
 	const struct ptmod_trace *trace;
 	const struct ptmod_decode_opts *opts;
 	struct pool_worker *workers; /* the first is the reader's */
-	uint32_t nr_started;
 
-	pthread_mutex_t lock; /* for all below, and for tasks apart from a running decoder */
-	pthread_cond_t has_batch, has_work;
+	/*
+	 * Its lock guards all below, and every task but for the decoder of one that is running.
+	 * Taking and dropping it is also what hands a decoder or a batch to another thread.
+	 */
+	struct thread_pool threads;
 	struct lane *lanes;
 	uint32_t last_read; /* the lane that is likely to be needed next */
 	size_t nr_batches, nr_tasks_ahead, batches_read;
 	uint64_t nr_units;
 	struct flow_batch *spare;
-	bool closing;
+
 	int ret;
 	struct ptmod_error err;
 };
@@ -101,25 +108,10 @@ static void drop_first_task(struct flow_pool *pool, struct lane *lane)
 	free(task);
 }
 
-static int fill_batch(struct pool_worker *worker, struct unit_decoder *decoder,
-		      struct flow_batch *batch, struct ptmod_error *err)
-{
-	const struct flow_pool *pool = worker->pool;
-	struct code_cache *code = &worker->code;
-
-	if (!worker->has_code)
-		worker->has_code =
-			!code_cache_init(code, pool->trace->image, pool->opts->cache_bytes, true);
-	if (!batch || !worker->has_code || (code_cache_needs_flush(code) && code_cache_flush(code)))
-		return error_nomem(err);
-	batch->worker = worker - pool->workers;
-	return unit_decoder_run(decoder, code, batch, &batch->subtotals, err);
-}
-
 /* Makes the next batch of @task. It lets go of the lock meanwhile. */
-static void run_task(struct pool_worker *worker, struct task *task)
+static void run_task(struct flow_pool *pool, unsigned int index, struct task *task)
 {
-	struct flow_pool *pool = worker->pool;
+	struct pool_worker *worker = &pool->workers[index];
 	struct flow_batch *batch = pool->spare;
 	struct ptmod_error err;
 	int ret;
@@ -127,15 +119,12 @@ static void run_task(struct pool_worker *worker, struct task *task)
 	if (batch)
 		pool->spare = batch->next;
 	task->running = true;
-	pthread_mutex_unlock(&pool->lock);
+	thread_pool_unlock(&pool->threads);
 
-	if (batch)
-		flow_batch_clear(batch);
-	else
-		batch = calloc(1, sizeof(*batch));
-	ret = fill_batch(worker, &task->decoder, batch, &err);
+	batch = batch ?: calloc(1, sizeof(*batch));
+	ret = batch ? driver_fill(&task->decoder, &worker->code, batch, &err) : error_nomem(&err);
 
-	pthread_mutex_lock(&pool->lock);
+	thread_pool_lock(&pool->threads);
 	task->running = false;
 	if (ret) {
 		free_batches(batch);
@@ -144,6 +133,7 @@ static void run_task(struct pool_worker *worker, struct task *task)
 		return;
 	}
 	task->done = unit_decoder_is_done(&task->decoder);
+	batch->worker = index;
 	*task->last = batch;
 	task->last = &batch->next;
 	task->nr_batches++;
@@ -175,6 +165,7 @@ static struct task *pick_ahead(struct flow_pool *pool, struct lane *lane)
 	return NULL;
 }
 
+/* First what the reader needs next, then the heads of other streams, then work further on. */
 static struct task *pick(struct flow_pool *pool)
 {
 	size_t budget = min_u64(BATCHES_PER_THREAD * (pool->opts->jobs - 1ul), MAX_BATCHES_AHEAD);
@@ -188,42 +179,31 @@ static struct task *pick(struct flow_pool *pool)
 	return task;
 }
 
-static void *decode_ahead(void *arg)
+static bool decode_ahead(void *arg, unsigned int thread)
 {
-	struct pool_worker *worker = arg;
-	struct flow_pool *pool = worker->pool;
+	struct flow_pool *pool = arg;
+	struct task *task = pool->threads.stopping || pool->ret ? NULL : pick(pool);
 
-	pthread_mutex_lock(&pool->lock);
-	while (!pool->closing && !pool->ret) {
-		struct task *task = pick(pool);
-
-		if (task) {
-			run_task(worker, task);
-			pthread_cond_signal(&pool->has_batch);
-		} else {
-			pthread_cond_wait(&pool->has_work, &pool->lock);
-		}
-	}
-	pthread_mutex_unlock(&pool->lock);
-	return NULL;
+	if (task)
+		run_task(pool, thread + 1, task);
+	return task;
 }
 
 struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
 				 const struct ptmod_decode_opts *opts)
 {
+	/* A small trace does not earn back the start of a thread. */
 	uint64_t useful =
 		trace->streams.len ? split_total_bytes(trace, opts) / (WORK_UNIT_SIZE / 4) : 0;
 	struct flow_pool *pool = calloc(1, sizeof(*pool));
 
 	if (!pool)
 		return NULL;
-	*pool = (struct flow_pool){ .trace = trace,
-				    .opts = opts,
-				    .workers = calloc(opts->jobs, sizeof(struct pool_worker)),
-				    .lanes = calloc(trace->streams.len + 1, sizeof(struct lane)),
-				    .lock = PTHREAD_MUTEX_INITIALIZER,
-				    .has_batch = PTHREAD_COND_INITIALIZER,
-				    .has_work = PTHREAD_COND_INITIALIZER };
+	pool->trace = trace;
+	pool->opts = opts;
+	pool->workers = calloc(opts->jobs, sizeof(*pool->workers));
+	pool->lanes = calloc(trace->streams.len + 1, sizeof(*pool->lanes));
+	thread_pool_init(&pool->threads, decode_ahead, pool);
 	if (!pool->workers || !pool->lanes) {
 		flow_pool_close(pool);
 		return NULL;
@@ -233,15 +213,8 @@ struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
 		pool->lanes[i].last = &pool->lanes[i].first;
 	}
 
-	pool->workers[0].pool = pool;
-	for (pool->nr_started = 1; pool->nr_started < min_u64(opts->jobs, useful + 1);
-	     pool->nr_started++) {
-		struct pool_worker *worker = &pool->workers[pool->nr_started];
-
-		worker->pool = pool;
-		if (thread_start(&worker->thread, decode_ahead, worker))
-			break;
-	}
+	/* If threads cannot be had, the reader does their work. */
+	thread_pool_start(&pool->threads, min_u64(opts->jobs - 1, useful));
 	return pool;
 }
 
@@ -249,17 +222,9 @@ void flow_pool_close(struct flow_pool *pool)
 {
 	if (!pool)
 		return;
-	pthread_mutex_lock(&pool->lock);
-	pool->closing = true;
-	pthread_cond_broadcast(&pool->has_work);
-	pthread_mutex_unlock(&pool->lock);
-
-	for (uint32_t i = 0; i < pool->nr_started; i++) {
-		if (i)
-			pthread_join(pool->workers[i].thread, NULL);
-		if (pool->workers[i].has_code)
-			code_cache_fini(&pool->workers[i].code);
-	}
+	thread_pool_stop(&pool->threads);
+	for (uint32_t i = 0; pool->workers && i < pool->opts->jobs; i++)
+		code_cache_fini(&pool->workers[i].code);
 	for (size_t i = 0; pool->lanes && i < pool->trace->streams.len; i++) {
 		while (pool->lanes[i].first)
 			drop_first_task(pool, &pool->lanes[i]);
@@ -281,7 +246,7 @@ static struct flow_batch *take_batch(struct flow_pool *pool, struct task *task)
 	task->nr_batches--;
 	pool->nr_batches--;
 	if (!(++pool->batches_read % BATCHES_PER_WAKE) || !task->nr_batches)
-		pthread_cond_signal(&pool->has_work);
+		thread_pool_wake(&pool->threads);
 	return batch;
 }
 
@@ -297,9 +262,9 @@ static struct flow_batch *await_batch(struct flow_pool *pool, struct lane *lane)
 		if (task->done)
 			drop_first_task(pool, lane);
 		else if (task->running)
-			pthread_cond_wait(&pool->has_batch, &pool->lock);
+			thread_pool_wait(&pool->threads);
 		else
-			run_task(&pool->workers[0], task);
+			run_task(pool, 0, task);
 	}
 	return NULL;
 }
@@ -309,7 +274,7 @@ int flow_pool_next(struct flow_pool *pool, uint32_t stream, struct flow_batch **
 {
 	int ret;
 
-	pthread_mutex_lock(&pool->lock);
+	thread_pool_lock(&pool->threads);
 	if (*batch) {
 		(*batch)->next = pool->spare;
 		pool->spare = *batch;
@@ -319,20 +284,20 @@ int flow_pool_next(struct flow_pool *pool, uint32_t stream, struct flow_batch **
 	ret = pool->ret;
 	if (ret && err)
 		*err = pool->err;
-	pthread_mutex_unlock(&pool->lock);
+	thread_pool_unlock(&pool->threads);
 	return ret;
 }
 
 void flow_pool_describe(struct flow_pool *pool, struct ptmod_totals *totals)
 {
-	pthread_mutex_lock(&pool->lock);
+	thread_pool_lock(&pool->threads);
 	totals->jobs = pool->opts->jobs;
 	totals->pieces = pool->nr_units;
 	totals->cache_bytes = 0;
 	totals->cache_flushes = 0;
-	for (uint32_t i = 0; i < pool->nr_started; i++) {
+	for (uint32_t i = 0; i < pool->opts->jobs; i++) {
 		totals->cache_bytes += pool->workers[i].cache_bytes;
 		totals->cache_flushes += pool->workers[i].flushes;
 	}
-	pthread_mutex_unlock(&pool->lock);
+	thread_pool_unlock(&pool->threads);
 }

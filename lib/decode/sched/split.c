@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Work units from spans. A long span is cut every WORK_UNIT_SIZE bytes, and short ones are put
+ * together. A time filter may leave in units that do not match, but never leaves out one that does.
+ */
 #include "decode/packets/items.h"
 #include "decode/sched/split.h"
+#include "util/search.h"
 
 #define WORK_UNIT_MAX_SPANS 4096
 #define TSC_PACKET_MASK ((1ull << 56) - 1)
@@ -14,6 +19,7 @@ void split_init(struct split *split, const struct ptmod_trace *trace, uint32_t s
 	*split = (struct split){ .trace = trace, .opts = opts, .stream = stream };
 }
 
+/* A span whose owner is not known may be anyone's. */
 static bool is_other(int32_t wanted, int32_t id)
 {
 	return wanted && id > 0 && id != wanted;
@@ -50,6 +56,7 @@ static uint64_t first_time(const uint8_t *bytes, size_t size, uint64_t span_tsc)
 		items_init(&items, &(struct ptmod_cpu){ 0 });
 		items_enter(&items, &(struct segment){ psb, end, end, 0 }, &header);
 		if (header.type == ITEM_PSB && header.stamp.base && !header.stamp.guest) {
+			/* A TSC packet has 56 bits. The span's own time gives the rest. */
 			uint64_t ahead = (header.stamp.base - span_tsc) & TSC_PACKET_MASK;
 
 			return span_tsc && ahead > TSC_PACKET_MASK / 2 ? span_tsc :
@@ -77,49 +84,23 @@ static uint64_t probe(const struct split *split, const struct trace_span *span, 
 	return tsc;
 }
 
-/* The last work unit known to start before @tsc, or 0. */
-static uint64_t last_unit_before(const struct split *split, const struct trace_span *span,
-				 uint64_t nr_units, uint64_t tsc)
-{
-	uint64_t low = 0, high = nr_units;
-
-	while (high - low > 1) {
-		uint64_t middle = low + (high - low) / 2, found = probe(split, span, middle);
-
-		if (found && found < tsc)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* The first work unit known to lie wholly at or after @tsc, or @nr_units. */
-static uint64_t first_unit_after(const struct split *split, const struct trace_span *span,
-				 uint64_t nr_units, uint64_t tsc)
-{
-	uint64_t low = 0, high = nr_units;
-
-	while (low < high) {
-		uint64_t middle = low + (high - low) / 2;
-
-		if (probe(split, span, middle) >= tsc)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return min_u64(high + 1, nr_units);
-}
-
 static void enter_long_span(struct split *split, const struct trace_span *span)
 {
 	uint64_t nr_units = (span->size - 1) / WORK_UNIT_SIZE + 1, first = 0, end = nr_units;
 	const struct ptmod_decode_opts *opts = split->opts;
 
+	/*
+	 * A probe that finds no time gives 0, which counts as late in the first search (it wraps)
+	 * and as early in the second. Both then err towards decoding more.
+	 */
 	if (opts->from_tsc > span->tsc)
-		first = last_unit_before(split, span, nr_units, opts->from_tsc);
+		first = partition_point(i, 1, nr_units,
+					probe(split, span, i) - 1 < opts->from_tsc - 1) -
+			1;
 	if (opts->to_tsc != UINT64_MAX)
-		end = max_u64(first_unit_after(split, span, nr_units, opts->to_tsc), first + 1);
+		end = max_u64(partition_point(i, 0, nr_units, probe(split, span, i) < opts->to_tsc),
+			      first) +
+		      1;
 	split->from = span->offset + first * WORK_UNIT_SIZE;
 	split->to = span->offset + min_u64(end * WORK_UNIT_SIZE, span->size);
 }

@@ -1,35 +1,34 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * One instruction at a time, with libipt's ways to synchronise. A whole stream is one work unit,
+ * and the fast path is off, so that offset and time are known after every node. The slow path stays
+ * attached from start_at() on.
+ */
 #include <inttypes.h>
 
 #include <ptmod/stepper.h>
 
-#include "decode/sched/unit_decoder.h"
+#include "decode/sched/driver.h"
+#include "util/search.h"
+
+/* A place in the driver's batch: an instruction of a block of a step. */
+struct cursor {
+	size_t step, block;
+	unsigned int index, byte;
+};
 
 struct ptmod_stepper {
 	struct ptmod_decode_opts opts;
 	struct work_unit stream; /* all of it */
-	struct code_cache code;
-	struct unit_decoder decoder;
+	struct driver driver;
 	struct psb_reader reader; /* for the search for PSBs */
 	bool synced;
 
-	/* What the decoder's last move has found, and how much of it has been given out. */
-	struct flow_batch batch;
-	size_t step, block;
-	unsigned int index, byte;
+	struct cursor next;
 
 	struct ptmod_insn insn;
 	struct ptmod_position position;
 };
-
-static void forget_batch(struct ptmod_stepper *stepper)
-{
-	flow_batch_clear(&stepper->batch);
-	stepper->step = 0;
-	stepper->block = 0;
-	stepper->index = 0;
-	stepper->byte = 0;
-}
 
 static void start_at(struct ptmod_stepper *stepper, size_t span, uint64_t offset)
 {
@@ -39,11 +38,12 @@ static void start_at(struct ptmod_stepper *stepper, size_t span, uint64_t offset
 		unit.spans += span;
 	unit.nr_spans -= span;
 	unit.from = offset;
-	forget_batch(stepper);
-	unit_decoder_start(&stepper->decoder, &unit, &stepper->opts);
-	stepper->decoder.slow.single_step = true;
-	stepper->decoder.slow.exec.exact_time = true;
-	slow_path_attach(&stepper->decoder.slow, &stepper->code, NULL);
+	flow_batch_clear(&stepper->driver.batch);
+	stepper->next = (struct cursor){ 0 };
+	unit_decoder_start(&stepper->driver.decoder, &unit, &stepper->opts);
+	stepper->driver.decoder.slow.single_step = true;
+	stepper->driver.decoder.slow.exec.exact_time = true;
+	slow_path_attach(&stepper->driver.decoder.slow, &stepper->driver.code, NULL);
 	stepper->position = (struct ptmod_position){ .sync_offset = offset };
 }
 
@@ -58,7 +58,7 @@ int ptmod_stepper_open(struct ptmod_stepper **out, struct ptmod_trace *trace, ui
 				 trace->streams.len);
 	stepper = calloc(1, sizeof(*stepper));
 	if (!stepper || decode_opts_import(&stepper->opts, NULL, NULL) ||
-	    code_cache_init(&stepper->code, trace->image, stepper->opts.cache_bytes, true)) {
+	    code_cache_init(&stepper->driver.code, trace->image, stepper->opts.cache_bytes, true)) {
 		free(stepper);
 		return error_nomem(err);
 	}
@@ -77,28 +77,19 @@ void ptmod_stepper_close(struct ptmod_stepper *stepper)
 {
 	if (!stepper)
 		return;
-	flow_batch_fini(&stepper->batch);
+
 	trace_buffer_free(&stepper->reader.buffer);
-	unit_decoder_fini(&stepper->decoder);
-	code_cache_fini(&stepper->code);
+	driver_fini(&stepper->driver);
 	free(stepper);
 }
 
 /* The first span that ends after @offset. */
 static size_t span_after(const struct ptmod_stepper *stepper, uint64_t offset)
 {
-	size_t low = 0, high = stepper->stream.nr_spans;
+	const struct trace_span *spans = stepper->stream.spans;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct trace_span *span = &stepper->stream.spans[middle];
-
-		if (span->offset + span->size > offset)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
+	return partition_point(i, 0, stepper->stream.nr_spans,
+			       spans[i].offset + spans[i].size <= offset);
 }
 
 /* The first PSB that starts in [@from, @to), or -ENOENT. */
@@ -182,55 +173,43 @@ int64_t ptmod_stepper_sync_set(struct ptmod_stepper *stepper, uint64_t offset,
 
 static int move_on(struct ptmod_stepper *stepper, struct ptmod_error *err)
 {
-	struct slow_path *slow = &stepper->decoder.slow;
-	struct subtotals unused;
-	int ret;
+	struct slow_path *slow = &stepper->driver.decoder.slow;
+	int ret = driver_single_step(&stepper->driver, err);
 
-	forget_batch(stepper);
-	if (code_cache_needs_flush(&stepper->code)) {
-		slow_path_detach(slow, &unused);
-		ret = code_cache_flush(&stepper->code);
-		slow_path_attach(slow, &stepper->code, NULL);
-		if (ret)
-			return error_nomem(err);
-	}
-	emitter_attach(&slow->exec.emitter, &stepper->code, &stepper->batch);
-	ret = unit_decoder_advance(&stepper->decoder, err);
-	emitter_detach(&slow->exec.emitter, &unused);
-
+	stepper->next = (struct cursor){ 0 };
 	if (slow->items.at) {
 		stepper->position.offset = items_offset(&slow->items);
 		stepper->position.cbr = slow->exec.cbr;
 	}
-	if (stepper->decoder.phase == UNIT_IN_SEGMENT) {
+	if (stepper->driver.decoder.phase == UNIT_IN_SEGMENT) {
 		stepper->position.sync_offset = slow->items.segment.offset;
 		stepper->synced = true;
 	}
-	return !ret && stepper->code.cache.failed ? error_nomem(err) : ret;
+	return ret;
 }
 
 static void take_insn(struct ptmod_stepper *stepper, const struct ptmod_step *step)
 {
-	const struct ptmod_block *block = step->blocks[stepper->block];
+	const struct ptmod_block *block = step->blocks[stepper->next.block];
 	struct ptmod_insn *insn = &stepper->insn;
 
-	*insn = (struct ptmod_insn){ .ip = block->ip + stepper->byte,
-				     .code = block->code + stepper->byte,
+	*insn = (struct ptmod_insn){ .ip = block->ip + stepper->next.byte,
+				     .code = block->code + stepper->next.byte,
 				     .mapping = block->mapping,
-				     .length = block->lengths[stepper->index],
+				     .length = block->lengths[stepper->next.index],
 				     .mode = block->mode };
-	stepper->byte += insn->length;
-	if (++stepper->index < block->nr_insns)
+	stepper->next.byte += insn->length;
+	if (++stepper->next.index < block->nr_insns)
 		return;
 
 	insn->target = block->target;
 	insn->insn_class = block->last_class;
 	insn->flags = block->flags;
-	stepper->index = 0;
-	stepper->byte = 0;
-	if (++stepper->block == step->nr_blocks) {
-		stepper->block = 0;
-		stepper->step++;
+	stepper->next.index = 0;
+	stepper->next.byte = 0;
+	if (++stepper->next.block == step->nr_blocks) {
+		stepper->next.block = 0;
+		stepper->next.step++;
 	}
 }
 
@@ -239,23 +218,23 @@ int ptmod_stepper_next(struct ptmod_stepper *stepper, const struct ptmod_positio
 {
 	struct ptmod_step step;
 
-	while (stepper->step == stepper->batch.steps.len) {
+	while (stepper->next.step == stepper->driver.batch.steps.len) {
 		int ret;
 
-		if (unit_decoder_is_done(&stepper->decoder))
+		if (unit_decoder_is_done(&stepper->driver.decoder))
 			return 0;
 		ret = move_on(stepper, err);
 		if (ret)
 			return ret;
 	}
 
-	step = flow_batch_step(&stepper->batch, stepper->step);
+	step = flow_batch_step(&stepper->driver.batch, stepper->next.step);
 	stepper->position.context = step.context;
 	stepper->position.tsc = step.tsc;
 	stepper->position.event = step.event;
 	stepper->position.insn = step.nr_blocks ? &stepper->insn : NULL;
 	if (!step.nr_blocks)
-		stepper->step++;
+		stepper->next.step++;
 	else
 		take_insn(stepper, &step);
 	*position = &stepper->position;

@@ -1,6 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Taking a work unit through its spans and segments.
+ *
+ * Each gap and switch is reported by one unit alone: what lies before a span's first PSB by the
+ * unit that has the span's start, and what follows a segment by that segment's unit.
+ */
 #include "decode/sched/unit_decoder.h"
 #include "decode/packets/cyc_calibrate.h"
+#include "decode/packets/gap.h"
 #include "decode/engine/libipt_engine.h"
 
 static struct emitter *emitter_of(struct unit_decoder *decoder)
@@ -44,31 +51,14 @@ static void report_switch(struct unit_decoder *decoder, enum ptmod_event_type ty
 	emit_event(emitter_of(decoder), &(struct ptmod_event){ .type = type, .offset = offset });
 }
 
-static enum ptmod_gap_cause cause_of_loss(enum trace_loss loss)
-{
-	switch (loss) {
-	case TRACE_LOSS_RING_FULL:
-		return PTMOD_GAP_RING_FULL;
-	case TRACE_LOSS_HARDWARE:
-		return PTMOD_GAP_HARDWARE;
-	case TRACE_LOSS_OFFLINE:
-		return PTMOD_GAP_OFFLINE;
-	case TRACE_LOSS_SIDEBAND:
-		return PTMOD_GAP_SIDEBAND;
-	case TRACE_LOSS_FILE:
-		return PTMOD_GAP_FILE;
-	default:
-		return PTMOD_GAP_NO_SYNC;
-	}
-}
-
 /* A loss is reported for any thread, and whenever it may reach into the time asked for. */
 static void report_loss(struct unit_decoder *decoder)
 {
 	const struct trace_span *span = span_of(decoder);
 	struct emitter *emitter = emitter_of(decoder);
 
-	report_gap(decoder, cause_of_loss(span->loss), span->offset, span->lost_bytes);
+	report_gap(decoder, gap_cause_of_loss(span->loss, PTMOD_GAP_NO_SYNC), span->offset,
+		   span->lost_bytes);
 	emitter->gap.since =
 		min_u64(decoder->span ? span[-1].end_tsc : decoder->unit.lost_since, span->tsc);
 	emitter->gap.until = span->tsc && span->size ? span->tsc : UINT64_MAX;
@@ -136,7 +126,8 @@ static int enter_span(struct unit_decoder *decoder, struct ptmod_error *err)
 	emitter_of(decoder)->subtotals.trace_bytes += work_unit_share(unit, span);
 	decoder->switch_in_due = at_start;
 	decoder->next_psb = max_u64(unit->from, span->offset);
-	ret = find_psb(decoder, at_start, cause_of_loss(span->loss), span->starts_midway, err);
+	ret = find_psb(decoder, at_start, gap_cause_of_loss(span->loss, PTMOD_GAP_NO_SYNC),
+		       span->starts_midway, err);
 	if (ret || at_start || !needs_calibration(decoder))
 		return ret;
 	return cyc_calibrate(&decoder->slow.items, &decoder->reader, decoder->next_psb, err);
@@ -167,8 +158,10 @@ static int enter_segment(struct unit_decoder *decoder, struct ptmod_error *err)
 		report_switch(decoder, PTMOD_EVENT_SWITCH_IN, segment.offset);
 		decoder->switch_in_due = false;
 	}
+	/* Where no result depends on the time, MTCs and CYCs need not be read. */
 	if (!slow->exec.exact_time && exec_context_hold_steady(&slow->exec, &slow->items))
 		slow->items.timeless = !result_has_time(decoder);
+	/* If libipt fails, the state is as before, and the slow path takes the segment. */
 	if (emitter_of(decoder)->opts->engine == PTMOD_ENGINE_LIBIPT && slow->state != FLOW_DONE)
 		libipt_decode_segment(slow);
 	decoder->phase = UNIT_IN_SEGMENT;
@@ -182,6 +175,7 @@ static int leave_segment(struct unit_decoder *decoder, struct ptmod_error *err)
 	exec_context_end_segment(&decoder->slow.exec);
 	decoder->next_psb = segment->offset + (segment->end - segment->begin);
 	decoder->phase = UNIT_AT_PSB;
+	/* Otherwise the segment broke off, at damage or at its size limit, with no PSB after it. */
 	if (segment->next_end > segment->end)
 		return 0;
 	return find_psb(decoder, true, PTMOD_GAP_NO_SYNC, false, err);
@@ -201,20 +195,4 @@ int unit_decoder_advance(struct unit_decoder *decoder, struct ptmod_error *err)
 	else
 		leave_span(decoder);
 	return 0;
-}
-
-int unit_decoder_run(struct unit_decoder *decoder, struct code_cache *code,
-		     struct flow_batch *batch, struct subtotals *subtotals, struct ptmod_error *err)
-{
-	struct slow_path *slow = &decoder->slow;
-	int ret = 0;
-
-	slow_path_attach(slow, code, batch);
-	while (!ret && !unit_decoder_is_done(decoder)) {
-		ret = unit_decoder_advance(decoder, err);
-		if (slow_path_must_pause(slow))
-			break;
-	}
-	slow_path_detach(slow, subtotals);
-	return !ret && code->cache.failed ? error_nomem(err) : ret;
 }

@@ -5,6 +5,8 @@
 
 #include "decode/engine/slow_path.h"
 #include "decode/packets/psb_reader.h"
+#include "decode/sched/opts.h"
+#include "decode/sched/split.h"
 
 enum unit_phase {
 	UNIT_AT_SPAN,
@@ -27,15 +29,7 @@ struct unit_decoder {
 void unit_decoder_start(struct unit_decoder *decoder, const struct work_unit *unit,
 			const struct ptmod_decode_opts *opts);
 
-/*
- * Decodes until the work unit is done, or the batch or the worker's cache is full. With no batch, the
- * flow is counted on the nodes and runs. @subtotals gets the totals of this call.
- */
-int unit_decoder_run(struct unit_decoder *decoder, struct code_cache *code,
-		     struct flow_batch *batch, struct subtotals *subtotals,
-		     struct ptmod_error *err);
-
-/* One small part of that, for a caller that has attached the slow path itself. */
+/* Does one stage, or follows the flow until the slow path pauses. That must be attached. */
 int unit_decoder_advance(struct unit_decoder *decoder, struct ptmod_error *err);
 
 static inline bool unit_decoder_is_done(const struct unit_decoder *decoder)

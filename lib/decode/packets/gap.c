@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-#include <ptmod/flow.h>
-
-#include "util/base.h"
+/* The names of the causes of gaps. Users' scripts match them, so they must not change. */
+#include "decode/packets/gap.h"
 
 const char *ptmod_gap_name(enum ptmod_gap_cause cause)
 {

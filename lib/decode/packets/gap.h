@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The cause under which trace that a recording has lost is reported. */
+#ifndef PTMOD_DECODE_PACKETS_GAP_H
+#define PTMOD_DECODE_PACKETS_GAP_H
+
+#include <ptmod/flow.h>
+
+#include "recording/trace.h"
+
+/* @otherwise stands for no loss, and for a kind that this version does not know. */
+static inline enum ptmod_gap_cause gap_cause_of_loss(enum trace_loss loss,
+						     enum ptmod_gap_cause otherwise)
+{
+	static const uint8_t causes[] = {
+		[TRACE_LOSS_RING_FULL] = PTMOD_GAP_RING_FULL,
+		[TRACE_LOSS_HARDWARE] = PTMOD_GAP_HARDWARE,
+		[TRACE_LOSS_OFFLINE] = PTMOD_GAP_OFFLINE,
+		[TRACE_LOSS_FILE] = PTMOD_GAP_FILE,
+		[TRACE_LOSS_SIDEBAND] = PTMOD_GAP_SIDEBAND,
+	};
+
+	return loss && (size_t)loss < ARRAY_SIZE(causes) ? causes[loss] : otherwise;
+}
+
+#endif
