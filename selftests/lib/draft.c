@@ -96,9 +96,10 @@ void draft_tip(struct draft *draft, uint64_t ip)
 	put(draft, "\xcd", ip, 8);
 }
 
+/* A near jump turns tracing off only by leaving a filter, so libipt wants its target. */
 void draft_disable(struct draft *draft)
 {
-	put(draft, "\x01", 0, 0);
+	put(draft, "\xc1", 0x1000, 8);
 }
 
 void draft_span(struct draft *draft, struct trace_span span)
