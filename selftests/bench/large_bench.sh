@@ -17,7 +17,7 @@ count="ptdump top --by ip --csv"
 measure 5 one "$count -j1 $small" two "$count -j2 $small"
 same "two workers give the counts of one" "$tmp/two.out" "$tmp/one.out"
 for engine in fast libipt; do
-	ptdump_$engine ${count#ptdump } --last 100ms "$small" >"$tmp/$engine"
+	"ptdump_$engine" top --by ip --csv --last 100ms "$small" >"$tmp/$engine"
 done
 same "and at its end those of libipt" "$tmp/fast" "$tmp/libipt"
 diag "$small_bytes bytes: -j1 $(ms one) ms, -j2 $(ms two) ms"

@@ -96,6 +96,11 @@ void draft_tip(struct draft *draft, uint64_t ip)
 	put(draft, "\xcd", ip, 8);
 }
 
+void draft_enable(struct draft *draft, uint64_t ip)
+{
+	put(draft, "\xd1", ip, 8);
+}
+
 /* A near jump turns tracing off only by leaving a filter, so libipt wants its target. */
 void draft_disable(struct draft *draft)
 {

@@ -32,6 +32,7 @@ void draft_bytes(struct draft *draft, const void *bytes, size_t size);
 void draft_psb(struct draft *draft, struct draft_state state);
 void draft_pip(struct draft *draft, uint64_t cr3, bool guest);
 void draft_tip(struct draft *draft, uint64_t ip);
+void draft_enable(struct draft *draft, uint64_t ip);
 void draft_disable(struct draft *draft);
 
 /* Writes the packets so far as one span. */

@@ -255,8 +255,9 @@ static void fill_chunk(struct draft *draft, uint64_t number)
 	static const uint8_t padding[PTM_TRACE_CHUNK];
 	size_t start = draft->packets.bytes.len;
 
-	draft_psb(draft, (struct draft_state){ .tsc = number * SPAN_TICKS + 1,
-					       .ip = CODE + number % NR_SPANS });
+	/* Tracing is off at the PSB, as the chunk before left it. */
+	draft_psb(draft, (struct draft_state){ .tsc = number * SPAN_TICKS + 1 });
+	draft_enable(draft, CODE + number % NR_SPANS);
 	draft_disable(draft);
 	draft_bytes(draft, padding, sizeof(padding) - (draft->packets.bytes.len - start));
 }
