@@ -17,7 +17,8 @@ equal_vcpus() {
 	shift 2
 	while read -r _ vm vcpu tid; do
 		[ -e "$tid.ips" ] || ptlog ips --file log --guest --tid "$tid" >"$tid.ips"
-		"$decoder" insn --ips --vm "$vm" --vcpu "$vcpu" "$@" "$scene.ptm" >got
+		"$decoder" insn --ips --vm "$vm" --vcpu "$vcpu" "$@" "$scene.ptm" >got ||
+			echo "$decoder $scene" >>failures
 		[ ! -s got ] || ! cmp got "$tid.ips" >&2 || echo equal
 	done <"$scene.vcpus" | wc -l
 }
@@ -143,11 +144,15 @@ done >images
 
 # raw_equals SED: whether CPU 0's raw stream gives its log, with the images so edited.
 raw_equals() {
-	sed "$1" images | xargs ptdump insn --ips --guest raw/cpu0.pt 2>/dev/null | cmp - wanted
+	sed "$1" images | xargs ptdump insn --ips --guest raw/cpu0.pt >got 2>/dev/null ||
+		echo "raw $1" >>failures
+	cmp got wanted
 }
 lines=$(for vm in "$one" "$two"; do ptlog ips --file log --guest --cpu 0 --pid "$vm"; done | wc -l)
 ptlog ips --file log --guest --cpu 0 | tail -n "$lines" >wanted
 check "raw: images bound to VMCS and CR3 give the log" raw_equals ''
 unlike "raw: not without the VMCS" "$(raw_equals 's/,vmcs=[0-9a-fx]*//' >/dev/null 2>&1 && echo same)" same
 unlike "raw: not without CR3" "$(raw_equals 's/,cr3=.*//' >/dev/null 2>&1 && echo same)" same
+# A decoder that fails also differs from the log, and would pass the checks that expect that.
+is "every decode ran to its end" "$(cat failures 2>/dev/null)" ""
 done_testing
