@@ -132,19 +132,23 @@ fails() {
 	fi
 }
 
-# ptdump_libipt COMMAND ARG...: ptdump with --engine libipt. What libipt cannot follow goes to the
+# ptdump_stats COMMAND ARG...: ptdump with --stats, whose lines go to $tmp/stats.
+ptdump_stats() (
+	result=0
+	ptdump "$@" --stats 2>"$tmp/stats" || result=$?
+	grep -Ev '^(decoded|time|libipt|cache|workers): ' "$tmp/stats" >&2
+	exit "$result"
+)
+
+# ptdump_libipt COMMAND ARG...: the same with --engine libipt. What libipt cannot follow goes to the
 # fast engine, so equal output alone proves nothing. Unless libipt itself decoded most of the
 # trace, this spoils the output and fails.
-ptdump_libipt() (
-	command=$1 result=0
-	shift
-	stats=$(mktemp "$tmp/.stats.XXXXXX")
-	ptdump "$command" --engine libipt --stats "$@" 2>"$stats" || result=$?
-	grep -Ev '^(decoded|time|libipt|cache|workers): ' "$stats" >&2
-	grep -Eq '^libipt: +([5-9][0-9]|100)\.' "$stats" && exit "$result"
-	echo "libipt did not do the work: $(grep '^libipt:' "$stats")"
-	exit 1
-)
+ptdump_libipt() {
+	ptdump_stats "$@" --engine libipt || return
+	grep -Eq '^libipt: +([5-9][0-9]|100)\.' "$tmp/stats" && return
+	echo "libipt did not do the work: $(grep '^libipt:' "$tmp/stats")"
+	return 1
+}
 
 ptdump_fast() {
 	ptdump "$@" --engine fast

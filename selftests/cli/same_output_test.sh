@@ -9,7 +9,7 @@
 alike() {
 	trace=$1.ptm
 	shift
-	for how in ptdump:1 ptdump:2 ptdump:7 ptdump_libipt:3; do
+	for how in ptdump_stats:1 ptdump_stats:2 ptdump_stats:7 ptdump_libipt:3; do
 		{ "${how%:*}" "$@" "-j${how#*:}" "$trace" 2>&1 || echo "$how failed"; } | cksum
 	done | uniq >"$tmp/sums"
 	like "$* on $trace" "$(paste -s -d , "$tmp/sums")" '^[0-9]+ [0-9]{3,}$'
