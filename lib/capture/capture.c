@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The life of a recording, from its options to the closed file. */
+/*
+ * The life of a recording, from its options to the closed file, on the caller's thread. The command
+ * is released last, so that a failure to start leaves it unrun and older recordings untouched.
+ */
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "capture/capture.h"
+#include "capture/exits.h"
+#include "capture/filters.h"
 #include "capture/host.h"
+#include "capture/monitor.h"
+#include "capture/notes.h"
 #include "capture/proc.h"
+#include "capture/ring.h"
+#include "capture/vcpus.h"
 
 #define DEFAULT_OUTPUT "trace.ptm"
 
@@ -20,16 +29,15 @@ static bool has_output(const struct ptmod_capture *capture)
 static int check_request(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	const struct ptmod_capture_opts *opts = &capture->opts;
-	int status = plan_subject(&capture->plan, opts, err);
+	int status = driver_config_init(&capture->driver, opts, err);
 
 	if (!status && opts->command)
 		status = command_find(&capture->command, opts->command, err);
 	if (!status && has_output(capture))
-		status = output_plan(&capture->output, opts->output ? opts->output : DEFAULT_OUTPUT,
-				     err);
+		status = output_file_check(&capture->output, opts->output ?: DEFAULT_OUTPUT, err);
 	capture->output.uid = opts->owner_uid;
 	capture->output.gid = opts->owner_gid;
-	return status ? status : marks_find(capture, err);
+	return status ?: filters_resolve(capture, err);
 }
 
 static int fork_command(struct ptmod_capture *capture, struct ptmod_error *err)
@@ -41,37 +49,38 @@ static int fork_command(struct ptmod_capture *capture, struct ptmod_error *err)
 		capture->opts.flags & PTMOD_CAPTURE_START_OFF ? capture->device.fd : -1;
 	command->stdout_taken = capture->output.is_stdout;
 	status = command_fork(command, err);
-	if (capture->plan.subject != SUBJECT_TASKS)
-		capture->plan.config.pid = command->pid;
+	if (capture->driver.target != TARGET_TASKS)
+		capture->driver.config.pid = command->pid;
 	return status;
 }
 
 /* This comes before the driver follows anything, so that no traced fork goes unseen. */
-static int open_watch(struct ptmod_capture *capture, struct ptmod_error *err)
+static int open_process_filter(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	const struct capture_plan *plan = &capture->plan;
-	struct watch *watch = &capture->watch;
-	int status = watch_open(watch, capture->device.caps.len, capture->device.caps.at[0].tsc_khz,
-				capture_has_kernel(capture), err);
+	const struct driver_config *driver = &capture->driver;
+	struct process_filter *filter = &capture->processes;
+	int status = process_filter_open(filter, capture->device.caps.len,
+					 capture->device.caps.at[0].tsc_khz,
+					 capture_has_kernel(capture), err);
 
-	watch->everyone = plan->subject == SUBJECT_CPUS;
-	watch->children = plan->config.flags & PTMOD_F_CHILDREN;
-	if (!status && plan->subject != SUBJECT_TASKS)
-		status = watch_follow(watch, plan->config.pid ? plan->config.pid : getpid(), err);
-	vec_for_each(task, &plan->tasks)
-		status = status ? status : watch_follow(watch, proc_status(*task, "Tgid"), err);
+	filter->everyone = driver->target == TARGET_CPUS;
+	filter->children = driver->config.flags & PTMOD_F_CHILDREN;
+	if (!status && driver->target != TARGET_TASKS)
+		status = process_filter_follow(filter, driver->config.pid ?: getpid(), err);
+	vec_for_each(task, &driver->tasks)
+		status = status ?: process_filter_follow(filter, proc_status(*task, "Tgid"), err);
 	return status;
 }
 
 static int configure(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	struct capture_plan *plan = &capture->plan;
-	int status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &plan->config);
+	struct driver_config *driver = &capture->driver;
+	int status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &driver->config);
 
 	if (status)
-		return device_explain(&plan->config, &plan->config.refusal, -status, err);
-	for (size_t i = 1; i < plan->tasks.len; i++) {
-		struct ptmod_add_task task = { sizeof(task), plan->tasks.at[i] };
+		return device_explain(&driver->config, &driver->config.refusal, -status, err);
+	for (size_t i = 1; i < driver->tasks.len; i++) {
+		struct ptmod_add_task task = { sizeof(task), driver->tasks.at[i] };
 
 		status = device_call(&capture->device, PTMOD_IOC_ADD_TASK, &task);
 		if (status)
@@ -86,54 +95,55 @@ static int claim_hardware(struct ptmod_capture *capture, struct ptmod_error *err
 	int status = device_open(&capture->device, err);
 
 	if (!status)
-		status = plan_hardware(&capture->plan, &capture->opts, &capture->device, err);
+		status = driver_config_fit(&capture->driver, &capture->opts, &capture->device, err);
 	if (!status && capture_has_kernel(capture))
 		status = host_check_kernel_text(err);
 	if (!status && capture->opts.command)
 		status = fork_command(capture, err);
 	if (!status)
-		status = open_watch(capture, err);
+		status = open_process_filter(capture, err);
 	if (!status)
 		status = configure(capture, err);
 	if (!status)
-		status = marks_set(capture, err);
-	return status ? status : rings_open(capture, err);
+		status = filters_set(capture, err);
+	return status ?: rings_open(capture, err);
 }
 
 static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	int status = output_create(&capture->output, err);
+	int status = output_file_create(&capture->output, err);
 	struct writer_opts opts = {
 		.fd = capture->output.fd,
 		.name = capture->output.name,
-		.no_compression = capture->plan.subject == SUBJECT_CPUS ||
+		.no_compression = capture->driver.target == TARGET_CPUS ||
 				  capture->opts.flags & PTMOD_CAPTURE_NO_COMPRESSION,
 		/* Or a ring's reader would open the files, while its ring fills. */
-		.eager = capture->plan.subject != SUBJECT_CPUS,
+		.eager = capture->driver.target != TARGET_CPUS,
 	};
 
 	if (!status)
-		status = file_sink_open(&capture->file, &opts, err);
+		status = file_consumer_open(&capture->file, &opts, err);
 	if (!status)
-		capture->sinks.at[capture->sinks.len++] =
-			(struct capture_sink){ &file_sink_ops, &capture->file };
-	return status || !capture_has_kernel(capture) ? status : guest_open_sink(capture, err);
+		capture->consumers.at[capture->consumers.len++] =
+			(struct consumer){ &file_consumer_ops, &capture->file };
+	return status || !capture_has_kernel(capture) ? status : vcpus_open_consumer(capture, err);
 }
 
-static int describe_world(struct ptmod_capture *capture, struct ptmod_error *err)
+static int describe_system(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	int status = capture_add_facts(capture, err);
 
 	vec_for_each(ring, &capture->rings) {
 		if (!status)
-			status = sinks_call(&capture->sinks, add_stream, ring->spans.cpu, err);
+			status = consumers_call(&capture->consumers, add_stream, ring->spans.cpu,
+						err);
 	}
 	if (!status && capture_has_kernel(capture))
-		status = sinks_call(&capture->sinks, add_kernel, err);
+		status = consumers_call(&capture->consumers, add_kernel, err);
 	if (!status)
-		status =
-			watch_begin(&capture->watch, capture->plan.subject == SUBJECT_COMMAND, err);
-	if (!status && capture->plan.branches_kept)
+		status = process_filter_begin(&capture->processes,
+					      capture->driver.target == TARGET_COMMAND, err);
+	if (!status && capture->driver.branches_kept)
 		capture_notify(
 			capture,
 			"without PTWRITE, messages are spelled in branches, so --log-only keeps those too");
@@ -151,7 +161,7 @@ static int start_threads(struct ptmod_capture *capture, struct ptmod_error *err)
 		return error_set(err, -errno, "cannot make an eventfd: %s; raise 'ulimit -n'",
 				 strerror(errno));
 	status = capture_is_flight(capture) ? 0 : rings_start_readers(capture, err);
-	return status ? status : monitor_start(capture, err);
+	return status ?: monitor_start(capture, err);
 }
 
 static int control(struct ptmod_capture *capture, unsigned long request, const char *verb,
@@ -178,7 +188,7 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!status)
 		status = exits_open(capture, err);
 	if (!status)
-		status = describe_world(capture, err);
+		status = describe_system(capture, err);
 	if (!status)
 		status = control(capture, PTMOD_IOC_START, "start tracing", err);
 	if (!status)
@@ -191,12 +201,12 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 	}
 	capture->begun = true;
 	/* The command is running, so the recording goes on even if it cannot have its name. */
-	output_commit(&capture->output, &capture->misnamed);
+	output_file_commit(&capture->output, &capture->misnamed);
 	return 0;
 }
 
 int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts *opts,
-		 const struct capture_sink *tap, struct ptmod_error *err)
+		 const struct consumer *extra, struct ptmod_error *err)
 {
 	struct ptmod_capture *capture = malloc(sizeof(*capture));
 	int status;
@@ -212,9 +222,9 @@ int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts 
 		.ended_fd = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	watch_init(&capture->watch, &capture->sinks);
-	if (tap)
-		capture->sinks.at[capture->sinks.len++] = *tap;
+	process_filter_init(&capture->processes, &capture->consumers);
+	if (extra)
+		capture->consumers.at[capture->consumers.len++] = *extra;
 	status = sized_import(&capture->opts, sizeof(capture->opts), opts, err);
 	if (!status)
 		status = check_request(capture, err);
@@ -229,7 +239,7 @@ int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts 
 
 int capture_prepare(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	return capture->plan.subject == SUBJECT_SELF ? begin(capture, err) : 0;
+	return capture->driver.target == TARGET_SELF ? begin(capture, err) : 0;
 }
 
 int ptmod_capture_open(struct ptmod_capture **capture, const struct ptmod_capture_opts *opts,
@@ -246,6 +256,7 @@ int ptmod_capture_open(struct ptmod_capture **capture, const struct ptmod_captur
 	return status;
 }
 
+/* Pairs with the store in the monitor's halt(). */
 static bool is_over(const struct ptmod_capture *capture)
 {
 	return capture->finished || __atomic_load_n(&capture->halted, __ATOMIC_ACQUIRE);
@@ -255,7 +266,7 @@ int ptmod_capture_start(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	if (is_over(capture))
 		return error_set(err, -ESHUTDOWN, "the recording has ended; open a new one");
-	if (capture->plan.subject == SUBJECT_SELF)
+	if (capture->driver.target == TARGET_SELF)
 		return control(capture, PTMOD_IOC_THREAD_ON, "start tracing", err);
 	if (capture->begun)
 		return control(capture, PTMOD_IOC_START, "start tracing", err);
@@ -264,7 +275,7 @@ int ptmod_capture_start(struct ptmod_capture *capture, struct ptmod_error *err)
 
 int ptmod_capture_stop(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	bool self = capture->plan.subject == SUBJECT_SELF;
+	bool self = capture->driver.target == TARGET_SELF;
 
 	if (capture->finished)
 		return 0;
@@ -313,15 +324,15 @@ static void complete_file(struct ptmod_capture *capture)
 	struct ptmod_error problem;
 
 	if (exits_close(capture, &problem))
-		monitor_fail(capture, &problem);
-	if (guest_sink_close(capture->guests, &problem))
-		monitor_fail(capture, &problem);
-	if (file_sink_close(&capture->file, &totals, &problem))
-		monitor_fail(capture, &problem);
-	if (output_close(&capture->output, &problem))
-		monitor_fail(capture, &problem);
+		capture_fail(capture, &problem);
+	if (guest_consumer_close(capture->guests, &problem))
+		capture_fail(capture, &problem);
+	if (file_consumer_close(&capture->file, &totals, &problem))
+		capture_fail(capture, &problem);
+	if (output_file_close(&capture->output, &problem))
+		capture_fail(capture, &problem);
 	if (capture->misnamed.code)
-		monitor_fail(capture, &capture->misnamed);
+		capture_fail(capture, &capture->misnamed);
 	capture->file_bytes = totals.file_bytes;
 }
 
@@ -331,7 +342,7 @@ static void release_hardware(struct ptmod_capture *capture)
 	capture->last_status = capture_driver_status(capture);
 	rings_close(capture);
 	device_close(&capture->device);
-	watch_close(&capture->watch);
+	process_filter_close(&capture->processes);
 }
 
 int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
@@ -340,7 +351,7 @@ int ptmod_capture_finish(struct ptmod_capture *capture, struct ptmod_error *err)
 		capture->finished = true;
 		capture_stop_threads(capture);
 		/* A live decoder's workers still run if the recording has failed to begin. */
-		watch_end(&capture->watch);
+		process_filter_end(&capture->processes);
 		complete_file(capture);
 		release_hardware(capture);
 	}
@@ -355,10 +366,10 @@ void ptmod_capture_get_status(struct ptmod_capture *capture, struct ptmod_captur
 		capture->finished ? capture->last_status : capture_driver_status(capture);
 	struct ptmod_capture_status status = {
 		.file_bytes = capture->file_bytes,
-		.ring_size = capture->plan.config.ring_size,
+		.ring_size = capture->driver.config.ring_size,
 		.holds = driver.holds,
 		.snapshots = __atomic_load_n(&capture->snapshots, __ATOMIC_RELAXED),
-		.features = capture->plan.config.options,
+		.features = capture->driver.config.options,
 		.nr_cpus = capture->rings.len,
 		.command_pid = capture->command.pid,
 		.command_ended = __atomic_load_n(&capture->command.reaped, __ATOMIC_ACQUIRE),
@@ -367,6 +378,7 @@ void ptmod_capture_get_status(struct ptmod_capture *capture, struct ptmod_captur
 		.ended = is_over(capture),
 	};
 
+	/* The acquire above pairs with command_reap(), so the status is there. */
 	if (status.command_ended)
 		status.command_status = capture->command.status;
 	vec_for_each(ring, &capture->rings) {
@@ -377,12 +389,6 @@ void ptmod_capture_get_status(struct ptmod_capture *capture, struct ptmod_captur
 	sized_export(to, &status, sizeof(status));
 }
 
-static void close_if_open(int fd)
-{
-	if (fd >= 0)
-		close(fd);
-}
-
 void ptmod_capture_close(struct ptmod_capture *capture)
 {
 	if (!capture)
@@ -390,12 +396,12 @@ void ptmod_capture_close(struct ptmod_capture *capture)
 	ptmod_capture_finish(capture, NULL);
 	command_close(&capture->command);
 	vec_free(&capture->rings);
-	places_free(&capture->marks.places);
-	vec_free(&capture->plan.tasks);
+	filter_symbols_free(&capture->filters.symbols);
+	vec_free(&capture->driver.tasks);
 	map_free(&capture->vm_generations);
-	close_if_open(capture->wake_fd);
-	close_if_open(capture->drain_fd);
-	close_if_open(capture->ended_fd);
+	close_fd(&capture->wake_fd);
+	close_fd(&capture->drain_fd);
+	close_fd(&capture->ended_fd);
 	free(capture);
 }
 

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The child is forked early, so that the driver and perf can be given its pid before it runs
+ * anything. One thread at a time may call.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +17,7 @@
 #include <ptmod/capture.h>
 
 #include "capture/command.h"
+#include "capture/host.h"
 #include "uapi/ptmod.h"
 #include "util/vec.h"
 
@@ -41,7 +46,7 @@ static int search_path(struct command *command, const char *name)
 	do {
 		int length = (int)strcspn(list, ":"), found;
 
-		snprintf(command->path, sizeof(command->path), "%.*s/%s", length ? length : 1,
+		snprintf(command->path, sizeof(command->path), "%.*s/%s", length ?: 1,
 			 length ? list : ".", name);
 		found = runnable(command->path);
 		if (!found)
@@ -171,6 +176,7 @@ bool command_reap(struct command *command)
 {
 	/* If the caller ignores SIGCHLD or has reaped the child, the status is gone. */
 	if (!command->reaped && waitpid(command->pid, &command->status, WNOHANG))
+		/* Publishes @status; pairs with the load in ptmod_capture_get_status(). */
 		__atomic_store_n(&command->reaped, true, __ATOMIC_RELEASE);
 	return command->reaped;
 }
@@ -185,8 +191,7 @@ void command_close(struct command *command)
 		while (!command->reaped && waitpid(command->pid, NULL, 0) < 0 && errno == EINTR)
 			continue;
 	}
-	if (command->pidfd >= 0)
-		close(command->pidfd);
+	close_fd(&command->pidfd);
 	command->pid = 0;
 }
 

@@ -3,11 +3,11 @@
 #ifndef PTMOD_CAPTURE_CONSUMER_H
 #define PTMOD_CAPTURE_CONSUMER_H
 
-#include "sideband/sideband.h"
 #include "recording/trace.h"
+#include "sideband/sideband.h"
 
 /* Streams count from 0. One thread at a time calls for each, and any may pass sideband. */
-struct sink_ops {
+struct consumer_ops {
 	/* Once for each stream, in order, before all else. */
 	int (*add_stream)(void *state, int32_t cpu, struct ptmod_error *err);
 	/* Once, if the kernel is traced. Changes to its code are being collected by then. */
@@ -25,24 +25,26 @@ struct sink_ops {
 	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
 };
 
-struct capture_sink {
-	const struct sink_ops *ops;
+struct consumer {
+	const struct consumer_ops *ops;
 	void *state;
 };
 
-struct sinks {
-	struct capture_sink at[3];
+struct consumers {
+	struct consumer at[3];
 	size_t len;
 };
 
-/* Calls @op of each sink that has it until one fails, and yields that error or 0. */
-#define sinks_call(list, op, ...)                                                                 \
-	({                                                                                        \
-		const struct capture_sink *sink_ = (list)->at, *end_ = sink_ + (list)->len;       \
-		int status_ = 0;                                                                  \
-		for (; sink_ < end_ && !status_; sink_++)                                         \
-			status_ = sink_->ops->op ? sink_->ops->op(sink_->state, __VA_ARGS__) : 0; \
-		status_;                                                                          \
+/* Calls @op of each consumer that has it until one fails, and yields that error or 0. */
+#define consumers_call(list, op, ...)                                                           \
+	({                                                                                      \
+		const struct consumer *consumer_ = (list)->at, *end_ = consumer_ + (list)->len; \
+		int status_ = 0;                                                                \
+		for (; consumer_ < end_ && !status_; consumer_++)                               \
+			status_ = consumer_->ops->op ?                                          \
+					  consumer_->ops->op(consumer_->state, __VA_ARGS__) :   \
+					  0;                                                    \
+		status_;                                                                        \
 	})
 
 #endif

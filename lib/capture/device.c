@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Opened and closed on the caller's thread. In between, any thread may make a call. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -99,9 +100,7 @@ int device_open(struct device *device, struct ptmod_error *err)
 
 void device_close(struct device *device)
 {
-	if (device->fd >= 0)
-		close(device->fd);
-	device->fd = -1;
+	close_fd(&device->fd);
 	vec_free(&device->caps);
 }
 

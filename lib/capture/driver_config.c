@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Runs on the caller's thread before tracing begins; the others only read the result. */
 #include <ctype.h>
 
 #include "capture/driver_config.h"
@@ -13,7 +14,7 @@
 #define FINE_MTC_NS 200
 #define COARSE_MTC_NS 10000 /* MTCs come even while nothing else does */
 
-static int parse_cpus(struct capture_plan *plan, const char *list, struct ptmod_error *err)
+static int parse_cpus(struct driver_config *driver, const char *list, struct ptmod_error *err)
 {
 	const char *at = list;
 
@@ -23,10 +24,10 @@ static int parse_cpus(struct capture_plan *plan, const char *list, struct ptmod_
 
 		if (*end == '-' && isdigit((unsigned char)end[1]))
 			last = strtoul(end + 1, &end, 10);
-		if (last < first || last >= PLAN_MAX_CPUS || (*end && *end != ','))
+		if (last < first || last >= DRIVER_MAX_CPUS || (*end && *end != ','))
 			break;
 		for (; first <= last; first++)
-			CPU_SET_S(first, sizeof(plan->cpus), plan->cpus);
+			CPU_SET_S(first, sizeof(driver->cpus), driver->cpus);
 		if (!*end)
 			return 0;
 		at = end + 1;
@@ -34,16 +35,16 @@ static int parse_cpus(struct capture_plan *plan, const char *list, struct ptmod_
 	return error_set(err, -EINVAL, "'%s' is no list of CPUs; write it as 0,2-3", list);
 }
 
-static bool has_task(const struct capture_plan *plan, int32_t id)
+static bool has_task(const struct driver_config *driver, int32_t id)
 {
-	vec_for_each(task, &plan->tasks) {
+	vec_for_each(task, &driver->tasks) {
 		if (*task == id)
 			return true;
 	}
 	return false;
 }
 
-static int add_tasks(struct capture_plan *plan, const int32_t *ids, size_t count, bool threads,
+static int add_tasks(struct driver_config *driver, const int32_t *ids, size_t count, bool threads,
 		     struct ptmod_error *err)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -53,21 +54,21 @@ static int add_tasks(struct capture_plan *plan, const int32_t *ids, size_t count
 		if (process <= 0)
 			return error_set(err, -ESRCH, "there is no %s %d; 'ps -eL' lists them",
 					 threads ? "thread" : "process", ids[i]);
-		if (!has_task(plan, id) && vec_push(&plan->tasks, id))
+		if (!has_task(driver, id) && vec_push(&driver->tasks, id))
 			return error_nomem(err);
 	}
 	return 0;
 }
 
-static int plan_tasks(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+static int plan_tasks(struct driver_config *driver, const struct ptmod_capture_opts *opts,
 		      struct ptmod_error *err)
 {
-	int status = add_tasks(plan, opts->pids, opts->nr_pids, false, err);
+	int status = add_tasks(driver, opts->pids, opts->nr_pids, false, err);
 
 	if (!status)
-		status = add_tasks(plan, opts->vms, opts->nr_vms, false, err);
+		status = add_tasks(driver, opts->vms, opts->nr_vms, false, err);
 	if (!status)
-		status = add_tasks(plan, opts->tids, opts->nr_tids, true, err);
+		status = add_tasks(driver, opts->tids, opts->nr_tids, true, err);
 	for (size_t i = 0; !status && i < opts->nr_vms; i++) {
 		if (!proc_may_have_vm(opts->vms[i]))
 			status = error_set(
@@ -79,25 +80,25 @@ static int plan_tasks(struct capture_plan *plan, const struct ptmod_capture_opts
 }
 
 /* What is wrong with @opts, or NULL. */
-static const char *contradiction(const struct ptmod_capture_opts *opts, enum subject subject)
+static const char *contradiction(const struct ptmod_capture_opts *opts, enum target target)
 {
 	bool lossless = opts->flags & PTMOD_CAPTURE_LOSSLESS;
 
 	if (opts->flags & ~KNOWN_FLAGS || (opts->features | opts->without) & ~KNOWN_FEATURES)
 		return "a flag is newer than this libptmod; upgrade the library";
-	if (subject == SUBJECT_TASKS && opts->flags & PTMOD_CAPTURE_SYSTEM)
+	if (target == TARGET_TASKS && opts->flags & PTMOD_CAPTURE_SYSTEM)
 		return "-a traces every process; leave out either it or the tasks";
 	if (opts->nr_tids && (opts->nr_pids || opts->nr_vms))
 		return "one recording takes either processes or single threads, not both";
-	if (lossless && subject == SUBJECT_CPUS)
+	if (lossless && target == TARGET_CPUS)
 		return "--lossless makes tasks wait, so it needs a command or -p, not whole CPUs";
-	if (lossless && plan_is_flight(opts))
+	if (lossless && opts_want_flight(opts))
 		return "a flight recorder overwrites by design; leave out --lossless";
-	if (opts->flags & PTMOD_CAPTURE_START_OFF && subject != SUBJECT_COMMAND &&
-	    subject != SUBJECT_SELF)
+	if (opts->flags & PTMOD_CAPTURE_START_OFF && target != TARGET_COMMAND &&
+	    target != TARGET_SELF)
 		return "--start-off is for a command that switches its own trace on";
 	if (opts->flags & PTMOD_CAPTURE_WAIT_ALL &&
-	    (subject != SUBJECT_COMMAND || opts->flags & PTMOD_CAPTURE_NO_CHILDREN))
+	    (target != TARGET_COMMAND || opts->flags & PTMOD_CAPTURE_NO_CHILDREN))
 		return "--wait-all is for a command whose children are traced";
 	if (opts->features & opts->without ||
 	    (opts->mtc_period_plus_one && opts->without & PTMOD_FEATURE_MTC) ||
@@ -115,59 +116,59 @@ static const char *contradiction(const struct ptmod_capture_opts *opts, enum sub
 	return NULL;
 }
 
-static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum subject subject)
+static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum target target)
 {
 	uint32_t flags = opts->flags & PTMOD_CAPTURE_NO_USER ? 0 : PTMOD_F_USER;
 
 	if (opts->flags & (PTMOD_CAPTURE_KERNEL | PTMOD_CAPTURE_NO_USER) || opts->nr_vms)
 		flags |= PTMOD_F_KERNEL | PTMOD_F_GUESTS;
-	if (subject == SUBJECT_CPUS)
+	if (target == TARGET_CPUS)
 		return flags;
 	if (!(opts->flags & PTMOD_CAPTURE_NO_CHILDREN) && !opts->nr_tids)
 		flags |= PTMOD_F_CHILDREN;
-	if (subject == SUBJECT_COMMAND)
+	if (target == TARGET_COMMAND)
 		flags |= PTMOD_F_ON_EXEC;
-	if (subject == SUBJECT_SELF || opts->flags & PTMOD_CAPTURE_START_OFF)
+	if (target == TARGET_SELF || opts->flags & PTMOD_CAPTURE_START_OFF)
 		flags |= PTMOD_F_THREADS_OFF;
 	/* One of the caller's own threads might be held with a lock that saving needs. */
-	if (plan_is_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) &&
-	    subject != SUBJECT_SELF)
+	if (opts_want_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) &&
+	    target != TARGET_SELF)
 		flags |= PTMOD_F_HOLD_FROZEN;
 	return flags;
 }
 
-static enum subject choose_subject(const struct ptmod_capture_opts *opts)
+static enum target choose_subject(const struct ptmod_capture_opts *opts)
 {
 	if (opts->nr_pids || opts->nr_tids || opts->nr_vms)
-		return SUBJECT_TASKS;
+		return TARGET_TASKS;
 	if (opts->cpus || opts->flags & PTMOD_CAPTURE_SYSTEM)
-		return SUBJECT_CPUS;
-	return opts->command ? SUBJECT_COMMAND : SUBJECT_SELF;
+		return TARGET_CPUS;
+	return opts->command ? TARGET_COMMAND : TARGET_SELF;
 }
 
-int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
-		 struct ptmod_error *err)
+int driver_config_init(struct driver_config *driver, const struct ptmod_capture_opts *opts,
+		       struct ptmod_error *err)
 {
-	struct ptmod_config *config = &plan->config;
+	struct ptmod_config *config = &driver->config;
 	const char *problem;
 	int status;
 
-	plan->subject = choose_subject(opts);
-	problem = contradiction(opts, plan->subject);
+	driver->target = choose_subject(opts);
+	problem = contradiction(opts, driver->target);
 	if (problem)
 		return error_set(err, -EINVAL, "%s", problem);
-	plan->all_cpus = !opts->cpus;
-	status = opts->cpus ? parse_cpus(plan, opts->cpus, err) : 0;
+	driver->all_cpus = !opts->cpus;
+	status = opts->cpus ? parse_cpus(driver, opts->cpus, err) : 0;
 	if (!status)
-		status = plan_tasks(plan, opts, err);
+		status = plan_tasks(driver, opts, err);
 	*config = (struct ptmod_config){
 		.size = sizeof(*config),
-		.flags = driver_flags(opts, plan->subject),
+		.flags = driver_flags(opts, driver->target),
 		.scope = opts->nr_tids ? PTMOD_SCOPE_THREAD : PTMOD_SCOPE_PROCESS,
-		.mode = plan_is_flight(opts) ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM,
-		.pid = plan->tasks.len ? plan->tasks.at[0] : 0,
+		.mode = opts_want_flight(opts) ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM,
+		.pid = driver->tasks.len ? driver->tasks.at[0] : 0,
 	};
-	if (plan->subject == SUBJECT_CPUS)
+	if (driver->target == TARGET_CPUS)
 		config->scope = PTMOD_SCOPE_CPU;
 	if (opts->flags & PTMOD_CAPTURE_LOSSLESS)
 		config->mode = PTMOD_MODE_LOSSLESS;
@@ -175,7 +176,8 @@ int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opt
 }
 
 /* What all the chosen CPUs that are online can do. @nr_cpus counts the offline ones too. */
-static struct ptmod_caps common_caps(const struct capture_plan *plan, const struct device *device)
+static struct ptmod_caps common_caps(const struct driver_config *driver,
+				     const struct device *device)
 {
 	struct ptmod_caps common = device->caps.at[0];
 
@@ -186,7 +188,7 @@ static struct ptmod_caps common_caps(const struct capture_plan *plan, const stru
 	for (size_t cpu = 0; cpu < device->caps.len; cpu++) {
 		const struct ptmod_caps *caps = &device->caps.at[cpu];
 
-		if (!plan_has_cpu(plan, device, cpu))
+		if (!driver_config_has_cpu(driver, device, cpu))
 			continue;
 		common.nr_cpus++;
 		if (!(caps->flags & PTMOD_CPU_ONLINE))
@@ -198,7 +200,7 @@ static struct ptmod_caps common_caps(const struct capture_plan *plan, const stru
 	return common;
 }
 
-static uint32_t choose_options(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
+static uint32_t choose_options(struct driver_config *driver, const struct ptmod_capture_opts *opts,
 			       const struct ptmod_caps *caps)
 {
 	uint32_t wanted = PTMOD_OPT_PTWRITE, options = opts->features;
@@ -216,8 +218,8 @@ static uint32_t choose_options(struct capture_plan *plan, const struct ptmod_cap
 	options |= wanted & caps->options & ~opts->without;
 	if (opts->flags & PTMOD_CAPTURE_LOG_ONLY) {
 		/* Emulated PTWRITE spells its values in branches. */
-		plan->branches_kept = !(options & PTMOD_OPT_PTWRITE);
-		if (!plan->branches_kept)
+		driver->branches_kept = !(options & PTMOD_OPT_PTWRITE);
+		if (!driver->branches_kept)
 			options |= PTMOD_OPT_NO_BRANCH | PTMOD_OPT_PTWRITE_FUP;
 	}
 	return options;
@@ -283,24 +285,24 @@ static void choose_sizes(struct ptmod_config *config, const struct ptmod_capture
 				PTMOD_MAX_RECORDS);
 }
 
-int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
-		  const struct device *device, struct ptmod_error *err)
+int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_opts *opts,
+		      const struct device *device, struct ptmod_error *err)
 {
-	struct ptmod_caps caps = common_caps(plan, device);
-	struct ptmod_config *config = &plan->config;
+	struct ptmod_caps caps = common_caps(driver, device);
+	struct ptmod_config *config = &driver->config;
 
-	for (size_t cpu = 0; cpu < PLAN_MAX_CPUS; cpu++) {
-		if (CPU_ISSET_S(cpu, sizeof(plan->cpus), plan->cpus) &&
+	for (size_t cpu = 0; cpu < DRIVER_MAX_CPUS; cpu++) {
+		if (CPU_ISSET_S(cpu, sizeof(driver->cpus), driver->cpus) &&
 		    (cpu >= device->caps.len || !device->caps.at[cpu].size))
 			return error_set(err, -ENODEV, "there is no CPU %zu; choose from 0-%zu",
 					 cpu, device->caps.len - 1);
 	}
-	if (!plan->all_cpus) {
-		config->cpus = (uintptr_t)plan->cpus;
+	if (!driver->all_cpus) {
+		config->cpus = (uintptr_t)driver->cpus;
 		config->cpus_size = CPU_ALLOC_SIZE(device->caps.len);
 	}
 	choose_sizes(config, opts, &caps);
-	config->options = choose_options(plan, opts, &caps);
+	config->options = choose_options(driver, opts, &caps);
 	config->cr3 = opts->cr3;
 	config->cyc_threshold = opts->cyc_threshold;
 	if (opts->mtc_period_plus_one)

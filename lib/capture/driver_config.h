@@ -9,42 +9,42 @@
 
 #include "capture/device.h"
 
-#define PLAN_MAX_CPUS 8192
+#define DRIVER_MAX_CPUS 8192
 
-enum subject {
-	SUBJECT_TASKS,
-	SUBJECT_CPUS,
-	SUBJECT_COMMAND,
-	SUBJECT_SELF,
+enum target {
+	TARGET_TASKS,
+	TARGET_CPUS,
+	TARGET_COMMAND,
+	TARGET_SELF,
 };
 
-struct capture_plan {
-	enum subject subject;
+struct driver_config {
+	enum target target;
 	VEC(int32_t) tasks; /* as the driver is to follow them */
 	bool all_cpus;
-	cpu_set_t cpus[PLAN_MAX_CPUS / CPU_SETSIZE];
+	cpu_set_t cpus[DRIVER_MAX_CPUS / CPU_SETSIZE];
 	struct ptmod_config config; /* but for a command's pid */
 	bool branches_kept; /* PTMOD_CAPTURE_LOG_ONLY had to be ignored */
 };
 
 /* Does what needs no driver, so that a mistake is reported on any machine. */
-int plan_subject(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
-		 struct ptmod_error *err);
+int driver_config_init(struct driver_config *driver, const struct ptmod_capture_opts *opts,
+		       struct ptmod_error *err);
 
 /* Fills in the defaults that depend on the CPUs. */
-int plan_hardware(struct capture_plan *plan, const struct ptmod_capture_opts *opts,
-		  const struct device *device, struct ptmod_error *err);
+int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_opts *opts,
+		      const struct device *device, struct ptmod_error *err);
 
-static inline bool plan_is_flight(const struct ptmod_capture_opts *opts)
+static inline bool opts_want_flight(const struct ptmod_capture_opts *opts)
 {
 	return opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;
 }
 
-static inline bool plan_has_cpu(const struct capture_plan *plan, const struct device *device,
-				size_t cpu)
+static inline bool driver_config_has_cpu(const struct driver_config *driver,
+					 const struct device *device, size_t cpu)
 {
-	return plan->all_cpus ? device->caps.at[cpu].size :
-				CPU_ISSET_S(cpu, sizeof(plan->cpus), plan->cpus);
+	return driver->all_cpus ? device->caps.at[cpu].size :
+				  CPU_ISSET_S(cpu, sizeof(driver->cpus), driver->cpus);
 }
 
 #endif

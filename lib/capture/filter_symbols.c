@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A user function is given to the driver as a file and an offset, which holds in every process
+ * wherever ASLR puts it. Runs on the caller's thread.
+ */
 #include <ctype.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,23 +16,23 @@
 
 /* The functions here return 1 if they found a place, 0 if not, or an error. */
 
-static int add_place(struct places *places, const char *path, uint64_t start, uint64_t length,
-		     struct ptmod_error *err)
+static int add_place(struct filter_symbols *symbols, const char *path, uint64_t start,
+		     uint64_t length, struct ptmod_error *err)
 {
-	struct place place = { { .fd = -1, .start = start }, max_u64(length, 1) };
+	struct filter_symbol place = { { .fd = -1, .start = start }, max_u64(length, 1) };
 
-	if (vec_reserve(&places->list, 1))
+	if (vec_reserve(&symbols->list, 1))
 		return error_nomem(err);
 	if (path) {
 		place.where.fd = open(path, O_RDONLY | O_CLOEXEC);
 		if (place.where.fd < 0)
 			return error_set(err, -errno, "cannot open %s: %s", path, strerror(errno));
 	}
-	places->list.at[places->list.len++] = place;
+	symbols->list.at[symbols->list.len++] = place;
 	return 1;
 }
 
-static int add_addresses(struct places *places, const char *text, bool entry,
+static int add_addresses(struct filter_symbols *symbols, const char *text, bool entry,
 			 struct ptmod_error *err)
 {
 	char *end;
@@ -41,10 +45,10 @@ static int add_addresses(struct places *places, const char *text, bool entry,
 	if (!end || *end || last < first || last - first == UINT64_MAX)
 		return error_set(err, -EINVAL, "'%s' is no %s", text,
 				 entry ? "address" : "range; write it as 0x401000-0x401fff");
-	return add_place(places, NULL, first, last - first + 1, err);
+	return add_place(symbols, NULL, first, last - first + 1, err);
 }
 
-static int add_code(struct places *places, struct ptmod_trace *trace, const char *path,
+static int add_code(struct filter_symbols *symbols, struct ptmod_trace *trace, const char *path,
 		    struct ptmod_error *err)
 {
 	const struct ptmod_object *object = ptmod_object_get(trace, 0);
@@ -55,10 +59,10 @@ static int add_code(struct places *places, struct ptmod_trace *trace, const char
 		first = min_u64(first, segment.offset);
 		end = max_u64(end, segment.offset + segment.size);
 	}
-	return end ? add_place(places, path, first, end - first, err) : 0;
+	return end ? add_place(symbols, path, first, end - first, err) : 0;
 }
 
-static int add_function(struct places *places, const struct ptmod_function *function,
+static int add_function(struct filter_symbols *symbols, const struct ptmod_function *function,
 			const char *path, struct ptmod_error *err)
 {
 	struct ptmod_bytes segment;
@@ -69,29 +73,29 @@ static int add_function(struct places *places, const struct ptmod_function *func
 		uint64_t offset = function->address - segment.address;
 
 		if (offset < segment.size)
-			return add_place(places, path, segment.offset + offset, function->size,
+			return add_place(symbols, path, segment.offset + offset, function->size,
 					 err);
 	}
 	return 0;
 }
 
-static int add_functions(struct places *places, struct ptmod_trace *trace, const char *path,
-			 const char *name, struct ptmod_error *err)
+static int add_functions(struct filter_symbols *symbols, struct ptmod_trace *trace,
+			 const char *path, const char *name, struct ptmod_error *err)
 {
 	const struct ptmod_function *functions[MAX_NAMESAKES];
 	size_t count = ptmod_function_find(trace, name, functions, MAX_NAMESAKES);
 	int found = 0;
 
 	for (size_t i = 0; found >= 0 && i < min_u64(count, MAX_NAMESAKES); i++) {
-		int status = add_function(places, functions[i], path, err);
+		int status = add_function(symbols, functions[i], path, err);
 
-		found = status ? status : found;
+		found = status ?: found;
 	}
 	return found;
 }
 
 /* The function @name of an ELF file or, if that is NULL, all of its code. */
-static int add_from_file(struct places *places, const char *path, const char *name,
+static int add_from_file(struct filter_symbols *symbols, const char *path, const char *name,
 			 struct ptmod_error *err)
 {
 	struct ptmod_code_opts code = { .size = sizeof(code), .path = path, .elf = true };
@@ -101,8 +105,8 @@ static int add_from_file(struct places *places, const char *path, const char *na
 	if (status)
 		return status;
 	if (ptmod_trace_add_code(trace, &code, NULL) >= 0)
-		status = name ? add_functions(places, trace, path, name, err) :
-				add_code(places, trace, path, err);
+		status = name ? add_functions(symbols, trace, path, name, err) :
+				add_code(symbols, trace, path, err);
 	ptmod_trace_close(trace);
 	return status;
 }
@@ -132,7 +136,7 @@ static bool next_symbol(FILE *file, char **line, size_t *size, struct kernel_sym
 }
 
 /* Either of @name and @module may be NULL. kallsyms has no sizes: code ends at the next symbol. */
-static int add_from_kernel(struct places *places, const char *name, const char *module,
+static int add_from_kernel(struct filter_symbols *symbols, const char *name, const char *module,
 			   struct ptmod_error *err)
 {
 	uint64_t first = UINT64_MAX, last = 0, end = UINT64_MAX;
@@ -158,40 +162,41 @@ static int add_from_kernel(struct places *places, const char *name, const char *
 	fclose(file);
 	if (end == UINT64_MAX)
 		end = (last | 0xfff) + 1;
-	return last ? add_place(places, NULL, first, end - first, err) : 0;
+	return last ? add_place(symbols, NULL, first, end - first, err) : 0;
 }
 
-static int add_from_object(struct places *places, const struct place_scope *scope, const char *name,
-			   const char *object, struct ptmod_error *err)
+static int add_from_object(struct filter_symbols *symbols, const struct symbol_scope *scope,
+			   const char *name, const char *object, struct ptmod_error *err)
 {
 	char *path;
 	int found;
 
 	if (object[0] == '[')
-		return scope->kernel ? add_from_kernel(places, name, object, err) : 0;
-	path = scope->user && !scope->by_address ? objects_find(&scope->objects, object) : NULL;
-	found = path ? add_from_file(places, path, name, err) : 0;
+		return scope->kernel ? add_from_kernel(symbols, name, object, err) : 0;
+	path = scope->user && !scope->by_address ? mapped_files_find(&scope->objects, object) :
+						   NULL;
+	found = path ? add_from_file(symbols, path, name, err) : 0;
 	free(path);
 	return found;
 }
 
 /* The program's own functions come first, as they do for the dynamic loader. */
-static int add_from_anywhere(struct places *places, const struct place_scope *scope,
+static int add_from_anywhere(struct filter_symbols *symbols, const struct symbol_scope *scope,
 			     const char *text, bool entry, struct ptmod_error *err)
 {
 	bool is_object = strpbrk(text, "/[") || strstr(text, ".so");
 	int found = 0;
 
 	for (size_t i = 0; !found && !is_object && i < scope->objects.files.len; i++)
-		found = add_from_file(places, scope->objects.files.at[i].path, text, err);
+		found = add_from_file(symbols, scope->objects.files.at[i].path, text, err);
 	if (!found && !entry)
-		found = add_from_object(places, scope, NULL, text, err);
+		found = add_from_object(symbols, scope, NULL, text, err);
 	if (!found && !is_object && scope->kernel)
-		found = add_from_kernel(places, text, NULL, err);
+		found = add_from_kernel(symbols, text, NULL, err);
 	return found;
 }
 
-static int explain_absence(const struct place_scope *scope, const char *text, bool entry,
+static int explain_absence(const struct symbol_scope *scope, const char *text, bool entry,
 			   struct ptmod_error *err)
 {
 	const char *what = entry || strchr(text, '@') ? "function" : "function or object";
@@ -211,32 +216,33 @@ static int explain_absence(const struct place_scope *scope, const char *text, bo
 		scope->kernel ? "" : "; for the kernel's, add --kernel");
 }
 
-int places_add(struct places *places, const struct place_scope *scope, const char *text, bool entry,
-	       struct ptmod_error *err)
+int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope *scope,
+		       const char *text, bool entry, struct ptmod_error *err)
 {
 	const char *at = strchr(text, '@');
 	int found;
 
 	if (!strncmp(text, "0x", 2)) {
-		found = add_addresses(places, text, entry, err);
+		found = add_addresses(symbols, text, entry, err);
 	} else if (at && !memchr(text, '/', at - text)) {
 		char *name = strndup(text, at - text);
 
-		found = name ? add_from_object(places, scope, name, at + 1, err) : error_nomem(err);
+		found = name ? add_from_object(symbols, scope, name, at + 1, err) :
+			       error_nomem(err);
 		free(name);
 	} else {
-		found = add_from_anywhere(places, scope, text, entry, err);
+		found = add_from_anywhere(symbols, scope, text, entry, err);
 	}
 	if (!found)
 		return explain_absence(scope, text, entry, err);
 	return found < 0 ? found : 0;
 }
 
-void places_free(struct places *places)
+void filter_symbols_free(struct filter_symbols *symbols)
 {
-	vec_for_each(place, &places->list) {
+	vec_for_each(place, &symbols->list) {
 		if (place->where.fd >= 0)
 			close(place->where.fd);
 	}
-	vec_free(&places->list);
+	vec_free(&symbols->list);
 }

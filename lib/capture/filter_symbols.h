@@ -6,28 +6,28 @@
 #include "capture/mapped_files.h"
 #include "uapi/ptmod.h"
 
-struct place_scope {
-	struct objects objects;
+struct symbol_scope {
+	struct mapped_files objects;
 	bool user, kernel; /* what is traced */
 	bool by_address; /* whole CPUs: the driver follows no files */
 };
 
-struct place {
-	struct ptmod_place where; /* places_free() closes its file */
+struct filter_symbol {
+	struct ptmod_place where; /* filter_symbols_free() closes its file */
 	uint64_t length;
 };
 
-struct places {
-	VEC(struct place) list;
+struct filter_symbols {
+	VEC(struct filter_symbol) list;
 };
 
 /*
  * Appends what @text names; functions of one name in one file are all taken. With @entry, only a
  * function or an address will do.
  */
-int places_add(struct places *places, const struct place_scope *scope, const char *text, bool entry,
-	       struct ptmod_error *err);
+int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope *scope,
+		       const char *text, bool entry, struct ptmod_error *err);
 
-void places_free(struct places *places);
+void filter_symbols_free(struct filter_symbols *symbols);
 
 #endif

@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* What happens when a trigger or a stop range freezes the trace. */
+/*
+ * Runs on the monitor. The rings are read only while every CPU is stopped, since a flight recorder
+ * would overwrite them.
+ */
 #include <stdio.h>
 
-#include "capture/capture.h"
+#include "capture/freeze.h"
+#include "capture/notes.h"
+#include "capture/ring.h"
 
 #define DEFAULT_MAX_SNAPSHOTS 100
 #define REASON_MAX 512
@@ -10,7 +15,7 @@
 static void describe(const struct ptmod_capture *capture, const struct ptmod_status *status,
 		     char *reason)
 {
-	const char *name = capture->marks.names[status->trigger_index % PTMOD_MAX_TRIGGERS];
+	const char *name = capture->filters.names[status->trigger_index % PTMOD_MAX_TRIGGERS];
 	const char *signal = sigabbrev_np((int)status->trigger_value);
 
 	switch (status->trigger_kind) {
@@ -22,7 +27,7 @@ static void describe(const struct ptmod_capture *capture, const struct ptmod_sta
 			 (double)status->trigger_value / 1e6);
 		break;
 	case PTMOD_TRIGGER_CRASH:
-		snprintf(reason, REASON_MAX, "crash (SIG%s)", signal ? signal : "?");
+		snprintf(reason, REASON_MAX, "crash (SIG%s)", signal ?: "?");
 		break;
 	case PTMOD_TRIGGER_EXIT:
 		snprintf(reason, REASON_MAX, "exit");
@@ -47,12 +52,12 @@ static int save(struct ptmod_capture *capture, const struct ptmod_status *status
 		.tsc = status->trigger_tsc,
 		.name = reason,
 	};
-	int result = watch_drain(&capture->watch, err);
+	int result = process_filter_drain(&capture->processes, err);
 
 	if (!result)
 		result = rings_save_snapshot(capture, err);
 	if (!result)
-		result = sinks_call(&capture->sinks, sideband, &record, err);
+		result = consumers_call(&capture->consumers, sideband, &record, err);
 	if (result)
 		return result;
 	__atomic_store_n(&capture->snapshots, capture->snapshots + 1, __ATOMIC_RELAXED);
@@ -118,8 +123,8 @@ int freeze_at_end(struct ptmod_capture *capture, struct ptmod_error *err)
 		if (result)
 			return result < 0 ? result : 0;
 	}
-	if (!capture->marks.at_end ||
-	    (exited && capture->crashed_pid == capture->plan.config.pid && capture->crashed_pid))
+	if (!capture->filters.at_end ||
+	    (exited && capture->crashed_pid == capture->driver.config.pid && capture->crashed_pid))
 		return 0;
 	status = freeze(capture);
 	if (status.trigger_kind != PTMOD_TRIGGER_SNAPSHOT)

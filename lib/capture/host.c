@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Keeps no state, so any thread may call. A file that is missing reads as empty. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -42,7 +43,14 @@ bool host_read(char *text, size_t size, const char *path_format, ...)
 	return got >= 0;
 }
 
-void host_hurry(void)
+void close_fd(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+void host_raise_priority(void)
 {
 	(void)!nice(HURRY_NICENESS);
 }
@@ -63,6 +71,7 @@ int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), vo
 #ifdef __x86_64__
 uint64_t host_tsc(void)
 {
+	/* Or RDTSC could run ahead of what it is to date. */
 	__builtin_ia32_lfence();
 	return __builtin_ia32_rdtsc();
 }

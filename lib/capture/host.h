@@ -10,10 +10,13 @@
 /* Reads the start of a small file as a string, without its last newline. False if it cannot. */
 __printf(3, 4) bool host_read(char *text, size_t size, const char *path_format, ...);
 
+/* Closes *@fd unless it is -1, which it is afterwards. */
+void close_fd(int *fd);
+
 uint64_t host_tsc(void);
 
 /* Puts the calling thread ahead of the tasks that it has to keep up with, if that is allowed. */
-void host_hurry(void);
+void host_raise_priority(void);
 
 /* Starts a thread that has a small stack and takes no signals. */
 int host_thread(pthread_t *thread, const char *name, void *(*run)(void *arg), void *arg,

@@ -10,6 +10,7 @@
 
 #include <linux/mount.h>
 
+#include "capture/host.h"
 #include "capture/kvm_events.h"
 #include "sideband/perf_ring.h"
 #include "sideband/tracepoint.h"
@@ -322,8 +323,7 @@ void kvm_events_close(struct kvm_events *events)
 		perf_ring_unmap(ring);
 	vec_for_each(fd, &events->fds)
 		close(*fd);
-	if (events->epoll_fd >= 0)
-		close(events->epoll_fd);
+	close_fd(&events->epoll_fd);
 	vec_free(&events->rings);
 	vec_free(&events->fds);
 	vec_free(&events->ids);

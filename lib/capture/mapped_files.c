@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A program that has not run yet has no maps, so its libraries are looked for as the dynamic linker
+ * would. Runs on the caller's thread.
+ */
 #include <fcntl.h>
 #include <gelf.h>
 #include <limits.h>
@@ -79,7 +83,7 @@ static bool suits(const struct loadable *user, const char *path)
 	if (fd < 0)
 		return false;
 	good = read(fd, head, sizeof(head)) == sizeof(head) && !memcmp(head, ELFMAG, SELFMAG) &&
-	       head[EI_CLASS] == (user->elf_class ? user->elf_class : ELFCLASS64);
+	       head[EI_CLASS] == (user->elf_class ?: ELFCLASS64);
 	close(fd);
 	return good;
 }
@@ -169,13 +173,13 @@ static char *search_library(const struct loadable *user, const char *name)
 		path = search_list(user, run_path, name);
 	if (!path)
 		path = search_cache(user, name);
-	return path ? path : search_list(user, SYSTEM_DIRECTORIES, name);
+	return path ?: search_list(user, SYSTEM_DIRECTORIES, name);
 }
 
 /* "libz.so.1" and "libz" both name libz.so.1.2.13. */
-static const struct object_file *find_listed(const struct objects *objects, const char *name)
+static const struct mapped_file *find_listed(const struct mapped_files *objects, const char *name)
 {
-	const struct object_file *near = NULL;
+	const struct mapped_file *near = NULL;
 	size_t length = strlen(name);
 
 	vec_for_each(file, &objects->files) {
@@ -190,9 +194,9 @@ static const struct object_file *find_listed(const struct objects *objects, cons
 }
 
 /* Takes @path over, which may be NULL for lack of memory. */
-static int add_file(struct objects *objects, const char *known_as, char *path)
+static int add_file(struct mapped_files *objects, const char *known_as, char *path)
 {
-	struct object_file file = { strdup(basename(known_as)), path };
+	struct mapped_file file = { strdup(basename(known_as)), path };
 	int status = path && file.name ? 0 : -ENOMEM;
 	bool wanted = !status && objects->files.len < MAX_OBJECTS;
 
@@ -207,7 +211,7 @@ static int add_file(struct objects *objects, const char *known_as, char *path)
 	return status;
 }
 
-int objects_of_program(struct objects *objects, const char *path)
+int mapped_files_of_program(struct mapped_files *objects, const char *path)
 {
 	int status = add_file(objects, path, strdup(path));
 
@@ -249,7 +253,7 @@ static int add_mapped(void *arg, struct sideband *map)
 	return add_file(arg, name, length < 0 ? NULL : path);
 }
 
-int objects_of_process(struct objects *objects, int32_t pid)
+int mapped_files_of_process(struct mapped_files *objects, int32_t pid)
 {
 	char link[32], name[PATH_MAX] = "";
 	int status = 0;
@@ -258,10 +262,10 @@ int objects_of_process(struct objects *objects, int32_t pid)
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
 	if (readlink(link, name, sizeof(name) - 1) > 0)
 		status = add_file(objects, name, strdup(link));
-	return status ? status : proc_each_map(pid, add_mapped, objects);
+	return status ?: proc_each_map(pid, add_mapped, objects);
 }
 
-static char *find_path(const struct objects *objects, const char *path)
+static char *find_path(const struct mapped_files *objects, const char *path)
 {
 	char *rooted;
 
@@ -274,9 +278,9 @@ static char *find_path(const struct objects *objects, const char *path)
 	return access(path, R_OK) ? NULL : strdup(path);
 }
 
-char *objects_find(const struct objects *objects, const char *name)
+char *mapped_files_find(const struct mapped_files *objects, const char *name)
 {
-	const struct object_file *listed = find_listed(objects, name);
+	const struct mapped_file *listed = find_listed(objects, name);
 	struct loadable program;
 	char *path;
 
@@ -292,7 +296,7 @@ char *objects_find(const struct objects *objects, const char *name)
 	return path;
 }
 
-void objects_free(struct objects *objects)
+void mapped_files_free(struct mapped_files *objects)
 {
 	vec_for_each(file, &objects->files) {
 		free(file->name);

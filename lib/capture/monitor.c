@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The thread that waits for all but trace: sideband, triggers, hotplug and the command's end. */
+/*
+ * Once tracing has begun, only this thread halts it, saves snapshots and reaps the command, so
+ * those need no lock. It never reads a ring that has a reader.
+ */
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
 
-#include "capture/capture.h"
+#include "capture/freeze.h"
 #include "capture/host.h"
+#include "capture/monitor.h"
+#include "capture/notes.h"
+#include "capture/ring.h"
 #include "util/system.h"
 
 #define TICK_MS 250
@@ -27,35 +33,10 @@ struct monitor {
 	struct ptmod_error err;
 };
 
-void monitor_request(struct ptmod_capture *capture, uint32_t request)
-{
-	__atomic_fetch_or(&capture->requests, request, __ATOMIC_RELEASE);
-	eventfd_write(capture->wake_fd, 1);
-}
-
-void monitor_fail(struct ptmod_capture *capture, const struct ptmod_error *err)
-{
-	pthread_mutex_lock(&capture->lock);
-	if (!capture->failure.code)
-		capture->failure = *err;
-	pthread_mutex_unlock(&capture->lock);
-	monitor_request(capture, REQUEST_HALT);
-}
-
-static bool has_failed(struct ptmod_capture *capture)
-{
-	bool failed;
-
-	pthread_mutex_lock(&capture->lock);
-	failed = capture->failure.code;
-	pthread_mutex_unlock(&capture->lock);
-	return failed;
-}
-
 static int check(struct monitor *monitor, int status)
 {
 	if (status < 0)
-		monitor_fail(monitor->capture, &monitor->err);
+		capture_fail(monitor->capture, &monitor->err);
 	return status;
 }
 
@@ -79,12 +60,13 @@ static void halt(struct monitor *monitor, bool last_snapshot)
 
 	if (capture->halted)
 		return;
-	if (last_snapshot && capture_is_flight(capture) && !has_failed(capture))
+	if (last_snapshot && capture_is_flight(capture) && !capture_has_failed(capture))
 		check(monitor, freeze_at_end(capture, &monitor->err));
+	/* Pairs with is_over(): whoever sees this also sees the count of the last snapshot. */
 	__atomic_store_n(&capture->halted, true, __ATOMIC_RELEASE);
 	device_call(&capture->device, PTMOD_IOC_STOP, NULL);
 	device_call(&capture->device, PTMOD_IOC_RESUME, NULL);
-	check(monitor, watch_drain(&capture->watch, &monitor->err));
+	check(monitor, process_filter_drain(&capture->processes, &monitor->err));
 	rings_stop_readers(capture);
 	report_leftovers(capture);
 }
@@ -97,7 +79,7 @@ static int pass_end(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	struct ptmod_status status = capture_driver_status(capture);
 	const struct command *command = &capture->command;
-	bool known = command->reaped && capture->plan.subject != SUBJECT_TASKS;
+	bool known = command->reaped && capture->driver.target != TARGET_TASKS;
 	bool ours =
 		known && (!status.crash_signal || !command->status || WIFSIGNALED(command->status));
 	struct sideband record = {
@@ -115,7 +97,7 @@ static int pass_end(struct ptmod_capture *capture, struct ptmod_error *err)
 		record.tid = (int32_t)status.crash_tid;
 		record.tsc = status.crash_tsc;
 	}
-	return sinks_call(&capture->sinks, sideband, &record, err);
+	return consumers_call(&capture->consumers, sideband, &record, err);
 }
 
 static void end_with_command(struct monitor *monitor)
@@ -131,7 +113,7 @@ static void end_with_command(struct monitor *monitor)
 		return;
 	}
 	halt(monitor, true);
-	if (left && capture->plan.subject == SUBJECT_COMMAND)
+	if (left && capture->driver.target == TARGET_COMMAND)
 		capture_warn(
 			capture,
 			"the recording ended with the command, while %u of its tasks ran on; --wait-all waits for them",
@@ -166,7 +148,7 @@ static bool tick_is_due(struct monitor *monitor)
 	return true;
 }
 
-static void wait_for_news(struct monitor *monitor)
+static void wait_for_events(struct monitor *monitor)
 {
 	const struct ptmod_capture *capture = monitor->capture;
 	const struct command *command = &capture->command;
@@ -178,9 +160,9 @@ static void wait_for_news(struct monitor *monitor)
 	fds[SLOT_COMMAND] = (struct pollfd){ command->pid && !command->reaped ? command->pidfd : -1,
 					     POLLIN, 0 };
 	fds[SLOT_CONTROL] = (struct pollfd){ capture->device.fd, POLLPRI, 0 };
-	fds[SLOT_HOTPLUG] = (struct pollfd){ capture->watch.hotplug_fd, POLLIN, 0 };
+	fds[SLOT_HOTPLUG] = (struct pollfd){ capture->processes.hotplug_fd, POLLIN, 0 };
 	fds[SLOT_EXITS] = (struct pollfd){ kvm_events_fd(capture->exits.events), POLLIN, 0 };
-	vec_for_each(ring, &capture->watch.events.rings)
+	vec_for_each(ring, &capture->processes.events.rings)
 		fds[count++] = (struct pollfd){ ring->fd, POLLIN, 0 };
 	poll(fds, capture->halted ? SLOT_CONTROL : count, TICK_MS);
 	if (fds[SLOT_WAKE].revents)
@@ -192,10 +174,10 @@ static void serve_trace(struct monitor *monitor, bool tick)
 	struct ptmod_capture *capture = monitor->capture;
 	const struct pollfd *fds = monitor->fds;
 
-	if ((fds[SLOT_HOTPLUG].revents && watch_saw_new_cpu(&capture->watch)) ||
+	if ((fds[SLOT_HOTPLUG].revents && process_filter_saw_new_cpu(&capture->processes)) ||
 	    (tick && was_suspended(monitor)))
-		check(monitor, watch_renew(&capture->watch, &monitor->err));
-	check(monitor, watch_drain(&capture->watch, &monitor->err));
+		check(monitor, process_filter_renew(&capture->processes, &monitor->err));
+	check(monitor, process_filter_drain(&capture->processes, &monitor->err));
 	if (capture->exits.events && (tick || fds[SLOT_EXITS].revents))
 		check(monitor, kvm_events_drain(capture->exits.events, &monitor->err));
 	if (fds[SLOT_CONTROL].revents & POLLPRI) {
@@ -212,11 +194,12 @@ static void *run_monitor(void *arg)
 	struct ptmod_capture *capture = monitor->capture;
 	uint32_t requests = 0;
 
-	host_hurry();
+	host_raise_priority();
 	while (!(requests & REQUEST_QUIT)) {
 		bool tick;
 
-		wait_for_news(monitor);
+		wait_for_events(monitor);
+		/* Pairs with capture_request(). */
 		requests = __atomic_load_n(&capture->requests, __ATOMIC_ACQUIRE);
 		tick = tick_is_due(monitor);
 		if (!capture->halted)
@@ -227,7 +210,7 @@ static void *run_monitor(void *arg)
 			halt(monitor, true);
 		if (capture->halted && (!capture->command.pid || capture->command.reaped))
 			eventfd_write(capture->ended_fd, 1);
-		if (tick && capture->file.writer && !has_failed(capture))
+		if (tick && capture->file.writer && !capture_has_failed(capture))
 			check(monitor, writer_flush(capture->file.writer, &monitor->err));
 	}
 	check(monitor, pass_end(capture, &monitor->err));
@@ -238,7 +221,8 @@ static void *run_monitor(void *arg)
 
 int monitor_start(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	struct pollfd *fds = calloc(SLOT_EVENTS + capture->watch.events.rings.len, sizeof(*fds));
+	struct pollfd *fds =
+		calloc(SLOT_EVENTS + capture->processes.events.rings.len, sizeof(*fds));
 	struct monitor *monitor = fds ? malloc(sizeof(*monitor)) : NULL;
 	int status;
 
@@ -260,7 +244,7 @@ void monitor_stop(struct ptmod_capture *capture)
 {
 	if (!capture->monitoring)
 		return;
-	monitor_request(capture, REQUEST_QUIT);
+	capture_request(capture, REQUEST_QUIT);
 	pthread_join(capture->monitor, NULL);
 	capture->monitoring = false;
 }

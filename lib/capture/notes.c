@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Words for people: notices while recording, and the facts that a recording keeps. */
+/*
+ * The caller's thread writes the facts. Notices also come from the monitor, so the program's
+ * callback runs there too.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "capture/capture.h"
+#include "capture/notes.h"
 
 #define NOTE_MAX 4096
 
@@ -53,8 +56,8 @@ void capture_warn(const struct ptmod_capture *capture, const char *format, ...)
 	append_list(&note, format, args);
 	va_end(args);
 	capture_notify(capture, "%s", note.text);
-	/* A sink that fails here fails again when it is closed. */
-	sinks_call(&capture->sinks, sideband, &record, NULL);
+	/* A consumer that fails here fails again when it is closed. */
+	consumers_call(&capture->consumers, sideband, &record, NULL);
 }
 
 static void tell_command(const struct ptmod_capture *capture, struct note *note)
@@ -68,16 +71,16 @@ static void tell_command(const struct ptmod_capture *capture, struct note *note)
 
 static void tell_scope(const struct ptmod_capture *capture, struct note *note)
 {
-	static const char *const subjects[] = {
-		[SUBJECT_TASKS] = "process",
-		[SUBJECT_CPUS] = "everything",
-		[SUBJECT_COMMAND] = "the command",
-		[SUBJECT_SELF] = "the recorder itself",
+	static const char *const targets[] = {
+		[TARGET_TASKS] = "process",
+		[TARGET_CPUS] = "everything",
+		[TARGET_COMMAND] = "the command",
+		[TARGET_SELF] = "the recorder itself",
 	};
-	uint32_t flags = capture->plan.config.flags;
+	uint32_t flags = capture->driver.config.flags;
 
-	append(note, "%s", capture->opts.nr_tids ? "thread" : subjects[capture->plan.subject]);
-	vec_for_each(task, &capture->plan.tasks)
+	append(note, "%s", capture->opts.nr_tids ? "thread" : targets[capture->driver.target]);
+	vec_for_each(task, &capture->driver.tasks)
 		append(note, " %d", *task);
 	if (capture->opts.cpus)
 		append(note, " on CPUs %s", capture->opts.cpus);
@@ -94,14 +97,14 @@ static void tell_mode(const struct ptmod_capture *capture, struct note *note)
 		[PTMOD_MODE_LOSSLESS] = "lossless",
 		[PTMOD_MODE_FLIGHT] = "flight recorder",
 	};
-	const struct ptmod_config *config = &capture->plan.config;
+	const struct ptmod_config *config = &capture->driver.config;
 
 	append(note, "%s, rings of %llu KiB", modes[config->mode], config->ring_size >> 10);
 }
 
 static void tell_options(const struct ptmod_capture *capture, struct note *note)
 {
-	const struct ptmod_config *config = &capture->plan.config;
+	const struct ptmod_config *config = &capture->driver.config;
 
 	append(note, "psb-period=%u", config->psb_period);
 	for (uint32_t bit = 1; ptmod_feature_name(bit); bit <<= 1) {
@@ -120,32 +123,14 @@ static void tell_options(const struct ptmod_capture *capture, struct note *note)
 		append(note, " stop-at=%s", capture->opts.stops[i]);
 }
 
-static void tell_host(const struct ptmod_capture *capture, struct note *note)
+static int add_fact(const struct ptmod_capture *capture, const char *key, const char *text,
+		    struct ptmod_error *err)
 {
-	struct utsname name;
+	struct sideband record = {
+		.type = SIDEBAND_INFO, .name = key, .bytes = text, .nr_bytes = strlen(text)
+	};
 
-	(void)capture;
-	if (!uname(&name))
-		append(note, "%s", name.nodename);
-}
-
-static void tell_kernel(const struct ptmod_capture *capture, struct note *note)
-{
-	struct utsname name;
-
-	(void)capture;
-	if (!uname(&name))
-		append(note, "%s", name.release);
-}
-
-static void tell_date(const struct ptmod_capture *capture, struct note *note)
-{
-	time_t now = time(NULL);
-	struct tm parts;
-
-	(void)capture;
-	if (gmtime_r(&now, &parts))
-		note->length = strftime(note->text, NOTE_MAX, "%F %T UTC", &parts);
+	return *text ? consumers_call(&capture->consumers, sideband, &record, err) : 0;
 }
 
 int capture_add_facts(const struct ptmod_capture *capture, struct ptmod_error *err)
@@ -154,21 +139,27 @@ int capture_add_facts(const struct ptmod_capture *capture, struct ptmod_error *e
 		const char *key;
 		void (*tell)(const struct ptmod_capture *capture, struct note *note);
 	} facts[] = {
-		{ "command", tell_command }, { "scope", tell_scope }, { "mode", tell_mode },
-		{ "options", tell_options }, { "host", tell_host },   { "kernel", tell_kernel },
-		{ "date", tell_date },
+		{ "command", tell_command },
+		{ "scope", tell_scope },
+		{ "mode", tell_mode },
+		{ "options", tell_options },
 	};
+	struct utsname host = { 0 };
+	time_t now = time(NULL);
+	char date[64] = "";
+	struct tm parts;
 	int status = 0;
 
 	for (size_t i = 0; !status && i < ARRAY_SIZE(facts); i++) {
 		struct note note = { .length = 0 };
-		struct sideband record = { .type = SIDEBAND_INFO, .name = facts[i].key };
 
 		facts[i].tell(capture, &note);
-		record.bytes = note.text;
-		record.nr_bytes = note.length;
-		if (note.length)
-			status = sinks_call(&capture->sinks, sideband, &record, err);
+		status = add_fact(capture, facts[i].key, note.text, err);
 	}
-	return status;
+	uname(&host);
+	if (gmtime_r(&now, &parts))
+		strftime(date, sizeof(date), "%F %T UTC", &parts);
+	status = status ?: add_fact(capture, "host", host.nodename, err);
+	status = status ?: add_fact(capture, "kernel", host.release, err);
+	return status ?: add_fact(capture, "date", date, err);
 }

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A new recording is written under a temporary name in the same folder, so that a rename can commit
+ * it. Runs on the caller's thread.
+ */
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -8,13 +12,13 @@
 
 #include "capture/output_file.h"
 
-static int refuse(const struct output *output, int error, struct ptmod_error *err)
+static int refuse(const struct output_file *output, int error, struct ptmod_error *err)
 {
 	return error_set(err, -error, "cannot write %s: %s; name a writable file with -o",
 			 output->name, strerror(error));
 }
 
-static int check_directory(const struct output *output, struct ptmod_error *err)
+static int check_directory(const struct output_file *output, struct ptmod_error *err)
 {
 	char copy[PATH_MAX];
 
@@ -24,7 +28,7 @@ static int check_directory(const struct output *output, struct ptmod_error *err)
 	return 0;
 }
 
-static int check_old(const struct output *output, struct ptmod_error *err)
+static int check_old(const struct output_file *output, struct ptmod_error *err)
 {
 	char old[sizeof(output->draft)];
 	struct stat file;
@@ -46,12 +50,12 @@ static bool is_stdout(const struct stat *file)
 	       out.st_dev == file->st_dev && out.st_ino == file->st_ino;
 }
 
-int output_plan(struct output *output, const char *name, struct ptmod_error *err)
+int output_file_check(struct output_file *output, const char *name, struct ptmod_error *err)
 {
 	size_t length = strlen(name);
 	struct stat file;
 
-	*output = (struct output){ .name = name, .fd = -1 };
+	*output = (struct output_file){ .name = name, .fd = -1 };
 	if (!strcmp(name, "-")) {
 		output->name = "standard output";
 		output->in_place = true;
@@ -80,7 +84,7 @@ int output_plan(struct output *output, const char *name, struct ptmod_error *err
 	return check_old(output, err);
 }
 
-int output_create(struct output *output, struct ptmod_error *err)
+int output_file_create(struct output_file *output, struct ptmod_error *err)
 {
 	if (!output->path[0]) {
 		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -99,7 +103,7 @@ int output_create(struct output *output, struct ptmod_error *err)
 	return refuse(output, errno, err);
 }
 
-int output_commit(struct output *output, struct ptmod_error *err)
+int output_file_commit(struct output_file *output, struct ptmod_error *err)
 {
 	char old[sizeof(output->draft)];
 	int status = 0;
@@ -117,7 +121,7 @@ int output_commit(struct output *output, struct ptmod_error *err)
 	return status;
 }
 
-int output_close(struct output *output, struct ptmod_error *err)
+int output_file_close(struct output_file *output, struct ptmod_error *err)
 {
 	int fd = output->fd;
 

@@ -3,8 +3,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "capture/perf_sideband.h"
 #include "capture/host.h"
+#include "capture/perf_sideband.h"
 
 #define RING_BYTES (512 << 10) /* what perf_event_mlock_kb allows by default */
 #define MAX_PASSES 16
@@ -29,15 +29,14 @@ static int ring_open(struct perf_ring *ring, struct perf_event_attr *attr, int c
 
 static void ring_close(struct perf_ring *ring)
 {
-	if (ring->fd >= 0)
-		close(ring->fd);
+	close_fd(&ring->fd);
 	perf_ring_unmap(ring);
 }
 
 static int keep_record(void *arg, struct perf_record *record, struct ptmod_error *err)
 {
-	struct events *events = arg;
-	struct event_entry entry = { .record = *record, .offset = events->bytes.len };
+	struct perf_sideband *events = arg;
+	struct perf_sideband_entry entry = { .record = *record, .offset = events->bytes.len };
 
 	if (!perf_sample_parse(&dummy_event, &entry.record, &entry.origin))
 		return 0;
@@ -48,7 +47,7 @@ static int keep_record(void *arg, struct perf_record *record, struct ptmod_error
 	return 0;
 }
 
-static int ring_take(struct events *events, struct perf_ring *ring, struct ptmod_error *err)
+static int ring_take(struct perf_sideband *events, struct perf_ring *ring, struct ptmod_error *err)
 {
 	return ring->page ? perf_ring_read(ring, keep_record, events, err) : 0;
 }
@@ -91,7 +90,7 @@ static void measure_clock(uint32_t tsc_khz, struct sideband *clock)
 	}
 }
 
-static bool update_clock(struct events *events)
+static bool update_clock(struct perf_sideband *events)
 {
 	if (events->attr.use_clockid) {
 		measure_clock(events->tsc_khz, &events->clock);
@@ -105,7 +104,7 @@ static bool update_clock(struct events *events)
 }
 
 /* Each new event is opened before the old one is closed: a record may come twice, but it comes. */
-static int replace_rings(struct events *events, struct ptmod_error *err)
+static int replace_rings(struct perf_sideband *events, struct ptmod_error *err)
 {
 	for (size_t cpu = 0; cpu < events->rings.len; cpu++) {
 		struct perf_ring fresh, *ring = &events->rings.at[cpu];
@@ -122,7 +121,7 @@ static int replace_rings(struct events *events, struct ptmod_error *err)
 	return 0;
 }
 
-int events_reopen(struct events *events, struct ptmod_error *err)
+int perf_sideband_reopen(struct perf_sideband *events, struct ptmod_error *err)
 {
 	int status = replace_rings(events, err);
 
@@ -137,12 +136,12 @@ int events_reopen(struct events *events, struct ptmod_error *err)
 	return replace_rings(events, err);
 }
 
-int events_open(struct events *events, size_t nr_cpus, uint32_t tsc_khz, bool kernel,
-		struct ptmod_error *err)
+int perf_sideband_open(struct perf_sideband *events, size_t nr_cpus, uint32_t tsc_khz, bool kernel,
+		       struct ptmod_error *err)
 {
 	const struct perf_ring closed = { .fd = -1 };
 
-	*events = (struct events){ .tsc_khz = tsc_khz, .clock.type = SIDEBAND_CLOCK };
+	*events = (struct perf_sideband){ .tsc_khz = tsc_khz, .clock.type = SIDEBAND_CLOCK };
 	events->attr = (struct perf_event_attr){
 		.size = PERF_ATTR_SIZE_VER6,
 		.type = PERF_TYPE_SOFTWARE,
@@ -166,10 +165,10 @@ int events_open(struct events *events, size_t nr_cpus, uint32_t tsc_khz, bool ke
 		if (vec_push(&events->rings, closed))
 			return error_nomem(err);
 	}
-	return events_reopen(events, err);
+	return perf_sideband_reopen(events, err);
 }
 
-void events_close(struct events *events)
+void perf_sideband_close(struct perf_sideband *events)
 {
 	vec_for_each(ring, &events->rings)
 		ring_close(ring);
@@ -180,14 +179,14 @@ void events_close(struct events *events)
 
 static int by_time(const void *left, const void *right)
 {
-	const struct event_entry *a = left, *b = right;
+	const struct perf_sideband_entry *a = left, *b = right;
 
 	if (a->origin.time != b->origin.time)
 		return a->origin.time < b->origin.time ? -1 : 1;
 	return a->offset < b->offset ? -1 : 1;
 }
 
-int events_collect(struct events *events, struct ptmod_error *err)
+int perf_sideband_collect(struct perf_sideband *events, struct ptmod_error *err)
 {
 	size_t before = SIZE_MAX;
 
@@ -207,15 +206,15 @@ int events_collect(struct events *events, struct ptmod_error *err)
 	return 0;
 }
 
-void events_forget(struct events *events)
+void perf_sideband_forget(struct perf_sideband *events)
 {
 	events->bytes.len = 0;
 	events->entries.len = 0;
 }
 
-bool events_get(const struct events *events, size_t index, struct sideband *out)
+bool perf_sideband_get(const struct perf_sideband *events, size_t index, struct sideband *out)
 {
-	const struct event_entry *entry = &events->entries.at[index];
+	const struct perf_sideband_entry *entry = &events->entries.at[index];
 	struct perf_record record = entry->record;
 
 	record.body = events->bytes.at + entry->offset;

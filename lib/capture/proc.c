@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Keeps no state. A task may end at any moment, so a file that is gone is never an error. */
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -103,7 +104,7 @@ static int visit_maps(void *arg, int32_t tid)
 	}
 	free(line);
 	fclose(file);
-	return status ? status : found;
+	return status ?: found;
 }
 
 int proc_each_map(int32_t pid, proc_record_visitor *visit, void *arg)

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * perf reports every process, so this follows forks as the driver does, to know which are traced.
+ * After a loss it reads /proc instead. The monitor drains it, and so do live workers.
+ */
 #include <linux/netlink.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,16 +15,16 @@
 #define CPU_ONLINE_UEVENT "online@/devices/system/cpu/"
 
 struct scan {
-	struct watch *watch;
+	struct process_filter *filter;
 	uint64_t tsc;
 	bool adopted;
 	struct ptmod_error *err;
 };
 
-void watch_init(struct watch *watch, const struct sinks *sinks)
+void process_filter_init(struct process_filter *filter, const struct consumers *consumers)
 {
-	*watch = (struct watch){
-		.sinks = sinks,
+	*filter = (struct process_filter){
+		.consumers = consumers,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.hotplug_fd = -1,
 	};
@@ -39,33 +43,31 @@ static int open_uevents(void)
 	return fd;
 }
 
-int watch_open(struct watch *watch, size_t nr_cpus, uint32_t tsc_khz, bool kernel,
-	       struct ptmod_error *err)
+int process_filter_open(struct process_filter *filter, size_t nr_cpus, uint32_t tsc_khz,
+			bool kernel, struct ptmod_error *err)
 {
-	watch->hotplug_fd = open_uevents();
-	return events_open(&watch->events, nr_cpus, tsc_khz, kernel, err);
+	filter->hotplug_fd = open_uevents();
+	return perf_sideband_open(&filter->events, nr_cpus, tsc_khz, kernel, err);
 }
 
-void watch_close(struct watch *watch)
+void process_filter_close(struct process_filter *filter)
 {
-	if (watch->hotplug_fd >= 0)
-		close(watch->hotplug_fd);
-	watch->hotplug_fd = -1;
-	events_close(&watch->events);
-	map_free(&watch->followed);
+	close_fd(&filter->hotplug_fd);
+	perf_sideband_close(&filter->events);
+	map_free(&filter->followed);
 }
 
-static bool is_followed(const struct watch *watch, int32_t pid)
+static bool is_followed(const struct process_filter *filter, int32_t pid)
 {
-	const uint64_t *followed = map_find(&watch->followed, pid, 0);
+	const uint64_t *followed = map_find(&filter->followed, pid, 0);
 
 	/* perf gives 0 for a process outside our pid namespace. */
-	return pid > 0 && (watch->everyone || (followed && *followed));
+	return pid > 0 && (filter->everyone || (followed && *followed));
 }
 
-int watch_follow(struct watch *watch, int32_t pid, struct ptmod_error *err)
+int process_filter_follow(struct process_filter *filter, int32_t pid, struct ptmod_error *err)
 {
-	uint64_t *followed = map_insert(&watch->followed, pid, 0);
+	uint64_t *followed = map_insert(&filter->followed, pid, 0);
 
 	if (!followed)
 		return error_nomem(err);
@@ -80,7 +82,7 @@ static int pass_existing(void *arg, struct sideband *record)
 	record->tsc = scan->tsc;
 	if (record->type == SIDEBAND_MAP)
 		record->flags = SIDEBAND_EXISTING;
-	return sinks_call(scan->watch->sinks, sideband, record, scan->err);
+	return consumers_call(scan->filter->consumers, sideband, record, scan->err);
 }
 
 static int scan_process(void *arg, int32_t pid)
@@ -88,122 +90,123 @@ static int scan_process(void *arg, int32_t pid)
 	const struct scan *scan = arg;
 	int status;
 
-	if (!is_followed(scan->watch, pid))
+	if (!is_followed(scan->filter, pid))
 		return 0;
 	status = proc_each_name(pid, pass_existing, arg);
-	return status ? status : proc_each_map(pid, pass_existing, arg);
+	return status ?: proc_each_map(pid, pass_existing, arg);
 }
 
 static int adopt_child(void *arg, int32_t pid)
 {
 	struct scan *scan = arg;
 
-	if (is_followed(scan->watch, pid) || !is_followed(scan->watch, proc_status(pid, "PPid")))
+	if (is_followed(scan->filter, pid) || !is_followed(scan->filter, proc_status(pid, "PPid")))
 		return 0;
 	scan->adopted = true;
-	return watch_follow(scan->watch, pid, scan->err);
+	return process_filter_follow(scan->filter, pid, scan->err);
 }
 
 /* Records were missed, so take what /proc says now. */
-static int catch_up(struct watch *watch, uint64_t since_tsc, struct ptmod_error *err)
+static int catch_up(struct process_filter *filter, uint64_t since_tsc, struct ptmod_error *err)
 {
-	struct scan scan = { watch, since_tsc, watch->children && !watch->everyone, err };
+	struct scan scan = { filter, since_tsc, filter->children && !filter->everyone, err };
 	int status = 0;
 
 	while (!status && scan.adopted) {
 		scan.adopted = false;
 		status = proc_each_process(adopt_child, &scan);
 	}
-	return status ? status : proc_each_process(scan_process, &scan);
+	return status ?: proc_each_process(scan_process, &scan);
 }
 
-int watch_begin(struct watch *watch, bool from_exec, struct ptmod_error *err)
+int process_filter_begin(struct process_filter *filter, bool from_exec, struct ptmod_error *err)
 {
-	int status = sinks_call(watch->sinks, sideband, &watch->events.clock, err);
+	int status = consumers_call(filter->consumers, sideband, &filter->events.clock, err);
 
 	if (!status && !from_exec)
-		status = proc_each_process(scan_process, &(struct scan){ watch, .err = err });
-	watch->begun = !status;
+		status = proc_each_process(scan_process, &(struct scan){ filter, .err = err });
+	filter->begun = !status;
 	return status;
 }
 
-void watch_end(struct watch *watch)
+void process_filter_end(struct process_filter *filter)
 {
-	pthread_mutex_lock(&watch->lock);
-	watch->begun = false;
-	pthread_mutex_unlock(&watch->lock);
+	pthread_mutex_lock(&filter->lock);
+	filter->begun = false;
+	pthread_mutex_unlock(&filter->lock);
 }
 
-static int note_fork(struct watch *watch, const struct sideband *record, struct ptmod_error *err)
+static int note_fork(struct process_filter *filter, const struct sideband *record,
+		     struct ptmod_error *err)
 {
 	uint64_t *followed;
 
-	if (watch->everyone || record->pid == record->parent.pid)
+	if (filter->everyone || record->pid == record->parent.pid)
 		return 0;
-	if (watch->children && is_followed(watch, record->parent.pid))
-		return watch_follow(watch, record->pid, err);
-	followed = map_find(&watch->followed, record->pid, 0);
+	if (filter->children && is_followed(filter, record->parent.pid))
+		return process_filter_follow(filter, record->pid, err);
+	followed = map_find(&filter->followed, record->pid, 0);
 	if (followed)
 		*followed = 0;
 	return 0;
 }
 
-static int drain(struct watch *watch, struct ptmod_error *err)
+static int drain(struct process_filter *filter, struct ptmod_error *err)
 {
-	int status = events_collect(&watch->events, err);
+	int status = perf_sideband_collect(&filter->events, err);
 	uint64_t lost_tsc = 0;
 
-	for (size_t i = 0; !status && i < watch->events.entries.len; i++) {
+	for (size_t i = 0; !status && i < filter->events.entries.len; i++) {
 		struct sideband record;
 
-		if (!events_get(&watch->events, i, &record))
+		if (!perf_sideband_get(&filter->events, i, &record))
 			continue;
 		if (record.type == SIDEBAND_FORK)
-			status = note_fork(watch, &record, err);
+			status = note_fork(filter, &record, err);
 		if (record.type == SIDEBAND_LOST)
 			lost_tsc = record.tsc;
 		if (!status &&
 		    (record.type == SIDEBAND_LOST || record.type == SIDEBAND_KSYMBOL ||
-		     record.type == SIDEBAND_TEXT_POKE || is_followed(watch, record.pid)))
-			status = sinks_call(watch->sinks, sideband, &record, err);
+		     record.type == SIDEBAND_TEXT_POKE || is_followed(filter, record.pid)))
+			status = consumers_call(filter->consumers, sideband, &record, err);
 	}
-	events_forget(&watch->events);
-	return status || !lost_tsc ? status : catch_up(watch, host_tsc(), err);
+	perf_sideband_forget(&filter->events);
+	return status || !lost_tsc ? status : catch_up(filter, host_tsc(), err);
 }
 
-int watch_drain(struct watch *watch, struct ptmod_error *err)
+int process_filter_drain(struct process_filter *filter, struct ptmod_error *err)
 {
 	int status;
 
-	pthread_mutex_lock(&watch->lock);
-	status = watch->begun ? drain(watch, err) : 0;
-	pthread_mutex_unlock(&watch->lock);
+	pthread_mutex_lock(&filter->lock);
+	status = filter->begun ? drain(filter, err) : 0;
+	pthread_mutex_unlock(&filter->lock);
 	return status;
 }
 
-bool watch_saw_new_cpu(const struct watch *watch)
+bool process_filter_saw_new_cpu(const struct process_filter *filter)
 {
 	char head[sizeof(CPU_ONLINE_UEVENT) - 1];
 	bool seen = false;
 	ssize_t got;
 
-	while ((got = recv(watch->hotplug_fd, head, sizeof(head), 0)) > 0)
+	while ((got = recv(filter->hotplug_fd, head, sizeof(head), 0)) > 0)
 		seen |= got == sizeof(head) && !memcmp(head, CPU_ONLINE_UEVENT, sizeof(head));
 	return seen || (got < 0 && errno == ENOBUFS);
 }
 
-int watch_renew(struct watch *watch, struct ptmod_error *err)
+int process_filter_renew(struct process_filter *filter, struct ptmod_error *err)
 {
 	int status;
 
-	pthread_mutex_lock(&watch->lock);
-	status = drain(watch, err);
+	pthread_mutex_lock(&filter->lock);
+	status = drain(filter, err);
 	if (!status)
-		status = events_reopen(&watch->events, err);
+		status = perf_sideband_reopen(&filter->events, err);
 	if (!status)
-		status = drain(watch, err);
+		status = drain(filter, err);
 	if (!status)
-		status = catch_up(watch, host_tsc(), err);
-	pthread_mutex_unlock(&watch->lock);
+		status = catch_up(filter, host_tsc(), err);
+	pthread_mutex_unlock(&filter->lock);
 	return status;
 }

@@ -5,41 +5,42 @@
 
 #include <pthread.h>
 
-#include "capture/perf_sideband.h"
 #include "capture/consumer.h"
+#include "capture/perf_sideband.h"
 #include "util/map.h"
 
-struct watch {
-	const struct sinks *sinks;
+struct process_filter {
+	const struct consumers *consumers;
 	bool everyone, children;
 
+	/* Guards the rest once it has begun. Held while the consumers are called, to keep the order. */
 	pthread_mutex_t lock;
-	struct events events;
+	struct perf_sideband events;
 	struct map followed; /* by pid; 0 once the number has gone to a stranger */
 	int hotplug_fd; /* readable when a device comes or goes; or -1 */
 	bool begun;
 };
 
-void watch_init(struct watch *watch, const struct sinks *sinks);
-int watch_open(struct watch *watch, size_t nr_cpus, uint32_t tsc_khz, bool kernel,
-	       struct ptmod_error *err);
-void watch_close(struct watch *watch);
+void process_filter_init(struct process_filter *filter, const struct consumers *consumers);
+int process_filter_open(struct process_filter *filter, size_t nr_cpus, uint32_t tsc_khz,
+			bool kernel, struct ptmod_error *err);
+void process_filter_close(struct process_filter *filter);
 
-int watch_follow(struct watch *watch, int32_t pid, struct ptmod_error *err);
+int process_filter_follow(struct process_filter *filter, int32_t pid, struct ptmod_error *err);
 
 /* Passes on the clock and, unless @from_exec, what the processes have mapped already. */
-int watch_begin(struct watch *watch, bool from_exec, struct ptmod_error *err);
+int process_filter_begin(struct process_filter *filter, bool from_exec, struct ptmod_error *err);
 
-/* From its return on, watch_drain() leaves the sinks and the events alone. */
-void watch_end(struct watch *watch);
+/* From its return on, process_filter_drain() leaves the consumers and the events alone. */
+void process_filter_end(struct process_filter *filter);
 
 /* Passes on all that has happened so far. Any thread may call this. */
-int watch_drain(struct watch *watch, struct ptmod_error *err);
+int process_filter_drain(struct process_filter *filter, struct ptmod_error *err);
 
 /* Empties @hotplug_fd, and tells whether a CPU has come online. */
-bool watch_saw_new_cpu(const struct watch *watch);
+bool process_filter_saw_new_cpu(const struct process_filter *filter);
 
 /* After CPU hotplug or suspend: renews the events, and makes up for what they missed. */
-int watch_renew(struct watch *watch, struct ptmod_error *err);
+int process_filter_renew(struct process_filter *filter, struct ptmod_error *err);
 
 #endif

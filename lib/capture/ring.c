@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The reader's side of the ring protocol. */
+/*
+ * Each ring has one reader: a thread of its own, or in a flight recorder the monitor. The driver
+ * writes only the heads of the control page, and the reader only the tails.
+ */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -7,13 +10,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "capture/capture.h"
 #include "capture/host.h"
+#include "capture/ring.h"
+#include "capture/vcpus.h"
 
 #define CONTROL_SIZE 4096
 #define IDLE_MS 250
 #define PROMPT_IDLE_MS 20 /* for one, a guest's pages must be read before its processes end */
-#define STEPS_PER_RING 4 /* room is given back in steps, as a sink may block */
+#define STEPS_PER_RING 4 /* room is given back in steps, as a consumer may block */
 
 static void *map_part(const struct ring *ring, uint64_t offset, size_t size, int protection)
 {
@@ -66,7 +70,7 @@ static struct ptmod_cpu describe_cpu(const struct ptmod_caps *caps,
 
 int rings_open(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	const struct ptmod_config *config = &capture->plan.config;
+	const struct ptmod_config *config = &capture->driver.config;
 	const struct device *device = &capture->device;
 	int status = 0;
 
@@ -78,11 +82,11 @@ int rings_open(struct ptmod_capture *capture, struct ptmod_error *err)
 			&device->caps.at[device->caps.at[cpu].family ? cpu : 0];
 		struct ring *ring = &capture->rings.at[capture->rings.len];
 
-		if (!plan_has_cpu(&capture->plan, device, cpu))
+		if (!driver_config_has_cpu(&capture->driver, device, cpu))
 			continue;
 		*ring = (struct ring){ .capture = capture };
 		ring->spans = (struct spans){
-			.sinks = &capture->sinks,
+			.consumers = &capture->consumers,
 			.stream = capture->rings.len++,
 			.cpu = (int32_t)cpu,
 			.setup = describe_cpu(caps, config),
@@ -101,12 +105,14 @@ void rings_close(struct ptmod_capture *capture)
 			munmap((void *)ring->view.records, records_size(&ring->view));
 		if (ring->view.data)
 			munmap((void *)ring->view.data, ring->view.data_size);
-		if (ring->fd >= 0)
-			close(ring->fd);
+		close_fd(&ring->fd);
 	}
 }
 
-/* The data's head comes first, so that every byte has its records. */
+/*
+ * The loads pair with the driver's release of each head, so all below a head can be read. The
+ * data's head comes first, so that every byte has its records.
+ */
 static void look(struct ring *ring)
 {
 	struct ring_view *view = &ring->view;
@@ -130,16 +136,16 @@ static int note_records(struct ring *ring, struct ptmod_error *err)
 		if (record->type == PTMOD_RECORD_BEGIN)
 			ring->begin_tsc = record->tsc;
 		if (record->type == PTMOD_RECORD_VM)
-			status = guest_note_entry(ring, record, err);
+			status = vcpus_note_entry(ring, record, err);
 	}
 	return status;
 }
 
-static int take(struct ring *ring, const struct horizon *horizon, struct ptmod_error *err)
+static int take(struct ring *ring, const struct cutoff *cutoff, struct ptmod_error *err)
 {
 	int status = note_records(ring, err);
 
-	return status ? status : spans_feed(&ring->spans, &ring->view, horizon, err);
+	return status ?: spans_consume(&ring->spans, &ring->view, cutoff, err);
 }
 
 /* Returns 1 if there is more to take at once. */
@@ -153,11 +159,12 @@ static int take_step(struct ring *ring, struct ptmod_error *err)
 	head = view->data_to;
 	view->data_to = min_u64(head, view->data_from + view->data_size / STEPS_PER_RING);
 	status = take(ring, NULL, err);
+	/* The driver reuses what lies below the tails, so our reads of that must come first. */
 	__atomic_store_n(&ring->control->record_tail, ring->spans.record_tail, __ATOMIC_RELEASE);
 	__atomic_store_n(&ring->control->data_tail, ring->spans.data_tail, __ATOMIC_RELEASE);
 	if (status || view->data_to < head)
-		return status ? status : 1;
-	return sinks_call(ring->spans.sinks, idle, ring->spans.stream, err);
+		return status ?: 1;
+	return consumers_call(ring->spans.consumers, idle, ring->spans.stream, err);
 }
 
 static void *read_ring(void *arg)
@@ -170,10 +177,11 @@ static void *read_ring(void *arg)
 	struct ptmod_error err;
 	int more = 0;
 
-	host_hurry();
+	host_raise_priority();
 	/* The poll also tells the driver that the tails have moved. */
 	while (more > 0 || (!more && !fds[0].revents)) {
-		bool prompt = ring->capture->prompt || guest_sink_is_active(ring->capture->guests);
+		bool prompt =
+			ring->capture->prompt || guest_consumer_is_active(ring->capture->guests);
 		int idle_ms = prompt ? PROMPT_IDLE_MS : IDLE_MS;
 
 		if (!more && fds[1].revents & (POLLHUP | POLLERR))
@@ -182,9 +190,9 @@ static void *read_ring(void *arg)
 		more = take_step(ring, &err);
 	}
 	if (more < 0)
-		monitor_fail(ring->capture, &err);
-	if (sinks_call(ring->spans.sinks, done, ring->spans.stream, &err))
-		monitor_fail(ring->capture, &err);
+		capture_fail(ring->capture, &err);
+	if (consumers_call(ring->spans.consumers, done, ring->spans.stream, &err))
+		capture_fail(ring->capture, &err);
 	return NULL;
 }
 
@@ -212,16 +220,16 @@ void rings_stop_readers(struct ptmod_capture *capture)
 
 int rings_save_snapshot(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	struct horizon horizon = { 0 };
+	struct cutoff cutoff = { 0 };
 	int status = 0;
 
 	vec_for_each(ring, &capture->rings) {
 		look(ring);
-		if (spans_find_horizon(&ring->spans, &ring->view, &horizon))
+		if (spans_find_cutoff(&ring->spans, &ring->view, &cutoff))
 			status = error_nomem(err);
 	}
 	vec_for_each(ring, &capture->rings)
-		status = status ? status : take(ring, &horizon, err);
-	map_free(&horizon.by_thread);
+		status = status ?: take(ring, &cutoff, err);
+	map_free(&cutoff.by_thread);
 	return status;
 }

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Runs on the thread that reads the ring, and sees it only through a view, so it needs no barriers
+ * and can be tested without the driver.
+ */
 #include "capture/spans.h"
 
 static int32_t task_id(uint32_t id)
@@ -6,6 +10,7 @@ static int32_t task_id(uint32_t id)
 	return id == PTMOD_PID_UNKNOWN ? -1 : (int32_t)id;
 }
 
+/* There is one writer. The store is atomic for ptmod_capture_get_status(), which needs no order. */
 static void count(uint64_t *counter, uint64_t more)
 {
 	__atomic_store_n(counter, *counter + more, __ATOMIC_RELAXED);
@@ -17,15 +22,15 @@ static uint64_t cpu_key(const struct spans *spans, const struct ptmod_record *re
 	return task_id(record->tid) > 0 ? UINT64_MAX : (uint64_t)spans->cpu;
 }
 
-static bool within(const struct horizon *horizon, const struct spans *spans,
+static bool within(const struct cutoff *cutoff, const struct spans *spans,
 		   const struct ptmod_record *record)
 {
 	const uint64_t *tsc;
 
-	if (!horizon)
+	if (!cutoff)
 		return true;
-	tsc = map_find(&horizon->by_thread, record->tid, cpu_key(spans, record));
-	return record->tsc >= horizon->tsc && (!tsc || record->tsc >= *tsc);
+	tsc = map_find(&cutoff->by_thread, record->tid, cpu_key(spans, record));
+	return record->tsc >= cutoff->tsc && (!tsc || record->tsc >= *tsc);
 }
 
 void view_forget(struct ring_view *view, const struct spans *spans)
@@ -36,11 +41,11 @@ void view_forget(struct ring_view *view, const struct spans *spans)
 		max_u64(spans->record_tail + view->nr_records, view->record_to) - view->nr_records;
 }
 
-int spans_find_horizon(const struct spans *spans, const struct ring_view *view,
-		       struct horizon *horizon)
+int spans_find_cutoff(const struct spans *spans, const struct ring_view *view,
+		      struct cutoff *cutoff)
 {
 	if (view->record_from > spans->record_tail)
-		horizon->tsc = max_u64(horizon->tsc, view_record(view, view->record_from)->tsc);
+		cutoff->tsc = max_u64(cutoff->tsc, view_record(view, view->record_from)->tsc);
 	for (uint64_t n = view->record_from; n < view->record_to; n++) {
 		const struct ptmod_record *record = view_record(view, n);
 		uint64_t *tsc;
@@ -49,7 +54,7 @@ int spans_find_horizon(const struct spans *spans, const struct ring_view *view,
 			break;
 		if (record->type != PTMOD_RECORD_BEGIN)
 			continue;
-		tsc = map_insert(&horizon->by_thread, record->tid, cpu_key(spans, record));
+		tsc = map_insert(&cutoff->by_thread, record->tid, cpu_key(spans, record));
 		if (!tsc)
 			return -ENOMEM;
 		*tsc = max_u64(*tsc, record->tsc);
@@ -63,7 +68,8 @@ static int announce(struct spans *spans, struct ptmod_error *err)
 	spans->announced = true;
 	spans->span.starts_midway = spans->skipped;
 	spans->skipped = false;
-	return sinks_call(spans->sinks, begin, spans->stream, &spans->span, &spans->setup, err);
+	return consumers_call(spans->consumers, begin, spans->stream, &spans->span, &spans->setup,
+			      err);
 }
 
 static int pass_bytes(struct spans *spans, const struct ring_view *view, uint64_t to,
@@ -83,7 +89,8 @@ static int pass_bytes(struct spans *spans, const struct ring_view *view, uint64_
 		uint64_t at = spans->data_tail & (view->data_size - 1);
 		uint64_t size = min_u64(to - spans->data_tail, view->data_size - at);
 
-		status = sinks_call(spans->sinks, bytes, spans->stream, view->data + at, size, err);
+		status = consumers_call(spans->consumers, bytes, spans->stream, view->data + at,
+					size, err);
 		spans->data_tail += size;
 		count(&spans->bytes, size);
 	}
@@ -96,7 +103,7 @@ static int end_span(struct spans *spans, uint64_t tsc, struct ptmod_error *err)
 
 	spans->inside = false;
 	spans->announced = false;
-	return announced ? sinks_call(spans->sinks, end, spans->stream, tsc, err) : 0;
+	return announced ? consumers_call(spans->consumers, end, spans->stream, tsc, err) : 0;
 }
 
 static void begin_span(struct spans *spans, const struct ptmod_record *record)
@@ -146,15 +153,16 @@ static int pass_loss(struct spans *spans, const struct ptmod_record *record,
 		.tid = anyone ? -1 : task_id(record->tid),
 		.loss = loss_of(record),
 	};
-	int status = sinks_call(spans->sinks, begin, spans->stream, &span, &spans->setup, err);
+	int status =
+		consumers_call(spans->consumers, begin, spans->stream, &span, &spans->setup, err);
 
 	count(&spans->gaps, 1);
 	count(&spans->full_gaps, span.loss == TRACE_LOSS_RING_FULL);
-	return status ? status : sinks_call(spans->sinks, end, spans->stream, record->tsc, err);
+	return status ?: consumers_call(spans->consumers, end, spans->stream, record->tsc, err);
 }
 
 static int take_record(struct spans *spans, const struct ring_view *view,
-		       const struct horizon *horizon, const struct ptmod_record *record,
+		       const struct cutoff *cutoff, const struct ptmod_record *record,
 		       struct ptmod_error *err)
 {
 	int status;
@@ -162,7 +170,7 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 	switch (record->type) {
 	case PTMOD_RECORD_BEGIN:
 		status = end_span(spans, record->tsc, err);
-		if (within(horizon, spans, record))
+		if (within(cutoff, spans, record))
 			begin_span(spans, record);
 		return status;
 	case PTMOD_RECORD_END:
@@ -170,8 +178,8 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 	case PTMOD_RECORD_GAP:
 	case PTMOD_RECORD_LOST:
 		status = end_span(spans, record->tsc, err);
-		if (status || (horizon && record->offset < view->data_from) ||
-		    !within(horizon, spans, record))
+		if (status || (cutoff && record->offset < view->data_from) ||
+		    !within(cutoff, spans, record))
 			return status;
 		return pass_loss(spans, record, err);
 	case PTMOD_RECORD_RANGE:
@@ -182,8 +190,8 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 	}
 }
 
-int spans_feed(struct spans *spans, const struct ring_view *view, const struct horizon *horizon,
-	       struct ptmod_error *err)
+int spans_consume(struct spans *spans, const struct ring_view *view, const struct cutoff *cutoff,
+		  struct ptmod_error *err)
 {
 	int status = 0;
 
@@ -200,7 +208,7 @@ int spans_feed(struct spans *spans, const struct ring_view *view, const struct h
 			break;
 		status = pass_bytes(spans, view, record->offset, err);
 		if (!status)
-			status = take_record(spans, view, horizon, record, err);
+			status = take_record(spans, view, cutoff, record, err);
 	}
-	return status ? status : pass_bytes(spans, view, view->data_to, err);
+	return status ?: pass_bytes(spans, view, view->data_to, err);
 }

@@ -25,13 +25,13 @@ static inline const struct ptmod_record *view_record(const struct ring_view *vie
  * A flight recorder overwrites each CPU's ring at its own pace, so a thread's old trace on one CPU
  * can outlive its newer trace on another. Such trace is dropped, lest a snapshot have holes.
  */
-struct horizon {
+struct cutoff {
 	uint64_t tsc; /* of all threads, where it is unknown whose trace was overwritten */
 	struct map by_thread;
 };
 
 struct spans {
-	const struct sinks *sinks;
+	const struct consumers *consumers;
 	uint32_t stream;
 	int32_t cpu;
 	struct ptmod_cpu setup;
@@ -39,7 +39,7 @@ struct spans {
 	uint64_t data_tail, record_tail;
 	struct trace_span span;
 	bool inside; /* between a BEGIN and its end */
-	bool announced; /* the sinks know of @span */
+	bool announced; /* the consumers know of @span */
 	bool skipped; /* trace was overwritten since the last span that was kept */
 
 	/* Other threads read these. */
@@ -51,13 +51,13 @@ void view_forget(struct ring_view *view, const struct spans *spans);
 
 /*
  * Passes on what @view holds, and moves the tails. A record that lies beyond the view's data is
- * left for the next call. @horizon may be NULL.
+ * left for the next call. @cutoff may be NULL.
  */
-int spans_feed(struct spans *spans, const struct ring_view *view, const struct horizon *horizon,
-	       struct ptmod_error *err);
+int spans_consume(struct spans *spans, const struct ring_view *view, const struct cutoff *cutoff,
+		  struct ptmod_error *err);
 
-/* Adds to @horizon what was overwritten between the tails and @view: 0 or -ENOMEM. */
-int spans_find_horizon(const struct spans *spans, const struct ring_view *view,
-		       struct horizon *horizon);
+/* Adds to @cutoff what was overwritten between the tails and @view: 0 or -ENOMEM. */
+int spans_find_cutoff(const struct spans *spans, const struct ring_view *view,
+		      struct cutoff *cutoff);
 
 #endif

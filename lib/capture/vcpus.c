@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* Passes on which vCPU runs, and where its VMM keeps the guest's memory. */
-#include "capture/capture.h"
+/*
+ * Runs on whichever thread reads the ring. A VM's slots are passed on once for each generation of
+ * its memory map, and before the entry that needs them.
+ */
 #include "capture/host.h"
+#include "capture/vcpus.h"
 
 #define SIDEBAND_TSC_SHIFT 48
 
@@ -18,20 +21,20 @@ static int check_pt_mode(struct ptmod_error *err)
 		"KVM gives Intel PT to its guests, so the host cannot trace them; load kvm_intel with pt_mode=0");
 }
 
-int guest_open_sink(struct ptmod_capture *capture, struct ptmod_error *err)
+int vcpus_open_consumer(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	int status = capture->opts.nr_vms ? check_pt_mode(err) : 0;
 
 	if (!status)
-		status = guest_sink_open(&capture->guests, capture->file.writer, err);
+		status = guest_consumer_open(&capture->guests, capture->file.writer, err);
 	if (status)
 		return status;
-	capture->sinks.at[capture->sinks.len++] =
-		(struct capture_sink){ &guest_sink_ops, capture->guests };
+	capture->consumers.at[capture->consumers.len++] =
+		(struct consumer){ &guest_consumer_ops, capture->guests };
 	for (size_t i = 0; i < capture->opts.nr_vms; i++)
-		guest_sink_expect(capture->guests, capture->opts.vms[i]);
+		guest_consumer_expect(capture->guests, capture->opts.vms[i]);
 	for (size_t i = 0; i < capture->opts.nr_pids; i++)
-		guest_sink_expect(capture->guests, capture->opts.pids[i]);
+		guest_consumer_expect(capture->guests, capture->opts.pids[i]);
 	return 0;
 }
 
@@ -62,7 +65,7 @@ static int pass_slots(struct ptmod_capture *capture, const struct ptmod_record *
 		record.slot.guest_address = slots[i].guest_address;
 		record.slot.size = slots[i].length;
 		record.slot.host_address = slots[i].host_address;
-		status = sinks_call(&capture->sinks, sideband, &record, err);
+		status = consumers_call(&capture->consumers, sideband, &record, err);
 	}
 	return status;
 }
@@ -106,7 +109,7 @@ static enum sideband_paging paging_of(uint16_t flags)
 }
 
 /* The entry gets the time of the span that it opens, which is how the two are matched. */
-int guest_note_entry(struct ring *ring, const struct ptmod_record *record, struct ptmod_error *err)
+int vcpus_note_entry(struct ring *ring, const struct ptmod_record *record, struct ptmod_error *err)
 {
 	struct ptmod_capture *capture = ring->capture;
 	struct sideband entry = {
@@ -120,5 +123,5 @@ int guest_note_entry(struct ring *ring, const struct ptmod_record *record, struc
 	};
 	int status = note_memory(capture, record, entry.tsc, err);
 
-	return status ? status : sinks_call(&capture->sinks, sideband, &entry, err);
+	return status ?: consumers_call(&capture->consumers, sideband, &entry, err);
 }

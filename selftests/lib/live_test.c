@@ -17,29 +17,29 @@ static void an_ended_stream_holds_no_other_up(void **state)
 	const struct trace_span span = { .tsc = 100, .pid = 1, .tid = 1 };
 	const struct ptmod_cpu setup = { 0 };
 	const struct buffer *buffer;
-	struct feed feed;
-	struct order order = { .feed = &feed };
+	struct buffer_queue queue;
+	struct order order = { .queue = &queue };
 
 	(void)state;
-	feed_init(&feed, 4096, 1);
-	feed.prompt = true;
-	assert_int_equal(feed_add_lane(&feed, 0), 0);
-	assert_int_equal(feed_add_lane(&feed, 1), 0);
-	assert_int_equal(feed_idle(&feed, 1), 0);
-	assert_int_equal(feed_begin(&feed, 0, &span, &setup), 0);
-	assert_int_equal(feed_bytes(&feed, 0, (const uint8_t *)"x", 1), 0);
-	feed_end(&feed, 0, 200);
-	assert_int_equal(feed_idle(&feed, 0), 0);
+	buffer_queue_init(&queue, 4096, 1, NULL, NULL);
+	queue.prompt = true;
+	assert_int_equal(buffer_queue_add_producer(&queue, 0), 0);
+	assert_int_equal(buffer_queue_add_producer(&queue, 1), 0);
+	assert_int_equal(buffer_queue_idle(&queue, 1), 0);
+	assert_int_equal(buffer_queue_begin(&queue, 0, &span, &setup), 0);
+	assert_int_equal(buffer_queue_bytes(&queue, 0, (const uint8_t *)"x", 1), 0);
+	buffer_queue_end(&queue, 0, 200);
+	assert_int_equal(buffer_queue_idle(&queue, 0), 0);
 	assert_int_equal(order_collect(&order), 1);
 	assert_null(order_next(&order, &buffer));
 
-	feed_done(&feed, 1);
+	buffer_queue_done(&queue, 1);
 	assert_int_equal(order_collect(&order), 1);
 	assert_non_null(order_next(&order, &buffer));
 	assert_null(order_next(&order, &buffer));
-	assert_non_null(feed.lanes.at[0].free);
+	assert_non_null(queue.producers.at[0].free);
 	order_fini(&order);
-	feed_fini(&feed);
+	buffer_queue_fini(&queue);
 }
 
 static int ignore_step(void *arg, const struct ptmod_step *step, struct ptmod_error *err)

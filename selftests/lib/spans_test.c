@@ -11,13 +11,13 @@
 #define RING_SIZE 16
 #define NR_RECORDS 8
 
-/* The sink writes what it gets as "[tid:bytes]", with "!" for a loss and "~" for a late start. */
+/* The consumer writes what it gets as "[tid:bytes]", with "!" for a loss and "~" for a late start. */
 struct fixture {
 	char text[256];
 	uint8_t data[RING_SIZE];
 	struct ptmod_record records[NR_RECORDS];
 	struct ring_view view;
-	struct sinks sinks;
+	struct consumers consumers;
 	struct spans spans;
 };
 
@@ -61,15 +61,17 @@ static int on_end(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error
 
 static void init(struct fixture *fixture, int32_t cpu)
 {
-	static const struct sink_ops ops = { .begin = on_begin, .bytes = on_bytes, .end = on_end };
+	static const struct consumer_ops ops = { .begin = on_begin,
+						 .bytes = on_bytes,
+						 .end = on_end };
 
 	*fixture = (struct fixture){
 		.view = { .data = fixture->data,
 			  .records = fixture->records,
 			  .data_size = RING_SIZE,
 			  .nr_records = NR_RECORDS },
-		.sinks = { { { &ops, fixture } }, 1 },
-		.spans = { .sinks = &fixture->sinks, .cpu = cpu },
+		.consumers = { { { &ops, fixture } }, 1 },
+		.spans = { .consumers = &fixture->consumers, .cpu = cpu },
 	};
 }
 
@@ -104,10 +106,10 @@ static void look(struct fixture *fixture)
 	view_forget(&fixture->view, &fixture->spans);
 }
 
-static const char *feed(struct fixture *fixture, const struct horizon *horizon)
+static const char *feed(struct fixture *fixture, const struct cutoff *cutoff)
 {
 	look(fixture);
-	assert_int_equal(spans_feed(&fixture->spans, &fixture->view, horizon, NULL), 0);
+	assert_int_equal(spans_consume(&fixture->spans, &fixture->view, cutoff, NULL), 0);
 	return fixture->text;
 }
 
@@ -177,7 +179,7 @@ static void every_loss_is_passed_on(void **state)
 
 static void a_snapshot_has_no_holes(void **state)
 {
-	struct horizon horizon = { 0 };
+	struct cutoff cutoff = { 0 };
 	struct fixture quiet, busy;
 
 	(void)state;
@@ -189,16 +191,16 @@ static void a_snapshot_has_no_holes(void **state)
 	run(&quiet, 1, 40, "new");
 	look(&quiet);
 	look(&busy);
-	assert_int_equal(spans_find_horizon(&quiet.spans, &quiet.view, &horizon), 0);
-	assert_int_equal(spans_find_horizon(&busy.spans, &busy.view, &horizon), 0);
-	assert_string_equal(feed(&quiet, &horizon), "[2:other][1:new]");
-	assert_string_equal(feed(&busy, &horizon), "[~1:0123456789abcdef]");
-	map_free(&horizon.by_thread);
+	assert_int_equal(spans_find_cutoff(&quiet.spans, &quiet.view, &cutoff), 0);
+	assert_int_equal(spans_find_cutoff(&busy.spans, &busy.view, &cutoff), 0);
+	assert_string_equal(feed(&quiet, &cutoff), "[2:other][1:new]");
+	assert_string_equal(feed(&busy, &cutoff), "[~1:0123456789abcdef]");
+	map_free(&cutoff.by_thread);
 }
 
 static void bytes_without_their_records_are_dropped(void **state)
 {
-	struct horizon horizon = { 0 };
+	struct cutoff cutoff = { 0 };
 	struct fixture ring;
 
 	(void)state;
@@ -207,9 +209,9 @@ static void bytes_without_their_records_are_dropped(void **state)
 		run(&ring, tid, 10ULL * tid, "x");
 	note(&ring, PTMOD_RECORD_TRIGGER, 4, 50);
 	look(&ring);
-	assert_int_equal(spans_find_horizon(&ring.spans, &ring.view, &horizon), 0);
-	assert_int_equal(horizon.tsc, 11);
-	assert_string_equal(feed(&ring, &horizon), "[~2:x][3:x][4:x]");
+	assert_int_equal(spans_find_cutoff(&ring.spans, &ring.view, &cutoff), 0);
+	assert_int_equal(cutoff.tsc, 11);
+	assert_string_equal(feed(&ring, &cutoff), "[~2:x][3:x][4:x]");
 }
 
 int main(void)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* KVM's tracepoints on this machine, into a recording or into statistics. */
+/*
+ * KVM's tracepoints on this machine, into a recording or into statistics. The caller's polls drain
+ * the rings; a command is released only once its events are open.
+ */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,7 +21,7 @@ struct ptmod_kvm_watch {
 	struct ptmod_kvm_watch_status status;
 	VEC(int32_t) pids;
 	struct command command;
-	struct output output;
+	struct output_file output;
 	struct kvm_store store;
 	struct kvm_events *events;
 	bool finished;
@@ -66,11 +69,11 @@ static int begin_recording(struct ptmod_kvm_watch *watch, struct ptmod_error *er
 {
 	struct writer_opts opts;
 	struct utsname host;
-	int status = output_plan(&watch->output, watch->opts.path, err);
+	int status = output_file_check(&watch->output, watch->opts.path, err);
 
 	watch->output.uid = watch->opts.owner_uid;
 	watch->output.gid = watch->opts.owner_gid;
-	status = status ?: output_create(&watch->output, err);
+	status = status ?: output_file_create(&watch->output, err);
 	if (status)
 		return status;
 	watch->status.name = watch->output.name;
@@ -115,7 +118,7 @@ static int begin(struct ptmod_kvm_watch *watch, struct ptmod_error *err)
 	if (!status && opts->argv)
 		status = command_release(&watch->command, err);
 	if (!status && opts->path)
-		status = output_commit(&watch->output, err);
+		status = output_file_commit(&watch->output, err);
 	return status;
 }
 
@@ -179,7 +182,7 @@ static int end_recording(struct ptmod_kvm_watch *watch, struct ptmod_error *err)
 {
 	struct writer_totals totals = { 0 };
 	int status = watch->store.writer ? writer_close(watch->store.writer, &totals, err) : 0;
-	int closed = output_close(&watch->output, status ? NULL : err);
+	int closed = output_file_close(&watch->output, status ? NULL : err);
 
 	watch->store.writer = NULL;
 	watch->status.file_bytes = totals.file_bytes;

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Callers only open a mapped file, while it is still there. The collector's thread copies it, and
+ * polls for the code that nothing announces.
+ */
 #include <time.h>
 #include <unistd.h>
 
@@ -12,10 +16,10 @@
 #define POLL_NS 50000000
 
 /* A process that was there before the trace. Its maps wait until it runs. */
-struct sleeper {
+struct existing_process {
 	VEC(struct sideband) maps;
 	uint64_t exec_tsc; /* after which those maps are of no use; 0 if it has not happened */
-	bool awake;
+	bool has_run;
 };
 
 struct collector {
@@ -24,14 +28,15 @@ struct collector {
 	time_t started;
 	bool eager;
 
+	/* Guards what follows, but for @has_jitdump, a flag that publishes nothing else. */
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
+	pthread_cond_t changed; /* the thread waits here for work, and callers for room in @jobs */
 	struct pool pool;
-	struct map sleepers; /* by pid */
+	struct map existing; /* by pid */
 	struct files files;
 	VEC(struct file_job) jobs;
 	VEC(struct jit_process *) jits;
-	struct kernel *kernel;
+	struct kernel_text *kernel;
 	bool has_jitdump, too_many_jits, closing;
 };
 
@@ -62,14 +67,14 @@ static void poll_jit(struct collector *collector, size_t index)
 /* Nothing tells of new modules or of new lines in a perf map. */
 static void poll_all(struct collector *collector)
 {
-	struct kernel *kernel = collector->kernel;
+	struct kernel_text *kernel = collector->kernel;
 
 	for (size_t i = collector->jits.len; i--;)
 		poll_jit(collector, i);
 	if (!kernel)
 		return;
 	pthread_mutex_unlock(&collector->lock);
-	kernel_poll(kernel);
+	kernel_text_poll(kernel);
 	pthread_mutex_lock(&collector->lock);
 }
 
@@ -201,49 +206,49 @@ static void add_map(struct collector *collector, const struct sideband *map)
 	}
 }
 
-static struct sleeper *sleeper_of(struct collector *collector, int32_t pid)
+static struct existing_process *existing_process_of(struct collector *collector, int32_t pid)
 {
-	uint64_t *slot = map_insert(&collector->sleepers, (uint32_t)pid, 0);
+	uint64_t *slot = map_insert(&collector->existing, (uint32_t)pid, 0);
 
 	if (slot && !*slot)
-		*slot = (uintptr_t)pool_alloc(&collector->pool, sizeof(struct sleeper));
+		*slot = (uintptr_t)pool_alloc(&collector->pool, sizeof(struct existing_process));
 	if (!slot || !*slot)
 		out_of_memory(collector);
-	return slot ? (struct sleeper *)(uintptr_t)*slot : NULL;
+	return slot ? (struct existing_process *)(uintptr_t)*slot : NULL;
 }
 
-static void wake(struct collector *collector, int32_t pid, uint64_t tsc)
+static void add_existing_maps(struct collector *collector, int32_t pid, uint64_t tsc)
 {
-	struct sleeper *sleeper = sleeper_of(collector, pid);
+	struct existing_process *process = existing_process_of(collector, pid);
 
-	if (!sleeper || sleeper->awake || (sleeper->exec_tsc && tsc >= sleeper->exec_tsc))
+	if (!process || process->has_run || (process->exec_tsc && tsc >= process->exec_tsc))
 		return;
-	sleeper->awake = true;
-	vec_for_each(map, &sleeper->maps)
+	process->has_run = true;
+	vec_for_each(map, &process->maps)
 		add_map(collector, map);
-	vec_free(&sleeper->maps);
+	vec_free(&process->maps);
 }
 
 static void offer_map(struct collector *collector, const struct sideband *map)
 {
-	struct sleeper *sleeper = NULL;
+	struct existing_process *process = NULL;
 	struct sideband kept = *map;
 
 	if (map->flags & SIDEBAND_EXISTING && !collector->eager)
-		sleeper = sleeper_of(collector, map->pid);
-	if (!sleeper || sleeper->awake) {
+		process = existing_process_of(collector, map->pid);
+	if (!process || process->has_run) {
 		add_map(collector, map);
 		return;
 	}
 	kept.name = pool_intern(&collector->pool, map->name, strlen(map->name));
 	kept.bytes = pool_intern(&collector->pool, map->bytes, map->nr_bytes);
-	if (!kept.name || !kept.bytes || vec_push(&sleeper->maps, kept))
+	if (!kept.name || !kept.bytes || vec_push(&process->maps, kept))
 		out_of_memory(collector);
 }
 
 static bool add_locked(struct collector *collector, const struct sideband *record)
 {
-	struct sleeper *sleeper;
+	struct existing_process *process;
 
 	switch (record->type) {
 	case SIDEBAND_MAP:
@@ -253,20 +258,20 @@ static bool add_locked(struct collector *collector, const struct sideband *recor
 		return true;
 	case SIDEBAND_FORK:
 		if (record->pid != record->parent.pid)
-			wake(collector, record->parent.pid, record->tsc);
+			add_existing_maps(collector, record->parent.pid, record->tsc);
 		return false;
 	case SIDEBAND_EXEC:
-		sleeper = sleeper_of(collector, record->pid);
-		if (sleeper && (!sleeper->exec_tsc || record->tsc < sleeper->exec_tsc))
-			sleeper->exec_tsc = record->tsc;
+		process = existing_process_of(collector, record->pid);
+		if (process && (!process->exec_tsc || record->tsc < process->exec_tsc))
+			process->exec_tsc = record->tsc;
 		return false;
 	case SIDEBAND_SWITCH:
-		wake(collector, record->pid, record->tsc);
+		add_existing_maps(collector, record->pid, record->tsc);
 		return false;
 	case SIDEBAND_KSYMBOL:
 		if (!collector->kernel || record->nr_bytes)
 			return false;
-		kernel_add_symbol(collector->kernel, record);
+		kernel_text_add_symbol(collector->kernel, record);
 		return true;
 	default:
 		return false;
@@ -285,14 +290,14 @@ bool collector_add(struct collector *collector, const struct sideband *record)
 
 int collector_add_kernel(struct collector *collector, struct ptmod_error *err)
 {
-	struct kernel *kernel;
-	int ret = kernel_open(&kernel, collector->output, err);
+	struct kernel_text *kernel;
+	int ret = kernel_text_open(&kernel, collector->output, err);
 
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&collector->lock);
 	if (collector->kernel)
-		kernel_close(kernel);
+		kernel_text_close(kernel);
 	else
 		collector->kernel = kernel;
 	pthread_cond_broadcast(&collector->changed);
@@ -303,7 +308,7 @@ int collector_add_kernel(struct collector *collector, struct ptmod_error *err)
 void collector_note_run(struct collector *collector, int32_t pid, uint64_t tsc)
 {
 	pthread_mutex_lock(&collector->lock);
-	wake(collector, pid, tsc);
+	add_existing_maps(collector, pid, tsc);
 	pthread_mutex_unlock(&collector->lock);
 }
 
@@ -322,15 +327,16 @@ void collector_close(struct collector *collector)
 
 	vec_for_each(process, &collector->jits)
 		jit_finish(collector->output, *process);
-	for (size_t i = 0; i < collector->sleepers.cap; i++) {
-		struct sleeper *sleeper = (void *)(uintptr_t)collector->sleepers.slots[i].value;
+	for (size_t i = 0; i < collector->existing.cap; i++) {
+		struct existing_process *process =
+			(void *)(uintptr_t)collector->existing.slots[i].value;
 
-		if (sleeper)
-			vec_free(&sleeper->maps);
+		if (process)
+			vec_free(&process->maps);
 	}
-	kernel_close(collector->kernel);
+	kernel_text_close(collector->kernel);
 	files_free(&collector->files);
-	map_free(&collector->sleepers);
+	map_free(&collector->existing);
 	vec_free(&collector->jobs);
 	vec_free(&collector->jits);
 	pool_free(&collector->pool);

@@ -157,15 +157,9 @@ static uint64_t *number_by_build_id(struct files *files, const struct build_id *
 static uint64_t *number_by_inode(struct files *files, int fd)
 {
 	struct stat status = { 0 };
-	uint64_t key[5];
 
 	fstat(fd, &status);
-	key[0] = status.st_dev;
-	key[1] = status.st_ino;
-	key[2] = status.st_size;
-	key[3] = status.st_mtim.tv_sec;
-	key[4] = status.st_mtim.tv_nsec;
-	return map_insert(&files->numbers, KEY_INODE, hash_bytes(key, sizeof(key), 0));
+	return map_insert(&files->numbers, KEY_INODE, file_identity(&status));
 }
 
 static uint64_t note_missing(struct files *files, const struct sideband *map, int error)

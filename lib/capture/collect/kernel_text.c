@@ -18,7 +18,7 @@
 #define MAX_CONSTANTS (4ull << 20)
 #define MAX_TEXT_FILE (256 << 20)
 
-struct kernel {
+struct kernel_text {
 	struct output *output;
 	int kcore;
 	VEC(Elf64_Phdr) segments;
@@ -59,7 +59,7 @@ static int read_text_file(int directory, const char *path, struct bytes *bytes)
 	return got ? -EIO : 0;
 }
 
-static int open_kcore(struct kernel *kernel)
+static int open_kcore(struct kernel_text *kernel)
 {
 	Elf64_Ehdr header;
 	ssize_t size;
@@ -78,7 +78,7 @@ static int open_kcore(struct kernel *kernel)
 	return 0;
 }
 
-static bool read_kernel(const struct kernel *kernel, uint64_t address, void *to, size_t size)
+static bool read_kernel(const struct kernel_text *kernel, uint64_t address, void *to, size_t size)
 {
 	vec_for_each(segment, &kernel->segments) {
 		uint64_t skip = address - segment->p_vaddr;
@@ -160,7 +160,7 @@ static void free_kallsyms(struct kallsyms *kallsyms)
 
 /* One stored file in the making. */
 struct image_copy {
-	struct kernel *kernel;
+	struct kernel_text *kernel;
 	const char *name;
 	uint64_t number, tsc;
 	struct bytes code, names;
@@ -256,7 +256,8 @@ static void copy_constants(struct image_copy *copy, struct text module)
 	vec_free(&starts);
 }
 
-static void copy_module(struct kernel *kernel, const struct kallsyms *kallsyms, struct text module)
+static void copy_module(struct kernel_text *kernel, const struct kallsyms *kallsyms,
+			struct text module)
 {
 	char name[80];
 	struct image_copy copy = { kernel, name, output_new_file(kernel->output),
@@ -272,7 +273,7 @@ static void copy_module(struct kernel *kernel, const struct kallsyms *kallsyms, 
 	finish_copy(&copy);
 }
 
-static bool copy_core(struct kernel *kernel, const struct kallsyms *kallsyms)
+static bool copy_core(struct kernel_text *kernel, const struct kallsyms *kallsyms)
 {
 	struct image_copy copy = { kernel, "[kernel]", .number = output_new_file(kernel->output) };
 	struct stretch text = { 0 };
@@ -295,7 +296,7 @@ static bool copy_core(struct kernel *kernel, const struct kallsyms *kallsyms)
 }
 
 /* Lists in @news, as kallsyms names them, the modules that the last call did not see. */
-static void find_new_modules(struct kernel *kernel, struct bytes *news)
+static void find_new_modules(struct kernel_text *kernel, struct bytes *news)
 {
 	struct bytes list = { 0 };
 	char *rest;
@@ -319,7 +320,7 @@ static void find_new_modules(struct kernel *kernel, struct bytes *news)
 }
 
 /* Copies the modules in @only, or with NULL all that kallsyms has. */
-static void copy_modules(struct kernel *kernel, const struct kallsyms *kallsyms,
+static void copy_modules(struct kernel_text *kernel, const struct kallsyms *kallsyms,
 			 const struct bytes *only)
 {
 	struct map done = { 0 };
@@ -335,7 +336,7 @@ static void copy_modules(struct kernel *kernel, const struct kallsyms *kallsyms,
 	map_free(&done);
 }
 
-void kernel_poll(struct kernel *kernel)
+void kernel_text_poll(struct kernel_text *kernel)
 {
 	struct kallsyms kallsyms = { 0 };
 	struct bytes news = { 0 };
@@ -349,7 +350,7 @@ void kernel_poll(struct kernel *kernel)
 	vec_free(&news.all);
 }
 
-static int copy_all(struct kernel *kernel, struct ptmod_error *err)
+static int copy_all(struct kernel_text *kernel, struct ptmod_error *err)
 {
 	struct kallsyms kallsyms = { 0 };
 	struct bytes news = { 0 };
@@ -377,9 +378,9 @@ static int copy_all(struct kernel *kernel, struct ptmod_error *err)
 	return ret;
 }
 
-int kernel_open(struct kernel **opened, struct output *output, struct ptmod_error *err)
+int kernel_text_open(struct kernel_text **opened, struct output *output, struct ptmod_error *err)
 {
-	struct kernel *kernel = calloc(1, sizeof(*kernel));
+	struct kernel_text *kernel = calloc(1, sizeof(*kernel));
 	int ret;
 
 	if (!kernel)
@@ -394,13 +395,13 @@ int kernel_open(struct kernel **opened, struct output *output, struct ptmod_erro
 	else
 		ret = copy_all(kernel, err);
 	if (ret)
-		kernel_close(kernel);
+		kernel_text_close(kernel);
 	else
 		*opened = kernel;
 	return ret;
 }
 
-void kernel_add_symbol(const struct kernel *kernel, const struct sideband *record)
+void kernel_text_add_symbol(const struct kernel_text *kernel, const struct sideband *record)
 {
 	size_t size = min_u64(record->map.size, SIDEBAND_MAX_BYTES);
 	struct sideband piece = *record;
@@ -418,7 +419,7 @@ void kernel_add_symbol(const struct kernel *kernel, const struct sideband *recor
 	free(code);
 }
 
-void kernel_close(struct kernel *kernel)
+void kernel_text_close(struct kernel_text *kernel)
 {
 	if (!kernel)
 		return;

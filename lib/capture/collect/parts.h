@@ -34,6 +34,15 @@ struct files {
 	struct build_id vdso_id[2];
 };
 
+/* Tells files without a build ID apart, and one that has been rewritten from what it was. */
+static inline uint64_t file_identity(const struct stat *file)
+{
+	uint64_t key[] = { file->st_dev, file->st_ino, file->st_size, file->st_mtim.tv_sec,
+			   file->st_mtim.tv_nsec };
+
+	return hash_bytes(key, sizeof(key), 0);
+}
+
 /* Stores a map. If its file is new, returns true and a job for file_job_run(). */
 bool files_add_map(struct files *files, const struct sideband *map, struct file_job *job);
 
@@ -63,18 +72,18 @@ void jit_poll(struct output *output, struct jit_process *process);
 /* Stores the files, and closes them. */
 void jit_finish(struct output *output, struct jit_process *process);
 
-/* kernel.c */
+/* kernel_text.c */
 
-struct kernel;
+struct kernel_text;
 
-int kernel_open(struct kernel **opened, struct output *output, struct ptmod_error *err);
+int kernel_text_open(struct kernel_text **opened, struct output *output, struct ptmod_error *err);
 
 /* Stores the modules that have been loaded since the last call. */
-void kernel_poll(struct kernel *kernel);
+void kernel_text_poll(struct kernel_text *kernel);
 
-/* Stores a SIDEBAND_KSYMBOL with its code. This one may run beside kernel_poll(). */
-void kernel_add_symbol(const struct kernel *kernel, const struct sideband *record);
+/* Stores a SIDEBAND_KSYMBOL with its code. This one may run beside kernel_text_poll(). */
+void kernel_text_add_symbol(const struct kernel_text *kernel, const struct sideband *record);
 
-void kernel_close(struct kernel *kernel);
+void kernel_text_close(struct kernel_text *kernel);
 
 #endif

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The guest goes on running while its tables are walked, so any read may fail or be out of date.
+ * Runs on the thread that finds the pages.
+ */
 #include <unistd.h>
 
 #include "capture/guest/memory.h"

@@ -14,7 +14,7 @@ struct content {
 	uint8_t bytes[GUEST_PAGE_SIZE];
 };
 
-struct place {
+struct known_page {
 	const struct content *content; /* the last that was stored */
 	uint64_t batch; /* that last read it */
 };
@@ -95,8 +95,8 @@ static const struct content *keep_content(struct guest_pages *pages, const uint8
 	return content;
 }
 
-static void refresh(struct guest_pages *pages, struct place *place, const struct guest_root *root,
-		    uint64_t address, uint64_t tsc)
+static void refresh(struct guest_pages *pages, struct known_page *page,
+		    const struct guest_root *root, uint64_t address, uint64_t tsc)
 {
 	struct guest_vm *vm = find_vm(pages, root->vm);
 	struct sideband record = {
@@ -109,20 +109,20 @@ static void refresh(struct guest_pages *pages, struct place *place, const struct
 	bool is_new;
 
 	if (!vm || !read_page(vm, root, address, bytes) ||
-	    (place->content && !memcmp(place->content->bytes, bytes, sizeof(bytes))))
+	    (page->content && !memcmp(page->content->bytes, bytes, sizeof(bytes))))
 		return;
 	if (pages->contents.len >= GUEST_MAX_CONTENTS || pages->nr_records >= GUEST_MAX_PAGES) {
 		give_up(pages);
 		return;
 	}
-	place->content = keep_content(pages, bytes, &is_new);
-	if (!place->content) {
+	page->content = keep_content(pages, bytes, &is_new);
+	if (!page->content) {
 		pages->error = -ENOMEM;
 		return;
 	}
 	pages->nr_records++;
 	record.pid = record.tid = vm->pid;
-	record.page.content = place->content->number;
+	record.page.content = page->content->number;
 	record.bytes = bytes;
 	record.nr_bytes = is_new ? sizeof(bytes) : 0;
 	pages->error = writer_add(pages->writer, &record, NULL);
@@ -135,12 +135,13 @@ static const uint8_t *fetch(void *arg, const struct guest_root *root, uint64_t a
 	struct guest_pages *pages = arg;
 	uint64_t root_key = hash_bytes(root, sizeof(*root), 0);
 	const uint64_t *known = map_find(&pages->places, root_key, address);
-	struct place found = { 0 }, *place = known ? (struct place *)(uintptr_t)*known : &found;
+	struct known_page found = { 0 },
+			  *page = known ? (struct known_page *)(uintptr_t)*known : &found;
 	uint64_t *slot;
 
-	if (place->batch != pages->nr_batches && !pages->error)
-		refresh(pages, place, root, address, tsc);
-	place->batch = pages->nr_batches;
+	if (page->batch != pages->nr_batches && !pages->error)
+		refresh(pages, page, root, address, tsc);
+	page->batch = pages->nr_batches;
 	if (found.content) {
 		void *kept = pool_copy(&pages->pool, &found, sizeof(found));
 
@@ -148,7 +149,7 @@ static const uint8_t *fetch(void *arg, const struct guest_root *root, uint64_t a
 		if (slot)
 			*slot = (uintptr_t)kept;
 	}
-	return place->content ? place->content->bytes : NULL;
+	return page->content ? page->content->bytes : NULL;
 }
 
 static int decode_piece(struct count_worker *counter, const struct ptmod_trace *trace,

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Files are added by the threads that pass sideband and read by the workers. None is unmapped
+ * before the end, so its bytes can be read outside the lock.
+ */
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "capture/live/code.h"
 #include "capture/collect/parts.h"
+#include "capture/host.h"
+#include "capture/live/code.h"
 
 enum key_kind {
 	KEY_BUILD_ID,
@@ -26,7 +31,7 @@ void live_code_fini(struct live_code *code)
 
 static uint64_t *number_of(struct live_code *code, const struct sideband *map, int fd)
 {
-	uint64_t id = hash_bytes(map->bytes, map->nr_bytes, 0), identity[5];
+	uint64_t id = hash_bytes(map->bytes, map->nr_bytes, 0);
 	struct stat file;
 
 	if (fd < 0 || fstat(fd, &file))
@@ -34,12 +39,7 @@ static uint64_t *number_of(struct live_code *code, const struct sideband *map, i
 				  hash_bytes(map->name, strlen(map->name), id));
 	if (map->nr_bytes)
 		return map_insert(&code->numbers, KEY_BUILD_ID, id);
-	identity[0] = file.st_dev;
-	identity[1] = file.st_ino;
-	identity[2] = file.st_size;
-	identity[3] = file.st_mtim.tv_sec;
-	identity[4] = file.st_mtim.tv_nsec;
-	return map_insert(&code->numbers, KEY_INODE, hash_bytes(identity, sizeof(identity), 0));
+	return map_insert(&code->numbers, KEY_INODE, file_identity(&file));
 }
 
 static int add_opened(struct live_code *code, struct sideband *map, int fd, struct sideband *file)
@@ -77,8 +77,7 @@ static int add_locked(struct live_code *code, struct sideband *map, struct sideb
 	}
 	fd = files_open_mapped(&(struct files){ 0 }, map);
 	status = add_opened(code, map, fd, file);
-	if (fd >= 0)
-		close(fd);
+	close_fd(&fd);
 	return status;
 }
 

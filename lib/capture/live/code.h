@@ -11,7 +11,7 @@
 #include "util/vec.h"
 
 struct live_code {
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards both tables */
 	struct map numbers; /* by build ID, or else by what stat() says */
 	VEC(struct blob) files; /* by number, from 1; one that could not be had is empty */
 };

@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/* The sink that decodes, and its pool of workers. */
+/*
+ * The consumer that decodes. The readers fill buffers, the pool's workers decode them, and the caller's
+ * thread reads the counts. A buffer is decoded only after the sideband that came before it.
+ */
 #include <unistd.h>
 
 #include <ptmod/live.h>
 
 #include "capture/capture.h"
-#include "decode/sched/count_worker.h"
 #include "capture/live/code.h"
 #include "capture/live/order.h"
 #include "capture/live/steps.h"
+#include "decode/sched/count_worker.h"
 #include "recording/reader.h"
-#include "util/thread.h"
 
 #define DEFAULT_BUFFER_SIZE (1 << 20)
 #define MIN_BUFFER_SIZE (4 << 10)
@@ -19,29 +21,32 @@
 #define MAX_BUFFERS 1024
 
 struct live_worker {
-	struct ptmod_live *live;
 	struct count_worker *counter; /* made when it first has work */
-	pthread_t thread;
-	bool running;
+	bool failed; /* it then only hands buffers back, lest a reader wait for ever */
 };
 
 struct ptmod_live {
 	struct ptmod_capture *capture;
 	struct ptmod_live_opts opts;
 	struct ptmod_decode_opts decode;
-	struct feed feed;
+	struct buffer_queue queue;
+	struct order order; /* with opts.step */
 	struct live_code code;
 	struct live_worker workers[PTMOD_MAX_JOBS];
 	int32_t own_pid; /* whose trace is dropped, or 0: decoding it would only make more */
 
-	/* Workers share it; to change @trace or to read counts takes it whole. */
-	pthread_rwlock_t world;
+	/*
+	 * Workers hold it for reading while they decode. Changing @trace or taking their counts
+	 * needs it for writing, and writers go first, or busy workers would starve them.
+	 */
+	pthread_rwlock_t trace_lock;
 	struct ptmod_trace *trace;
 	struct counts counts;
 	struct steps steps; /* instead, with opts.step */
 
+	/* Guards what follows, so that sideband never waits for a decode. Inside @trace_lock. */
 	pthread_mutex_t lock;
-	VEC(struct sideband) news; /* copies, of which @trace knows nothing yet */
+	VEC(struct sideband) pending; /* copies, of which @trace knows nothing yet */
 	bool stale; /* until they have been committed */
 };
 
@@ -52,7 +57,7 @@ static int add_stream(void *state, int32_t cpu, struct ptmod_error *err)
 
 	if (index < 0)
 		return index;
-	return feed_add_lane(&live->feed, cpu) ? error_nomem(err) : 0;
+	return buffer_queue_add_producer(&live->queue, cpu) ? error_nomem(err) : 0;
 }
 
 static int begin_span(void *state, uint32_t stream, const struct trace_span *span,
@@ -62,7 +67,7 @@ static int begin_span(void *state, uint32_t stream, const struct trace_span *spa
 
 	if (live->own_pid && span->pid == live->own_pid)
 		return 0;
-	return feed_begin(&live->feed, stream, span, setup) ? error_nomem(err) : 0;
+	return buffer_queue_begin(&live->queue, stream, span, setup) ? error_nomem(err) : 0;
 }
 
 static int add_bytes(void *state, uint32_t stream, const uint8_t *bytes, size_t size,
@@ -70,7 +75,7 @@ static int add_bytes(void *state, uint32_t stream, const uint8_t *bytes, size_t 
 {
 	struct ptmod_live *live = state;
 
-	return feed_bytes(&live->feed, stream, bytes, size) ? error_nomem(err) : 0;
+	return buffer_queue_bytes(&live->queue, stream, bytes, size) ? error_nomem(err) : 0;
 }
 
 static int end_span(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error *err)
@@ -78,7 +83,7 @@ static int end_span(void *state, uint32_t stream, uint64_t tsc, struct ptmod_err
 	struct ptmod_live *live = state;
 
 	(void)err;
-	feed_end(&live->feed, stream, tsc);
+	buffer_queue_end(&live->queue, stream, tsc);
 	return 0;
 }
 
@@ -86,7 +91,7 @@ static int idle(void *state, uint32_t stream, struct ptmod_error *err)
 {
 	struct ptmod_live *live = state;
 
-	return feed_idle(&live->feed, stream) ? error_nomem(err) : 0;
+	return buffer_queue_idle(&live->queue, stream) ? error_nomem(err) : 0;
 }
 
 static int done(void *state, uint32_t stream, struct ptmod_error *err)
@@ -94,7 +99,7 @@ static int done(void *state, uint32_t stream, struct ptmod_error *err)
 	struct ptmod_live *live = state;
 
 	(void)err;
-	feed_done(&live->feed, stream);
+	buffer_queue_done(&live->queue, stream);
 	return 0;
 }
 
@@ -104,7 +109,8 @@ static void free_copy(const struct sideband *copy)
 	free((void *)copy->bytes);
 }
 
-static int add_news(struct ptmod_live *live, const struct sideband *record, struct ptmod_error *err)
+static int add_pending(struct ptmod_live *live, const struct sideband *record,
+		       struct ptmod_error *err)
 {
 	void *bytes = record->nr_bytes ? malloc(record->nr_bytes) : NULL;
 	struct sideband copy = *record;
@@ -114,7 +120,7 @@ static int add_news(struct ptmod_live *live, const struct sideband *record, stru
 	copy.bytes = bytes ? memcpy(bytes, record->bytes, record->nr_bytes) : NULL;
 	pthread_mutex_lock(&live->lock);
 	failed = (record->name && !copy.name) || (record->nr_bytes && !bytes) ||
-		 vec_push(&live->news, copy);
+		 vec_push(&live->pending, copy);
 	live->stale = true;
 	pthread_mutex_unlock(&live->lock);
 	if (!failed)
@@ -132,11 +138,11 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 	if (status < 0)
 		return error_nomem(err);
 	if (status)
-		status = add_news(live, &file, err);
-	return status ? status : add_news(live, &numbered, err);
+		status = add_pending(live, &file, err);
+	return status ?: add_pending(live, &numbered, err);
 }
 
-static const struct sink_ops live_sink_ops = {
+static const struct consumer_ops live_consumer_ops = {
 	.add_stream = add_stream,
 	.begin = begin_span,
 	.bytes = add_bytes,
@@ -146,17 +152,17 @@ static const struct sink_ops live_sink_ops = {
 	.sideband = add_sideband,
 };
 
-/* The caller has the world to itself. */
-static int commit_news(struct ptmod_live *live, struct ptmod_error *err)
+/* The caller holds @trace_lock for writing. */
+static int commit_pending(struct ptmod_live *live, struct ptmod_error *err)
 {
 	int status = 0;
 
 	pthread_mutex_lock(&live->lock);
-	vec_for_each(record, &live->news) {
-		status = status ? status : trace_add(live->trace, record, err);
+	vec_for_each(record, &live->pending) {
+		status = status ?: trace_add(live->trace, record, err);
 		free_copy(record);
 	}
-	live->news.len = 0;
+	live->pending.len = 0;
 	if (live->stale && !status)
 		status = trace_commit(live->trace, err);
 	live->stale = false;
@@ -167,7 +173,7 @@ static int commit_news(struct ptmod_live *live, struct ptmod_error *err)
 /* Code was mapped before it ran, so after this every buffer in the queue has its mappings. */
 static int catch_up(struct ptmod_live *live, struct ptmod_error *err)
 {
-	int status = watch_drain(&live->capture->watch, err);
+	int status = process_filter_drain(&live->capture->processes, err);
 	bool stale;
 
 	pthread_mutex_lock(&live->lock);
@@ -175,31 +181,30 @@ static int catch_up(struct ptmod_live *live, struct ptmod_error *err)
 	pthread_mutex_unlock(&live->lock);
 	if (status || !stale)
 		return status;
-	pthread_rwlock_wrlock(&live->world);
-	status = commit_news(live, err);
-	pthread_rwlock_unlock(&live->world);
+	pthread_rwlock_wrlock(&live->trace_lock);
+	status = commit_pending(live, err);
+	pthread_rwlock_unlock(&live->trace_lock);
 	return status;
 }
 
-static struct work_unit piece_of(const struct ptmod_live *live, const struct buffer *buffer,
-				 const struct stretch *stretch)
+static struct work_unit unit_of(const struct ptmod_live *live, const struct buffer *buffer,
+				const struct span_part *part)
 {
 	return (struct work_unit){
 		.trace = live->trace,
 		.stream = buffer->stream,
-		.cpu = live->feed.lanes.at[buffer->stream].cpu,
-		.spans = &stretch->span,
+		.cpu = live->queue.producers.at[buffer->stream].cpu,
+		.spans = &part->span,
 		.nr_spans = 1,
-		.to = stretch->to,
-		.memory = stretch->span.size ? buffer->bytes.at + stretch->start : NULL,
-		.setup = &stretch->setup,
+		.to = part->to,
+		.memory = part->span.size ? buffer->bytes.at + part->start : NULL,
+		.setup = &part->setup,
 	};
 }
 
-static int count_buffer(struct live_worker *worker, const struct buffer *buffer,
-			struct ptmod_error *err)
+static int count_buffer(struct ptmod_live *live, struct live_worker *worker,
+			const struct buffer *buffer, struct ptmod_error *err)
 {
-	struct ptmod_live *live = worker->live;
 	int status = 0;
 
 	if (!worker->counter) {
@@ -211,92 +216,92 @@ static int count_buffer(struct live_worker *worker, const struct buffer *buffer,
 		}
 		worker->counter = counter;
 	}
-	vec_for_each(stretch, &buffer->stretches) {
-		struct work_unit piece = piece_of(live, buffer, stretch);
+	vec_for_each(part, &buffer->parts) {
+		struct work_unit unit = unit_of(live, buffer, part);
 
-		status = status ? status : count_worker_add(worker->counter, &piece, err);
+		status = status ?: count_worker_add(worker->counter, &unit, err);
 	}
 	return status;
 }
 
-/* After an error it still hands the buffers back, lest a reader wait for ever. */
-static void *work(void *arg)
+static bool count_next(void *arg, unsigned int index)
 {
-	struct live_worker *worker = arg;
-	struct ptmod_live *live = worker->live;
+	struct ptmod_live *live = arg;
+	struct live_worker *worker = &live->workers[index];
+	struct buffer *buffer = buffer_queue_take(&live->queue);
 	struct ptmod_error err;
-	struct buffer *buffer;
-	int status = 0;
 
-	while ((buffer = feed_take(&live->feed))) {
-		status = status ? status : catch_up(live, &err);
-		pthread_rwlock_rdlock(&live->world);
-		status = status ? status : count_buffer(worker, buffer, &err);
-		pthread_rwlock_unlock(&live->world);
-		if (status)
-			monitor_fail(live->capture, &err);
-		feed_give_back(&live->feed, buffer);
+	if (!buffer)
+		return false;
+	thread_pool_unlock(&live->queue.pool);
+	if (!worker->failed) {
+		worker->failed = catch_up(live, &err);
+		pthread_rwlock_rdlock(&live->trace_lock);
+		worker->failed = worker->failed || count_buffer(live, worker, buffer, &err);
+		pthread_rwlock_unlock(&live->trace_lock);
+		if (worker->failed)
+			capture_fail(live->capture, &err);
 	}
-	return NULL;
+	buffer_queue_give_back(&live->queue, buffer);
+	thread_pool_lock(&live->queue.pool);
+	return true;
 }
 
 static int step_through(struct ptmod_live *live, struct order *order, struct ptmod_error *err)
 {
-	const struct stretch *stretch;
+	const struct span_part *part;
 	const struct buffer *buffer;
 	struct ptmod_error ignored;
 	int status, paused;
 
-	stretch = order_next(order, &buffer);
-	if (!stretch)
+	part = order_next(order, &buffer);
+	if (!part)
 		return 0;
 	status = catch_up(live, err);
-	pthread_rwlock_rdlock(&live->world);
-	for (; stretch && !status; stretch = order_next(order, &buffer)) {
-		struct work_unit piece = piece_of(live, buffer, stretch);
+	pthread_rwlock_rdlock(&live->trace_lock);
+	for (; part && !status; part = order_next(order, &buffer)) {
+		struct work_unit unit = unit_of(live, buffer, part);
 
-		status = steps_add(&live->steps, &piece, stretch->continued, err);
+		status = steps_add(&live->steps, &unit, part->continued, err);
 	}
 	paused = live->opts.step(live->opts.step_arg, NULL, status ? &ignored : err);
-	pthread_rwlock_unlock(&live->world);
+	pthread_rwlock_unlock(&live->trace_lock);
 	return status ?: paused;
 }
 
-static void *work_in_order(void *arg)
+/* Steps have an order, so one worker makes them all. */
+static bool step_next(void *arg, unsigned int index)
 {
-	struct ptmod_live *live = ((struct live_worker *)arg)->live;
-	struct order order = { .feed = &live->feed };
+	struct ptmod_live *live = arg;
 	struct ptmod_error err = { 0 };
-	struct buffer *buffer;
-	int status = 0, more;
+	int status;
 
-	while (!status && (more = order_collect(&order)))
-		status = more < 0 ? error_nomem(&err) : step_through(live, &order, &err);
-	if (status && !err.code)
-		error_set(&err, status, "stopped by the handler of steps");
-	if (status)
-		monitor_fail(live->capture, &err);
-	order_fini(&order);
-	while ((buffer = feed_take(&live->feed)))
-		feed_give_back(&live->feed, buffer);
-	return NULL;
+	if (live->workers[index].failed)
+		return count_next(live, index);
+	status = order_collect(&live->order);
+	if (!status)
+		return false;
+	thread_pool_unlock(&live->queue.pool);
+	status = status < 0 ? error_nomem(&err) : step_through(live, &live->order, &err);
+	if (status) {
+		if (!err.code)
+			error_set(&err, status, "stopped by the handler of steps");
+		capture_fail(live->capture, &err);
+		live->workers[index].failed = true;
+		order_fini(&live->order);
+	}
+	thread_pool_lock(&live->queue.pool);
+	return true;
 }
 
 static int start_workers(struct ptmod_live *live, struct ptmod_error *err)
 {
-	for (uint32_t i = 0; i < live->decode.jobs; i++) {
-		struct live_worker *worker = &live->workers[i];
-		int status;
+	int status = thread_pool_start(&live->queue.pool, live->decode.jobs);
 
-		worker->live = live;
-		status = thread_start(&worker->thread, live->opts.step ? work_in_order : work,
-				      worker);
-		if (status)
-			return error_set(err, status, "cannot start worker %u: %s; use fewer",
-					 i + 1, strerror(-status));
-		worker->running = true;
-	}
-	return 0;
+	if (status)
+		error_set(err, status, "cannot start worker %u: %s; use fewer",
+			  live->queue.pool.nr_threads + 1, strerror(-status));
+	return status;
 }
 
 static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *theirs,
@@ -307,9 +312,11 @@ static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *t
 
 	if (status)
 		return status;
-	feed_init(&live->feed, opts.buffer_size ? opts.buffer_size : DEFAULT_BUFFER_SIZE,
-		  opts.buffers ? opts.buffers : DEFAULT_BUFFERS);
-	if (live->feed.buffer_size < MIN_BUFFER_SIZE || live->feed.buffer_size > MAX_BUFFER_SIZE)
+	buffer_queue_init(&live->queue, opts.buffer_size ?: DEFAULT_BUFFER_SIZE,
+			  opts.buffers ?: DEFAULT_BUFFERS, opts.step ? step_next : count_next,
+			  live);
+	live->order.queue = &live->queue;
+	if (live->queue.buffer_size < MIN_BUFFER_SIZE || live->queue.buffer_size > MAX_BUFFER_SIZE)
 		return error_set(err, -EINVAL, "the buffer size must be from 4K to 256M");
 	if (opts.buffers > MAX_BUFFERS)
 		return error_set(err, -EINVAL, "a CPU can have at most %d buffers", MAX_BUFFERS);
@@ -317,7 +324,7 @@ static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *t
 	live->opts = opts;
 	live->steps.opts = &live->opts;
 	live->steps.decode = &live->decode;
-	live->feed.prompt = opts.step;
+	live->queue.prompt = opts.step;
 	if (opts.step)
 		live->decode.jobs = 1;
 	return status;
@@ -334,7 +341,7 @@ static int check_capture(const struct ptmod_live *live, const struct ptmod_captu
 			err, -EINVAL,
 			"only user mode is decoded live; record the kernel or a guest to a file");
 	/* A snapshot comes ring by ring, and the buffers cannot hold one until its turn. */
-	if (!status && live->opts.step && plan_is_flight(&opts))
+	if (!status && live->opts.step && opts_want_flight(&opts))
 		return error_set(
 			err, -EINVAL,
 			"a flight recorder's snapshots cannot be listed live; record them to a file");
@@ -356,7 +363,7 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 	*result = NULL;
 	if (!live)
 		return error_nomem(err);
-	live->world = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+	live->trace_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	live->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	live_code_init(&live->code);
 	status = take_options(live, opts, err);
@@ -364,14 +371,14 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 		status = check_capture(live, capture, err);
 	if (!status)
 		status = capture_open(&live->capture, capture,
-				      &(struct capture_sink){ &live_sink_ops, live }, err);
-	if (!status && live->capture->plan.subject == SUBJECT_CPUS)
+				      &(struct consumer){ &live_consumer_ops, live }, err);
+	if (!status && live->capture->driver.target == TARGET_CPUS)
 		live->own_pid = getpid();
 	if (!status)
 		status = trace_create(&live->trace, &reader, NULL, NULL, err);
 	if (!status) {
 		image_set_store(live->trace->image, live_code_read, &live->code);
-		live->capture->prompt = live->feed.prompt;
+		live->capture->prompt = live->queue.prompt;
 		status = start_workers(live, err);
 	}
 	if (!status)
@@ -396,12 +403,7 @@ struct ptmod_trace *ptmod_live_trace(struct ptmod_live *live)
 int ptmod_live_finish(struct ptmod_live *live, struct ptmod_error *err)
 {
 	capture_stop_threads(live->capture);
-	feed_close(&live->feed);
-	for (size_t i = 0; i < ARRAY_SIZE(live->workers); i++) {
-		if (live->workers[i].running)
-			pthread_join(live->workers[i].thread, NULL);
-		live->workers[i].running = false;
-	}
+	buffer_queue_close(&live->queue);
 	return ptmod_capture_finish(live->capture, err);
 }
 
@@ -413,8 +415,8 @@ int ptmod_live_read(struct ptmod_live *live,
 	struct ptmod_live_result result = { .trace = live->trace, .totals = &totals };
 	int status;
 
-	pthread_rwlock_wrlock(&live->world);
-	status = commit_news(live, err);
+	pthread_rwlock_wrlock(&live->trace_lock);
+	status = commit_pending(live, err);
 	for (uint32_t i = 0; !status && i < live->decode.jobs; i++) {
 		struct count_worker *counter = live->workers[i].counter;
 
@@ -427,14 +429,14 @@ int ptmod_live_read(struct ptmod_live *live,
 		totals_merge(&totals, &live->steps.driver.totals, 0);
 	result.counts = counts_at(&live->counts);
 	result.nr_counts = live->counts.len;
-	pthread_mutex_lock(&live->feed.lock);
-	result.buffers_filled = live->feed.buffers_filled;
-	result.waits = live->feed.waits;
-	result.wait_ns = live->feed.wait_ns;
-	pthread_mutex_unlock(&live->feed.lock);
+	thread_pool_lock(&live->queue.pool);
+	result.buffers_filled = live->queue.buffers_filled;
+	result.waits = live->queue.waits;
+	result.wait_ns = live->queue.wait_ns;
+	thread_pool_unlock(&live->queue.pool);
 	if (!status)
 		use(arg, &result);
-	pthread_rwlock_unlock(&live->world);
+	pthread_rwlock_unlock(&live->trace_lock);
 	return status;
 }
 
@@ -450,12 +452,13 @@ void ptmod_live_close(struct ptmod_live *live)
 			count_worker_fini(live->workers[i].counter);
 		free(live->workers[i].counter);
 	}
-	vec_for_each(record, &live->news)
+	vec_for_each(record, &live->pending)
 		free_copy(record);
-	vec_free(&live->news);
+	vec_free(&live->pending);
 	counts_free(&live->counts);
 	steps_fini(&live->steps);
-	feed_fini(&live->feed);
+	order_fini(&live->order);
+	buffer_queue_fini(&live->queue);
 	if (live->trace)
 		ptmod_trace_close(live->trace);
 	live_code_fini(&live->code);

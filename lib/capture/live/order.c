@@ -1,102 +1,86 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* Runs on the one worker that makes steps. It keeps each buffer until its last part has gone. */
 #include "capture/live/order.h"
 
-static void add_buffer(struct order_lane *lane, struct buffer *buffer)
+static void add_buffer(struct order_producer *producer, struct buffer *buffer)
 {
 	buffer->next = NULL;
-	*(lane->first ? &lane->last->next : &lane->first) = buffer;
-	lane->last = buffer;
-	vec_for_each(stretch, &buffer->stretches)
-		lane->reached_tsc = max_u64(lane->reached_tsc,
-					    max_u64(stretch->span.tsc, stretch->span.end_tsc));
-}
-
-/* The caller holds the feed's lock. */
-static int take_news(struct order *order)
-{
-	struct feed *feed = order->feed;
-
-	for (size_t i = 0; i < feed->lanes.len; i++) {
-		if (i == order->lanes.len && vec_push(&order->lanes, (struct order_lane){ 0 }))
-			return -ENOMEM;
-		order->lanes.at[i].settled_ns = feed->lanes.at[i].settled_ns;
-	}
-	while (feed->first) {
-		struct buffer *buffer = feed->first;
-
-		feed->first = buffer->next;
-		add_buffer(&order->lanes.at[buffer->stream], buffer);
-	}
-	order->news = feed->news;
-	order->closed = feed->closed;
-	return 1;
+	*(producer->first ? &producer->last->next : &producer->first) = buffer;
+	producer->last = buffer;
+	vec_for_each(part, &buffer->parts)
+		producer->reached_tsc =
+			max_u64(producer->reached_tsc, max_u64(part->span.tsc, part->span.end_tsc));
 }
 
 int order_collect(struct order *order)
 {
-	struct feed *feed = order->feed;
-	int status;
+	struct buffer_queue *queue = order->queue;
 
-	if (order->closed)
+	if (order->generation == queue->generation && order->closed == queue->pool.stopping)
 		return 0;
-	pthread_mutex_lock(&feed->lock);
-	while (order->news == feed->news && !feed->closed)
-		pthread_cond_wait(&feed->filled, &feed->lock);
-	status = take_news(order);
-	pthread_mutex_unlock(&feed->lock);
-	return status;
+	for (size_t i = 0; i < queue->producers.len; i++) {
+		if (i == order->producers.len &&
+		    vec_push(&order->producers, (struct order_producer){ 0 }))
+			return -ENOMEM;
+		order->producers.at[i].settled_ns = queue->producers.at[i].settled_ns;
+	}
+	for (struct buffer *buffer; (buffer = buffer_queue_take(queue));)
+		add_buffer(&order->producers.at[buffer->stream], buffer);
+	order->generation = queue->generation;
+	order->closed = queue->pool.stopping;
+	return 1;
 }
 
-static void give_back_first(struct order *order, struct order_lane *lane)
+static void give_back_first(struct order *order, struct order_producer *producer)
 {
-	struct buffer *buffer = lane->first;
+	struct buffer *buffer = producer->first;
 
-	lane->first = buffer->next;
-	lane->next = 0;
-	feed_give_back(order->feed, buffer);
+	producer->first = buffer->next;
+	producer->next = 0;
+	buffer_queue_give_back(order->queue, buffer);
 }
 
-static const struct stretch *head_of(const struct order_lane *lane)
+static const struct span_part *head_of(const struct order_producer *producer)
 {
-	return &lane->first->stretches.at[lane->next];
+	return &producer->first->parts.at[producer->next];
 }
 
-/* A lane with no buffer in hand has a reader that is not held up, so its news will come. */
-static bool may_go(const struct order *order, const struct stretch *stretch)
+/* A producer with no buffer in hand has a reader that is not held up, so it will be heard from. */
+static bool may_go(const struct order *order, const struct span_part *part)
 {
-	vec_for_each(lane, &order->lanes) {
-		if (lane->reached_tsc < stretch->span.tsc && lane->settled_ns <= stretch->seen_ns &&
-		    !lane->first)
+	vec_for_each(producer, &order->producers) {
+		if (producer->reached_tsc < part->span.tsc &&
+		    producer->settled_ns <= part->seen_ns && !producer->first)
 			return order->closed;
 	}
 	return true;
 }
 
-const struct stretch *order_next(struct order *order, const struct buffer **buffer)
+const struct span_part *order_next(struct order *order, const struct buffer **buffer)
 {
-	struct order_lane *earliest = NULL;
-	const struct stretch *stretch;
+	struct order_producer *earliest = NULL;
+	const struct span_part *part;
 
-	vec_for_each(lane, &order->lanes) {
-		while (lane->first && lane->next == lane->first->stretches.len)
-			give_back_first(order, lane);
-		if (lane->first &&
-		    (!earliest || head_of(lane)->span.tsc < head_of(earliest)->span.tsc))
-			earliest = lane;
+	vec_for_each(producer, &order->producers) {
+		while (producer->first && producer->next == producer->first->parts.len)
+			give_back_first(order, producer);
+		if (producer->first &&
+		    (!earliest || head_of(producer)->span.tsc < head_of(earliest)->span.tsc))
+			earliest = producer;
 	}
 	if (!earliest || !may_go(order, head_of(earliest)))
 		return NULL;
-	stretch = head_of(earliest);
+	part = head_of(earliest);
 	*buffer = earliest->first;
 	earliest->next++;
-	return stretch;
+	return part;
 }
 
 void order_fini(struct order *order)
 {
-	vec_for_each(lane, &order->lanes) {
-		while (lane->first)
-			give_back_first(order, lane);
+	vec_for_each(producer, &order->producers) {
+		while (producer->first)
+			give_back_first(order, producer);
 	}
-	vec_free(&order->lanes);
+	vec_free(&order->producers);
 }

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * Runs on the one worker that makes steps, so the program's handler is never called twice at once.
+ */
 #include "capture/live/steps.h"
 
 static int give_step(void *arg, const struct ptmod_step *step, struct ptmod_error *err)

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * The queues are built while the file is opened. After aux_publish() they do not change, so any
+ * thread may call aux_read().
+ */
 #include "packet/packet.h"
 #include "recording/perf/auxtrace.h"
 #include "util/search.h"

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/*
+ * A copy of kcore is used only if it is of the boot that was traced, since each boot moves and
+ * patches the code anew. Runs while the file is opened.
+ */
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
