@@ -110,7 +110,7 @@ void rings_close(struct ptmod_capture *capture)
 }
 
 /*
- * The loads pair with the driver's release of each head, so all below a head can be read. The
+ * The loads pair with ptmod_ring_publish() in the driver, so all below a head can be read. The
  * data's head comes first, so that every byte has its records.
  */
 static void look(struct ring *ring)

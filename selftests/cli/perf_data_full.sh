@@ -54,6 +54,7 @@ for how in 'ptdump_libipt insn' 'ptdump insn -j1'; do
 	$how --ips pipe.data >got
 	same "the same from $how" got wanted
 done
+
 like "files that cannot be checked are told" "$(ptdump stat compressed.data 2>&1)" \
 	'lacks the build IDs'
 fails "the kernel's trace without its code" 3 'perf record --kcore' \
@@ -89,6 +90,7 @@ for root in root flat; do
 	ptdump insn --ips --sysroot $root thread.data >got
 	same "the right one under --sysroot $root" got wanted
 done
+like "whose code is shown" "$(ptdump insn --sysroot flat thread.data)" '^[0-9a-f]{16} +main\+'
 perf buildid-cache --add flat/program
 rm -r flat
 ptdump insn --ips thread.data >got

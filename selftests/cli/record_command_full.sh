@@ -42,8 +42,9 @@ is "--wait-all records it, and keeps the command's status" "$status $(calls_of a
 
 start_recorder --duration 100ms -- sh -c 'read -r _ <go; exit 6'
 await said 'runs on untraced'
-unlike "after --duration the file is whole, though the command runs on" \
-	"$(ptdump info "$trace" 2>&1)" 'cut'
+run ptdump info "$trace"
+is "after --duration the file is whole, though the command runs on" \
+	"$status $(cat out err | grep -c 'cut off')" "0 0"
 check "and the CPUs are free" ptdump record -o other -- "$small"
 echo >go
 end_recorder

@@ -36,8 +36,10 @@ end_recorder
 ! on_model || ptlog stop
 
 if on_model; then
+	logged_sum=$(ptlog ips | cksum)
+	unlike "the log is not empty" "$logged_sum" ' 0$'
 	is "user and kernel mode equal the log, across static keys and ftrace" \
-		"$(ptdump insn --ips "$trace" | cksum)" "$(ptlog ips | cksum)"
+		"$(ptdump insn --ips "$trace" | cksum)" "$logged_sum"
 fi
 check "there is no gap" ptdump top --self --csv --strict -o "$tmp/top" "$trace"
 like "ftrace's calls are there" "$(cat "$tmp/top")" 'function_trace_call'

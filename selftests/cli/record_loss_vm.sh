@@ -72,7 +72,7 @@ begin --ring-size 256K --lossless
 stop_reader
 echo >&3
 end_recorder KILL
-check "a dead reader releases the task" timeout 60 head -n 1 <&4
+is "a dead reader releases the task" "$(timeout 60 head -n 1 <&4 | wc -l)" 1
 end_server
 ptlog stop
 done_testing

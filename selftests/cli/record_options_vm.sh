@@ -15,8 +15,12 @@ lacks() {
 	grep '^ *lacks' "$tmp/check" | tr ' ' '\n' | grep -qx "$1"
 }
 
+# A trace that is empty or cannot be listed must not pass for one without such packets.
 count_packets() {
-	ptdump packets "$trace" | grep -c "  $1"
+	ptdump packets "$trace" | awk -v kind="  $1" '
+		/  psbend/ { listed = 1 }
+		$0 ~ kind { count++ }
+		END { print listed ? count + 0 : "none" }'
 }
 
 # Each span begins with a PSB too, and how many there are is up to the scheduler.
@@ -34,6 +38,7 @@ option() {
 	else
 		record "--$1" -- "$small"
 		like "--$1" "$(count_packets "$2")" "^$3\$"
+		like "which the recording names" "$(ptdump info "$trace")" "psb-period=.* $1( |\$)"
 	fi
 }
 

@@ -34,7 +34,7 @@ end_recorder
 is "-p ends with the process" "$status" 0
 
 record --no-children -- sh -c "$subject calls 1; :"
-is "--no-children" "$(calls_of marked)" 0
+is "--no-children keeps the shell alone" "$(calls_of '__libc_start_main marked')" "1 0"
 
 # In the container the program has another path and the pid 1. It waits until it has been copied.
 mkdir "$tmp/root"
