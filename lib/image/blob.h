@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "image/build.h"
+#include "image/builder.h"
 
 /* A zeroed one is empty. */
 struct blob {

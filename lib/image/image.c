@@ -91,7 +91,7 @@ int image_add_stream(struct image *image, int32_t cpu)
 	return vec_push(&image->stream_cpus, cpu);
 }
 
-uint64_t image_next_turn(const struct image *image, uint64_t tsc)
+uint64_t image_next_change(const struct image *image, uint64_t tsc)
 {
 	const struct history *times = histories_find(&image->change_times, 0);
 	size_t passed = times ? history_rank(times, tsc, UINT64_MAX) : 0;

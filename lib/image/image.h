@@ -55,7 +55,7 @@ int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
 uint64_t image_space_end(struct image *image, uint32_t space);
 
 /* The first time after @tsc at which any answer above may change; UINT64_MAX for never. */
-uint64_t image_next_turn(const struct image *image, uint64_t tsc);
+uint64_t image_next_change(const struct image *image, uint64_t tsc);
 
 /* Changes whenever an earlier answer may no longer hold, as after a commit to a live trace. */
 uint64_t image_generation(const struct image *image);

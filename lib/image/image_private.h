@@ -95,7 +95,7 @@ struct space *space_create(struct image *image);
 struct placement *placement_create(struct image *image, uint64_t address, uint64_t size,
 				   uint32_t mapping);
 
-/* Notes @tsc for image_next_turn(). */
+/* Notes @tsc for image_next_change(). */
 int image_note_change(struct image *image, uint64_t tsc);
 
 /* Puts a mapping, or @bytes that outlive the image, in the layer of @record's process. */

@@ -3,7 +3,7 @@
 #ifndef PTMOD_RECORDING_TRACE_PRIVATE_H
 #define PTMOD_RECORDING_TRACE_PRIVATE_H
 
-#include "image/build.h"
+#include "image/builder.h"
 #include "recording/reader.h"
 #include "util/history.h"
 #include "util/pool.h"

@@ -6,7 +6,7 @@
 #include "capture/guest/extract.h"
 #include "capture/guest/pages.h"
 #include "decode/sched/count_worker.h"
-#include "image/build.h"
+#include "image/builder.h"
 #include "recording/reader.h"
 
 struct content {

@@ -217,7 +217,7 @@ void exec_context_header(struct exec_context *exec, const struct item *header)
 
 bool exec_context_hold_steady(struct exec_context *exec, const struct items *items)
 {
-	uint64_t turn = image_next_turn(exec_context_cache(exec)->image, exec->emitter.tsc);
+	uint64_t turn = image_next_change(exec_context_cache(exec)->image, exec->emitter.tsc);
 	struct item next;
 
 	if (items->segment.next_end == items->segment.end && exec->end_tsc == LATEST_TSC)

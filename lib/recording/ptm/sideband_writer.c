@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "image/build.h"
+#include "image/builder.h"
 #include "recording/ptm/sideband_writer.h"
 #include "util/system.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* How a trace fills its image. None of this may run while another thread looks code up. */
-#ifndef PTMOD_IMAGE_BUILD_H
-#define PTMOD_IMAGE_BUILD_H
+#ifndef PTMOD_IMAGE_BUILDER_H
+#define PTMOD_IMAGE_BUILDER_H
 
 #include <ptmod/symbols.h>
 
