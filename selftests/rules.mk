@@ -3,7 +3,7 @@
 
 JOBS ?= $(shell nproc)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
-TEST_DIRS := $(addprefix selftests/,lib cli data kmod machine fuzz bench)
+TEST_DIRS := $(addprefix selftests/,lib cli data kmod machine fuzz bench zoo)
 TEST_CFLAGS = $(BASE_CFLAGS) $(PRIVATE_INCLUDES) -Iselftests $(CPPFLAGS) $(CFLAGS)
 
 TEST_SRCS := $(wildcard $(TEST_DIRS:=/*_test.c))
