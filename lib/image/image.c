@@ -50,6 +50,7 @@ void image_destroy(struct image *image)
 		range_map_set(&(*space)->maps, NULL, 0);
 		range_map_set(&(*space)->jit, NULL, 0);
 		range_map_set(&(*space)->pokes, NULL, 0);
+		range_map_set(&(*space)->copies, NULL, 0);
 		vec_free(&(*space)->own_entries);
 	}
 	vec_for_each(object, &image->objects)
@@ -64,6 +65,8 @@ void image_destroy(struct image *image)
 	histories_free(&image->maps);
 	histories_free(&image->jit);
 	histories_free(&image->pokes);
+	histories_free(&image->copies);
+	histories_free(&image->doubt_times);
 	histories_free(&image->starts);
 	histories_free(&image->exits);
 	histories_free(&image->switches);
@@ -91,12 +94,28 @@ int image_add_stream(struct image *image, int32_t cpu)
 	return vec_push(&image->stream_cpus, cpu);
 }
 
-uint64_t image_next_change(const struct image *image, uint64_t tsc)
+static uint64_t next_time(const struct histories *all, uint64_t tsc)
 {
-	const struct history *times = histories_find(&image->change_times, 0);
+	const struct history *times = histories_find(all, 0);
 	size_t passed = times ? history_rank(times, tsc, UINT64_MAX) : 0;
 
 	return times && passed < times->entries.len ? times->entries.at[passed].tsc : UINT64_MAX;
+}
+
+/* Watched copies end with the last check. */
+static uint64_t end_of_watch(const struct image *image, uint64_t tsc)
+{
+	return image->nr_watched && tsc < image->checked_until ? image->checked_until : UINT64_MAX;
+}
+
+uint64_t image_next_change(const struct image *image, uint64_t tsc)
+{
+	return min_u64(next_time(&image->change_times, tsc), end_of_watch(image, tsc));
+}
+
+uint64_t image_next_doubt(const struct image *image, uint64_t tsc)
+{
+	return min_u64(next_time(&image->doubt_times, tsc), end_of_watch(image, tsc));
 }
 
 static int remember(struct map *map, uint64_t key1, uint64_t key2, const void *value)
@@ -166,6 +185,11 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 		return ksymbol_add(image, record, err);
 	case SIDEBAND_TEXT_POKE:
 		return text_poke_add(image, record, err);
+	case SIDEBAND_COPY:
+		return copies_add(image, record, err);
+	case SIDEBAND_CHECKED:
+		copies_add_check(image, record);
+		break;
 	case SIDEBAND_VM_ENTRY:
 		return guest_add_entry(image, record, err);
 	case SIDEBAND_GUEST_PAGE:
@@ -217,6 +241,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 		ret = ret ? ret : jitdump_read(image, dump, err);
 	image->jitdumps.len = 0;
 	histories_sort(&image->change_times);
+	histories_sort(&image->doubt_times);
 	if (ret || !image->changed)
 		return ret;
 	image->changed = false;

@@ -34,6 +34,14 @@ struct image_context {
 	uint64_t tsc_ratio, tsc_offset;
 };
 
+/*
+ * A trace only bounds the time of an instruction: it ran at @tsc or later, and by @horizon. Bytes
+ * that come into doubt between the two are not known. @horizon is 0 where none do.
+ */
+struct image_time {
+	uint64_t tsc, horizon;
+};
+
 struct image_code {
 	const uint8_t *bytes; /* those at @first; they live as long as the image */
 	uint64_t first, last; /* a range around the address that was asked for */
@@ -50,6 +58,13 @@ void image_resolve(struct image *image, const struct image_query *query,
  */
 int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
 	       struct image_code *code);
+
+/* The same for code that runs. The answer holds only with this horizon. */
+int image_code_at(struct image *image, uint32_t space, uint64_t ip, struct image_time when,
+		  struct image_code *code);
+
+/* The first time after @tsc at which any bytes come into doubt; UINT64_MAX for never. */
+uint64_t image_next_doubt(const struct image *image, uint64_t tsc);
 
 /* When the last process in @space ended, or UINT64_MAX. A hint: its code is still to be had. */
 uint64_t image_space_end(struct image *image, uint32_t space);

@@ -6,6 +6,7 @@
 #ifndef PTMOD_IMAGE_IMAGE_PRIVATE_H
 #define PTMOD_IMAGE_IMAGE_PRIVATE_H
 
+#include "image/copies.h"
 #include "image/guest_space.h"
 
 #define IMAGE_MAX_SPACES (1 << 20)
@@ -20,6 +21,7 @@ struct space {
 	struct range_map maps;
 	struct range_map jit; /* counts where the maps have no bytes */
 	struct range_map pokes; /* patches the maps; the bytes are the new and then the old */
+	struct range_map copies; /* overrides all of those */
 	struct space *parent; /* shows through as it was at @fork_tsc */
 	uint64_t fork_tsc;
 	uint64_t end_tsc; /* the latest of its processes', or 0 if it has none */
@@ -74,9 +76,10 @@ struct image {
 	struct map build_ids; /* by interned path */
 
 	/* These are by pid, but for the switches, which are by CPU. */
-	struct histories maps, jit, pokes, starts, exits, switches;
-	struct histories
-		change_times; /* under key 0, each time at which code or its owner may change */
+	struct histories maps, jit, pokes, copies, starts, exits, switches;
+	struct histories change_times; /* each time at which code or its owner may change */
+	struct histories doubt_times; /* those of them at which bytes become unknown */
+	uint64_t nr_watched, checked_until; /* see SIDEBAND_CHECKED */
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
@@ -97,6 +100,9 @@ struct placement *placement_create(struct image *image, uint64_t address, uint64
 
 /* Notes @tsc for image_next_change(). */
 int image_note_change(struct image *image, uint64_t tsc);
+
+/* The same, and for image_next_doubt(). */
+int image_note_doubt(struct image *image, uint64_t tsc);
 
 /* Puts a mapping, or @bytes that outlive the image, in the layer of @record's process. */
 int image_place(struct image *image, struct histories *layers, const struct sideband *record,

@@ -10,6 +10,11 @@
 
 #define JITDUMP_MAGIC 0x4a695444
 #define JITDUMP_TIME_IS_TSC 0x1
+#define V8_PAD 0xdeadbeef
+/* V8 adds the size of an ELF header to each line's address, as perf inject once needed. */
+#define V8_LINE_BIAS 64
+#define YEAR_2010 1262304000 /* in seconds of the wall clock */
+#define MAX_NS_TO_FIRST_RECORD 3600000000000ull
 
 enum {
 	JIT_LOAD,
@@ -48,6 +53,8 @@ struct jit_reader {
 	const struct jitdump *dump;
 	struct object *object;
 	struct jit_header header;
+	uint64_t start_time; /* on the records' clock, about when the file was mapped */
+	uint64_t line_bias;
 	struct map loads; /* the mapping of each function, by its index */
 	const uint8_t *lines, *lines_end; /* that belong to the next function */
 	struct ptmod_error *err;
@@ -75,7 +82,7 @@ static uint64_t time_to_tsc(const struct jit_reader *reader, uint64_t time)
 	if (reader->header.flags & JITDUMP_TIME_IS_TSC)
 		return reader->dump->tsc || readings ? time : 0;
 	if (!readings || readings->entries.len < 2)
-		return reader->dump->tsc + scale(time - min_u64(time, reader->header.time),
+		return reader->dump->tsc + scale(time - min_u64(time, reader->start_time),
 						 image->info->tsc_hz, 1000000000);
 	before = history_at(readings, time, NULL);
 	if (time < before->tsc)
@@ -118,6 +125,7 @@ static int add_lines(struct jit_reader *reader, const struct jit_load *load, uin
 
 		memcpy(&entry, at, sizeof(entry));
 		at += min_u64(end - at, sizeof(entry) + length + 1);
+		entry.address -= reader->line_bias;
 		if (entry.address - load->address >= load->size)
 			continue;
 		line.address = offset + (entry.address - load->address);
@@ -212,6 +220,22 @@ static int read_records(struct jit_reader *reader)
 	return ret;
 }
 
+/* V8 and CPython date the header in microseconds of the wall clock, unlike the records. */
+static void detect_dialect(struct jit_reader *reader)
+{
+	const struct jit_header *header = &reader->header;
+	struct jit_record first = { .time = header->time };
+	const uint8_t *bytes = blob_get(&reader->object->file.blob, header->size, sizeof(first));
+	bool other_clock;
+
+	if (bytes)
+		memcpy(&first, bytes, sizeof(first));
+	other_clock = first.time - header->time > MAX_NS_TO_FIRST_RECORD;
+	reader->start_time = other_clock ? first.time : header->time;
+	if (header->pad == V8_PAD || (other_clock && header->time / 1000000 > YEAR_2010))
+		reader->line_bias = V8_LINE_BIAS;
+}
+
 int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_error *err)
 {
 	struct jit_reader reader = { .dump = dump, .object = dump->object, .err = err };
@@ -234,6 +258,7 @@ int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_e
 			     object->public.path);
 		return 0;
 	}
+	detect_dialect(&reader);
 	ret = read_records(&reader);
 	map_free(&reader.loads);
 	return ret;

@@ -11,7 +11,7 @@
 
 struct lookup {
 	struct image *image;
-	uint64_t ip, tsc;
+	uint64_t ip, tsc, horizon;
 	struct image_code *code;
 };
 
@@ -122,6 +122,96 @@ static const uint8_t *find_bytes(const struct lookup *lookup, struct space *spac
 		       bytes;
 }
 
+/* A child starts with what was known of its parent at the fork, and no more. */
+static enum copy_verdict find_copy(const struct lookup *lookup, struct space *space,
+				   struct range_map_hit *hit)
+{
+	struct image_time when = { lookup->tsc, lookup->horizon };
+	struct history_entry inherited = { 0 };
+	struct range_map_hit judged;
+
+	*hit = search(lookup, &space->copies, lookup->tsc);
+	judged = *hit;
+	for (int i = 0; i < MAX_ANCESTORS && !hit->now && space->parent;
+	     i++, space = space->parent) {
+		if (space->parent->copies.nr_entries)
+			hit->now = search(lookup, &space->parent->copies, space->fork_tsc).now;
+		if (!hit->now)
+			continue;
+		inherited.pointer = hit->now->pointer;
+		judged.now = &inherited;
+		if (((const struct copy *)inherited.pointer)->known_from > space->fork_tsc) {
+			hold_between(lookup->code, NULL, hit->next);
+			hit->now = NULL;
+			return COPY_UNKNOWN;
+		}
+	}
+	return copy_judge(lookup->image, &judged, when, lookup->code);
+}
+
+/* Whether @entry's copy has the same bytes as @bytes, in all of the answer's range. */
+static bool copy_confirms(const struct lookup *lookup, const struct history_entry *entry,
+			  const uint8_t *bytes)
+{
+	const struct image_code *code = lookup->code;
+	const uint8_t *copied = entry ? copy_bytes(entry, code->first) : NULL;
+
+	return copied &&
+	       !memcmp(copied, bytes - (lookup->ip - code->first), code->last - code->first + 1);
+}
+
+/*
+ * Between two copies, a jitdump file can still tell the bytes. A function of its needs a witness
+ * on either side: before, its own load or the earlier copy; after, the next load or the later copy.
+ */
+static const uint8_t *find_announced(const struct lookup *lookup, struct space *space,
+				     const struct range_map_hit *copies)
+{
+	struct range_map_hit loads = search(lookup, &space->jit, lookup->tsc);
+	const struct history_entry *before = copies->now, *after = copies->now;
+	bool loaded, replaced, was_there;
+	const uint8_t *bytes;
+
+	hold_between(lookup->code, loads.now, loads.next);
+	if (!before || lookup->tsc >= ((const struct copy *)before->pointer)->known_from)
+		after = copies->next;
+	if (!loads.now || !after)
+		return NULL;
+	bytes = bytes_of(lookup, loads.now);
+	if (!bytes)
+		return NULL;
+	if (after == before)
+		before = after->tsc ? search(lookup, &space->copies, after->tsc - 1).now : NULL;
+	was_there = copy_confirms(lookup, before, bytes);
+	/* A JIT may announce a function a moment before it writes it. */
+	loaded = loads.now->tsc >= after->tsc ||
+		 (!was_there && (!before || before->tsc <= loads.now->tsc));
+	replaced =
+		loads.next && loads.next->tsc <= ((const struct copy *)after->pointer)->known_from;
+	if ((loaded || replaced) && (loaded || was_there) &&
+	    (replaced || copy_confirms(lookup, after, bytes)))
+		return bytes;
+	return NULL;
+}
+
+/* The layers below the copies give the names even where they do not give the bytes. */
+static const uint8_t *find_known_bytes(const struct lookup *lookup, struct space *space)
+{
+	const uint8_t *bytes = find_bytes(lookup, space);
+	struct range_map_hit hit;
+
+	if (!lookup->image->copies.all.len)
+		return bytes;
+	switch (find_copy(lookup, space, &hit)) {
+	case COPY_KNOWN:
+		return copy_bytes(hit.now, lookup->ip);
+	case COPY_UNKNOWN:
+		return space->jit.nr_entries ? find_announced(lookup, space, &hit) : NULL;
+	default:
+		return bytes;
+	}
+}
+
 static struct space *space_get(struct image *image, uint32_t number)
 {
 	struct space *space;
@@ -138,16 +228,22 @@ uint64_t image_space_end(struct image *image, uint32_t space)
 	return space_get(image, space)->end_tsc ?: UINT64_MAX;
 }
 
-int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
-	       struct image_code *code)
+int image_code_at(struct image *image, uint32_t space, uint64_t ip, struct image_time when,
+		  struct image_code *code)
 {
-	struct lookup lookup = { image, ip, tsc, code };
+	struct lookup lookup = { image, ip, when.tsc, when.horizon, code };
 	const uint8_t *bytes;
 
 	*code = (struct image_code){ .last = UINT64_MAX, .valid_until = UINT64_MAX };
-	bytes = find_bytes(&lookup, space_get(image, space));
+	bytes = find_known_bytes(&lookup, space_get(image, space));
 	if (!bytes)
 		return -ENOENT;
 	code->bytes = bytes - (ip - code->first);
 	return 0;
+}
+
+int image_code(struct image *image, uint32_t space, uint64_t ip, uint64_t tsc,
+	       struct image_code *code)
+{
+	return image_code_at(image, space, ip, (struct image_time){ .tsc = tsc }, code);
 }

@@ -203,13 +203,15 @@ static int assign_space(struct image *image, const struct process_ref *ref)
 {
 	struct range_map maps = layer_during(&image->maps, ref);
 	struct range_map jit = layer_during(&image->jit, ref);
+	struct range_map copies = layer_during(&image->copies, ref);
 	struct space *parent = parent_space(image, ref->start);
 	struct process *process = ref->start->pointer;
 	uint64_t tsc = ref->start->tsc;
 
 	process->space = parent;
-	if (!process->own && !maps.nr_entries && !jit.nr_entries &&
-	    !(parent && (changes_after(&parent->maps, tsc) || changes_after(&parent->jit, tsc))))
+	if (!process->own && !maps.nr_entries && !jit.nr_entries && !copies.nr_entries &&
+	    !(parent && (changes_after(&parent->maps, tsc) || changes_after(&parent->jit, tsc) ||
+			 parent->copies.nr_entries)))
 		return 0;
 	if (!process->own)
 		process->own = space_create(image);
@@ -217,6 +219,7 @@ static int assign_space(struct image *image, const struct process_ref *ref)
 		return -ENOMEM;
 	range_map_set(&process->own->maps, maps.entries, maps.nr_entries);
 	range_map_set(&process->own->jit, jit.entries, jit.nr_entries);
+	range_map_set(&process->own->copies, copies.entries, copies.nr_entries);
 	process->own->parent = parent;
 	process->own->fork_tsc = tsc;
 	process->space = process->own;
@@ -279,11 +282,14 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	histories_sort(&image->maps);
 	histories_sort(&image->jit);
 	histories_sort(&image->pokes);
+	histories_sort(&image->copies);
 	histories_sort(&image->exits);
 	set_kernel_layer(&kernel->maps, &image->maps);
 	set_kernel_layer(&kernel->jit, &image->jit);
 	set_kernel_layer(&kernel->pokes, &image->pokes);
+	set_kernel_layer(&kernel->copies, &image->copies);
 	if (!add_existing_processes(image, &image->maps) &&
+	    !add_existing_processes(image, &image->copies) &&
 	    !add_existing_processes(image, &image->jit) && !assign_spaces(image))
 		return 0;
 	if (image->spaces.len == IMAGE_MAX_SPACES)
@@ -314,7 +320,8 @@ void process_resolve(struct image *image, const struct image_query *query,
 	if (query->tid == TRACE_TID_BY_TIME)
 		find_thread(image, query, context);
 	if (histories_find(&image->maps, SIDEBAND_KERNEL_PID) ||
-	    histories_find(&image->jit, SIDEBAND_KERNEL_PID))
+	    histories_find(&image->jit, SIDEBAND_KERNEL_PID) ||
+	    histories_find(&image->copies, SIDEBAND_KERNEL_PID))
 		context->spaces[1] = SPACE_KERNEL;
 	starts = histories_find(&image->starts, context->pid);
 	if (!starts)

@@ -35,6 +35,13 @@ int image_note_change(struct image *image, uint64_t tsc)
 	return tsc ? histories_add(&image->change_times, 0, entry) : 0;
 }
 
+int image_note_doubt(struct image *image, uint64_t tsc)
+{
+	struct history_entry entry = { .tsc = tsc };
+
+	return image_note_change(image, tsc) ?: histories_add(&image->doubt_times, 0, entry);
+}
+
 int image_place(struct image *image, struct histories *layers, const struct sideband *record,
 		uint32_t mapping, const uint8_t *bytes)
 {

@@ -42,10 +42,17 @@ enum sideband_type {
 	/* The writer makes these itself. */
 	SIDEBAND_SETUP = 18, /* @bytes is the struct ptmod_cpu of set-up number @count */
 	SIDEBAND_MONOTONIC = 19, /* CLOCK_MONOTONIC was @count ns */
-	SIDEBAND_CODE = 20, /* @bytes are the function @name of @pid, at @map */
+	SIDEBAND_CODE = 20, /* the function @name of @pid is at @map; @bytes in version 1 */
 	SIDEBAND_FILE = 21, /* @file is stored in the recording, unless @name says why not */
 	SIDEBAND_GUEST_PAGE = 22, /* @page of the VMM @pid's guest; @bytes, the first time */
 	SIDEBAND_STREAM = 23, /* stream number @count is that of @cpu */
+
+	/*
+	 * What lay at @copy in @pid, or SIDEBAND_KERNEL_PID, is unknown from @copy.since on. From
+	 * @tsc on it is @bytes, if there are any, whatever is mapped there, until the next such record.
+	 */
+	SIDEBAND_COPY = 24,
+	SIDEBAND_CHECKED = 25, /* the @count SIDEBAND_WATCHED copies so far are all, up to @tsc */
 };
 
 /* What a stored file is to its owner. */
@@ -78,6 +85,12 @@ struct sideband_vcpu {
 #define SIDEBAND_EXISTING 0x1
 /* A map of constants, not of code. */
 #define SIDEBAND_DATA 0x2
+/* A map that can be written while it is executable, directly or through another mapping. */
+#define SIDEBAND_WRITABLE 0x4
+/* A copy without bytes: from its time on, those of the mapping hold again. */
+#define SIDEBAND_AS_MAPPED 0x8
+/* A copy that holds only as far as a SIDEBAND_CHECKED says, since the file may be cut off. */
+#define SIDEBAND_WATCHED 0x10
 
 struct sideband {
 	uint16_t type; /* enum sideband_type */
@@ -97,6 +110,10 @@ struct sideband {
 		struct {
 			uint64_t address, old_size;
 		} poke;
+		/* With @since equal to @tsc, the bytes changed just then and are never unknown. */
+		struct {
+			uint64_t address, size, since;
+		} copy;
 		/* ns = zero + (tsc * mult >> shift), as in perf's control page */
 		struct {
 			uint64_t zero, mult, shift;

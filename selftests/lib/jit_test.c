@@ -43,19 +43,25 @@ static int remove_root(void **state)
 	return rmdir("tmp") || rmdir(root);
 }
 
-static void open_trace(bool with_dump)
+static void open_trace_with(bool with_dump, const struct sideband *clock)
 {
 	struct ptmod_trace_opts opts = { .size = sizeof(opts), .sysroot = root };
 	struct sideband map = { SIDEBAND_MAP, .pid = PID, .tsc = 1, .map.size = 0x1000 };
 
 	ptmod_trace_close(trace);
 	assert_int_equal(ptmod_trace_open_raw(&trace, NULL, 0, &opts, NULL), 0);
+	assert_false(clock && trace_add(trace, clock, NULL));
 	map.name = "/elsewhere/jit-77.dump";
 	assert_false(with_dump && trace_add(trace, &map, NULL));
 	map.name = "//anon";
 	map.map.address = CODE;
 	assert_int_equal(trace_add(trace, &map, NULL), 0);
 	assert_int_equal(trace_commit(trace, NULL), 0);
+}
+
+static void open_trace(bool with_dump)
+{
+	open_trace_with(with_dump, NULL);
 }
 
 /* Also leaves what was found in @code. */
@@ -126,6 +132,70 @@ static void dump_is_followed_over_time(void **state)
 	assert_null(ptmod_trace_warning(trace, 0));
 }
 
+/* As V8 writes it, and but for the lines CPython. Only the file's mmap relates the clocks. */
+static void header_may_be_on_the_wall_clock(void **state)
+{
+	const uint64_t wall_us = 1790000000000000, uptimes[] = { 5000000000, 3 * wall_us };
+	struct sideband clock = { SIDEBAND_CLOCK, .clock.mult = 1 };
+	struct ptmod_source source;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(uptimes); i++) {
+		uint32_t header[10] = { 0x4a695444, 1, sizeof(header), 62, 0, PID };
+		FILE *file = fopen("jit-77.dump", "w");
+
+		assert_non_null(file);
+		memcpy(&header[6], &wall_us, sizeof(wall_us));
+		fwrite(header, sizeof(header), 1, file);
+		PUT(file, LINES, uptimes[i], "app.js", CODE, 1, CODE + 1 + 64, 12);
+		PUT(file, LOAD, uptimes[i], "old\0AAA", PID, CODE, CODE, 3, 1);
+		PUT(file, LOAD, uptimes[i] + 1000, "new\0BB", PID, CODE, CODE, 2, 2);
+		fclose(file);
+		open_trace_with(true, &clock);
+		assert_string_equal(name_at(CODE, 1001), "new");
+		assert_string_equal(name_at(CODE, 1000), "old");
+		assert_int_equal(ptmod_source_at(trace, code.mapping, CODE + 1, &source), 0);
+		assert_int_equal(source.line, 12);
+	}
+}
+
+static void add_copy(uint64_t since, uint64_t tsc, const char *bytes)
+{
+	struct sideband copy = { SIDEBAND_COPY,	 .pid = PID,
+				 .tsc = tsc,	 .copy = { CODE, 2, since },
+				 .bytes = bytes, .nr_bytes = 2 };
+
+	assert_int_equal(trace_add(trace, &copy, NULL), 0);
+	assert_int_equal(trace_commit(trace, NULL), 0);
+}
+
+static int byte_at(uint64_t tsc)
+{
+	name_at(CODE, tsc);
+	return code.bytes ? code.bytes[CODE - code.first] : 0;
+}
+
+static void dump_fills_in_between_copies_but_not_over_patches(void **state)
+{
+	(void)state;
+	write_dump();
+	open_trace(true);
+	add_copy(50, 350, "BB");
+	add_copy(400, 450, "BB");
+	add_copy(500, 550, "CC");
+	assert_int_equal(byte_at(150), 'A');
+	assert_int_equal(byte_at(320), 'B');
+	assert_int_equal(byte_at(420), 0);
+	assert_int_equal(byte_at(470), 'B');
+	assert_int_equal(byte_at(520), 0);
+	assert_int_equal(byte_at(550), 'C');
+	assert_string_equal(name_at(CODE, 550), "new");
+
+	open_trace(true);
+	add_copy(50, 350, "CC");
+	assert_int_equal(byte_at(320), 0);
+}
+
 static void cut_dump_keeps_its_whole_records(void **state)
 {
 	(void)state;
@@ -173,6 +243,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(dump_is_followed_over_time),
+		cmocka_unit_test(header_may_be_on_the_wall_clock),
+		cmocka_unit_test(dump_fills_in_between_copies_but_not_over_patches),
 		cmocka_unit_test(cut_dump_keeps_its_whole_records),
 		cmocka_unit_test(bad_dump_is_reported),
 		cmocka_unit_test(map_gives_names),

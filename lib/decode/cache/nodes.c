@@ -103,9 +103,9 @@ void cache_clear_counts(struct cache *cache)
 	}
 }
 
-uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
+uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode, uint64_t horizon)
 {
-	uint64_t *newest = map_insert(&cache->newest_views, space, mode);
+	uint64_t *newest = map_insert(&cache->newest_views, (uint64_t)mode << 32 | space, horizon);
 	uint32_t index;
 
 	if (!newest)
@@ -119,6 +119,7 @@ uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode)
 		index = view->older;
 	}
 	*newest = add_view(cache, space, mode, *newest);
+	cache->views.at[*newest].horizon = horizon;
 	return *newest;
 }
 
@@ -208,7 +209,8 @@ const struct image_code *cache_range(struct cache *cache, uint32_t index, uint64
 			return &range[i];
 	}
 	memmove(range + 1, range, (VIEW_RANGES - 1) * sizeof(*range));
-	image_code(cache->image, view->space, ip, cache->tsc, range);
+	image_code_at(cache->image, view->space, ip,
+		      (struct image_time){ cache->tsc, view->horizon }, range);
 	/* Fast paths have deadlines that rest on the view's time, and watch this number. */
 	cache->narrowings += range->valid_from > view->from || range->valid_until < view->until;
 	view->from = max_u64(view->from, range->valid_from);

@@ -64,6 +64,7 @@ struct links {
 
 struct view {
 	uint64_t from, until; /* TSCs */
+	uint64_t horizon; /* as in struct image_time */
 	uint32_t space;
 	uint32_t nr_nodes;
 	uint32_t older; /* the next view of this space and mode, or 0 */
@@ -88,7 +89,7 @@ struct cache {
 	uint32_t slot_mask;
 
 	VEC(struct view) views;
-	struct map newest_views; /* by space and mode */
+	struct map newest_views; /* by space, mode and horizon */
 	struct map fragments; /* nodes by the node at their address, and their lengths */
 	VEC(uint8_t *) stitched; /* copies of instructions that lie in two ranges */
 };
@@ -104,7 +105,7 @@ size_t cache_dead_nodes(const struct cache *cache);
 void cache_clear_counts(struct cache *cache);
 
 /* A view that holds at @cache->tsc. */
-uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode);
+uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode, uint64_t horizon);
 
 static inline struct node *cache_node(const struct cache *cache, node_id id)
 {

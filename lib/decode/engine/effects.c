@@ -91,6 +91,7 @@ void slow_path_enter(struct slow_path *slow, const struct segment *segment)
 		slow_path_abandon(slow, distrusted ? PTMOD_GAP_MISMATCH : PTMOD_GAP_BAD_PACKET, 0);
 	} else {
 		exec_context_header(&slow->exec, header);
+		exec_context_find_horizon(&slow->exec, &slow->items);
 		take_bus_ratio(slow, slow->items.timing.cbr);
 		if (header->has_ip)
 			run_at(slow, header->ip);

@@ -19,9 +19,9 @@ static void choose_views(struct exec_context *exec)
 	uint32_t low, high;
 
 	cache->tsc = exec->emitter.tsc;
-	low = cache_view(cache, exec->resolved.spaces[0], exec->mode);
+	low = cache_view(cache, exec->resolved.spaces[0], exec->mode, exec->horizon);
 	/* Only 64-bit code can lie in the upper half, whatever the mode is now. */
-	high = cache_view(cache, exec->resolved.spaces[1], 64);
+	high = cache_view(cache, exec->resolved.spaces[1], 64, exec->horizon);
 	if (low != exec->views[0] || high != exec->views[1])
 		exec->epoch++;
 	exec->views[0] = low;
@@ -97,6 +97,7 @@ void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
 	exec->bias = span->tsc;
 	exec->end_tsc = span->end_tsc ? min_u64(span->end_tsc, LATEST_TSC) : LATEST_TSC;
 	exec->latest = exec->end_tsc;
+	exec->horizon = 0;
 
 	/* Until its first PSB+ a decoder may be far from the start of the span: that is no time. */
 	emitter_time_is_known(&exec->emitter, false);
@@ -213,6 +214,32 @@ void exec_context_header(struct exec_context *exec, const struct item *header)
 	exec_context_stamp(exec, header->stamp);
 	exec->settled = true;
 	emitter_time_is_known(&exec->emitter, true);
+}
+
+static uint64_t segment_end_tsc(const struct exec_context *exec, const struct items *items)
+{
+	struct item next;
+
+	items_next_header(items, &next);
+	if (next.type != ITEM_PSB || !next.stamp.base || next.stamp.base == exec->stamp.base)
+		return exec->end_tsc;
+	if (!next.stamp.guest)
+		return min_u64(extend_tsc(next.stamp.base, exec->emitter.tsc), exec->end_tsc);
+	if (!exec->resolved.tsc_ratio)
+		return exec->end_tsc;
+	return min_u64(guest_to_host(exec, next.stamp.base), exec->end_tsc);
+}
+
+void exec_context_find_horizon(struct exec_context *exec, const struct items *items)
+{
+	uint64_t doubt = image_next_doubt(exec_context_cache(exec)->image, exec->emitter.tsc);
+	uint64_t end = doubt <= exec->end_tsc ? segment_end_tsc(exec, items) : 0;
+	uint64_t horizon = doubt <= end ? end : 0;
+
+	if (horizon == exec->horizon)
+		return;
+	exec->horizon = horizon;
+	choose_views(exec);
 }
 
 bool exec_context_hold_steady(struct exec_context *exec, const struct items *items)

@@ -24,6 +24,7 @@ struct exec_context {
 	uint64_t bias; /* added to a stamp, gives the host's time */
 	uint64_t end_tsc; /* of the span */
 	uint64_t latest; /* that the time can be in this segment */
+	uint64_t horizon; /* the segment's end, if any code comes into doubt before it; else 0 */
 
 	uint32_t views[2]; /* for addresses with bit 63 clear, and set */
 	uint32_t epoch; /* changes when they do */
@@ -48,6 +49,12 @@ void exec_context_change(struct exec_context *exec, const struct item *item, uin
 
 /* Takes on the state and time of a PSB+, which are no events. */
 void exec_context_header(struct exec_context *exec, const struct item *header);
+
+/*
+ * Due after the header. Timing packets can be far apart, so an instruction may have run at any time
+ * up to the next PSB+, and only bytes that lasted until then decode it.
+ */
+void exec_context_find_horizon(struct exec_context *exec, const struct items *items);
 
 /*
  * Whether nothing but the time changes in the segment that @items has entered, and something after

@@ -20,6 +20,12 @@ static bool ptm_probe(const uint8_t *head)
 	return __builtin_popcountll(found ^ magic) <= 1;
 }
 
+/* Each version only adds to the one before. */
+static bool is_readable(uint32_t version)
+{
+	return version >= 1 && version <= PTM_VERSION;
+}
+
 static int check_header(struct recording *recording, struct ptmod_error *err)
 {
 	struct ptm_header header;
@@ -30,10 +36,10 @@ static int check_header(struct recording *recording, struct ptmod_error *err)
 	if (header.version != ~header.version_inverted ||
 	    memcmp(header.magic, PTM_MAGIC, sizeof(header.magic))) {
 		recording_warn_damaged(recording, 0);
-		if (~header.version_inverted == PTM_VERSION)
-			header.version = PTM_VERSION;
+		if (is_readable(~header.version_inverted))
+			header.version = ~header.version_inverted;
 	}
-	if (header.version != PTM_VERSION)
+	if (!is_readable(header.version))
 		return error_set(
 			err, -EPROTONOSUPPORT,
 			"%s has format version %u, and ptmod %s reads up to %u; upgrade it",
