@@ -13,10 +13,11 @@ ptmod-y += kmod/trace.o kmod/task.o kmod/ring.o kmod/span.o kmod/trace_call.o
 # CPU
 ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o
 # Scope and triggers
+ptmod-y += kmod/file_watch.o kmod/notice.o kmod/mappings.o
 ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o kmod/kvm.o
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
 # Devices
-ptmod-y += kmod/trace_control.o kmod/control_dev.o kmod/ring_dev.o
+ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/control_dev.o kmod/ring_dev.o
 # Loading and unloading
 ptmod-y += kmod/main.o
 
@@ -31,6 +32,7 @@ ptmod-features := \
 	$(call ptmod-have-in,U64_CLONE_FLAGS,u64 clone_flags,include/trace/events/task.h) \
 	$(call ptmod-have-in,SYSCORE_DATA,struct syscore {,include/linux/syscore_ops.h) \
 	$(call ptmod-have-in,VM_FLAGS_MOD,vm_flags_mod,include/linux/mm.h) \
+	$(call ptmod-have-in,INODE_GET_CTIME,inode_get_ctime,include/linux/fs.h) \
 	$(call ptmod-have-in,CPUID_API,cpuid_count,arch/x86/include/asm/cpuid/api.h) \
 	$(call ptmod-have-in,WRMSRQ,wrmsrq_safe,arch/x86/include/asm/msr.h) \
 	$(call ptmod-have,TASK_WORK_ADD,\<task_work_add\>,$(objtree)/Module.symvers)

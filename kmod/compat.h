@@ -21,6 +21,10 @@
 #define PF_USER_WORKER PF_IO_WORKER
 #endif
 
+#ifndef HAVE_INODE_GET_CTIME
+#define inode_get_ctime(inode) ((inode)->i_ctime)
+#endif
+
 #ifdef HAVE_CLASS_OWNER
 #define ptmod_class_create(name) class_create(THIS_MODULE, name)
 #else

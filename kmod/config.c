@@ -13,7 +13,9 @@
 #include "refusal.h"
 
 #define MODE_FLAGS (PTMOD_F_USER | PTMOD_F_KERNEL)
-#define TASK_FLAGS (PTMOD_F_CHILDREN | PTMOD_F_ON_EXEC | PTMOD_F_THREADS_OFF | PTMOD_F_HOLD_FROZEN)
+#define TASK_FLAGS                                                                        \
+	(PTMOD_F_CHILDREN | PTMOD_F_ON_EXEC | PTMOD_F_THREADS_OFF | PTMOD_F_HOLD_FROZEN | \
+	 PTMOD_F_NOTICES)
 #define ALL_FLAGS (MODE_FLAGS | TASK_FLAGS | PTMOD_F_GUESTS)
 #define ALL_OPTIONS (2 * PTMOD_OPT_CR3 - 1)
 #define CR3_RESERVED 0x1f

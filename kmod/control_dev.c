@@ -13,6 +13,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "code_dev.h"
 #include "control_dev.h"
 #include "cpu.h"
 #include "filter.h"
@@ -230,6 +231,16 @@ static int control_open_switch(struct control *control, union request *request)
 	return fd;
 }
 
+static int control_open_notices(struct control *control, union request *request)
+{
+	return ptmod_notices_getfd(control->trace);
+}
+
+static int control_open_watches(struct control *control, union request *request)
+{
+	return ptmod_file_watches_getfd();
+}
+
 static const struct command {
 	unsigned int number;
 	int (*handler)(struct control *control, union request *request);
@@ -249,6 +260,8 @@ static const struct command {
 	{ PTMOD_IOC_SET_TRIGGERS, control_set_triggers, sizeof(struct ptmod_triggers) },
 	{ PTMOD_IOC_GET_VM, control_get_vm, sizeof(struct ptmod_vm) },
 	{ PTMOD_IOC_OPEN_SWITCH, control_open_switch },
+	{ PTMOD_IOC_OPEN_NOTICES, control_open_notices },
+	{ PTMOD_IOC_OPEN_WATCHES, control_open_watches, 0, true },
 };
 
 static int control_run(struct control *control, const struct command *command,

@@ -17,6 +17,7 @@
 #include "freeze.h"
 #include "kvm.h"
 #include "locate.h"
+#include "mappings.h"
 #include "probes.h"
 #include "ring.h"
 #include "scope.h"
@@ -68,6 +69,14 @@ static void probe_signal(void *trace, int signal, struct kernel_siginfo *info,
 	if (sig_kernel_coredump(signal) && action->sa.sa_handler == SIG_DFL &&
 	    !(current->signal->flags & SIGNAL_UNKILLABLE))
 		ptmod_freeze_on_crash(trace, signal);
+	if (action->sa.sa_handler == SIG_DFL && !sig_kernel_ignore(signal) &&
+	    !sig_kernel_stop(signal))
+		ptmod_mappings_die(trace);
+}
+
+static void probe_syscall_enter(void *trace, struct pt_regs *regs, long number)
+{
+	ptmod_mappings_enter(trace, regs, number);
 }
 
 static void probe_syscall_exit(void *trace, struct pt_regs *regs, long result)
@@ -90,6 +99,7 @@ enum {
 	PROBE_SIGNAL,
 	PROBE_FORK,
 	PROBE_SYSCALL,
+	PROBE_SYSCALL_ENTER,
 	NR_PROBES
 };
 
@@ -104,6 +114,7 @@ static struct {
 	[PROBE_SIGNAL] = { "signal_deliver", probe_signal },
 	[PROBE_FORK] = { "task_newtask", probe_new_task },
 	[PROBE_SYSCALL] = { "sys_exit", probe_syscall_exit },
+	[PROBE_SYSCALL_ENTER] = { "sys_enter", probe_syscall_enter },
 };
 
 static void __init probes_match(struct tracepoint *tracepoint, void *unused)
@@ -123,6 +134,7 @@ int __init ptmod_probes_init(void)
 	check_trace_callback_type_signal_deliver(probe_signal);
 	check_trace_callback_type_task_newtask(probe_new_task);
 	check_trace_callback_type_sys_exit(probe_syscall_exit);
+	check_trace_callback_type_sys_enter(probe_syscall_enter);
 
 	/* The probes allocate memory and wake tasks, with preemption off. */
 	if (IS_ENABLED(CONFIG_PREEMPT_RT)) {
@@ -165,6 +177,12 @@ int ptmod_probes_attach(struct ptmod_trace *trace)
 int ptmod_probes_watch_mappings(struct ptmod_trace *trace)
 {
 	return probes_attach_one(trace, PROBE_SYSCALL);
+}
+
+/* Likewise, and only for notices. */
+int ptmod_probes_watch_calls(struct ptmod_trace *trace)
+{
+	return probes_attach_one(trace, PROBE_SYSCALL_ENTER);
 }
 
 void ptmod_probes_detach(struct ptmod_trace *trace)

@@ -8,6 +8,7 @@
 int ptmod_probes_init(void);
 int ptmod_probes_attach(struct ptmod_trace *trace);
 int ptmod_probes_watch_mappings(struct ptmod_trace *trace);
+int ptmod_probes_watch_calls(struct ptmod_trace *trace);
 void ptmod_probes_detach(struct ptmod_trace *trace);
 
 #endif

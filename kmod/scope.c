@@ -13,6 +13,7 @@
 #include <linux/slab.h>
 
 #include "breakpoint.h"
+#include "mappings.h"
 #include "ring.h"
 #include "scope.h"
 #include "span.h"
@@ -84,6 +85,8 @@ static int scope_add(struct ptmod_trace *trace, struct task_struct *target,
 		WRITE_ONCE(trace->nr_tasks, trace->nr_tasks + 1);
 		if (parent && trace->has_places)
 			ptmod_task_work_request(task, PTMOD_TASK_WORK_LOCATE);
+		if (parent)
+			ptmod_mappings_fork(task);
 		task = NULL;
 	}
 	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
@@ -115,7 +118,7 @@ static bool scope_may_hold(const struct ptmod_trace *trace, struct task_struct *
 	const struct cred *own = current_cred(), *other = __task_cred(target);
 
 	if (trace->config.mode != PTMOD_MODE_LOSSLESS &&
-	    !(trace->config.flags & PTMOD_F_HOLD_FROZEN))
+	    !(trace->config.flags & (PTMOD_F_HOLD_FROZEN | PTMOD_F_NOTICES)))
 		return true;
 	return uid_eq(own->euid, other->uid) || uid_eq(own->euid, other->suid) ||
 	       uid_eq(own->uid, other->uid) || uid_eq(own->uid, other->suid) ||
@@ -174,6 +177,7 @@ static void task_renew(struct ptmod_task *task)
 	/* A thread that calls exec takes over its leader's id. */
 	ptmod_trace_task_ids(trace, current, &task->pid, &task->tid);
 	task->paused &= ~PTMOD_PAUSED_EXEC;
+	ptmod_mappings_exec(task);
 	if (!READ_ONCE(trace->has_places))
 		return;
 	/* The old image's addresses mean nothing now. Pairs with span_choose_filter(). */

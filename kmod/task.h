@@ -25,6 +25,10 @@ struct ptmod_watch {
 #define PTMOD_PAUSED_OFF BIT(0)
 #define PTMOD_PAUSED_EXEC BIT(1)
 #define PTMOD_PAUSED_HELD BIT(2)
+#define PTMOD_PAUSED_NOTICE BIT(3)
+
+/* The task sees no signal but a fatal one, adds no load, and does not hold up a suspend. */
+#define PTMOD_TASK_HELD (TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE)
 
 /* Bit numbers: what a task has to do before it returns to user mode. */
 enum ptmod_task_work {
@@ -33,6 +37,19 @@ enum ptmod_task_work {
 	PTMOD_TASK_WORK_LOCATE, /* find the ranges and triggers: the task or its image is new */
 	PTMOD_TASK_WORK_REMAP, /* likewise, for all that share its memory: the mappings changed */
 	PTMOD_TASK_WORK_CALL, /* begin to time a call */
+	PTMOD_TASK_WORK_CODE, /* see struct ptmod_code_change */
+};
+
+/* What the task's present system call does to its code: see mappings.c. */
+struct ptmod_code_change {
+	unsigned long start;
+	unsigned long length; /* 0 for up to the end of the VMA */
+	unsigned long number; /* of a call that is put off */
+	unsigned long restarted_at; /* its start, while restarted is set */
+	struct mm_struct *mm; /* held, as the task may be about to leave it; or NULL */
+	u8 kind; /* enum ptmod_notice_kind */
+	bool at_result; /* the call's result is the start */
+	bool restarted;
 };
 
 /* A followed task. It is in the table from its creation or attachment until it exits. */
@@ -48,6 +65,7 @@ struct ptmod_task {
 	refcount_t refs;
 	unsigned long pending_work; /* bits of enum ptmod_task_work */
 	struct callback_head work;
+	struct ptmod_code_change change;
 	struct list_head batch; /* under trace->places_lock */
 	struct mutex watch_lock; /* for the events in watches */
 	struct ptmod_watch watches[PTMOD_MAX_TRIGGERS];

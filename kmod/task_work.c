@@ -11,15 +11,13 @@
 
 #include "breakpoint.h"
 #include "locate.h"
+#include "mappings.h"
 #include "ring.h"
 #include "span.h"
 #include "task.h"
 #include "task_work.h"
 #include "trace.h"
 #include "trace_call.h"
-
-/* The task sees no signal but a fatal one, adds no load, and does not hold up a suspend. */
-#define TASK_HELD (TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE)
 
 static bool task_work_try_hold(struct ptmod_task *task)
 {
@@ -46,7 +44,7 @@ static void task_work_hold(struct ptmod_task *task)
 
 	for (;;) {
 		/* Queue before the test, or a wake-up from ring_release_room() could be missed. */
-		prepare_to_wait(&trace->held_tasks, &wait, TASK_HELD);
+		prepare_to_wait(&trace->held_tasks, &wait, PTMOD_TASK_HELD);
 		if (!task_work_try_hold(task))
 			break;
 		schedule_timeout(msecs_to_jiffies(trace->config.flush_ms));
@@ -60,6 +58,8 @@ void ptmod_task_work_run(struct callback_head *work)
 	/* This clears PTMOD_TASK_WORK_QUEUED too, so a request from now on queues a new run. */
 	unsigned long pending = xchg(&task->pending_work, 0);
 
+	if (pending & BIT(PTMOD_TASK_WORK_CODE))
+		ptmod_mappings_work(task);
 	if (!(current->flags & PF_EXITING)) {
 		if (pending & (BIT(PTMOD_TASK_WORK_LOCATE) | BIT(PTMOD_TASK_WORK_REMAP)))
 			ptmod_locate_current(task, pending & BIT(PTMOD_TASK_WORK_REMAP));

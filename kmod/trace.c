@@ -42,6 +42,7 @@ static void trace_free(struct kref *kref)
 {
 	struct ptmod_trace *trace = container_of(kref, struct ptmod_trace, kref);
 
+	kvfree(trace->notices);
 	put_pid(trace->pid);
 	put_pid_ns(trace->pid_ns);
 	free_cpumask_var(trace->cpus);

@@ -24,6 +24,7 @@
 #include "uapi/ptmod.h"
 
 struct pid_namespace;
+struct ptmod_notices;
 struct ptmod_ring;
 struct ptmod_vms;
 
@@ -93,6 +94,7 @@ struct ptmod_trace {
 	wait_queue_head_t held_tasks;
 	unsigned long probes; /* those that are attached */
 	struct ptmod_vms *vms;
+	struct ptmod_notices *notices; /* set once, or NULL */
 
 	struct mutex places_lock; /* for the rest of this group */
 	u32 nr_ranges;

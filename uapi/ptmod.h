@@ -34,6 +34,7 @@
 #define PTMOD_MAX_TRIGGERS 4
 #define PTMOD_MAX_VMS 1024
 #define PTMOD_MAX_VM_SLOTS 512
+#define PTMOD_MAX_FILE_WATCHES (1U << 20)
 
 /* Capabilities */
 
@@ -132,6 +133,7 @@ enum ptmod_mode {
 #define PTMOD_F_ON_EXEC (1U << 4) /* trace a task only from its next exec */
 #define PTMOD_F_THREADS_OFF (1U << 5) /* tasks begin as after PTMOD_IOC_THREAD_OFF */
 #define PTMOD_F_HOLD_FROZEN (1U << 6) /* tasks wait while frozen, so no trigger is missed */
+#define PTMOD_F_NOTICES (1U << 9) /* allows PTMOD_IOC_OPEN_NOTICES */
 
 /*
  * PTMOD_IOC_CONFIGURE claims the CPUs and allocates their rings. It succeeds once for each open
@@ -309,6 +311,89 @@ struct ptmod_vm {
  * keep the trace running. It is safe to hand to an unprivileged program under trace.
  */
 #define PTMOD_IOC_OPEN_SWITCH _IO(PTMOD_IOC_MAGIC, 14)
+
+/*
+ * Notices
+ *
+ * PTMOD_IOC_OPEN_NOTICES returns a close-on-exec descriptor, once (then EALREADY). While it is
+ * open, a followed task waits whenever it gets code from a file that is new to the reader, and
+ * whenever code that can change comes or goes. poll() gives POLLIN when the reader should ask.
+ */
+enum ptmod_notice_kind {
+	PTMOD_NOTICE_NONE,
+	PTMOD_NOTICE_EXEC, /* the new image is mapped, and none of it has run */
+	PTMOD_NOTICE_MAPPED, /* after mmap, shmat or mprotect */
+	PTMOD_NOTICE_MOVED, /* after mremap */
+	PTMOD_NOTICE_PROTECTED, /* after an mprotect that may have taken PROT_EXEC away */
+	PTMOD_NOTICE_UNMAPPING, /* before munmap, shmdt, mremap, MAP_FIXED, or madvise drops pages */
+	PTMOD_NOTICE_FORKING, /* in the parent, after the fork */
+	PTMOD_NOTICE_FORKED, /* in the child, before it has run */
+	/* After an exec or exit. The old memory is still there for files in /proc that are open. */
+	PTMOD_NOTICE_LEAVING,
+};
+
+#define PTMOD_VMA_EXEC (1U << 0)
+#define PTMOD_VMA_WRITE (1U << 1)
+#define PTMOD_VMA_SHARED (1U << 2)
+#define PTMOD_VMA_FILE (1U << 3)
+#define PTMOD_VMA_PRIVATE_PAGES (1U << 4) /* it may have pages of its own: it has been written */
+#define PTMOD_VMA_FILE_WRITABLE (1U << 5) /* as PTMOD_FILE_WRITABLE */
+
+/* The part of a mapping that a notice concerns. */
+struct ptmod_vma {
+	__u64 start;
+	__u64 end; /* exclusive */
+	__u64 offset; /* of start, in the file */
+	__u64 inode;
+	__u32 flags; /* PTMOD_VMA_* */
+	__u32 reserved;
+};
+
+/* PTMOD_IOC_GET_NOTICE gives the oldest, again and again until it is answered; or EAGAIN. */
+struct ptmod_notice {
+	__u32 size;
+	__u32 nr_vmas; /* in: room in the array; out: how many there are, perhaps more */
+	__u64 vmas; /* in: pointer to an array of struct ptmod_vma; all that follows is out */
+	__u64 tsc; /* when the task began to wait */
+	__u32 kind; /* enum ptmod_notice_kind */
+	__u32 pid;
+	__u32 tid;
+	__u32 parent_pid;
+};
+
+#define PTMOD_IOC_OPEN_NOTICES _IO(PTMOD_IOC_MAGIC, 16)
+/* On that descriptor. ANSWER lets the task of the notice in hand run on; ENOENT without one. */
+#define PTMOD_IOC_GET_NOTICE _IOWR(PTMOD_IOC_MAGIC, 17, __u32)
+#define PTMOD_IOC_ANSWER_NOTICE _IO(PTMOD_IOC_MAGIC, 18)
+
+/*
+ * File watches
+ *
+ * PTMOD_IOC_OPEN_WATCHES returns a close-on-exec descriptor, and needs no CONFIGURE. A watch fires
+ * once, when its file is opened for writing or truncated. poll() then gives POLLIN.
+ */
+#define PTMOD_FILE_WRITABLE (1U << 0) /* it is open for writing, or a memfd: it may change unseen */
+#define PTMOD_FILE_MAPPED (1U << 1) /* by some process */
+
+/* PTMOD_IOC_WATCH_FILE replaces the watch of that number. EEXIST if the file has another. */
+struct ptmod_file_watch {
+	__u32 size;
+	__s32 fd; /* of a regular file; it may be closed after the call */
+	__u32 number; /* below PTMOD_MAX_FILE_WATCHES (ENOSPC) */
+	__u32 flags; /* out: PTMOD_FILE_*, as of just after the watch was set */
+};
+
+/* PTMOD_IOC_GET_FILE_CHANGE takes one watch that has fired; or EAGAIN. All out. */
+struct ptmod_file_change {
+	__u32 size;
+	__u32 number;
+	__u64 tsc; /* before the first new byte */
+};
+
+#define PTMOD_IOC_OPEN_WATCHES _IO(PTMOD_IOC_MAGIC, 19)
+/* On that descriptor. */
+#define PTMOD_IOC_WATCH_FILE _IOWR(PTMOD_IOC_MAGIC, 20, __u32)
+#define PTMOD_IOC_GET_FILE_CHANGE _IOWR(PTMOD_IOC_MAGIC, 21, __u32)
 
 /*
  * Rings

@@ -14,6 +14,7 @@
 #include "capture/host.h"
 #include "capture/monitor.h"
 #include "capture/notes.h"
+#include "capture/notices.h"
 #include "capture/proc.h"
 #include "capture/ring.h"
 #include "capture/vcpus.h"
@@ -72,11 +73,28 @@ static int open_process_filter(struct ptmod_capture *capture, struct ptmod_error
 	return status;
 }
 
+/* Waiting that nobody asked for is no reason to refuse the recording. */
+static bool give_up_waiting(struct ptmod_capture *capture)
+{
+	struct ptmod_config *config = &capture->driver.config;
+
+	if (config->refusal.reason != PTMOD_REASON_MAY_NOT_HOLD ||
+	    capture->opts.flags & PTMOD_CAPTURE_LOSSLESS || config->flags & PTMOD_F_HOLD_FROZEN)
+		return false;
+	driver_config_never_wait(&capture->driver);
+	capture_notify(
+		capture,
+		"making another user's process wait needs CAP_KILL, so this recording is as with --lossy");
+	return true;
+}
+
 static int configure(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	struct driver_config *driver = &capture->driver;
 	int status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &driver->config);
 
+	if (status && give_up_waiting(capture))
+		status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &driver->config);
 	if (status)
 		return device_explain(&driver->config, &driver->config.refusal, -status, err);
 	for (size_t i = 1; i < driver->tasks.len; i++) {
@@ -161,6 +179,8 @@ static int start_threads(struct ptmod_capture *capture, struct ptmod_error *err)
 		return error_set(err, -errno, "cannot make an eventfd: %s; raise 'ulimit -n'",
 				 strerror(errno));
 	status = capture_is_flight(capture) ? 0 : rings_start_readers(capture, err);
+	if (!status)
+		status = notices_start(capture, err);
 	return status ?: monitor_start(capture, err);
 }
 
@@ -315,6 +335,7 @@ int ptmod_capture_kill(struct ptmod_capture *capture, int signal)
 void capture_stop_threads(struct ptmod_capture *capture)
 {
 	monitor_stop(capture);
+	notices_stop(capture);
 	rings_stop_readers(capture);
 }
 

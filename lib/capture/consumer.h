@@ -6,6 +6,8 @@
 #include "recording/trace.h"
 #include "sideband/sideband.h"
 
+struct code_event;
+
 /* Streams count from 0. One thread at a time calls for each, and any may pass sideband. */
 struct consumer_ops {
 	/* Once for each stream, in order, before all else. */
@@ -23,6 +25,8 @@ struct consumer_ops {
 	/* The stream's reader has ended, perhaps long before the others do. */
 	int (*done)(void *state, uint32_t stream, struct ptmod_error *err);
 	int (*sideband)(void *state, const struct sideband *record, struct ptmod_error *err);
+	/* The task runs on when this returns. All sideband from before it has been passed. */
+	int (*code_event)(void *state, const struct code_event *event, struct ptmod_error *err);
 };
 
 struct consumer {

@@ -5,7 +5,7 @@
 #include "capture/driver_config.h"
 #include "capture/proc.h"
 
-#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_WAIT_ALL - 1)
+#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_LOSSY - 1)
 #define KNOWN_FEATURES (2 * PTMOD_FEATURE_CR3 - 1)
 #define DEFAULT_RING_SIZE (8U << 20)
 #define FLIGHT_BYTES_PER_RECORD 128
@@ -90,6 +90,8 @@ static const char *contradiction(const struct ptmod_capture_opts *opts, enum tar
 		return "-a traces every process; leave out either it or the tasks";
 	if (opts->nr_tids && (opts->nr_pids || opts->nr_vms))
 		return "one recording takes either processes or single threads, not both";
+	if (lossless && opts->flags & PTMOD_CAPTURE_LOSSY)
+		return "--lossless makes tasks wait and --lossy forbids that; leave out one";
 	if (lossless && target == TARGET_CPUS)
 		return "--lossless makes tasks wait, so it needs a command or -p, not whole CPUs";
 	if (lossless && opts_want_flight(opts))
@@ -134,7 +136,16 @@ static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum target 
 	if (opts_want_flight(opts) && !(opts->flags & PTMOD_CAPTURE_NO_HOLD) &&
 	    target != TARGET_SELF)
 		flags |= PTMOD_F_HOLD_FROZEN;
+	if (target != TARGET_SELF)
+		flags |= PTMOD_F_NOTICES;
 	return flags;
+}
+
+void driver_config_never_wait(struct driver_config *driver)
+{
+	driver->config.flags &= ~(PTMOD_F_NOTICES | PTMOD_F_HOLD_FROZEN);
+	if (driver->config.mode == PTMOD_MODE_LOSSLESS)
+		driver->config.mode = PTMOD_MODE_STREAM;
 }
 
 static enum target choose_subject(const struct ptmod_capture_opts *opts)
@@ -170,8 +181,11 @@ int driver_config_init(struct driver_config *driver, const struct ptmod_capture_
 	};
 	if (driver->target == TARGET_CPUS)
 		config->scope = PTMOD_SCOPE_CPU;
-	if (opts->flags & PTMOD_CAPTURE_LOSSLESS)
+	if (opts->flags & PTMOD_CAPTURE_LOSSLESS ||
+	    (driver->target == TARGET_COMMAND && !opts_want_flight(opts)))
 		config->mode = PTMOD_MODE_LOSSLESS;
+	if (opts->flags & PTMOD_CAPTURE_LOSSY)
+		driver_config_never_wait(driver);
 	return status;
 }
 

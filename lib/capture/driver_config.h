@@ -47,4 +47,7 @@ static inline bool driver_config_has_cpu(const struct driver_config *driver,
 				  CPU_ISSET_S(cpu, sizeof(driver->cpus), driver->cpus);
 }
 
+/* As with PTMOD_CAPTURE_LOSSY. */
+void driver_config_never_wait(struct driver_config *driver);
+
 #endif

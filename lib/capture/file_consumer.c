@@ -88,6 +88,15 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 	return writer_add(consumer->writer, record, err);
 }
 
+static int copy_code(void *state, const struct code_event *event, struct ptmod_error *err)
+{
+	struct file_consumer *consumer = state;
+
+	(void)err;
+	collector_code_event(writer_collector(consumer->writer), event);
+	return 0;
+}
+
 const struct consumer_ops file_consumer_ops = {
 	.add_stream = add_stream,
 	.add_kernel = add_kernel,
@@ -95,6 +104,7 @@ const struct consumer_ops file_consumer_ops = {
 	.bytes = add_bytes,
 	.end = end_span,
 	.sideband = add_sideband,
+	.code_event = copy_code,
 };
 
 int file_consumer_open(struct file_consumer *consumer, const struct writer_opts *opts,

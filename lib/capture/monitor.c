@@ -11,6 +11,7 @@
 #include "capture/host.h"
 #include "capture/monitor.h"
 #include "capture/notes.h"
+#include "capture/notices.h"
 #include "capture/ring.h"
 #include "util/system.h"
 
@@ -66,6 +67,7 @@ static void halt(struct monitor *monitor, bool last_snapshot)
 	__atomic_store_n(&capture->halted, true, __ATOMIC_RELEASE);
 	device_call(&capture->device, PTMOD_IOC_STOP, NULL);
 	device_call(&capture->device, PTMOD_IOC_RESUME, NULL);
+	notices_stop(capture);
 	check(monitor, process_filter_drain(&capture->processes, &monitor->err));
 	rings_stop_readers(capture);
 	report_leftovers(capture);

@@ -19,6 +19,7 @@ struct scan {
 	uint64_t tsc;
 	bool adopted;
 	struct ptmod_error *err;
+	uint64_t start, end; /* of the maps that are wanted */
 };
 
 void process_filter_init(struct process_filter *filter, const struct consumers *consumers)
@@ -109,7 +110,7 @@ static int adopt_child(void *arg, int32_t pid)
 /* Records were missed, so take what /proc says now. */
 static int catch_up(struct process_filter *filter, uint64_t since_tsc, struct ptmod_error *err)
 {
-	struct scan scan = { filter, since_tsc, filter->children && !filter->everyone, err };
+	struct scan scan = { filter, since_tsc, filter->children && !filter->everyone, .err = err };
 	int status = 0;
 
 	while (!status && scan.adopted) {
@@ -180,6 +181,28 @@ int process_filter_drain(struct process_filter *filter, struct ptmod_error *err)
 
 	pthread_mutex_lock(&filter->lock);
 	status = filter->begun ? drain(filter, err) : 0;
+	pthread_mutex_unlock(&filter->lock);
+	return status;
+}
+
+static int pass_if_within(void *arg, struct sideband *map)
+{
+	const struct scan *scan = arg;
+
+	if (map->map.address >= scan->end || map->map.address + map->map.size <= scan->start)
+		return 0;
+	map->tsc = scan->tsc;
+	return consumers_call(scan->filter->consumers, sideband, map, scan->err);
+}
+
+int process_filter_reread(struct process_filter *filter, int32_t pid, uint64_t start, uint64_t end,
+			  struct ptmod_error *err)
+{
+	struct scan scan = { filter, host_tsc(), .err = err, .start = start, .end = end };
+	int status;
+
+	pthread_mutex_lock(&filter->lock);
+	status = filter->begun ? proc_each_map(pid, pass_if_within, &scan) : 0;
 	pthread_mutex_unlock(&filter->lock);
 	return status;
 }

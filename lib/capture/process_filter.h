@@ -37,6 +37,10 @@ void process_filter_end(struct process_filter *filter);
 /* Passes on all that has happened so far. Any thread may call this. */
 int process_filter_drain(struct process_filter *filter, struct ptmod_error *err);
 
+/* Passes on what the process has mapped between those addresses now. */
+int process_filter_reread(struct process_filter *filter, int32_t pid, uint64_t start, uint64_t end,
+			  struct ptmod_error *err);
+
 /* Empties @hotplug_fd, and tells whether a CPU has come online. */
 bool process_filter_saw_new_cpu(const struct process_filter *filter);
 

@@ -43,6 +43,13 @@ struct exits {
 	VEC(int32_t) pids;
 };
 
+/* The thread that has code copied while tasks wait. The rest is valid only while it is @serving. */
+struct notices {
+	pthread_t thread;
+	int fd, quit_fd;
+	bool serving;
+};
+
 struct ptmod_capture {
 	struct ptmod_capture_opts opts;
 	struct driver_config driver;
@@ -56,6 +63,7 @@ struct ptmod_capture {
 	struct consumers consumers;
 	struct process_filter processes;
 	struct exits exits;
+	struct notices notices;
 	VEC(struct ring) rings;
 	uint64_t file_bytes;
 	struct ptmod_status last_status; /* the driver's, once finished */

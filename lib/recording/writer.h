@@ -46,6 +46,9 @@ static inline int writer_open(struct writer **opened, const struct writer_opts *
 	return writer_open_collecting(opened, opts, NULL, err);
 }
 
+/* NULL if it has none. */
+struct collector *writer_collector(const struct writer *writer);
+
 /* These two return the new index. Streams and set-ups may be added at any time. */
 int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err);
 int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *err);

@@ -15,7 +15,7 @@
 # Some cases read the MSRs, and skip without this.
 modprobe -q msr
 
-names='config scope stream ranges flight safety neighbours suspend'
+names='config scope notices stream ranges flight safety neighbours suspend'
 # For make test, Broadwell runs only what its single region bears on.
 if [ "${PTMOD_SUITE-}" = test ] && [ "${PTMOD_VM-}" = broadwell ]; then
 	names='stream suspend'

@@ -98,12 +98,23 @@ static int await_command(struct ptmod_capture *capture)
 	return recorder_exit_status(status_of(capture).command_status);
 }
 
+static bool is_lossless(const struct ptmod_capture_opts *opts)
+{
+	const uint32_t others = PTMOD_CAPTURE_LOSSY | PTMOD_CAPTURE_SYSTEM | PTMOD_CAPTURE_FLIGHT;
+
+	return opts->flags & PTMOD_CAPTURE_LOSSLESS ||
+	       !(opts->flags & others || opts->cpus || opts->nr_triggers || opts->nr_pids ||
+		 opts->nr_tids || opts->nr_vms);
+}
+
 static void tell_of_gaps(const struct ptmod_capture_status *status)
 {
 	const char *advice = "'ptdump stat' gives the causes";
 
-	if (status->full_gaps && request->capture.flags & PTMOD_CAPTURE_LOSSLESS)
+	if (status->full_gaps && is_lossless(&request->capture))
 		advice = "the ring's interrupt came too late; raise --ring-size or --skid";
+	else if (status->full_gaps && request->capture.flags & PTMOD_CAPTURE_LOSSY)
+		advice = "a ring was full; raise --ring-size, leave out --lossy, or --filter more";
 	else if (status->full_gaps)
 		advice = "a ring was full; raise --ring-size, use --lossless, or --filter more";
 	cli_warn("trace was lost in %s gap%s: %s", label_count(status->gaps).text,

@@ -35,6 +35,7 @@ struct collector {
 	struct map existing; /* by pid */
 	struct files files;
 	VEC(struct file_job) jobs;
+	bool copying; /* the thread has taken a job, and not finished it */
 	VEC(struct jit_process *) jits;
 	struct kernel_text *kernel;
 	bool has_jitdump, too_many_jits, closing;
@@ -83,10 +84,12 @@ static void run_job(struct collector *collector)
 	struct file_job job = collector->jobs.at[0];
 
 	memmove(collector->jobs.at, collector->jobs.at + 1, --collector->jobs.len * sizeof(job));
-	pthread_cond_broadcast(&collector->changed);
+	collector->copying = true;
 	pthread_mutex_unlock(&collector->lock);
 	file_job_run(collector->output, &job);
 	pthread_mutex_lock(&collector->lock);
+	collector->copying = false;
+	pthread_cond_broadcast(&collector->changed);
 }
 
 static void *run_collector(void *arg)
@@ -286,6 +289,16 @@ bool collector_add(struct collector *collector, const struct sideband *record)
 	taken = add_locked(collector, record);
 	pthread_mutex_unlock(&collector->lock);
 	return taken;
+}
+
+void collector_code_event(struct collector *collector, const struct code_event *event)
+{
+	if (event->kind != CODE_EXEC && event->kind != CODE_MAPPED)
+		return;
+	pthread_mutex_lock(&collector->lock);
+	while (collector->jobs.len || collector->copying)
+		pthread_cond_wait(&collector->changed, &collector->lock);
+	pthread_mutex_unlock(&collector->lock);
 }
 
 int collector_add_kernel(struct collector *collector, struct ptmod_error *err)

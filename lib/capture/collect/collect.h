@@ -6,6 +6,7 @@
 #ifndef PTMOD_CAPTURE_COLLECT_COLLECT_H
 #define PTMOD_CAPTURE_COLLECT_COLLECT_H
 
+#include "capture/collect/code_event.h"
 #include "recording/ptm/sideband_writer.h"
 
 struct collector;
@@ -14,6 +15,9 @@ int collector_open(struct collector **opened, struct output *output, bool eager)
 
 /* True if the collector has stored the record, or will once it is needed. */
 bool collector_add(struct collector *collector, const struct sideband *record);
+
+/* Copies what has to be copied before the task runs on. One thread at a time may call. */
+void collector_code_event(struct collector *collector, const struct code_event *event);
 
 int collector_add_kernel(struct collector *collector, struct ptmod_error *err);
 

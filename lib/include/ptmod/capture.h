@@ -36,6 +36,11 @@
 #define PTMOD_CAPTURE_NO_OUTPUT (1U << 9) /* write no file */
 #define PTMOD_CAPTURE_NO_COMPRESSION (1U << 10) /* a larger file for less CPU time */
 #define PTMOD_CAPTURE_WAIT_ALL (1U << 11) /* go on until the command's descendants have ended */
+/*
+ * Tasks never wait. Without it, a command is traced as with PTMOD_CAPTURE_LOSSLESS, and its tasks
+ * and those given by id wait while code that is new to the recording is copied.
+ */
+#define PTMOD_CAPTURE_LOSSY (1U << 12)
 
 enum ptmod_capture_trigger_kind {
 	PTMOD_ON_REQUEST, /* ptmod_capture_snapshot(), which works with any triggers */

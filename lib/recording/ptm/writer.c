@@ -100,6 +100,11 @@ int writer_open_collecting(struct writer **opened, const struct writer_opts *opt
 	return 0;
 }
 
+struct collector *writer_collector(const struct writer *writer)
+{
+	return writer->collector;
+}
+
 int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err)
 {
 	struct sideband record = { SIDEBAND_SETUP, .bytes = cpu, .nr_bytes = sizeof(*cpu) };

@@ -180,7 +180,9 @@ static const struct cli_option options[] = {
 
 	{ .help = "When the ring is full" },
 	{ "ring-size", 0, "SIZE", opt_size, &request.capture.ring_size, "of each CPU's ring (8M)" },
-	{ "lossless", 0, NULL, opt_bit, FLAG(LOSSLESS), "make the traced tasks wait" },
+	{ "lossless", 0, NULL, opt_bit, FLAG(LOSSLESS),
+	  "tasks wait when a ring is full (a command does)" },
+	{ "lossy", 0, NULL, opt_bit, FLAG(LOSSY), "tasks never wait; what is missed is a gap" },
 	{ "skid", 0, "SIZE", opt_size, &request.capture.skid,
 	  "the trace that may follow the ring's interrupt without loss (a quarter of the ring)" },
 	{ "flight", 0, "[=SIZE]", opt_flight, &request.capture.ring_size,
@@ -242,7 +244,7 @@ static const struct cli_command command = {
 	.example = "ptdump record -- gzip -k notes.txt\n"
 		   "ptdump record -p 1234 --duration 200ms\n"
 		   "ptdump record --trigger slow:handle_request:5ms -- ./server\n"
-		   "ptdump record --filter libz.so.1 --lossless -- ./unpack big.zip\n"
+		   "ptdump record --filter libz.so.1 -- ./unpack big.zip\n"
 		   "ptdump record --live top -p 1234",
 	.options = options,
 	.more_options = { live_options, top_live_options },
