@@ -11,9 +11,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include <intel-pt.h>
-
-#include "lib/corpus.h"
+#include "lib/libipt_case.h"
 #include "util/map.h"
 #include "util/system.h"
 #include "util/vec.h"
@@ -23,37 +21,6 @@
 
 static struct map counts;
 static VEC(uint64_t) addresses;
-
-static struct pt_image *load_code(const struct corpus_case *found)
-{
-	struct pt_image_section_cache *cache = pt_iscache_alloc(NULL);
-	struct pt_image *image = pt_image_alloc(NULL);
-
-	pt_iscache_set_limit(cache, UINT64_MAX);
-	for (size_t i = 0; i < found->nr_images; i++) {
-		const struct corpus_image *file = &found->images[i];
-		int id = pt_iscache_add_file(cache, file->path, 0, UINT64_MAX, file->address);
-
-		if (id < 0 || pt_image_add_cached(image, cache, id, NULL) < 0)
-			errx(1, "cannot load %s", file->path);
-	}
-	return image;
-}
-
-static void load_trace(struct pt_config *config, const struct corpus_case *found)
-{
-	size_t size;
-
-	pt_config_init(config);
-	config->begin = corpus_read(found, "trace.pt", &size);
-	config->end = config->begin + size;
-	config->cpu = (struct pt_cpu){ pcv_intel, found->cpu.family, found->cpu.model, 0 };
-	pt_cpu_errata(&config->errata, &config->cpu);
-	config->mtc_freq = found->cpu.mtc_freq;
-	config->nom_freq = found->cpu.nom_freq;
-	config->cpuid_0x15_eax = found->cpu.cpuid_15_eax;
-	config->cpuid_0x15_ebx = found->cpu.cpuid_15_ebx;
-}
 
 static void expect_end(int status)
 {
@@ -149,18 +116,22 @@ int main(int argc, char **argv)
 	static char buffer[256 << 10];
 	struct corpus_case *found;
 	struct pt_config config;
+	size_t size;
+	void *bytes;
 
 	if (argc != 3)
 		errx(2, "usage: libipt_tool block|warm|counts|ips CASE");
 	setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
 	found = corpus_load(argv[2]);
-	load_trace(&config, found);
+	bytes = corpus_read(found, "trace.pt", &size);
+	config = libipt_config(found, bytes, size);
 	if (!strcmp(argv[1], "block"))
-		printf("%" PRIu64 "\n", run_blocks(&config, load_code(found)));
+		printf("%" PRIu64 "\n", run_blocks(&config, libipt_image(found)));
 	else if (!strcmp(argv[1], "warm"))
-		printf("%.1f\n", best_warm_ms(&config, load_code(found)));
+		printf("%.1f\n", best_warm_ms(&config, libipt_image(found)));
 	else
-		run_insns(&config, load_code(found), strcmp(argv[1], "ips") ? count_ip : print_ip);
+		run_insns(&config, libipt_image(found),
+			  strcmp(argv[1], "ips") ? count_ip : print_ip);
 
 	vec_sort(&addresses, compare_addresses);
 	vec_for_each(ip, &addresses)

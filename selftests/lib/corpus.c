@@ -120,6 +120,20 @@ struct ptmod_trace *corpus_open(const struct corpus_case *found, bool with_trace
 	return trace;
 }
 
+size_t *corpus_runs(const struct corpus_case *found)
+{
+	size_t size;
+	char *text = corpus_read(found, "runs.txt", &size), *at = text;
+	size_t *runs = calloc(size + 1, sizeof(*runs));
+
+	if (!runs)
+		err(1, "%s", found->folder);
+	for (size_t i = 0; !i || runs[i - 1]; i++)
+		runs[i] = strtoul(at, &at, 10);
+	free(text);
+	return runs;
+}
+
 uint64_t corpus_expected(const struct corpus_case *found, const char *key, int base)
 {
 	char *text = corpus_read(found, "expected.txt", NULL), *at = after(text, key);

@@ -30,6 +30,9 @@ void *read_whole_file(const char *path, size_t *size);
 /* Opens trace.pt with its code. Without @with_trace it holds the code alone. */
 struct ptmod_trace *corpus_open(const struct corpus_case *found, bool with_trace);
 
+/* The sizes of the runs that trace.pt is made of, by runs.txt, and then 0. Free the list. */
+size_t *corpus_runs(const struct corpus_case *found);
+
 /* The number after "@key: " in expected.txt. */
 uint64_t corpus_expected(const struct corpus_case *found, const char *key, int base);
 

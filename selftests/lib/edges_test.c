@@ -12,8 +12,8 @@
 #include "lib/synth.h"
 
 #define MAP_SIZE (1 << 16)
-#define FEATURES (SYNTH_COMPRESS_RETURNS | SYNTH_DEFER_TIPS | SYNTH_MTC | SYNTH_INTERRUPTS)
 
+static unsigned int features = SYNTH_MTC | SYNTH_INTERRUPTS;
 static unsigned int allocations;
 
 /* The linker sends the library's calls here. */
@@ -46,7 +46,7 @@ static int set_up(void **state)
 	if (!fixture)
 		return -1;
 	*state = fixture;
-	fixture->synth = synth_new(3, FEATURES, 128 << 10);
+	fixture->synth = synth_new(3, features, 128 << 10);
 	fixture->trace = synth_open(fixture->synth);
 	return ptmod_edges_open(&fixture->edges, fixture->trace, NULL, NULL);
 }
@@ -70,17 +70,28 @@ static bool has_edge(const struct synth *synth, struct synth_step step)
 	return op != SYNTH_PLAIN && op != SYNTH_PTWRITE && op != SYNTH_SYSCALL;
 }
 
-static void the_map_has_each_branch_that_ran(void **state)
+/* With @range NULL, an address is its own key. */
+static uint64_t key_of(const struct ptmod_edge_range *range, uint64_t ip)
 {
-	struct fixture *fixture = *state;
+	if (!range)
+		return ip;
+	return ip >= range->first && ip <= range->last ? range->key + ip - range->first :
+							 PTMOD_EDGE_OUTSIDE;
+}
+
+static void expect_truth(struct fixture *fixture, const struct ptmod_edge_range *range)
+{
 	const struct synth *synth = fixture->synth;
 	size_t saturated = 0;
 
+	memset(fixture->got, 0, MAP_SIZE);
+	memset(fixture->wanted, 0, MAP_SIZE);
 	for (size_t i = 0; i < synth->steps.len; i++) {
 		uint64_t from = synth_ip(synth, synth->steps.at[i]);
 		uint64_t to = i + 1 < synth->steps.len ? synth_ip(synth, synth->steps.at[i + 1]) :
 							 synth->last_ip;
-		uint8_t *hits = &fixture->wanted[ptmod_edge_index(from, to, MAP_SIZE)];
+		uint8_t *hits = &fixture->wanted[ptmod_edge_index(key_of(range, from),
+								  key_of(range, to), MAP_SIZE)];
 
 		if (has_edge(synth, synth->steps.at[i]) && *hits < UINT8_MAX)
 			saturated += ++*hits == UINT8_MAX;
@@ -90,6 +101,31 @@ static void the_map_has_each_branch_that_ran(void **state)
 					 MAP_SIZE, NULL),
 			 0);
 	assert_memory_equal(fixture->got, fixture->wanted, MAP_SIZE);
+}
+
+static void the_map_has_each_branch_that_ran(void **state)
+{
+	expect_truth(*state, NULL);
+}
+
+static void keys_stand_for_addresses(void **state)
+{
+	struct ptmod_edge_range ranges[] = {
+		{ SYNTH_USER_BASE + 0x1000, SYNTH_USER_BASE + 0x8fff, ptmod_edge_key(1, 0x3000) },
+		{ 0x1000, 0x1fff, ptmod_edge_key(0, 0) },
+	};
+	struct fixture *fixture = *state;
+	struct ptmod_error error;
+
+	expect_truth(fixture, NULL);
+	assert_int_equal(ptmod_edges_set_keys(fixture->edges, ranges, 2, NULL), 0);
+	expect_truth(fixture, ranges);
+	ranges[1].last = ranges[0].first;
+	assert_int_equal(ptmod_edges_set_keys(fixture->edges, ranges, 2, &error), -EINVAL);
+	assert_non_null(strstr(error.message, "overlaps"));
+	expect_truth(fixture, ranges);
+	assert_int_equal(ptmod_edges_set_keys(fixture->edges, NULL, 0, NULL), 0);
+	expect_truth(fixture, NULL);
 }
 
 static void add_each_segment(struct fixture *fixture, uint8_t *map)
@@ -137,10 +173,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(the_map_has_each_branch_that_ran, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(keys_stand_for_addresses, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_warm_cache_allocates_nothing, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(gaps_are_counted_and_a_bad_map_is_refused, set_up,
 						tear_down),
 	};
+	int failed = cmocka_run_group_tests_name("by the edge path", tests, NULL, NULL);
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	features |= SYNTH_COMPRESS_RETURNS | SYNTH_DEFER_TIPS;
+	return failed + cmocka_run_group_tests_name("by the flow", tests, NULL, NULL);
 }

@@ -110,8 +110,8 @@ static bool is_filtered_out(const struct ptmod_cpu *cpu, uint64_t ip)
 	return cpu->nr_filters;
 }
 
-/* Whether the last instruction of @node is the one that turned tracing off. */
-static bool disables(const struct slow_path *slow, const struct node *node, const struct item *item)
+bool slow_path_disables(const struct slow_path *slow, const struct node *node,
+			const struct item *item)
 {
 	/* A direct branch does so only by leaving the filter. SKL014 then omits the target. */
 	if (!insn_is_direct(node->kind))
@@ -122,8 +122,7 @@ static bool disables(const struct slow_path *slow, const struct node *node, cons
 	return slow->items.errata.skl014 && is_filtered_out(slow->cpu, node_target(node));
 }
 
-/* Whether @item is the packet of the last instruction of @node. */
-static bool is_sent_by(const struct item *item, const struct node *node)
+bool slow_path_is_sent_by(const struct item *item, const struct node *node)
 {
 	switch (item->type) {
 	case ITEM_PAGING:
@@ -308,7 +307,7 @@ static void pass_node(struct slow_path *slow, const struct node *node, const str
 	}
 
 	move_to(slow, cache_next(cache_of(slow), slow->node, insn_is_direct(node->kind)));
-	if (item && is_sent_by(item, node)) {
+	if (item && slow_path_is_sent_by(item, node)) {
 		if (item->type == ITEM_PTWRITE)
 			slow->item.ip = node_last_ip(node);
 		slow_path_apply(slow);
@@ -334,12 +333,12 @@ static void step(struct slow_path *slow)
 		slow_path_lose_code(slow, node.mapping);
 	} else if (node.kind == INSN_INVALID || loop_guard_trips(&slow->guard, node.ip)) {
 		slow_path_abandon(slow, PTMOD_GAP_MISMATCH, node.mapping);
-	} else if (item && item->type == ITEM_DISABLE && disables(slow, &node, item)) {
+	} else if (item && item->type == ITEM_DISABLE && slow_path_disables(slow, &node, item)) {
 		emit_block(&slow->exec.emitter, slow->node, OUTCOME_UNKNOWN);
 		slow->ip = node_end(&node);
 		slow_path_apply(slow);
 	} else if (item && insn_needs_trace(node.kind) && has_no_effect_on_flow(item) &&
-		   !is_sent_by(item, &node)) {
+		   !slow_path_is_sent_by(item, &node)) {
 		/* No instruction explains it, but it has happened by now. */
 		slow_path_apply(slow);
 	} else {

@@ -15,6 +15,13 @@ void slow_path_detach(struct slow_path *slow, struct subtotals *subtotals);
 /* Goes on until the segment is done or slow_path_must_pause(). */
 void slow_path_run(struct slow_path *slow);
 
+/* Whether the last instruction of @node is the one that turned tracing off. */
+bool slow_path_disables(const struct slow_path *slow, const struct node *node,
+			const struct item *item);
+
+/* Whether @item is the packet of the last instruction of @node. */
+bool slow_path_is_sent_by(const struct item *item, const struct node *node);
+
 static inline bool slow_path_must_pause(const struct slow_path *slow)
 {
 	const struct emitter *emitter = &slow->exec.emitter;

@@ -14,7 +14,8 @@ int driver_run(struct unit_decoder *decoder, struct code_cache *code, struct flo
 	slow_path_attach(slow, code, batch);
 	while (!ret && !unit_decoder_is_done(decoder)) {
 		ret = unit_decoder_advance(decoder, err);
-		if (slow_path_must_pause(slow))
+		if (slow_path_must_pause(slow) ||
+		    (decoder->pauses_at_psb && decoder->phase == UNIT_AT_PSB))
 			break;
 	}
 	slow_path_detach(slow, subtotals);

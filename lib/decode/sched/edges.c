@@ -2,11 +2,15 @@
 /*
  * A fuzzer's map of edges, from trace in memory. The cache stays warm from one input to the next.
  * No edge is made across a gap or an interrupt.
+ *
+ * The edge path takes all the segments that it can. The others are decoded to a flow, whose blocks
+ * give the same edges.
  */
 #include <limits.h>
 
 #include <ptmod/edges.h>
 
+#include "decode/engine/edge_path.h"
 #include "decode/sched/driver.h"
 
 struct ptmod_edges {
@@ -14,12 +18,8 @@ struct ptmod_edges {
 	struct ptmod_decode_opts opts;
 	struct ptmod_cpu cpu;
 	struct driver driver;
-};
-
-struct marker {
-	uint8_t *map;
-	size_t map_size;
-	uint64_t from; /* the branch whose target comes next, or 0 */
+	struct edge_path path;
+	struct edge_map map;
 	int gaps;
 };
 
@@ -48,73 +48,113 @@ void ptmod_edges_close(struct ptmod_edges *edges)
 {
 	if (!edges)
 		return;
+	vec_free(&edges->map.ranges);
+	edge_path_fini(&edges->path);
 	driver_fini(&edges->driver);
 	free(edges);
 }
 
-static inline void mark(uint8_t *map, size_t map_size, uint64_t from, uint64_t to)
+static int compare_ranges(const void *left, const void *right)
 {
-	uint8_t *hits = &map[ptmod_edge_index(from, to, map_size)];
+	const struct ptmod_edge_range *a = left, *b = right;
 
-	/* It saturates, so that a hot edge never wraps round to look unvisited. */
-	*hits += from && *hits < UINT8_MAX;
+	return compare_u64(a->first, b->first);
 }
 
-static void mark_blocks(struct marker *marker, const struct ptmod_step *step)
+int ptmod_edges_set_keys(struct ptmod_edges *edges, const struct ptmod_edge_range *ranges,
+			 size_t nr_ranges, struct ptmod_error *err)
 {
-	size_t map_size = marker->map_size;
-	uint64_t from = marker->from;
-	uint8_t *map = marker->map;
+	struct edge_map map = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < nr_ranges; i++)
+		ret = vec_push(&map.ranges, ranges[i]) ? error_nomem(err) : 0;
+	vec_sort(&map.ranges, compare_ranges);
+	vec_for_each(range, &map.ranges) {
+		if (range->last < range->first ||
+		    (range > map.ranges.at && range[-1].last >= range->first))
+			ret = error_set(
+				err, -EINVAL,
+				"the range at %#lx is empty or overlaps another; give each address one key",
+				range->first);
+	}
+	if (ret) {
+		vec_free(&map.ranges);
+		return ret;
+	}
+	vec_free(&edges->map.ranges);
+	edges->map = map;
+	edge_path_fini(&edges->path);
+	return 0;
+}
+
+static void mark_blocks(struct edge_map *map, const struct ptmod_step *step)
+{
+	/* A local copy can stay in registers; the map's bytes might alias @map. */
+	struct edge_map copy = *map;
 
 	for (size_t i = 0; i < step->nr_blocks; i++) {
 		const struct ptmod_block *block = step->blocks[i];
 		bool branches = block->last_class != PTMOD_CLASS_OTHER &&
 				block->last_class != PTMOD_CLASS_PTWRITE;
 
-		mark(map, map_size, from, block->ip);
-		from = branches ? ptmod_block_last_ip(block) : 0;
+		edge_map_arrive(&copy, block->ip);
+		copy.from = branches ? ptmod_block_last_ip(block) : 0;
 	}
-	marker->from = from;
+	map->from = copy.from;
 }
 
-static int mark_step(void *arg, const struct ptmod_step *step, struct ptmod_error *err)
+static void mark_event(struct ptmod_edges *edges, const struct ptmod_event *event)
 {
-	const struct ptmod_event *event = step->event;
-	struct marker *marker = arg;
-
-	(void)err;
-	if (!event) {
-		mark_blocks(marker, step);
-		return 0;
-	}
 	switch (event->type) {
 	case PTMOD_EVENT_INTERRUPT:
 	case PTMOD_EVENT_ASYNC_DISABLED:
 	case PTMOD_EVENT_DISABLED:
 		if (event->ip)
-			mark(marker->map, marker->map_size, marker->from, event->ip);
-		marker->from = 0;
+			edge_map_arrive(&edges->map, event->ip);
+		edges->map.from = 0;
 		break;
 	case PTMOD_EVENT_GAP:
-		marker->gaps += marker->gaps < INT_MAX;
-		marker->from = 0;
+		edges->gaps += edges->gaps < INT_MAX;
+		edges->map.from = 0;
 		break;
 	default:
 		break;
 	}
-	return 0;
+}
+
+/* Decodes at most to the next PSB. */
+static int mark_flow(struct ptmod_edges *edges, struct ptmod_error *err)
+{
+	struct driver *driver = &edges->driver;
+	int ret = driver_fill(&driver->decoder, &driver->code, &driver->batch, err);
+
+	for (size_t i = 0; !ret && i < driver->batch.steps.len; i++) {
+		struct ptmod_step step = flow_batch_step(&driver->batch, i);
+
+		if (step.event)
+			mark_event(edges, step.event);
+		else
+			mark_blocks(&edges->map, &step);
+	}
+	return ret;
 }
 
 int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, uint8_t *map,
 		    size_t map_size, struct ptmod_error *err)
 {
 	const struct trace_span span = { .size = size, .pid = -1, .tid = -1 };
-	struct marker marker = { .map = map, .map_size = map_size };
+	struct unit_decoder *decoder = &edges->driver.decoder;
+	int ret = 0;
 
 	if (!map_size || (map_size & (map_size - 1)))
 		return error_set(err, -EINVAL, "an edge map of %zu bytes; make it a power of two",
 				 map_size);
-	unit_decoder_start(&edges->driver.decoder,
+	edges->map.hits = map;
+	edges->map.size = map_size;
+	edges->map.from = 0;
+	edges->gaps = 0;
+	unit_decoder_start(decoder,
 			   &(struct work_unit){ .trace = edges->trace,
 						.cpu = -1,
 						.spans = &span,
@@ -123,6 +163,17 @@ int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, u
 						.memory = bytes,
 						.setup = &edges->cpu },
 			   &edges->opts);
+	decoder->pauses_at_psb = true;
 
-	return driver_for_each_step(&edges->driver, mark_step, &marker, err) ?: marker.gaps;
+	while (!ret && !unit_decoder_is_done(decoder)) {
+		ret = mark_flow(edges, err);
+		if (ret || decoder->phase != UNIT_AT_PSB || decoder->next_psb >= size)
+			continue;
+		decoder->next_psb += edge_path_run(&edges->path, &decoder->slow, &edges->map,
+						   (const uint8_t *)bytes + decoder->next_psb,
+						   size - decoder->next_psb);
+		if (decoder->next_psb == size)
+			break;
+	}
+	return ret ?: edges->gaps;
 }

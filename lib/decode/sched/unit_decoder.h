@@ -22,6 +22,7 @@ struct unit_decoder {
 	size_t span;
 	uint8_t phase; /* enum unit_phase */
 	bool switch_in_due;
+	bool pauses_at_psb; /* where its driver may move @next_psb on */
 	uint64_t next_psb;
 };
 

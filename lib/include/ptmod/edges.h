@@ -27,6 +27,29 @@ PTMOD_API int ptmod_edges_open(struct ptmod_edges **edges, struct ptmod_trace *t
 PTMOD_API int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size,
 			      uint8_t *map, size_t map_size, struct ptmod_error *err);
 
+/* Code whose addresses have the keys from @key on. This struct never grows. */
+struct ptmod_edge_range {
+	uint64_t first, last;
+	uint64_t key;
+};
+
+/* The key of every address that lies in no range. */
+#define PTMOD_EDGE_OUTSIDE 0
+
+/* A key for byte @offset of a file, which the caller numbers from 0. */
+static inline uint64_t ptmod_edge_key(uint32_t file, uint64_t offset)
+{
+	return (file + 1ull) * 0xbf58476d1ce4e5b9ull + offset;
+}
+
+/*
+ * From now on, ptmod_edge_index() is given the keys of an edge's two ends in place of their
+ * addresses, so that maps agree wherever the code is loaded. The ranges must not overlap. With none,
+ * addresses count again.
+ */
+PTMOD_API int ptmod_edges_set_keys(struct ptmod_edges *edges, const struct ptmod_edge_range *ranges,
+				   size_t nr_ranges, struct ptmod_error *err);
+
 PTMOD_API void ptmod_edges_close(struct ptmod_edges *edges);
 
 /* The place in a map of the edge from the branch at @from to @to. */
