@@ -3,7 +3,7 @@ obj-m := ptmod.o
 
 # Bottom layer first. A file uses only the symbols and headers of those that stand before it.
 # Capabilities
-ptmod-y := kmod/caps.o kmod/config.o
+ptmod-y := kmod/caps.o kmod/security.o kmod/config.o
 # Registers
 ptmod-y += kmod/msr.o kmod/pmi.o
 # ToPA
@@ -11,13 +11,13 @@ ptmod-y += kmod/pages.o kmod/topa.o
 # Ring
 ptmod-y += kmod/trace.o kmod/task.o kmod/ring.o kmod/span.o kmod/trace_call.o
 # CPU
-ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o
+ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o kmod/pt_mode.o
 # Scope and triggers
 ptmod-y += kmod/file_watch.o kmod/notice.o kmod/mappings.o
 ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o kmod/kvm.o
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
 # Devices
-ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/control_dev.o kmod/ring_dev.o
+ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/ring_dev.o kmod/control_dev.o
 # Loading and unloading
 ptmod-y += kmod/main.o
 
@@ -35,5 +35,7 @@ ptmod-features := \
 	$(call ptmod-have-in,INODE_GET_CTIME,inode_get_ctime,include/linux/fs.h) \
 	$(call ptmod-have-in,CPUID_API,cpuid_count,arch/x86/include/asm/cpuid/api.h) \
 	$(call ptmod-have-in,WRMSRQ,wrmsrq_safe,arch/x86/include/asm/msr.h) \
+	$(call ptmod-have,PERF_ALLOW_KERNEL,\<perf_allow_kernel\>,$(objtree)/Module.symvers) \
+	$(call ptmod-have-in,PERF_ALLOW_ATTR,perf_allow_kernel.struct,include/linux/perf_event.h) \
 	$(call ptmod-have,TASK_WORK_ADD,\<task_work_add\>,$(objtree)/Module.symvers)
 ccflags-y += $(ptmod-features)

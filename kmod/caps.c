@@ -81,18 +81,13 @@ int __init ptmod_caps_check_machine(void)
 	return 0;
 }
 
-bool __init ptmod_caps_multi_topa(void)
-{
-	return cpuid_ecx(CPUID_PT) & PT_ECX_MULTI_TOPA;
-}
-
 /* CR4.VMXE has to be set before VMXON, so it can be seen without asking the hypervisor. */
 bool ptmod_vmx_is_on(void)
 {
 	return native_read_cr4() & X86_CR4_VMXE;
 }
 
-/* Unless IA32_VMX_MISC allows tracing, VMXON clears TraceEn, and setting it again is a #GP. */
+/* Unless IA32_VMX_MISC allows tracing, VMXON clears TraceEn, and a write to CTL is a #GP. */
 static bool caps_vmx_stops_trace(void)
 {
 	u64 misc;

@@ -6,7 +6,6 @@
 #include "uapi/ptmod.h"
 
 int ptmod_caps_check_machine(void);
-bool ptmod_caps_multi_topa(void);
 bool ptmod_vmx_is_on(void);
 void ptmod_caps_read(struct ptmod_caps *caps);
 int ptmod_caps_allow(const struct ptmod_caps *caps, const struct ptmod_config *config,

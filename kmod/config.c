@@ -7,16 +7,16 @@
  */
 #include <linux/cpumask.h>
 #include <linux/log2.h>
-#include <linux/security.h>
 
 #include "config.h"
 #include "refusal.h"
+#include "security.h"
 
 #define MODE_FLAGS (PTMOD_F_USER | PTMOD_F_KERNEL)
 #define TASK_FLAGS                                                                        \
 	(PTMOD_F_CHILDREN | PTMOD_F_ON_EXEC | PTMOD_F_THREADS_OFF | PTMOD_F_HOLD_FROZEN | \
 	 PTMOD_F_NOTICES)
-#define ALL_FLAGS (MODE_FLAGS | TASK_FLAGS | PTMOD_F_GUESTS)
+#define ALL_FLAGS (MODE_FLAGS | TASK_FLAGS | PTMOD_F_GUESTS | PTMOD_F_ON_DEMAND)
 #define ALL_OPTIONS (2 * PTMOD_OPT_CR3 - 1)
 #define CR3_RESERVED 0x1f
 
@@ -80,9 +80,6 @@ int ptmod_config_check(struct ptmod_config *config, const struct cpumask *cpus)
 		return ptmod_refuse(refusal, -EINVAL, PTMOD_REASON_FIELD, -1, 0);
 	if (!config_size_rings(config))
 		return ptmod_refuse(refusal, -EINVAL, PTMOD_REASON_RING_SIZE, -1, 0);
-	/* A trace of the kernel gives away its addresses, as perf's samples would. */
-	if (config->flags & PTMOD_F_KERNEL && security_locked_down(LOCKDOWN_PERF))
-		return ptmod_refuse(refusal, -EPERM, PTMOD_REASON_LOCKDOWN, -1, 0);
 
 	for_each_cpu(cpu, cpus) {
 		if (!cpu_present(cpu))
@@ -91,5 +88,5 @@ int ptmod_config_check(struct ptmod_config *config, const struct cpumask *cpus)
 	if (!cpumask_intersects(cpus, cpu_online_mask))
 		return ptmod_refuse(refusal, -ENODEV, PTMOD_REASON_NO_CPU,
 				    cpumask_empty(cpus) ? -1 : cpumask_first(cpus), 0);
-	return 0;
+	return ptmod_security_check(config, refusal);
 }

@@ -21,6 +21,7 @@
 #include "kvm.h"
 #include "locate.h"
 #include "refusal.h"
+#include "ring_dev.h"
 #include "scope.h"
 #include "trace.h"
 #include "trace_call.h"
@@ -32,6 +33,7 @@
 struct control {
 	struct mutex lock; /* orders the requests that change the trace */
 	struct ptmod_trace *trace; /* set once */
+	const struct file *file;
 };
 
 union request {
@@ -39,6 +41,7 @@ union request {
 	struct ptmod_caps caps;
 	struct ptmod_config config;
 	struct ptmod_add_task add_task;
+	struct ptmod_open_ring open_ring;
 	struct ptmod_ranges ranges;
 	struct ptmod_triggers triggers;
 	struct ptmod_status status;
@@ -107,6 +110,7 @@ static int control_configure(struct control *control, union request *request)
 	free_cpumask_var(cpus);
 	if (err)
 		return err;
+	ptmod_ring_dev_add(trace, control->file);
 	/* Pairs with the acquire in control_trace(): those who take no lock see a whole trace. */
 	smp_store_release(&control->trace, trace);
 	return 0;
@@ -171,6 +175,11 @@ static int control_add_task(struct control *control, union request *request)
 	mutex_unlock(&trace->places_lock);
 	ptmod_trace_update(trace, PTMOD_CAUSE_REQUEST);
 	return err;
+}
+
+static int control_open_ring(struct control *control, union request *request)
+{
+	return ptmod_ring_dev_open(control->trace, request->open_ring.cpu);
 }
 
 static int control_set_ranges(struct control *control, union request *request)
@@ -260,6 +269,7 @@ static const struct command {
 	{ PTMOD_IOC_SET_TRIGGERS, control_set_triggers, sizeof(struct ptmod_triggers) },
 	{ PTMOD_IOC_GET_VM, control_get_vm, sizeof(struct ptmod_vm) },
 	{ PTMOD_IOC_OPEN_SWITCH, control_open_switch },
+	{ PTMOD_IOC_OPEN_RING, control_open_ring, sizeof(struct ptmod_open_ring) },
 	{ PTMOD_IOC_OPEN_NOTICES, control_open_notices },
 	{ PTMOD_IOC_OPEN_WATCHES, control_open_watches, 0, true },
 };
@@ -342,6 +352,7 @@ static int control_open(struct inode *inode, struct file *file)
 	if (!control)
 		return -ENOMEM;
 	mutex_init(&control->lock);
+	control->file = file;
 	file->private_data = control;
 	return nonseekable_open(inode, file);
 }
@@ -350,8 +361,10 @@ static int control_release(struct inode *inode, struct file *file)
 {
 	struct control *control = file->private_data;
 
-	if (control->trace)
+	if (control->trace) {
+		ptmod_ring_dev_remove(control->trace);
 		ptmod_trace_close(control->trace);
+	}
 	kfree(control);
 	return 0;
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Who owns each CPU's trace unit: claiming it, sharing it with perf, and CPU hotplug.
+ * Who uses each CPU's trace unit: claiming it, sharing it with perf, and CPU hotplug.
  *
- * A CPU has one owner at most, and keeps it while it is offline. The owner has the hardware only
- * while ptmod_cpu_ring is set. The MSRs are left as they were found.
+ * A CPU's owners are any number of traces of tasks, or one trace of CPUs. It keeps them while it is
+ * offline. The first ring to be attached takes the hardware and the last gives it back, with the
+ * MSRs as they were found.
  *
  * Owners change in process context, under the hotplug lock and then owners_lock. The hardware
  * changes hands on the CPU itself, with interrupts off.
@@ -22,24 +23,25 @@
 #include "refusal.h"
 #include "ring.h"
 #include "span.h"
+#include "sysfs.h"
 #include "trace.h"
 
 #define PERF_PMUS "/sys/bus/event_source/devices"
 
 struct ptmod_cpu {
 	struct ptmod_caps caps; /* as last seen; zero if never */
-	struct ptmod_ring *owner;
-	struct perf_event *guard;
-	struct ptmod_msrs msrs; /* as found, while the owner has the hardware */
+	struct list_head rings; /* of its owners; the RCU calls keep it whole for a suspend */
+	unsigned int nr_attached;
+	struct perf_event *guard; /* while any is attached */
+	bool held; /* the hardware is the driver's; only the CPU itself writes this */
+	struct ptmod_msrs msrs; /* as found, while it is */
 };
 
 static DEFINE_PER_CPU(struct ptmod_cpu, cpus);
 
-/* The owner, while it has the hardware. Only the CPU itself writes this. */
-DEFINE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
-
-static DEFINE_MUTEX(owners_lock); /* for cpus and shutting_down */
+static DEFINE_MUTEX(owners_lock); /* for cpus and the next two */
 static bool shutting_down;
+static bool kvm_has_hardware;
 static const struct ptmod_cpu_ops *cpu_ops __ro_after_init;
 static int hotplug_state;
 static int perf_pt_type = -1;
@@ -60,22 +62,17 @@ void ptmod_cpus_unlock(void)
 /* The kernel offers no way to find a PMU by name. */
 static int __init guard_find_pmu(void)
 {
-	struct file *file = filp_open(PERF_PMUS "/intel_pt/type", O_RDONLY, 0);
-	char text[16] = {};
-	loff_t position = 0;
-	ssize_t length;
+	int err = ptmod_sysfs_read_int(PERF_PMUS "/intel_pt/type", &perf_pt_type);
+	struct file *folder;
 
-	if (IS_ERR(file)) {
-		file = filp_open(PERF_PMUS, O_RDONLY | O_DIRECTORY, 0);
-		if (IS_ERR(file)) {
-			pr_err("cannot tell whether perf uses the hardware: mount /sys first\n");
-			return PTR_ERR(file);
-		}
-		return filp_close(file, NULL);
+	if (err != -ENOENT)
+		return err;
+	folder = filp_open(PERF_PMUS, O_RDONLY | O_DIRECTORY, 0);
+	if (IS_ERR(folder)) {
+		pr_err("cannot tell whether perf uses the hardware: mount /sys first\n");
+		return PTR_ERR(folder);
 	}
-	length = kernel_read(file, text, sizeof(text) - 1, &position);
-	filp_close(file, NULL);
-	return length < 0 ? length : kstrtoint(text, 10, &perf_pt_type);
+	return filp_close(folder, NULL);
 }
 
 /* An intel_pt event that is never enabled keeps perf out, by perf's own rules of exclusion. */
@@ -89,7 +86,7 @@ static int guard_take(struct ptmod_cpu *cpu, struct ptmod_refusal *refusal)
 	};
 	struct perf_event *event;
 
-	if (perf_pt_type < 0)
+	if (perf_pt_type < 0 || cpu->guard)
 		return 0;
 	event = perf_event_create_kernel_counter(&attr, cpu->caps.cpu, NULL, NULL, NULL);
 	if (event == ERR_PTR(-EBUSY))
@@ -107,100 +104,213 @@ static void guard_drop(struct ptmod_cpu *cpu)
 	cpu->guard = NULL;
 }
 
-static void cpu_hand_over(struct ptmod_cpu *cpu)
-{
-	struct ptmod_ring *ring = cpu->owner;
+struct attach_call {
+	struct ptmod_ring *ring;
+	bool new;
+	enum ptmod_reason refused;
+};
 
-	ring->max_ranges = cpu->caps.nr_ranges;
-	ring->vmx_stops_trace = cpu->caps.flags & PTMOD_CPU_NO_TRACE_IN_VMX;
-	/* Before TraceEn can be set: the NMI handlers find the ring through it. */
-	__this_cpu_write(ptmod_cpu_ring, ring);
-	ptmod_pmi_acknowledge();
-	ptmod_span_unblock(ring);
+struct detach_call {
+	struct ptmod_ring *ring;
+	enum ptmod_cause cause;
+};
+
+static void cpu_hold(struct ptmod_cpu *cpu)
+{
+	cpu->held = true;
+	ptmod_pmi_take();
+}
+
+/* Every ring is blocked. */
+static void cpu_give_back(struct ptmod_cpu *cpu)
+{
+	if (!cpu->held)
+		return;
+	cpu->held = false;
+	ptmod_pmi_leave();
+	ptmod_msrs_restore(&cpu->msrs);
 }
 
 /* TraceEn that is set already belongs to an agent outside perf, such as a debugger. */
-static void cpu_take_hardware(void *reason)
+static void cpu_attach_here(void *data)
 {
 	struct ptmod_cpu *cpu = this_cpu_ptr(&cpus);
+	struct attach_call *call = data;
+	struct ptmod_ring *ring = call->ring;
 
-	if (ptmod_rdmsr(MSR_IA32_RTIT_CTL) & RTIT_CTL_TRACEEN) {
-		*(u32 *)reason = PTMOD_REASON_BUSY_OTHER;
-	} else if (cpu->caps.flags & PTMOD_CPU_NO_TRACE_IN_VMX && ptmod_vmx_is_on()) {
-		*(u32 *)reason = PTMOD_REASON_VMX;
-	} else {
+	ring->max_ranges = cpu->caps.nr_ranges;
+	ring->vmx_stops_trace = cpu->caps.flags & PTMOD_CPU_NO_TRACE_IN_VMX;
+	if (!cpu->held && ptmod_rdmsr(MSR_IA32_RTIT_CTL) & RTIT_CTL_TRACEEN)
+		call->refused = PTMOD_REASON_BUSY_OTHER;
+	else if (call->new && ring->vmx_stops_trace && ptmod_vmx_is_on())
+		call->refused = PTMOD_REASON_VMX;
+	if (call->refused)
+		return;
+	if (!cpu->held) {
 		ptmod_msrs_save(&cpu->msrs, &cpu->caps);
-		cpu_hand_over(cpu);
+		cpu_hold(cpu);
 	}
+	ptmod_span_unblock(ring);
+}
+
+static void cpu_detach_here(void *data)
+{
+	struct ptmod_cpu *cpu = this_cpu_ptr(&cpus);
+	struct detach_call *call = data;
+
+	ptmod_span_block(call->ring, call->cause);
+	if (!cpu->nr_attached)
+		cpu_give_back(cpu);
 }
 
 /* Stop this CPU and put its MSRs back as they were found. Interrupts are off. */
 void ptmod_cpu_suspend(enum ptmod_cause cause)
 {
 	struct ptmod_cpu *cpu = this_cpu_ptr(&cpus);
-	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
+	struct ptmod_ring *ring;
 
-	if (!ring)
-		return;
-	ptmod_span_block(ring, cause);
-	__this_cpu_write(ptmod_cpu_ring, NULL);
-	ptmod_pmi_acknowledge();
-	ptmod_msrs_restore(&cpu->msrs);
+	list_for_each_entry_lockless(ring, &cpu->rings, node) {
+		if (!ring->blocked)
+			ptmod_span_block(ring, cause);
+	}
+	cpu_give_back(cpu);
 }
 
 /* Takes no lock: syscore callbacks run on the one CPU that is left, with interrupts off. */
 void ptmod_cpu_resume(void)
 {
 	struct ptmod_cpu *cpu = this_cpu_ptr(&cpus);
+	struct ptmod_ring *ring;
 
-	if (cpu->owner && cpu->owner->blocked == PTMOD_CAUSE_SUSPEND)
-		cpu_hand_over(cpu);
+	list_for_each_entry_lockless(ring, &cpu->rings, node) {
+		if (ring->blocked != PTMOD_CAUSE_SUSPEND)
+			continue;
+		if (!cpu->held)
+			cpu_hold(cpu);
+		ptmod_span_unblock(ring);
+	}
 }
 
-static void cpu_give_up_hardware(void *cause)
+/*
+ * A CPU can stop without an interrupt: at a TraceStop, or when a PMI is lost. A flight recorder
+ * looks for that on the CPU's own tick, which costs no IPI and does not wake an idle CPU.
+ */
+static void cpu_check_for_stall(struct timer_list *timer)
 {
-	struct ptmod_ring *ring = this_cpu_ptr(&cpus)->owner;
+	struct ptmod_ring *ring = container_of(timer, struct ptmod_ring, stall_timer);
+	unsigned long flags;
 
-	if (__this_cpu_read(ptmod_cpu_ring))
-		ptmod_cpu_suspend((unsigned long)cause);
-	else if (ring)
-		ptmod_span_block(ring, (unsigned long)cause);
+	local_irq_save(flags);
+	if (ring->selected && (ring->open || ring->in_gap) && !READ_ONCE(ring->trace->closed))
+		ptmod_span_update(ring, PTMOD_CAUSE_REQUEST);
+	local_irq_restore(flags);
+	mod_timer(timer, jiffies + msecs_to_jiffies(ring->trace->config.flush_ms));
 }
 
-static void cpu_detach(struct ptmod_cpu *cpu, enum ptmod_cause cause)
+static void cpu_detach(struct ptmod_cpu *cpu, struct ptmod_ring *ring, enum ptmod_cause cause)
 {
-	cpu_ops->detach(cpu->owner);
-	smp_call_function_single(cpu->owner->cpu, cpu_give_up_hardware,
-				 (void *)(unsigned long)cause, true);
-	guard_drop(cpu);
+	struct detach_call call = { ring, cause };
+
+	cpu_ops->detach(ring);
+	timer_delete_sync(&ring->stall_timer);
+	cpu->nr_attached -= ring->attached;
+	ring->attached = false;
+	smp_call_function_single(ring->cpu, cpu_detach_here, &call, true);
+	if (!cpu->nr_attached)
+		guard_drop(cpu);
 }
 
-/* Give an online CPU's hardware to its owner. */
-static int cpu_attach(struct ptmod_cpu *cpu, struct ptmod_refusal *refusal)
+static int cpu_allow(struct ptmod_cpu *cpu, struct ptmod_ring *ring, struct ptmod_refusal *refusal)
 {
-	struct ptmod_ring *ring = cpu->owner;
-	u32 reason = PTMOD_REASON_NONE;
-	int err;
-
 	/* A table of many regions is an operational error on a single-entry CPU. */
 	if (shutting_down || (!ring->topa.single && !(cpu->caps.flags & PTMOD_CPU_MULTI_TOPA)))
 		return ptmod_refuse(refusal, -ENODEV, PTMOD_REASON_NO_CPU, ring->cpu, 0);
-	err = ptmod_caps_allow(&cpu->caps, &ring->trace->config, refusal);
+	if (kvm_has_hardware)
+		return ptmod_refuse(refusal, -EBUSY, PTMOD_REASON_KVM_PT_MODE, -1, 0);
+	return ptmod_caps_allow(&cpu->caps, &ring->trace->config, refusal);
+}
+
+/*
+ * Let a ring use an online CPU's hardware. A @new trace is refused while VMX keeps it from tracing;
+ * one that is under way has gaps until VMX goes off.
+ */
+static int cpu_attach(struct ptmod_cpu *cpu, struct ptmod_ring *ring, bool new,
+		      struct ptmod_refusal *refusal)
+{
+	struct attach_call call = { ring, new };
+	int err = cpu_allow(cpu, ring, refusal);
+
+	if (!err && !ptmod_ring_can_wait(ring))
+		err = ptmod_ring_populate(ring, refusal);
 	if (!err)
 		err = guard_take(cpu, refusal);
 	if (!err)
 		err = cpu_ops->attach(ring);
 	if (!err)
-		err = smp_call_function_single(ring->cpu, cpu_take_hardware, &reason, true);
-	if (!err && reason)
-		err = ptmod_refuse(refusal, -EBUSY, reason, ring->cpu, 0);
-	if (err)
-		cpu_detach(cpu, PTMOD_CAUSE_UNAVAILABLE);
+		err = smp_call_function_single(ring->cpu, cpu_attach_here, &call, true);
+	if (!err && call.refused)
+		err = ptmod_refuse(refusal, -EBUSY, call.refused, ring->cpu, 0);
+	if (err) {
+		cpu_detach(cpu, ring, kvm_has_hardware ? PTMOD_CAUSE_VMX : PTMOD_CAUSE_UNAVAILABLE);
+		return err;
+	}
+	ring->attached = true;
+	cpu->nr_attached++;
+	if (ptmod_ring_overwrites(ring)) {
+		ring->stall_timer.expires =
+			jiffies + msecs_to_jiffies(ring->trace->config.flush_ms);
+		add_timer_on(&ring->stall_timer, ring->cpu);
+	}
+	return 0;
+}
+
+/* A ring for which this fails reports gaps. */
+static void cpu_attach_all(struct ptmod_cpu *cpu)
+{
+	struct ptmod_refusal unused;
+	struct ptmod_ring *ring;
+
+	list_for_each_entry(ring, &cpu->rings, node) {
+		if (!ring->attached)
+			cpu_attach(cpu, ring, false, &unused);
+	}
+}
+
+static void cpu_detach_all(struct ptmod_cpu *cpu, enum ptmod_cause cause)
+{
+	struct ptmod_ring *ring;
+
+	list_for_each_entry(ring, &cpu->rings, node)
+		cpu_detach(cpu, ring, cause);
+}
+
+static int cpus_check_free(const struct ptmod_trace *trace, struct ptmod_refusal *refusal)
+{
+	unsigned int number;
+
+	for_each_cpu(number, trace->cpus) {
+		const struct ptmod_ring *other = list_first_entry_or_null(
+			&per_cpu_ptr(&cpus, number)->rings, struct ptmod_ring, node);
+
+		if (other && !(ptmod_follows_tasks(trace) && ptmod_follows_tasks(other->trace)))
+			return ptmod_refuse(refusal, -EBUSY, PTMOD_REASON_BUSY_PTMOD, number, 0);
+	}
+	return 0;
+}
+
+/* Return: 0 if no other trace is in the way just now. It spares a doomed trace its allocations. */
+int ptmod_cpus_check_free(const struct ptmod_trace *trace, struct ptmod_refusal *refusal)
+{
+	int err;
+
+	mutex_lock(&owners_lock);
+	err = cpus_check_free(trace, refusal);
+	mutex_unlock(&owners_lock);
 	return err;
 }
 
 /**
- * ptmod_cpus_claim() - make a trace the owner of its CPUs
+ * ptmod_cpus_claim() - make a trace an owner of its CPUs
  * @trace: with a ring for each of them
  * @refusal: set to the CPU that cannot be had, and why
  *
@@ -212,37 +322,53 @@ static int cpu_attach(struct ptmod_cpu *cpu, struct ptmod_refusal *refusal)
 int ptmod_cpus_claim(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
 {
 	unsigned int number;
-	int err = 0;
+	int err;
 
 	ptmod_cpus_lock();
+	err = cpus_check_free(trace, refusal);
 	for_each_cpu(number, trace->cpus) {
 		struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
+		struct ptmod_ring *ring = trace->rings[number];
 
-		if (cpu->owner) {
-			err = ptmod_refuse(refusal, -EBUSY, PTMOD_REASON_BUSY_PTMOD, number, 0);
-			break;
-		}
-		cpu->owner = trace->rings[number];
-		err = cpu_online(number) ? cpu_attach(cpu, refusal) : 0;
 		if (err)
 			break;
+		timer_setup(&ring->stall_timer, cpu_check_for_stall,
+			    TIMER_PINNED | TIMER_DEFERRABLE);
+		list_add_tail_rcu(&ring->node, &cpu->rings);
+		if (!ptmod_follows_tasks(trace)) {
+			/* The CPU has no other ring, so it only reads this: a whole ring. */
+			smp_store_release(per_cpu_ptr(&ptmod_cpu_ring, number), ring);
+		}
+		if (cpu_online(number))
+			err = cpu_attach(cpu, ring, true, refusal);
 	}
 	ptmod_cpus_unlock();
 	return err;
 }
 
+static void cpu_forget_ring(void *data)
+{
+	struct ptmod_ring *ring = data;
+
+	if (per_cpu(ptmod_cpu_ring, ring->cpu) == ring)
+		per_cpu(ptmod_cpu_ring, ring->cpu) = NULL;
+}
+
+/* The trace has been closed for a grace period, so no context switch picks its rings any more. */
 void ptmod_cpus_release(struct ptmod_trace *trace)
 {
 	unsigned int number;
 
 	ptmod_cpus_lock();
 	for_each_cpu(number, trace->cpus) {
-		struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
+		struct ptmod_ring *ring = trace->rings[number];
 
-		if (cpu->owner && cpu->owner->trace == trace) {
-			cpu_detach(cpu, PTMOD_CAUSE_REQUEST);
-			cpu->owner = NULL;
-		}
+		if (list_empty(&ring->node))
+			continue;
+		cpu_detach(per_cpu_ptr(&cpus, number), ring, PTMOD_CAUSE_REQUEST);
+		if (smp_call_function_single(number, cpu_forget_ring, ring, true))
+			cpu_forget_ring(ring);
+		list_del_rcu(&ring->node);
 	}
 	ptmod_cpus_unlock();
 }
@@ -250,23 +376,31 @@ void ptmod_cpus_release(struct ptmod_trace *trace)
 /* INIT leaves TraceEn set, so a trace left running would write into the next kernel. */
 void ptmod_cpus_shut_down(void)
 {
+	unsigned int number;
+
 	ptmod_cpus_lock();
 	shutting_down = true;
-	on_each_cpu(cpu_give_up_hardware, (void *)PTMOD_CAUSE_SHUTDOWN, true);
+	for_each_online_cpu(number)
+		cpu_detach_all(per_cpu_ptr(&cpus, number), PTMOD_CAUSE_SHUTDOWN);
 	ptmod_cpus_unlock();
 }
 
-/* Return: a reference to the ring of the trace that owns @cpu, or NULL. */
-struct ptmod_ring *ptmod_cpu_get_ring(unsigned int cpu)
+/* Leave the hardware to KVM's guests, or take it back. Traces have gaps meanwhile. */
+void ptmod_cpus_yield_to_kvm(bool yield)
 {
-	struct ptmod_ring *ring;
+	unsigned int number;
 
-	mutex_lock(&owners_lock);
-	ring = per_cpu_ptr(&cpus, cpu)->owner;
-	if (ring)
-		kref_get(&ring->kref);
-	mutex_unlock(&owners_lock);
-	return ring;
+	ptmod_cpus_lock();
+	if (yield != kvm_has_hardware) {
+		kvm_has_hardware = yield;
+		for_each_online_cpu(number) {
+			if (yield)
+				cpu_detach_all(per_cpu_ptr(&cpus, number), PTMOD_CAUSE_VMX);
+			else
+				cpu_attach_all(per_cpu_ptr(&cpus, number));
+		}
+	}
+	ptmod_cpus_unlock();
 }
 
 static void cpu_read_live_flags(void *flags)
@@ -281,7 +415,7 @@ void ptmod_cpu_get_caps(unsigned int number, struct ptmod_caps *caps)
 
 	ptmod_cpus_lock();
 	*caps = cpu->caps;
-	if (cpu->owner)
+	if (!list_empty(&cpu->rings))
 		caps->flags |= PTMOD_CPU_BUSY;
 	smp_call_function_single(number, cpu_read_live_flags, &caps->flags, true);
 	ptmod_cpus_unlock();
@@ -297,13 +431,10 @@ void ptmod_cpu_get_caps(unsigned int number, struct ptmod_caps *caps)
 static int cpu_came_online(unsigned int number)
 {
 	struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
-	struct ptmod_refusal refusal;
 
 	mutex_lock(&owners_lock);
 	ptmod_caps_read(&cpu->caps);
-	/* If this fails, the ring reports gaps. That is no reason to keep the CPU offline. */
-	if (cpu->owner)
-		cpu_attach(cpu, &refusal);
+	cpu_attach_all(cpu);
 	mutex_unlock(&owners_lock);
 	return 0;
 }
@@ -313,8 +444,7 @@ static int cpu_going_offline(unsigned int number)
 	struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
 
 	mutex_lock(&owners_lock);
-	if (cpu->owner)
-		cpu_detach(cpu, PTMOD_CAUSE_HOTPLUG);
+	cpu_detach_all(cpu, PTMOD_CAUSE_HOTPLUG);
 	mutex_unlock(&owners_lock);
 	return 0;
 }
@@ -322,9 +452,12 @@ static int cpu_going_offline(unsigned int number)
 int __init ptmod_cpus_init(const struct ptmod_cpu_ops *ops)
 {
 	int err = guard_find_pmu();
+	unsigned int number;
 
 	if (err)
 		return err;
+	for_each_possible_cpu(number)
+		INIT_LIST_HEAD(&per_cpu_ptr(&cpus, number)->rings);
 	cpu_ops = ops;
 	hotplug_state = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "ptmod:online", cpu_came_online,
 					  cpu_going_offline);

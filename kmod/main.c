@@ -20,7 +20,7 @@
 #include "pages.h"
 #include "power.h"
 #include "probes.h"
-#include "ring.h"
+#include "pt_mode.h"
 #include "ring_dev.h"
 #include "task.h"
 #include "trace.h"
@@ -128,7 +128,6 @@ static int __init ptmod_init(void)
 	if (err)
 		return err;
 	ptmod_pages_init();
-	ptmod_rings_init();
 	ptmod_workqueue = alloc_workqueue("ptmod", WQ_UNBOUND, 0);
 	if (!ptmod_workqueue)
 		return -ENOMEM;
@@ -141,6 +140,9 @@ static int __init ptmod_init(void)
 	err = ptmod_kvm_init();
 	if (err)
 		goto exit_pmi;
+	err = ptmod_pt_mode_init();
+	if (err)
+		goto exit_kvm;
 	ptmod_power_init();
 	err = nodes_init();
 	if (err)
@@ -149,6 +151,8 @@ static int __init ptmod_init(void)
 
 exit_power:
 	ptmod_power_exit();
+	ptmod_pt_mode_exit();
+exit_kvm:
 	ptmod_kvm_exit();
 exit_pmi:
 	ptmod_nmi_exit();
@@ -164,6 +168,7 @@ static void __exit ptmod_exit(void)
 {
 	nodes_exit();
 	ptmod_power_exit();
+	ptmod_pt_mode_exit();
 	ptmod_kvm_exit();
 	ptmod_nmi_exit();
 	ptmod_cpus_exit();

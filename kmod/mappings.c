@@ -227,21 +227,22 @@ static void mappings_note_call(struct ptmod_task *task, struct pt_regs *regs, en
 }
 
 /* From the probe of sys_enter. It runs for every system call of the machine, so it is brief. */
-void ptmod_mappings_enter(struct ptmod_trace *trace, struct pt_regs *regs, long number)
+void ptmod_mappings_enter(struct pt_regs *regs, long number)
 {
 	enum call call = in_ia32_syscall() ?
 				 call_in(ia32_calls, ARRAY_SIZE(ia32_calls), number) :
 				 call_in(calls, ARRAY_SIZE(calls), number & ~__X32_SYSCALL_BIT);
 	struct ptmod_task *task;
 
-	/* Another probe may have put the call off already. */
-	if (likely(!call) || syscall_get_nr(current, regs) != number)
+	if (likely(!call))
 		return;
 	/* For the table: in newer kernels this probe can be preempted. */
 	rcu_read_lock();
-	task = ptmod_task_find(trace, current);
-	if (task && mappings_wanted(task))
-		mappings_note_call(task, regs, call);
+	ptmod_for_each_entry(task, current) {
+		/* Another probe or trace may have put the call off already. */
+		if (mappings_wanted(task) && syscall_get_nr(current, regs) == number)
+			mappings_note_call(task, regs, call);
+	}
 	rcu_read_unlock();
 }
 

@@ -5,7 +5,7 @@
 
 #include "task.h"
 
-void ptmod_mappings_enter(struct ptmod_trace *trace, struct pt_regs *regs, long number);
+void ptmod_mappings_enter(struct pt_regs *regs, long number);
 void ptmod_mappings_die(struct ptmod_trace *trace);
 void ptmod_mappings_fork(struct ptmod_task *child);
 void ptmod_mappings_exec(struct ptmod_task *task);

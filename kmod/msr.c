@@ -6,6 +6,7 @@
  * On the CPU itself, with interrupts off and TraceEn clear. With TraceEn set, a write to any of
  * the other MSRs is a #GP.
  */
+#include "caps.h"
 #include "compat.h"
 #include "msr.h"
 
@@ -18,6 +19,8 @@ static void msrs_save_one(struct ptmod_msrs *msrs, u32 number)
 void ptmod_msrs_save(struct ptmod_msrs *msrs, const struct ptmod_caps *caps)
 {
 	msrs->count = 0;
+	msrs->vmx_locks_ctl = caps->flags & PTMOD_CPU_NO_TRACE_IN_VMX;
+	/* First, for ptmod_msrs_restore(). */
 	msrs_save_one(msrs, MSR_IA32_RTIT_CTL);
 	msrs_save_one(msrs, MSR_IA32_RTIT_STATUS);
 	msrs_save_one(msrs, MSR_IA32_RTIT_OUTPUT_BASE);
@@ -31,6 +34,7 @@ void ptmod_msrs_save(struct ptmod_msrs *msrs, const struct ptmod_caps *caps)
 
 void ptmod_msrs_restore(const struct ptmod_msrs *msrs)
 {
-	for (unsigned int i = 0; i < msrs->count; i++)
+	/* The CTL that stays has TraceEn clear, and perf writes that MSR whole at each start. */
+	for (unsigned int i = msrs->vmx_locks_ctl && ptmod_vmx_is_on(); i < msrs->count; i++)
 		ptmod_wrmsr(msrs->saved[i].number, msrs->saved[i].value);
 }

@@ -6,6 +6,7 @@
 #include "uapi/ptmod.h"
 
 struct ptmod_msrs {
+	bool vmx_locks_ctl; /* any write to IA32_RTIT_CTL faults while VMX is on */
 	unsigned int count;
 	struct {
 		u32 number;

@@ -7,24 +7,21 @@
  * the status bit only decides who claims the NMI; the work follows from the output position.
  */
 #include <asm/nmi.h>
-#include <asm/perf_event.h>
 
-#include "caps.h"
-#include "compat.h"
-#include "cpu.h"
 #include "nmi.h"
 #include "pmi.h"
 #include "ring.h"
 #include "span.h"
 
-/*
- * A single-entry CPU has a few hundred bytes left at its PMI. If the kernel is traced, the other
- * handlers could use them up, so move to the next region before they run.
- */
-static int nmi_handle_early(unsigned int type, struct pt_regs *regs)
+static int nmi_handle_first(unsigned int type, struct pt_regs *regs)
 {
 	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
 
+	ptmod_pmi_note_source();
+	/*
+	 * A single-entry CPU has a few hundred bytes left at its PMI. If the kernel is traced, the
+	 * other handlers could use them up, so move to the next region before they run.
+	 */
 	if (ring && ring->topa.single && ring->ctl & RTIT_CTL_OS)
 		ptmod_span_interrupt(ring);
 	return NMI_DONE;
@@ -33,34 +30,28 @@ static int nmi_handle_early(unsigned int type, struct pt_regs *regs)
 static int nmi_handle(unsigned int type, struct pt_regs *regs)
 {
 	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
-	int handled = NMI_DONE;
-
-	if (!ring)
-		return NMI_DONE;
 	/* Acknowledge first: a PMI that is dropped until then has its work done below. */
-	if (ptmod_rdmsr(MSR_CORE_PERF_GLOBAL_STATUS) & GLOBAL_STATUS_TRACE_TOPAPMI) {
-		ptmod_pmi_acknowledge();
-		handled = NMI_HANDLED;
-	}
-	ptmod_span_interrupt(ring);
-	return handled;
+	bool claimed = ptmod_pmi_claim();
+
+	if (ring)
+		ptmod_span_interrupt(ring);
+	return claimed ? NMI_HANDLED : NMI_DONE;
 }
 
-/* This runs only if nobody has claimed the NMI, so it takes nothing from other sources. */
-static int nmi_handle_spurious(unsigned int type, struct pt_regs *regs)
+/* This runs only if nobody has claimed the NMI. */
+static int nmi_handle_unknown(unsigned int type, struct pt_regs *regs)
 {
-	return ptmod_pmi_claim_spurious() ? NMI_HANDLED : NMI_DONE;
+	return ptmod_pmi_claim_late() ? NMI_HANDLED : NMI_DONE;
 }
 
 int __init ptmod_nmi_init(void)
 {
-	int err = register_nmi_handler(NMI_LOCAL, nmi_handle, 0, "ptmod");
+	int err = register_nmi_handler(NMI_LOCAL, nmi_handle_first, NMI_FLAG_FIRST, "ptmod-first");
 
 	if (!err)
-		err = register_nmi_handler(NMI_UNKNOWN, nmi_handle_spurious, 0, "ptmod");
-	if (!err && !ptmod_caps_multi_topa())
-		err = register_nmi_handler(NMI_LOCAL, nmi_handle_early, NMI_FLAG_FIRST,
-					   "ptmod-early");
+		err = register_nmi_handler(NMI_LOCAL, nmi_handle, 0, "ptmod");
+	if (!err)
+		err = register_nmi_handler(NMI_UNKNOWN, nmi_handle_unknown, 0, "ptmod");
 	if (err)
 		ptmod_nmi_exit();
 	return err;
@@ -68,7 +59,7 @@ int __init ptmod_nmi_init(void)
 
 void ptmod_nmi_exit(void)
 {
-	unregister_nmi_handler(NMI_LOCAL, "ptmod-early");
+	unregister_nmi_handler(NMI_LOCAL, "ptmod-first");
 	unregister_nmi_handler(NMI_LOCAL, "ptmod");
 	unregister_nmi_handler(NMI_UNKNOWN, "ptmod");
 }

@@ -3,7 +3,8 @@
  * The memory of rings: allocation and accounting.
  *
  * Process context; it sleeps. Pages are zeroed because user space maps them. They count against
- * the module's limit, the caller's RLIMIT_MEMLOCK and its cgroup.
+ * the module's limit and the active cgroup. RLIMIT_MEMLOCK is charged apart, because only the
+ * process itself can be, and it may not be the one that allocates.
  */
 #include <linux/mm.h>
 #include <linux/module.h>
@@ -42,39 +43,62 @@ void ptmod_pages_usage(struct ptmod_caps *caps)
 	caps->memory_used = atomic_long_read(&pages_used) * PAGE_SIZE;
 }
 
+/* Return: whether @size more bytes are within the module's limit just now. */
+bool ptmod_pages_would_fit(u64 size)
+{
+	return atomic_long_read(&pages_used) + (size >> PAGE_SHIFT) <= pages_limit();
+}
+
+/* Add @count pages to what @memlock holds against the calling process. */
+int ptmod_memlock_charge(struct ptmod_memlock *memlock, unsigned long count,
+			 struct ptmod_refusal *refusal)
+{
+	if (!current->mm || account_locked_vm(current->mm, count, true))
+		return ptmod_refuse(refusal, -ENOMEM, PTMOD_REASON_MEMLOCK, -1, 0);
+	if (!memlock->mm) {
+		/* Another process may be the one that frees the pages. */
+		memlock->mm = current->mm;
+		mmgrab(memlock->mm);
+	}
+	memlock->count += count;
+	return 0;
+}
+
+void ptmod_memlock_refund(struct ptmod_memlock *memlock)
+{
+	if (!memlock->mm)
+		return;
+	account_locked_vm(memlock->mm, memlock->count, false);
+	mmdrop(memlock->mm);
+}
+
 static int pages_charge(struct ptmod_pages *pages, unsigned long count,
 			struct ptmod_refusal *refusal)
 {
-	enum ptmod_reason reason = PTMOD_REASON_NONE;
-
 	/* Add first and undo on failure, so that two callers cannot both pass the limit. */
-	if (atomic_long_add_return(count, &pages_used) > pages_limit())
-		reason = PTMOD_REASON_MEMORY_LIMIT;
-	else if (!current->mm || account_locked_vm(current->mm, count, true))
-		reason = PTMOD_REASON_MEMLOCK;
-	if (reason) {
+	if (atomic_long_add_return(count, &pages_used) > pages_limit()) {
 		atomic_long_sub(count, &pages_used);
-		return ptmod_refuse(refusal, -ENOMEM, reason, -1, 0);
+		return ptmod_refuse(refusal, -ENOMEM, PTMOD_REASON_MEMORY_LIMIT, -1, 0);
 	}
 	pages->count = count;
-	pages->mm = current->mm;
-	/* Another process may be the one that frees the pages. */
-	mmgrab(pages->mm);
 	return 0;
 }
 
 /* The order only ever falls, so the earlier blocks are made of whole blocks of the final one. */
 static int pages_fill(struct ptmod_pages *pages, int node)
 {
-	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL;
+	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
 	unsigned long filled = 0;
 
 	while (filled < pages->count) {
+		/* Where smaller blocks will do, large ones are not worth evicting anything for. */
+		bool optional = pages->order && pages->count > BIT(pages->order);
 		struct page *block;
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		block = alloc_pages_node(node, gfp, pages->order);
+		block = alloc_pages_node(
+			node, gfp | (optional ? __GFP_NORETRY : __GFP_RETRY_MAYFAIL), pages->order);
 		if (!block) {
 			if (!pages->order)
 				return -ENOMEM;
@@ -120,11 +144,11 @@ int ptmod_pages_alloc(struct ptmod_pages *pages, size_t size, unsigned int order
 
 /**
  * ptmod_pages_free() - free memory and undo its charge
- * @pages: as ptmod_pages_alloc() left it, whole or not, or still zeroed
+ * @pages: as ptmod_pages_alloc() left it, whole or not, or still zeroed; it is zeroed again
  */
 void ptmod_pages_free(struct ptmod_pages *pages)
 {
-	if (!pages->mm)
+	if (!pages->count)
 		return;
 	vunmap(pages->address);
 	for (unsigned long i = 0; pages->pages && i < pages->count && pages->pages[i]; i++) {
@@ -132,7 +156,6 @@ void ptmod_pages_free(struct ptmod_pages *pages)
 		cond_resched();
 	}
 	kvfree(pages->pages);
-	account_locked_vm(pages->mm, pages->count, false);
-	mmdrop(pages->mm);
 	atomic_long_sub(pages->count, &pages_used);
+	*pages = (struct ptmod_pages){};
 }

@@ -9,13 +9,18 @@ struct page;
 struct ptmod_caps;
 struct ptmod_refusal;
 
-/* Zeroed memory that is charged to the task that asked for it. */
+/* Zeroed memory. */
 struct ptmod_pages {
 	void *address;
 	struct page **pages;
 	unsigned long count;
 	unsigned int order; /* each block of this order is physically contiguous and aligned */
-	struct mm_struct *mm; /* whose locked memory it counts as */
+};
+
+/* Pages that count as a process's locked memory. */
+struct ptmod_memlock {
+	struct mm_struct *mm;
+	unsigned long count;
 };
 
 void ptmod_pages_init(void);
@@ -23,5 +28,9 @@ int ptmod_pages_alloc(struct ptmod_pages *pages, size_t size, unsigned int order
 		      struct ptmod_refusal *refusal);
 void ptmod_pages_free(struct ptmod_pages *pages);
 void ptmod_pages_usage(struct ptmod_caps *caps);
+bool ptmod_pages_would_fit(u64 size);
+int ptmod_memlock_charge(struct ptmod_memlock *memlock, unsigned long count,
+			 struct ptmod_refusal *refusal);
+void ptmod_memlock_refund(struct ptmod_memlock *memlock);
 
 #endif

@@ -5,8 +5,13 @@
 
 #include <linux/types.h>
 
-void ptmod_pmi_expect(void);
-void ptmod_pmi_acknowledge(void);
-bool ptmod_pmi_claim_spurious(void);
+void ptmod_pmi_take(void);
+void ptmod_pmi_leave(void);
+void ptmod_pmi_settle(void);
+
+/* In each NMI, in this order. */
+void ptmod_pmi_note_source(void);
+bool ptmod_pmi_claim(void);
+bool ptmod_pmi_claim_late(void);
 
 #endif

@@ -13,6 +13,7 @@
 #include "cpu.h"
 #include "power.h"
 #include "ring.h"
+#include "span.h"
 
 #ifdef HAVE_SYSCORE_DATA
 #define SYSCORE_ARGUMENT void *unused
@@ -61,12 +62,16 @@ static int power_reboot(struct notifier_block *block, unsigned long action, void
 static int power_panic(struct notifier_block *block, unsigned long action, void *unused)
 {
 	struct ptmod_ring *ring = raw_cpu_xchg(ptmod_cpu_ring, NULL);
+	u64 ctl;
 
-	if (ring) {
-		/* span_prepare() sees this, and leaves TraceEn clear. */
-		WRITE_ONCE(ring->blocked, PTMOD_CAUSE_SHUTDOWN);
-		ptmod_wrmsr(MSR_IA32_RTIT_CTL, ptmod_rdmsr(MSR_IA32_RTIT_CTL) & ~RTIT_CTL_TRACEEN);
-	}
+	if (!ring || ring->blocked)
+		return NOTIFY_DONE;
+	/* span_prepare() sees this, and leaves TraceEn clear. */
+	WRITE_ONCE(ring->blocked, PTMOD_CAUSE_SHUTDOWN);
+	/* If it is clear, VMXON may have cleared it, and then a write would fault. */
+	ctl = ptmod_rdmsr(MSR_IA32_RTIT_CTL);
+	if (ctl & RTIT_CTL_TRACEEN)
+		ptmod_wrmsr(MSR_IA32_RTIT_CTL, ctl & ~RTIT_CTL_TRACEEN);
 	return NOTIFY_DONE;
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The tracepoints through which a trace learns of tasks. Each trace attaches its own probes.
+ * The tracepoints through which a trace learns of tasks. Those that fire often have one probe for
+ * all traces, which looks the task up. For the rest, each trace attaches its own.
  *
  * Probes cannot sleep, and that of sched_switch runs under the scheduler's locks with interrupts
  * off. They hold no reference: the trace's close waits for them. trace->probes changes under the
@@ -25,14 +26,22 @@
 #include "task.h"
 #include "trace.h"
 
-static void probe_switch(void *data, bool preempt, struct task_struct *prev,
+/* They are attached in this order and detached in reverse: exits are seen while forks are. */
+enum {
+	PROBE_SWITCH,
+	PROBE_EXIT,
+	PROBE_EXEC,
+	PROBE_SIGNAL,
+	PROBE_FORK,
+	PROBE_SYSCALL,
+	PROBE_SYSCALL_ENTER,
+	NR_PROBES
+};
+
+static void probe_switch(void *unused, bool preempt, struct task_struct *prev,
 			 struct task_struct *next, unsigned int prev_state)
 {
-	struct ptmod_trace *trace = data;
-	struct ptmod_ring *ring = trace->rings[smp_processor_id()];
-
-	if (ring)
-		ptmod_span_switch(ring, next);
+	ptmod_span_switch(next);
 }
 
 #ifdef HAVE_U64_CLONE_FLAGS
@@ -74,48 +83,42 @@ static void probe_signal(void *trace, int signal, struct kernel_siginfo *info,
 		ptmod_mappings_die(trace);
 }
 
-static void probe_syscall_enter(void *trace, struct pt_regs *regs, long number)
+static void probe_syscall_enter(void *unused, struct pt_regs *regs, long number)
 {
-	ptmod_mappings_enter(trace, regs, number);
+	ptmod_mappings_enter(regs, number);
 }
 
-static void probe_syscall_exit(void *trace, struct pt_regs *regs, long result)
+static void probe_syscall_exit(void *unused, struct pt_regs *regs, long result)
 {
 	struct ptmod_task *task;
 
 	/* For the table: in newer kernels this probe can be preempted. */
 	rcu_read_lock();
-	task = ptmod_task_find(trace, current);
-	if (task && ptmod_locate_is_stale(task, regs, result))
-		ptmod_task_work_request(task, PTMOD_TASK_WORK_REMAP);
+	ptmod_for_each_entry(task, current) {
+		if (test_bit(PROBE_SYSCALL, &task->trace->probes) &&
+		    ptmod_locate_is_stale(task, regs, result))
+			ptmod_task_work_request(task, PTMOD_TASK_WORK_REMAP);
+	}
 	rcu_read_unlock();
 }
-
-/* They are attached in this order and detached in reverse: exits are seen while forks are. */
-enum {
-	PROBE_SWITCH,
-	PROBE_EXIT,
-	PROBE_EXEC,
-	PROBE_SIGNAL,
-	PROBE_FORK,
-	PROBE_SYSCALL,
-	PROBE_SYSCALL_ENTER,
-	NR_PROBES
-};
 
 static struct {
 	const char *name;
 	void *function;
+	bool shared;
 	struct tracepoint *tracepoint;
 } probes[NR_PROBES] __ro_after_init = {
-	[PROBE_SWITCH] = { "sched_switch", probe_switch },
+	[PROBE_SWITCH] = { "sched_switch", probe_switch, true },
 	[PROBE_EXIT] = { "sched_process_exit", probe_exit },
 	[PROBE_EXEC] = { "sched_process_exec", probe_exec },
 	[PROBE_SIGNAL] = { "signal_deliver", probe_signal },
 	[PROBE_FORK] = { "task_newtask", probe_new_task },
-	[PROBE_SYSCALL] = { "sys_exit", probe_syscall_exit },
-	[PROBE_SYSCALL_ENTER] = { "sys_enter", probe_syscall_enter },
+	[PROBE_SYSCALL] = { "sys_exit", probe_syscall_exit, true },
+	[PROBE_SYSCALL_ENTER] = { "sys_enter", probe_syscall_enter, true },
 };
+
+static DEFINE_MUTEX(users_lock);
+static unsigned int users[NR_PROBES];
 
 static void __init probes_match(struct tracepoint *tracepoint, void *unused)
 {
@@ -153,14 +156,31 @@ int __init ptmod_probes_init(void)
 
 static int probes_attach_one(struct ptmod_trace *trace, unsigned int i)
 {
-	int err;
+	int err = 0;
 
 	if (test_bit(i, &trace->probes))
 		return 0;
-	err = tracepoint_probe_register(probes[i].tracepoint, probes[i].function, trace);
-	if (!err)
-		__set_bit(i, &trace->probes);
+	mutex_lock(&users_lock);
+	if (!probes[i].shared || !users[i])
+		err = tracepoint_probe_register(probes[i].tracepoint, probes[i].function,
+						probes[i].shared ? NULL : trace);
+	if (!err) {
+		users[i]++;
+		set_bit(i, &trace->probes);
+	}
+	mutex_unlock(&users_lock);
 	return err;
+}
+
+static void probes_detach_one(struct ptmod_trace *trace, unsigned int i)
+{
+	if (!test_and_clear_bit(i, &trace->probes))
+		return;
+	mutex_lock(&users_lock);
+	if (!--users[i] || !probes[i].shared)
+		tracepoint_probe_unregister(probes[i].tracepoint, probes[i].function,
+					    probes[i].shared ? NULL : trace);
+	mutex_unlock(&users_lock);
 }
 
 int ptmod_probes_attach(struct ptmod_trace *trace)
@@ -187,9 +207,6 @@ int ptmod_probes_watch_calls(struct ptmod_trace *trace)
 
 void ptmod_probes_detach(struct ptmod_trace *trace)
 {
-	for (unsigned int i = NR_PROBES; i--;) {
-		if (test_bit(i, &trace->probes))
-			tracepoint_probe_unregister(probes[i].tracepoint, probes[i].function,
-						    trace);
-	}
+	for (unsigned int i = NR_PROBES; i--;)
+		probes_detach_one(trace, i);
 }

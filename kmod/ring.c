@@ -6,6 +6,8 @@
  * perhaps in an NMI. Other CPUs read the tails, the counters and ring->low without a lock, which
  * is why those are written with WRITE_ONCE().
  */
+#include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "pages.h"
@@ -14,20 +16,23 @@
 #include "topa.h"
 #include "trace.h"
 
-/* Not the ring's own: epoll asks a file for its queue once, perhaps before it has a ring. */
-static DEFINE_PER_CPU(wait_queue_head_t, readers);
+/*
+ * Of a ring on demand, this much does not count as locked memory. perf has a like allowance for
+ * each CPU; without one, the usual limit of 8 MiB would leave a large machine no usable rings.
+ */
+#define RING_UNLOCKED_SIZE (SZ_512K + SZ_256K + PAGE_SIZE)
 
-wait_queue_head_t *ptmod_ring_readers(unsigned int cpu)
+/* Any context that may wake a task. */
+void ptmod_ring_wake(struct ptmod_ring *ring)
 {
-	return per_cpu_ptr(&readers, cpu);
-}
+	wait_queue_head_t *reader;
 
-void __init ptmod_rings_init(void)
-{
-	unsigned int cpu;
-
-	for_each_possible_cpu(cpu)
-		init_waitqueue_head(ptmod_ring_readers(cpu));
+	/* Pairs with kfree_rcu() in reader_free(). */
+	rcu_read_lock();
+	reader = READ_ONCE(ring->reader);
+	if (reader)
+		wake_up_interruptible(reader);
+	rcu_read_unlock();
 }
 
 /* An NMI, or a probe under the scheduler's locks, leaves this to an interrupt. */
@@ -44,26 +49,81 @@ static void ring_wake(struct irq_work *work)
 			ptmod_task_work_request(ring->task, PTMOD_TASK_WORK_HOLD);
 	}
 	local_irq_restore(flags);
-	wake_up_interruptible(ptmod_ring_readers(ring->cpu));
+	ptmod_ring_wake(ring);
 }
 
-static int ring_alloc(struct ptmod_ring *ring, bool single, struct ptmod_refusal *refusal)
+static size_t ring_records_size(const struct ptmod_config *config)
+{
+	return config->nr_records * sizeof(struct ptmod_record);
+}
+
+/* Return: the bytes that one ring takes, but for its tables. */
+u64 ptmod_ring_footprint(const struct ptmod_config *config)
+{
+	return config->ring_size + ring_records_size(config) + PAGE_SIZE;
+}
+
+static int ring_alloc_buffers(struct ptmod_ring *ring, struct ptmod_refusal *refusal)
 {
 	const struct ptmod_config *config = &ring->trace->config;
-	size_t records_size = config->nr_records * sizeof(struct ptmod_record);
+	struct mem_cgroup *old = set_active_memcg(ring->trace->memcg);
+	int err = ptmod_topa_alloc(&ring->topa, config->ring_size, ring->cpu, refusal);
+
+	if (!err)
+		err = ptmod_pages_alloc(&ring->record_pages, ring_records_size(config), 0,
+					ring->cpu, refusal);
+	set_active_memcg(old);
+	if (err) {
+		ptmod_pages_free(&ring->record_pages);
+		ptmod_topa_free(&ring->topa);
+	}
+	return err;
+}
+
+/**
+ * ptmod_ring_populate() - give a ring its memory, unless it has it
+ * @ring: the ring
+ * @refusal: set if a limit is in the way
+ *
+ * Any task may call this, on any CPU. The trace's creator pays.
+ *
+ * Return: 0 or a negative errno.
+ */
+int ptmod_ring_populate(struct ptmod_ring *ring, struct ptmod_refusal *refusal)
+{
+	int err = 0;
+
+	if (mutex_lock_killable(&ring->memory_lock))
+		return -EINTR;
+	if (!ring->has_memory) {
+		err = ring_alloc_buffers(ring, refusal);
+		ring->records = ring->record_pages.address;
+		/* span_ask_for_memory() reads it. An attempt for each switch would be too many. */
+		if (err == -ENOMEM)
+			WRITE_ONCE(ring->retry_at, (jiffies + HZ) | 1);
+		/* Pairs with the acquire in ptmod_ring_has_memory(). */
+		smp_store_release(&ring->has_memory, !err);
+	}
+	mutex_unlock(&ring->memory_lock);
+	return err;
+}
+
+/* RLIMIT_MEMLOCK is charged now for all that the ring may come to take. */
+static int ring_alloc(struct ptmod_ring *ring, struct ptmod_refusal *refusal)
+{
+	const struct ptmod_config *config = &ring->trace->config;
+	bool on_demand = config->flags & PTMOD_F_ON_DEMAND;
+	u64 locked = ptmod_ring_footprint(config);
 	int err;
 
-	err = ptmod_topa_alloc(&ring->topa, config->ring_size, single, ring->cpu, refusal);
-	if (err)
-		return err;
-	err = ptmod_pages_alloc(&ring->record_pages, records_size, 0, ring->cpu, refusal);
-	if (err)
-		return err;
-	err = ptmod_pages_alloc(&ring->control_page, PAGE_SIZE, 0, ring->cpu, refusal);
+	if (on_demand)
+		locked -= min_t(u64, locked, RING_UNLOCKED_SIZE);
+	err = ptmod_memlock_charge(&ring->memlock, locked >> PAGE_SHIFT, refusal);
+	if (!err)
+		err = ptmod_pages_alloc(&ring->control_page, PAGE_SIZE, 0, ring->cpu, refusal);
 	if (err)
 		return err;
 
-	ring->records = ring->record_pages.address;
 	ring->record_mask = config->nr_records - 1;
 	ring->control = ring->control_page.address;
 	ring->control->abi_version = PTMOD_ABI_VERSION;
@@ -71,7 +131,10 @@ static int ring_alloc(struct ptmod_ring *ring, bool single, struct ptmod_refusal
 	ring->control->data_size = config->ring_size;
 	ring->control->nr_records = config->nr_records;
 	ring->control->record_size = sizeof(struct ptmod_record);
-	return 0;
+	if (on_demand)
+		return 0;
+	return ptmod_ring_populate(ring, refusal) ?:
+		       ptmod_memlock_charge(&ring->memlock, ring->topa.tables.count, refusal);
 }
 
 /**
@@ -80,7 +143,8 @@ static int ring_alloc(struct ptmod_ring *ring, bool single, struct ptmod_refusal
  * @caps: of the CPU
  * @refusal: set if a limit is in the way
  *
- * The ring stays blocked until cpu.c gives it the hardware.
+ * The ring stays blocked until cpu.c gives it the hardware. With PTMOD_F_ON_DEMAND, it has no
+ * memory until ptmod_ring_populate().
  *
  * Return: the ring, with one reference, or an ERR_PTR().
  */
@@ -98,9 +162,12 @@ struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptm
 	ring->trace = trace;
 	ring->cpu = caps->cpu;
 	ring->blocked = PTMOD_CAUSE_HOTPLUG;
+	ring->topa.single = !(caps->flags & PTMOD_CPU_MULTI_TOPA);
 	init_irq_work(&ring->wake_work, ring_wake);
+	mutex_init(&ring->memory_lock);
+	INIT_LIST_HEAD(&ring->node);
 
-	err = ring_alloc(ring, !(caps->flags & PTMOD_CPU_MULTI_TOPA), refusal);
+	err = ring_alloc(ring, refusal);
 	if (err) {
 		ptmod_ring_put(ring);
 		return ERR_PTR(err);
@@ -116,6 +183,7 @@ static void ring_free(struct kref *kref)
 	ptmod_pages_free(&ring->control_page);
 	ptmod_pages_free(&ring->record_pages);
 	ptmod_topa_free(&ring->topa);
+	ptmod_memlock_refund(&ring->memlock);
 	ptmod_trace_put(ring->trace);
 	kfree(ring);
 }
@@ -162,13 +230,14 @@ static void ring_read_tails(struct ptmod_ring *ring)
  */
 bool ptmod_ring_has_records(const struct ptmod_ring *ring, unsigned int count)
 {
-	return ring->record_head + count <= ring->record_tail + ring->record_mask + 1;
+	return ptmod_ring_has_memory(ring) &&
+	       ring->record_head + count <= ring->record_tail + ring->record_mask + 1;
 }
 
 /* One record for all the gaps that had no room for their own. Their tasks are not known. */
 static void ring_report_lost(struct ptmod_ring *ring)
 {
-	struct ptmod_record *record = ptmod_ring_add(ring, PTMOD_RECORD_LOST, PTMOD_CAUSE_NONE);
+	struct ptmod_record *record = ptmod_ring_add(ring, PTMOD_RECORD_LOST, ring->lost_cause);
 
 	record->pid = PTMOD_PID_UNKNOWN;
 	record->tid = PTMOD_PID_UNKNOWN;
@@ -194,6 +263,8 @@ void ptmod_ring_add_gap(struct ptmod_ring *ring, enum ptmod_cause cause)
 	}
 	if (!ring->unreported++)
 		ring->unreported_tsc = rdtsc();
+	ring->lost_cause = cause;
+	WRITE_ONCE(ring->control->lost_cause, cause);
 	WRITE_ONCE(ring->control->lost_records, ++ring->lost_records);
 }
 
@@ -231,10 +302,12 @@ void ptmod_ring_refill(struct ptmod_ring *ring, bool wake)
 {
 	const struct ptmod_config *config = &ring->trace->config;
 	struct ptmod_topa *topa = &ring->topa;
-	u64 region = ptmod_topa_region_size(topa);
 	u32 record_watermark = config->nr_records / 8 * 3;
-	u64 limit, data_low, record_low;
+	u64 region, limit, data_low, record_low;
 
+	if (!ptmod_ring_has_memory(ring))
+		return;
+	region = ptmod_topa_region_size(topa);
 	ring_read_tails(ring);
 	if (ring->unreported &&
 	    ptmod_ring_has_records(ring, READ_ONCE(ring->trace->started) ? PTMOD_SPAN_RECORDS : 1))

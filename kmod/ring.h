@@ -11,6 +11,7 @@
 #include <linux/irq_work.h>
 #include <linux/kref.h>
 #include <linux/smp.h>
+#include <linux/timer.h>
 #include <linux/wait.h>
 
 #include "uapi/ptmod.h"
@@ -42,6 +43,7 @@ struct ptmod_ring {
 	bool hold_due;
 	bool filter_changed;
 	bool vmx_stops_trace;
+	bool has_memory; /* set once, from any CPU: see ptmod_ring_has_memory() */
 	u16 blocked; /* enum ptmod_cause: why the hardware cannot be used, if it cannot */
 	u16 max_ranges;
 	u32 pid;
@@ -67,24 +69,45 @@ struct ptmod_ring {
 	u64 lost_records;
 	u64 unreported; /* of lost_records, those that no LOST record covers yet */
 	u64 unreported_tsc;
+	u16 lost_cause; /* of the latest of them */
 	struct ptmod_filter filter;
 	struct ptmod_vcpu vcpu;
 
 	unsigned int cpu;
 	struct kref kref;
-	atomic_t has_reader;
+	wait_queue_head_t *reader; /* of its one open file, if any; freed through RCU */
+	struct list_head node; /* among the CPU's rings; this and the next under the owners' lock */
+	bool attached; /* it may use the hardware */
+	struct timer_list stall_timer;
 	struct irq_work wake_work;
 	call_single_data_t freeze_call;
 	struct perf_event *breakpoints[PTMOD_MAX_TRIGGERS]; /* under the owners' lock */
+	struct mutex memory_lock; /* orders attempts to get the memory */
+	unsigned long retry_at; /* in jiffies, after one has failed; else 0 */
+	struct ptmod_memlock memlock;
 	struct ptmod_pages control_page;
 	struct ptmod_pages record_pages;
 };
 
-void ptmod_rings_init(void);
-wait_queue_head_t *ptmod_ring_readers(unsigned int cpu);
+u64 ptmod_ring_footprint(const struct ptmod_config *config);
 struct ptmod_ring *ptmod_ring_create(struct ptmod_trace *trace, const struct ptmod_caps *caps,
 				     struct ptmod_refusal *refusal);
+int ptmod_ring_populate(struct ptmod_ring *ring, struct ptmod_refusal *refusal);
 void ptmod_ring_put(struct ptmod_ring *ring);
+void ptmod_ring_wake(struct ptmod_ring *ring);
+
+/* Until then it has only its control page: no room for bytes or records. */
+static inline bool ptmod_ring_has_memory(const struct ptmod_ring *ring)
+{
+	/* Pairs with the release in ptmod_ring_populate(). */
+	return smp_load_acquire(&ring->has_memory);
+}
+
+/* A task that is traced in user mode alone can get the memory on its way there, at no loss. */
+static inline bool ptmod_ring_can_wait(const struct ptmod_ring *ring)
+{
+	return ptmod_follows_tasks(ring->trace) && !(ring->trace->config.flags & PTMOD_F_KERNEL);
+}
 
 static inline bool ptmod_ring_overwrites(const struct ptmod_ring *ring)
 {

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * /dev/ptraceN: the reader's side of CPU N's ring.
+ * The reader's side of a ring. Only one who holds a trace's control file can open its rings,
+ * through that file or as /dev/ptraceN.
  *
  * A ring has one reader, whose reference keeps it readable after the trace is closed. All this
  * runs in process context on any CPU, so it reads the ring's state with READ_ONCE(), and leaves
  * changes to the ring's own CPU. The control page is the reader's to write: no value from it is
  * trusted.
  */
+#include <linux/anon_inodes.h>
+#include <linux/fdtable.h>
 #include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/poll.h>
@@ -14,7 +17,6 @@
 #include <linux/uaccess.h>
 
 #include "compat.h"
-#include "cpu.h"
 #include "freeze.h"
 #include "pages.h"
 #include "ring.h"
@@ -28,7 +30,31 @@ struct reader {
 	unsigned int cpu;
 	struct ptmod_ring *ring; /* set once */
 	struct ptmod_trace *own_trace; /* the one that read() started */
+	/* Not the ring's: epoll asks a file for its queue once, perhaps before it has a ring. */
+	wait_queue_head_t wait;
+	struct rcu_head rcu;
 };
+
+/* The traces that have a control file, the newest first. */
+static LIST_HEAD(traces);
+static DEFINE_MUTEX(traces_lock);
+
+void ptmod_ring_dev_add(struct ptmod_trace *trace, const struct file *control_file)
+{
+	mutex_lock(&traces_lock);
+	trace->control_file = control_file;
+	trace->creator = current->pid;
+	list_add(&trace->node, &traces);
+	mutex_unlock(&traces_lock);
+}
+
+/* Before the trace is closed. */
+void ptmod_ring_dev_remove(struct ptmod_trace *trace)
+{
+	mutex_lock(&traces_lock);
+	list_del(&trace->node);
+	mutex_unlock(&traces_lock);
+}
 
 static struct ptmod_ring *reader_ring(struct reader *reader)
 {
@@ -36,18 +62,43 @@ static struct ptmod_ring *reader_ring(struct reader *reader)
 	return smp_load_acquire(&reader->ring);
 }
 
-/* Take the ring of the trace that owns the CPU, if one does. */
-static int reader_attach(struct reader *reader)
+/* The caller keeps the ring's trace open meanwhile. */
+static int reader_attach(struct reader *reader, struct ptmod_ring *ring)
 {
-	struct ptmod_ring *ring = ptmod_cpu_get_ring(reader->cpu);
-
-	if (ring && atomic_xchg(&ring->has_reader, 1)) {
-		ptmod_ring_put(ring);
+	if (cmpxchg(&ring->reader, NULL, &reader->wait))
 		return -EBUSY;
-	}
+	kref_get(&ring->kref);
 	/* Pairs with the acquire in reader_ring(): mmap() and poll() take no lock. */
 	smp_store_release(&reader->ring, ring);
 	return 0;
+}
+
+static int is_file(const void *wanted, struct file *file, unsigned int fd)
+{
+	return file == wanted;
+}
+
+/*
+ * Take the CPU's ring of a trace whose control file the caller holds, if there is one. Of several,
+ * take the newest that the calling thread made, or else the newest.
+ */
+static int reader_attach_to_own(struct reader *reader)
+{
+	struct ptmod_trace *trace, *own = NULL;
+	int err;
+
+	mutex_lock(&traces_lock);
+	list_for_each_entry(trace, &traces, node) {
+		if (!trace->rings[reader->cpu] || (own && trace->creator != current->pid) ||
+		    !iterate_fd(current->files, 0, is_file, trace->control_file))
+			continue;
+		own = trace;
+		if (trace->creator == current->pid)
+			break;
+	}
+	err = own ? reader_attach(reader, own->rings[reader->cpu]) : 0;
+	mutex_unlock(&traces_lock);
+	return err;
 }
 
 static int reader_start_own_trace(struct reader *reader)
@@ -58,7 +109,7 @@ static int reader_start_own_trace(struct reader *reader)
 
 	if (IS_ERR(trace))
 		return PTR_ERR(trace);
-	err = ptmod_trace_start(trace) ?: reader_attach(reader);
+	err = ptmod_trace_start(trace) ?: reader_attach(reader, trace->rings[reader->cpu]);
 	if (err)
 		ptmod_trace_close(trace);
 	else
@@ -125,7 +176,7 @@ static __poll_t reader_poll(struct file *file, poll_table *wait)
 	struct ptmod_ring *ring = reader_ring(reader);
 	__poll_t events = 0;
 
-	poll_wait(file, ptmod_ring_readers(reader->cpu), wait);
+	poll_wait(file, &reader->wait, wait);
 	/* It takes a read() to start a trace. */
 	if (!ring)
 		return EPOLLIN | EPOLLRDNORM;
@@ -157,6 +208,8 @@ static ssize_t ring_copy_out(struct ptmod_ring *ring, char __user *buffer, size_
 	size_t offset = tail & (size - 1);
 	size_t length = min3((u64)room, head - tail, size - offset);
 
+	if (!ptmod_ring_has_memory(ring))
+		return 0;
 	if (copy_to_user(buffer, ring->topa.data.address + offset, length))
 		return -EFAULT;
 	WRITE_ONCE(control->record_tail, READ_ONCE(control->record_head));
@@ -177,9 +230,11 @@ static ssize_t ring_read_frozen(struct ptmod_ring *ring, char __user *buffer, si
 	return ring_copy_out(ring, buffer, room);
 }
 
-static ssize_t ring_read_stream(struct ptmod_ring *ring, char __user *buffer, size_t room,
+static ssize_t ring_read_stream(struct reader *reader, char __user *buffer, size_t room,
 				bool may_wait)
 {
+	struct ptmod_ring *ring = reader->ring;
+
 	for (;;) {
 		bool ended = ring_has_ended(ring);
 		ssize_t length = ring_copy_out(ring, buffer, room);
@@ -189,7 +244,7 @@ static ssize_t ring_read_stream(struct ptmod_ring *ring, char __user *buffer, si
 		if (!may_wait)
 			return -EAGAIN;
 		if (signal_pending(current) ||
-		    wait_event_interruptible(*ptmod_ring_readers(ring->cpu),
+		    wait_event_interruptible(reader->wait,
 					     ring_wants_draining(ring) || ring_has_ended(ring)))
 			return -ERESTARTSYS;
 		cond_resched();
@@ -207,13 +262,13 @@ static ssize_t reader_read(struct file *file, char __user *buffer, size_t room, 
 	if (mutex_lock_interruptible(&reader->lock))
 		return -ERESTARTSYS;
 	if (!reader->ring)
-		result = reader_attach(reader);
+		result = reader_attach_to_own(reader);
 	if (!result && !reader->ring)
 		result = reader_start_own_trace(reader);
 	if (!result && ptmod_ring_overwrites(reader->ring))
 		result = ring_read_frozen(reader->ring, buffer, room);
 	else if (!result)
-		result = ring_read_stream(reader->ring, buffer, room, may_wait);
+		result = ring_read_stream(reader, buffer, room, may_wait);
 	mutex_unlock(&reader->lock);
 	return result;
 }
@@ -249,8 +304,10 @@ static int reader_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct ptmod_ring *ring = reader_ring(file->private_data);
 	vm_flags_t forbidden = VM_EXEC | VM_MAYEXEC;
+	struct ptmod_refusal unused;
 	struct ptmod_pages *pages;
 	bool is_control;
+	int err;
 
 	if (!ring)
 		return -ENXIO;
@@ -258,6 +315,9 @@ static int reader_mmap(struct file *file, struct vm_area_struct *vma)
 	if (!pages || !(vma->vm_flags & VM_MAYSHARE))
 		return -EINVAL;
 	is_control = pages == &ring->control_page;
+	err = is_control ? 0 : ptmod_ring_populate(ring, &unused);
+	if (err)
+		return err;
 	if (vma_pages(vma) != pages->count && (is_control || vma_pages(vma) != 2 * pages->count))
 		return -EINVAL;
 	if (!is_control) {
@@ -271,18 +331,38 @@ static int reader_mmap(struct file *file, struct vm_area_struct *vma)
 	return map_pages(vma, pages);
 }
 
-static int reader_open(struct inode *inode, struct file *file)
+static struct reader *reader_alloc(unsigned int cpu)
 {
 	struct reader *reader = kzalloc(sizeof(*reader), GFP_KERNEL_ACCOUNT);
+
+	if (reader) {
+		mutex_init(&reader->lock);
+		init_waitqueue_head(&reader->wait);
+		reader->cpu = cpu;
+	}
+	return reader;
+}
+
+static void reader_free(struct reader *reader)
+{
+	if (reader->ring) {
+		WRITE_ONCE(reader->ring->reader, NULL);
+		ptmod_ring_put(reader->ring);
+	}
+	/* ptmod_ring_wake() may still be using the queue. */
+	kfree_rcu(reader, rcu);
+}
+
+static int reader_open(struct inode *inode, struct file *file)
+{
+	struct reader *reader = reader_alloc(iminor(inode));
 	int err;
 
 	if (!reader)
 		return -ENOMEM;
-	mutex_init(&reader->lock);
-	reader->cpu = iminor(inode);
-	err = reader_attach(reader);
+	err = reader_attach_to_own(reader);
 	if (err) {
-		kfree(reader);
+		reader_free(reader);
 		return err;
 	}
 	file->private_data = reader;
@@ -300,11 +380,7 @@ static int reader_release(struct inode *inode, struct file *file)
 			pr_notice_ratelimited("the trace read from CPU %u has %llu gaps\n",
 					      reader->cpu, reader->ring->gaps);
 	}
-	if (reader->ring) {
-		atomic_set(&reader->ring->has_reader, 0);
-		ptmod_ring_put(reader->ring);
-	}
-	kfree(reader);
+	reader_free(reader);
 	return 0;
 }
 
@@ -316,3 +392,23 @@ const struct file_operations ptmod_ring_fops = {
 	.poll = reader_poll,
 	.mmap = reader_mmap,
 };
+
+/* Return: a descriptor for the ring of the open @trace on @cpu, or a negative errno. */
+int ptmod_ring_dev_open(struct ptmod_trace *trace, unsigned int cpu)
+{
+	struct reader *reader;
+	int result;
+
+	if (cpu >= nr_cpu_ids || !trace->rings[cpu])
+		return -ENODEV;
+	reader = reader_alloc(cpu);
+	if (!reader)
+		return -ENOMEM;
+	result = reader_attach(reader, trace->rings[cpu]);
+	if (!result)
+		result = anon_inode_getfd("[ptmod-ring]", &ptmod_ring_fops, reader,
+					  O_RDWR | O_CLOEXEC);
+	if (result < 0)
+		reader_free(reader);
+	return result;
+}

@@ -3,8 +3,8 @@
  * Decides which tasks a trace follows: attachment, fork, exec, exit, and a thread's own switch.
  *
  * Most of this runs in probes or under RCU, and cannot sleep. The table changes under
- * trace->tasks_lock, with interrupts off. A task that cannot be entered for want of memory is
- * counted in lost_tasks.
+ * trace->tasks_lock, with interrupts off. A task that cannot be entered, for want of memory or
+ * because another trace got to a new child first, is counted in lost_tasks.
  */
 #include <linux/cred.h>
 #include <linux/pid_namespace.h>
@@ -80,14 +80,18 @@ static int scope_add(struct ptmod_trace *trace, struct task_struct *target,
 		if (parent)
 			task->paused = parent->paused & ~PTMOD_PAUSED_HELD;
 		task->filter = parent ? parent->filter : trace->filter;
-		hash_add_rcu(trace->tasks, &task->node, (unsigned long)target);
-		/* ptmod_finished() and the status read it without the lock. */
-		WRITE_ONCE(trace->nr_tasks, trace->nr_tasks + 1);
-		if (parent && trace->has_places)
-			ptmod_task_work_request(task, PTMOD_TASK_WORK_LOCATE);
-		if (parent)
-			ptmod_mappings_fork(task);
-		task = NULL;
+		err = ptmod_task_insert(task);
+		if (!err) {
+			/* ptmod_finished() and the status read it without the lock. */
+			WRITE_ONCE(trace->nr_tasks, trace->nr_tasks + 1);
+			if (parent && trace->has_places)
+				ptmod_task_work_request(task, PTMOD_TASK_WORK_LOCATE);
+			if (parent)
+				ptmod_mappings_fork(task);
+			task = NULL;
+		} else if (parent) {
+			trace->lost_tasks++;
+		}
 	}
 	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
 	if (task)
@@ -101,10 +105,15 @@ static int scope_add_process(struct ptmod_trace *trace, struct task_struct *memb
 	struct task_struct *thread;
 	int result = -ESRCH;
 
+	/* Look first, so that a refusal leaves no part of the process followed. */
+	for_each_thread(member, thread) {
+		if (ptmod_task_is_taken(trace, thread))
+			return -EBUSY;
+	}
 	for_each_thread(member, thread) {
 		int err = scope_add(trace, thread, NULL);
 
-		if (err == -ENOMEM)
+		if (err == -ENOMEM || err == -EBUSY)
 			return err;
 		if (!err)
 			result = 0;
@@ -214,7 +223,7 @@ void ptmod_scope_exit(struct ptmod_trace *trace)
 	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
 	task = ptmod_task_find(trace, current);
 	if (task)
-		hash_del_rcu(&task->node);
+		ptmod_task_remove(task);
 	raw_spin_unlock(&trace->tasks_lock);
 	if (!task) {
 		local_irq_restore(flags);

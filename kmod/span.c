@@ -12,6 +12,9 @@
  * PSB, so that it decodes alone. Clearing TraceEn flushes the CPU's output; only then are the
  * output MSRs exact, and may the other MSRs and the tables be written.
  *
+ * Traces of tasks share a CPU. Only the ring of the running task is selected, and only a selected
+ * ring touches the MSRs, so the others can be updated at any time.
+ *
  * Other CPUs change trace->started and trace->has_places, hence READ_ONCE(), and then make this
  * one look again through trace_call.c.
  */
@@ -27,6 +30,8 @@
 #include "trace.h"
 
 #define RTIT_CTL_ADDR_BITS 4
+
+DEFINE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
 
 /*
  * Pairs with the test of busy in ptmod_span_interrupt(). An NMI runs on this same CPU, so only the
@@ -101,14 +106,11 @@ static void span_hit_stop_entry(struct ptmod_ring *ring)
 	bool full = ring->low && ring->topa.head == ring->topa.limit;
 
 	span_lose(ring, full ? PTMOD_CAUSE_RING_FULL : PTMOD_CAUSE_LATE_PMI);
-	/* The PMI may be lost with the APIC's entry masked, and then no other would come. */
-	if (!full)
-		ptmod_pmi_acknowledge();
 }
 
 static noinline void span_handle_outcome(struct ptmod_ring *ring, enum ptmod_topa_outcome outcome)
 {
-	ptmod_pmi_expect();
+	ptmod_pmi_settle();
 	if (outcome == PTMOD_TOPA_CUT)
 		span_hit_stop_entry(ring);
 	else if (outcome == PTMOD_TOPA_TRACE_STOP)
@@ -125,10 +127,11 @@ static __always_inline void span_pause(struct ptmod_ring *ring)
 
 	if (!ring->open)
 		return;
-	/* On such a CPU, VMXON clears TraceEn and tells nobody. */
+	/* On such a CPU, VMXON clears TraceEn and tells nobody. Any write to CTL then faults. */
 	taken = unlikely(ring->vmx_stops_trace) &&
 		!(ptmod_rdmsr(MSR_IA32_RTIT_CTL) & RTIT_CTL_TRACEEN);
-	ptmod_wrmsr(MSR_IA32_RTIT_CTL, ring->ctl);
+	if (likely(!taken))
+		ptmod_wrmsr(MSR_IA32_RTIT_CTL, ring->ctl);
 	outcome = ptmod_topa_collect(&ring->topa);
 	if (unlikely(outcome != PTMOD_TOPA_WHOLE))
 		span_handle_outcome(ring, outcome);
@@ -136,12 +139,14 @@ static __always_inline void span_pause(struct ptmod_ring *ring)
 		span_lose(ring, PTMOD_CAUSE_VMX);
 }
 
-/* The ADDRn MSRs keep their values, so they are written only when the ranges change. */
+/* These MSRs keep their values, so they are written only when the ring or its ranges change. */
 static void span_load_filter(struct ptmod_ring *ring)
 {
 	const struct ptmod_filter *filter = &ring->filter;
 
 	ring->ctl = ring->trace->ctl;
+	if (ring->ctl & RTIT_CTL_CR3EN)
+		ptmod_wrmsr(MSR_IA32_RTIT_CR3_MATCH, ring->trace->config.cr3);
 	for (u32 i = 0; i < filter->count; i++) {
 		ptmod_wrmsr(MSR_IA32_RTIT_ADDR0_A + 2 * i, filter->ranges[i].first);
 		ptmod_wrmsr(MSR_IA32_RTIT_ADDR0_B + 2 * i, filter->ranges[i].last);
@@ -206,10 +211,29 @@ static bool span_request_hold(struct ptmod_ring *ring)
 	return true;
 }
 
+/* Return: whether the task is sure to try for the ring's memory before it runs any user code. */
+static bool span_ask_for_memory(struct ptmod_ring *ring)
+{
+	unsigned long retry_at = READ_ONCE(ring->retry_at);
+
+	if (!ptmod_ring_can_wait(ring) || (retry_at && time_before(jiffies, retry_at)))
+		return false;
+	ptmod_task_work_request(ring->task, PTMOD_TASK_WORK_RING);
+	return true;
+}
+
+/* Tasks go on running on a CPU that is blocked for these causes, so their trace is lost. */
+static bool span_is_barred(const struct ptmod_ring *ring)
+{
+	return ring->blocked == PTMOD_CAUSE_UNAVAILABLE || ring->blocked == PTMOD_CAUSE_VMX;
+}
+
 /* A new span needs room for all its records at once, so that its last one always fits. */
 static enum ptmod_cause span_obstacle(const struct ptmod_ring *ring)
 {
-	if (ring->blocked == PTMOD_CAUSE_UNAVAILABLE || ring->filter.count > ring->max_ranges)
+	if (span_is_barred(ring))
+		return ring->blocked;
+	if (ring->filter.count > ring->max_ranges)
 		return PTMOD_CAUSE_UNAVAILABLE;
 	if (ring->vmx_stops_trace && ptmod_vmx_is_on())
 		return PTMOD_CAUSE_VMX;
@@ -224,27 +248,28 @@ static noinline bool span_prepare(struct ptmod_ring *ring)
 {
 	enum ptmod_cause obstacle;
 
-	if (ring->blocked && ring->blocked != PTMOD_CAUSE_UNAVAILABLE)
+	if (ring->blocked && !span_is_barred(ring))
 		return false;
+	if (!ptmod_ring_has_memory(ring)) {
+		if (!span_ask_for_memory(ring))
+			span_lose(ring, PTMOD_CAUSE_NO_MEMORY);
+		return false;
+	}
 	if (ptmod_ring_needs_refill(ring))
 		ptmod_ring_refill(ring, false);
 	/* Many tasks on their way to wait could use up the last room with empty spans. */
 	if (span_request_hold(ring) && !ring->open && !(ring->trace->ctl & RTIT_CTL_OS))
 		return false;
 	obstacle = span_obstacle(ring);
-	if (obstacle) {
+	if (obstacle)
 		span_lose(ring, obstacle);
-		return false;
-	}
-	if (ring->topa.moved)
-		ptmod_topa_seek(&ring->topa);
-	return true;
+	return !obstacle;
 }
 
-/* Keeps what is rare out of the context switch. */
+/* Keeps what is rare out of the context switch. A ring without memory always needs a refill. */
 static __always_inline bool span_needs_slow_path(const struct ptmod_ring *ring)
 {
-	return ring->blocked || ring->vmx_stops_trace || ring->filter_changed || ring->topa.moved ||
+	return ring->blocked || ring->vmx_stops_trace || ring->filter_changed ||
 	       ptmod_ring_needs_refill(ring);
 }
 
@@ -261,6 +286,8 @@ static __always_inline void span_run(struct ptmod_ring *ring, enum ptmod_cause c
 	}
 	if (unlikely(span_needs_slow_path(ring)) && !span_prepare(ring))
 		return;
+	if (ring->topa.moved)
+		ptmod_topa_seek(&ring->topa);
 	if (!ring->open)
 		span_begin(ring, cause);
 	ptmod_wrmsr(MSR_IA32_RTIT_CTL, ring->ctl | RTIT_CTL_TRACEEN);
@@ -287,6 +314,15 @@ static noinline void span_choose_filter(struct ptmod_ring *ring)
 	ring->filter_changed = true;
 }
 
+/* Another ring has used the MSRs. Its span is over, because its task has left the CPU. */
+static __always_inline void span_take_cpu(struct ptmod_ring *ring)
+{
+	__this_cpu_write(ptmod_cpu_ring, ring);
+	ring->topa.moved = true;
+	if (ring->filter.count || ring->ctl & RTIT_CTL_CR3EN)
+		ring->filter_changed = true;
+}
+
 /* Take note that @running is on the CPU, and that @task is its entry, if it has one. */
 static __always_inline void span_select(struct ptmod_ring *ring, struct task_struct *running,
 					struct ptmod_task *task)
@@ -295,6 +331,8 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 
 	ring->task = task;
 	if (task) {
+		if (__this_cpu_read(ptmod_cpu_ring) != ring)
+			span_take_cpu(ring);
 		ring->selected = !task->paused;
 		ring->pid = task->pid;
 		ring->tid = task->tid;
@@ -311,36 +349,68 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 		span_choose_filter(ring);
 }
 
-/**
- * ptmod_span_switch() - end the outgoing task's span, and begin the incoming one's
- * @ring: this CPU's ring
- * @next: the incoming task; current is still the outgoing one
- *
- * Between two tasks that a trace of tasks does not follow, this touches no MSR.
- */
-void ptmod_span_switch(struct ptmod_ring *ring, struct task_struct *next)
+static __always_inline void span_switch_out(struct ptmod_ring *ring)
 {
-	struct ptmod_trace *trace = ring->trace;
-	struct ptmod_task *task = NULL;
-
-	if (ptmod_follows_tasks(trace)) {
-		task = ptmod_task_find(trace, next);
-		if (!task && !ring->task)
-			return;
-	}
-	span_enter(ring);
 	span_pause(ring);
 	if (ring->open)
 		span_end(ring, PTMOD_CAUSE_SWITCH);
 	ring->in_gap = false;
 	ring->vcpu.identity = NULL;
+}
+
+static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_struct *next,
+					   struct ptmod_task *task)
+{
 	span_select(ring, next, task);
 	if (ring->selected)
 		span_run(ring, PTMOD_CAUSE_SWITCH);
 	else if (unlikely(ptmod_ring_needs_refill(ring)))
 		ptmod_ring_refill(ring, false);
 	ptmod_ring_publish(ring);
+}
+
+static noinline void span_switch_cpu_scope(struct ptmod_ring *ring, struct task_struct *next)
+{
+	span_enter(ring);
+	span_switch_out(ring);
+	span_switch_in(ring, next, NULL);
 	span_leave(ring);
+}
+
+/**
+ * ptmod_span_switch() - end the outgoing task's span, and begin the incoming one's
+ * @next: the incoming task; current is still the outgoing one
+ *
+ * Between two tasks that no trace follows, this touches no MSR. Its cost does not grow with the
+ * number of traces.
+ */
+void ptmod_span_switch(struct task_struct *next)
+{
+	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
+	struct ptmod_task *task;
+
+	if (ring && ring->task) {
+		span_enter(ring);
+		span_switch_out(ring);
+		ring->task = NULL;
+		ring->selected = false;
+		if (unlikely(ptmod_ring_needs_refill(ring)))
+			ptmod_ring_refill(ring, false);
+		ptmod_ring_publish(ring);
+		span_leave(ring);
+	} else if (ring && !ptmod_follows_tasks(ring->trace)) {
+		span_switch_cpu_scope(ring, next);
+		return;
+	}
+	ptmod_for_each_entry(task, next) {
+		ring = ptmod_this_ring(task->trace);
+		if (ring) {
+			span_enter(ring);
+			span_switch_in(ring, next, task);
+			span_leave(ring);
+			return;
+		}
+	}
 }
 
 /* The second half of every entry point but the context switch. */
@@ -455,7 +525,7 @@ bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task)
  * @cause: why
  *
  * A suspend or a shutdown loses trace, and is a gap. A CPU that goes offline runs nothing, so its
- * span just ends.
+ * span just ends. Where tasks run on, each has a gap.
  */
 void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
@@ -470,10 +540,12 @@ void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
 		/* The reader must learn of it in the midst of another gap too. */
 		ring->in_gap = false;
 		span_lose(ring, cause);
-	} else if (ring->open) {
-		span_end(ring, cause);
 	}
 	ring->blocked = cause;
+	if (ring->open && span_is_barred(ring))
+		span_lose(ring, cause);
+	else if (ring->open)
+		span_end(ring, cause);
 	ptmod_ring_refill(ring, true);
 	span_leave(ring);
 }
@@ -482,8 +554,6 @@ void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
 void ptmod_span_unblock(struct ptmod_ring *ring)
 {
 	span_enter(ring);
-	if (ring->trace->ctl & RTIT_CTL_CR3EN)
-		ptmod_wrmsr(MSR_IA32_RTIT_CR3_MATCH, ring->trace->config.cr3);
 	ring->topa.moved = true;
 	ring->filter_changed = true;
 	ring->blocked = PTMOD_CAUSE_NONE;

@@ -3,11 +3,19 @@
 #ifndef PTMOD_SPAN_H
 #define PTMOD_SPAN_H
 
+#include <linux/percpu.h>
+
 #include "ring.h"
 
 struct ptmod_task;
 
-void ptmod_span_switch(struct ptmod_ring *ring, struct task_struct *next);
+/*
+ * The one ring that may have a span open here, and whose settings the MSRs hold, or NULL. It is
+ * that of a trace of CPUs, or else of the followed task that runs or ran last.
+ */
+DECLARE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
+
+void ptmod_span_switch(struct task_struct *next);
 void ptmod_span_update(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_flush(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_split(struct ptmod_ring *ring, enum ptmod_cause cause);

@@ -3,6 +3,7 @@
 #ifndef PTMOD_TASK_H
 #define PTMOD_TASK_H
 
+#include <linux/hashtable.h>
 #include <linux/refcount.h>
 
 #include "trace.h"
@@ -33,6 +34,7 @@ struct ptmod_watch {
 /* Bit numbers: what a task has to do before it returns to user mode. */
 enum ptmod_task_work {
 	PTMOD_TASK_WORK_QUEUED,
+	PTMOD_TASK_WORK_RING, /* get memory for this CPU's ring */
 	PTMOD_TASK_WORK_HOLD, /* wait for the reader, if need be */
 	PTMOD_TASK_WORK_LOCATE, /* find the ranges and triggers: the task or its image is new */
 	PTMOD_TASK_WORK_REMAP, /* likewise, for all that share its memory: the mappings changed */
@@ -52,16 +54,20 @@ struct ptmod_code_change {
 	bool restarted;
 };
 
-/* A followed task. It is in the table from its creation or attachment until it exits. */
+/*
+ * A task as one trace follows it. It is in the table from its creation or attachment until it
+ * exits. A task has several entries only if their traces have no CPU in common.
+ */
 struct ptmod_task {
 	struct hlist_node node;
 	struct task_struct *task;
+	struct ptmod_trace *trace;
 	u32 pid;
 	u32 tid;
 	u8 paused; /* PTMOD_PAUSED_*; only the task itself writes it, with interrupts off */
 	struct ptmod_filter filter; /* under trace->filter_seq */
 
-	struct ptmod_trace *trace;
+	struct list_head sibling; /* in trace->tasks */
 	refcount_t refs;
 	unsigned long pending_work; /* bits of enum ptmod_task_work */
 	struct callback_head work;
@@ -72,22 +78,33 @@ struct ptmod_task {
 	struct rcu_work free_work;
 };
 
+extern DECLARE_HASHTABLE(ptmod_tasks, 13);
+
 /*
- * Under RCU, with interrupts off, or under tasks_lock. An entry is freed a grace period after its
- * last reference is gone: see ptmod_task_put().
+ * Each entry of the task @wanted, in any trace. Under RCU, or with interrupts off. An entry is
+ * freed a grace period after its last reference is gone: see ptmod_task_put().
  */
+#define ptmod_for_each_entry(entry, wanted)                                                 \
+	hash_for_each_possible_rcu(ptmod_tasks, entry, node, (unsigned long)(wanted), true) \
+		if ((entry)->task != (wanted)) {                                            \
+		} else
+
+/* Likewise. */
 static inline struct ptmod_task *ptmod_task_find(struct ptmod_trace *trace,
 						 const struct task_struct *wanted)
 {
 	struct ptmod_task *task;
 
-	hash_for_each_possible_rcu(trace->tasks, task, node, (unsigned long)wanted, true) {
-		if (task->task == wanted)
+	ptmod_for_each_entry(task, wanted) {
+		if (task->trace == trace)
 			return task;
 	}
 	return NULL;
 }
 
+bool ptmod_task_is_taken(const struct ptmod_trace *trace, const struct task_struct *wanted);
+int ptmod_task_insert(struct ptmod_task *task);
+void ptmod_task_remove(struct ptmod_task *task);
 void ptmod_task_put(struct ptmod_task *task);
 void ptmod_tasks_collect(struct ptmod_trace *trace, struct mm_struct *mm, struct list_head *batch);
 void ptmod_tasks_release(struct ptmod_trace *trace);

@@ -19,6 +19,25 @@
 #include "trace.h"
 #include "trace_call.h"
 
+/* If the task moves meanwhile, the switch asks for another run, for the ring that it needs then. */
+static void task_work_populate_ring(struct ptmod_trace *trace)
+{
+	struct ptmod_refusal unused;
+	struct ptmod_ring *ring;
+
+	local_irq_disable();
+	ring = ptmod_this_ring(trace);
+	if (ring)
+		kref_get(&ring->kref);
+	local_irq_enable();
+	if (!ring)
+		return;
+	ptmod_ring_populate(ring, &unused);
+	/* This begins the span, or the gap. */
+	ptmod_trace_update_here(trace, PTMOD_CAUSE_SWITCH);
+	ptmod_ring_put(ring);
+}
+
 static bool task_work_try_hold(struct ptmod_task *task)
 {
 	struct ptmod_ring *ring;
@@ -63,6 +82,8 @@ void ptmod_task_work_run(struct callback_head *work)
 	if (!(current->flags & PF_EXITING)) {
 		if (pending & (BIT(PTMOD_TASK_WORK_LOCATE) | BIT(PTMOD_TASK_WORK_REMAP)))
 			ptmod_locate_current(task, pending & BIT(PTMOD_TASK_WORK_REMAP));
+		if (pending & BIT(PTMOD_TASK_WORK_RING))
+			task_work_populate_ring(task->trace);
 		if (pending & BIT(PTMOD_TASK_WORK_HOLD))
 			task_work_hold(task);
 		if (pending & BIT(PTMOD_TASK_WORK_CALL))

@@ -78,9 +78,8 @@ static int topa_build_single_tables(struct ptmod_topa *topa, int cpu, struct ptm
 
 /**
  * ptmod_topa_alloc() - allocate the regions and build their tables
- * @topa: zeroed; the caller passes it to ptmod_topa_free() after a failure too
+ * @topa: zeroed but for single; the caller passes it to ptmod_topa_free() after a failure too
  * @size: of all regions together, a power of two
- * @single: the CPU takes one region for each table
  * @cpu: whose node to prefer
  * @refusal: set if a limit is in the way
  *
@@ -88,20 +87,17 @@ static int topa_build_single_tables(struct ptmod_topa *topa, int cpu, struct ptm
  *
  * Return: 0 or a negative errno.
  */
-int ptmod_topa_alloc(struct ptmod_topa *topa, size_t size, bool single, int cpu,
-		     struct ptmod_refusal *refusal)
+int ptmod_topa_alloc(struct ptmod_topa *topa, size_t size, int cpu, struct ptmod_refusal *refusal)
 {
-	size_t region_size = size / (single ? TOPA_SINGLE_REGIONS : TOPA_REGIONS);
+	size_t region_size = size / (topa->single ? TOPA_SINGLE_REGIONS : TOPA_REGIONS);
 	unsigned int order = get_order(min_t(size_t, region_size, TOPA_MAX_REGION_SIZE));
 	int err = ptmod_pages_alloc(&topa->data, size, order, cpu, refusal);
 
 	if (err)
 		return err;
-	topa->single = single;
-	topa->moved = true;
 	topa->shift = PAGE_SHIFT + topa->data.order;
 	topa->index_mask = (size >> topa->shift) - 1;
-	if (single)
+	if (topa->single)
 		return topa_build_single_tables(topa, cpu, refusal);
 	return topa_build_table(topa, cpu, refusal);
 }

@@ -38,8 +38,7 @@ enum ptmod_topa_outcome {
 	PTMOD_TOPA_ERROR,
 };
 
-int ptmod_topa_alloc(struct ptmod_topa *topa, size_t size, bool single, int cpu,
-		     struct ptmod_refusal *refusal);
+int ptmod_topa_alloc(struct ptmod_topa *topa, size_t size, int cpu, struct ptmod_refusal *refusal);
 void ptmod_topa_free(struct ptmod_topa *topa);
 void ptmod_topa_mark(struct ptmod_topa *topa, u64 wake, u64 low, u64 limit);
 void ptmod_topa_seek(struct ptmod_topa *topa);

@@ -6,6 +6,7 @@
  * Rings, tasks and files each hold a reference, so a trace can outlive its close. Allocation and
  * the last put need process context. The rest takes no lock and is safe in an NMI.
  */
+#include <linux/memcontrol.h>
 #include <linux/pid_namespace.h>
 #include <linux/slab.h>
 
@@ -29,7 +30,9 @@ struct ptmod_trace *ptmod_trace_alloc(const struct ptmod_config *config, const s
 	trace->config = *config;
 	trace->ctl = ptmod_caps_ctl(config);
 	trace->pid_ns = get_pid_ns(task_active_pid_ns(current));
+	trace->memcg = get_mem_cgroup_from_mm(current->mm);
 	kref_init(&trace->kref);
+	INIT_LIST_HEAD(&trace->tasks);
 	mutex_init(&trace->places_lock);
 	raw_spin_lock_init(&trace->tasks_lock);
 	seqcount_raw_spinlock_init(&trace->filter_seq, &trace->tasks_lock);
@@ -43,6 +46,7 @@ static void trace_free(struct kref *kref)
 	struct ptmod_trace *trace = container_of(kref, struct ptmod_trace, kref);
 
 	kvfree(trace->notices);
+	mem_cgroup_put(trace->memcg);
 	put_pid(trace->pid);
 	put_pid_ns(trace->pid_ns);
 	free_cpumask_var(trace->cpus);

@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The state of a trace, which the layers from the ring upward share. A trace is one configured
- * control file. It owns a ring on each of its CPUs and, unless it is of CPU scope, a table of the
- * tasks that it follows.
+ * control file. It owns a ring on each of its CPUs and, unless it is of CPU scope, an entry for each
+ * task that it follows.
  *
  * Lock order: the file's lock, trace->places_lock, task->watch_lock, the CPU hotplug lock, the
- * owners' lock in cpu.c. A task's mmap lock nests inside places_lock. trace->tasks_lock is
- * innermost. Rings have no lock: see span.c.
+ * owners' lock in cpu.c. A task's mmap lock nests inside places_lock. Innermost are
+ * trace->tasks_lock and then the lock of the task table. Rings have no lock: see span.c.
  */
 #ifndef PTMOD_TRACE_H
 #define PTMOD_TRACE_H
 
-#include <linux/hashtable.h>
 #include <linux/irq_work.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
@@ -23,6 +22,7 @@
 
 #include "uapi/ptmod.h"
 
+struct mem_cgroup;
 struct pid_namespace;
 struct ptmod_notices;
 struct ptmod_ring;
@@ -77,6 +77,12 @@ struct ptmod_trace {
 	struct pid *pid; /* config.pid's process; NULL if there is none */
 	cpumask_var_t cpus;
 	struct kref kref;
+	struct mem_cgroup *memcg; /* its creator's, which pays for rings that come later */
+
+	/* ring_dev.c finds the opener's own trace by these, under its lock. */
+	struct list_head node;
+	const struct file *control_file;
+	pid_t creator;
 
 	/*
 	 * These three are read without a lock, in NMIs too, hence READ_ONCE() and WRITE_ONCE(). A
@@ -113,7 +119,7 @@ struct ptmod_trace {
 	struct ptmod_incident crash;
 	u32 nr_tasks;
 	u32 lost_tasks;
-	DECLARE_HASHTABLE(tasks, 10);
+	struct list_head tasks; /* of struct ptmod_task; readers use RCU */
 
 	struct ptmod_ring *rings[]; /* by CPU number; they may be freed once closed is set */
 };

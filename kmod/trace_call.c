@@ -63,9 +63,14 @@ static bool trace_cpu_needs_flush(int cpu, void *data)
 	       READ_ONCE(ring->record_head) != READ_ONCE(ring->record_woken);
 }
 
-/* Flush every config.flush_ms from now on, until flush_work is cancelled. */
+/*
+ * Flush every config.flush_ms from now on, until flush_work is cancelled. A flight recorder has
+ * nobody to publish to, and must not disturb its CPUs: each looks after itself, by a timer.
+ */
 void ptmod_trace_schedule_flush(struct ptmod_trace *trace)
 {
+	if (trace->config.mode == PTMOD_MODE_FLIGHT)
+		return;
 	queue_delayed_work(ptmod_workqueue, &trace->flush_work,
 			   msecs_to_jiffies(trace->config.flush_ms));
 }
@@ -88,7 +93,9 @@ void ptmod_trace_wake_all(struct ptmod_trace *trace)
 {
 	unsigned int cpu;
 
-	for_each_cpu(cpu, trace->cpus)
-		wake_up_interruptible(ptmod_ring_readers(cpu));
+	for_each_cpu(cpu, trace->cpus) {
+		if (trace->rings[cpu])
+			ptmod_ring_wake(trace->rings[cpu]);
+	}
 	wake_up_interruptible(&trace->pollers);
 }

@@ -14,6 +14,7 @@
 #include "filter.h"
 #include "freeze.h"
 #include "kvm.h"
+#include "pages.h"
 #include "probes.h"
 #include "refusal.h"
 #include "ring.h"
@@ -97,8 +98,6 @@ static int trace_add_ring(struct ptmod_trace *trace, unsigned int cpu,
 	struct ptmod_caps caps;
 
 	ptmod_cpu_get_caps(cpu, &caps);
-	if (caps.flags & PTMOD_CPU_BUSY)
-		return ptmod_refuse(refusal, -EBUSY, PTMOD_REASON_BUSY_PTMOD, cpu, 0);
 	if (!caps.family) {
 		/* It has never been online. Assume that it is like this one; cpu.c checks. */
 		ptmod_cpu_get_caps(raw_smp_processor_id(), &caps);
@@ -108,11 +107,17 @@ static int trace_add_ring(struct ptmod_trace *trace, unsigned int cpu,
 	if (IS_ERR(ring))
 		return PTR_ERR(ring);
 	trace->rings[cpu] = ring;
+	/* cpu.c would do this too, but under a lock that all traces need. */
+	if (caps.flags & PTMOD_CPU_ONLINE && !ptmod_ring_can_wait(ring))
+		return ptmod_ring_populate(ring, refusal);
 	return 0;
 }
 
-/* Return: a reference to the task that the configuration names. Its process is noted too. */
-static struct pid *trace_find_target(struct ptmod_trace *trace)
+/*
+ * Return: a reference to the task that the configuration names, whose CPU is put in @cpu. Its
+ * process is noted too.
+ */
+static struct pid *trace_find_target(struct ptmod_trace *trace, unsigned int *cpu)
 {
 	struct task_struct *task;
 	struct pid *pid = NULL;
@@ -123,6 +128,7 @@ static struct pid *trace_find_target(struct ptmod_trace *trace)
 	if (task) {
 		pid = get_task_pid(task, PIDTYPE_PID);
 		trace->pid = get_task_pid(task, PIDTYPE_TGID);
+		*cpu = task_cpu(task);
 	}
 	rcu_read_unlock();
 	return pid;
@@ -130,12 +136,13 @@ static struct pid *trace_find_target(struct ptmod_trace *trace)
 
 static int trace_follow_target(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
 {
+	unsigned int cpu = 0;
 	struct pid *pid;
 	int err = 0;
 
 	if (!ptmod_follows_tasks(trace) && !trace->config.pid)
 		return 0;
-	pid = trace_find_target(trace);
+	pid = trace_find_target(trace, &cpu);
 	if (!pid)
 		err = -ESRCH;
 	else if (ptmod_follows_tasks(trace))
@@ -143,14 +150,35 @@ static int trace_follow_target(struct ptmod_trace *trace, struct ptmod_refusal *
 	put_pid(pid);
 	if (err == -EPERM)
 		return ptmod_refuse(refusal, err, PTMOD_REASON_MAY_NOT_HOLD, -1, 0);
-	return err == -ESRCH ? ptmod_refuse(refusal, err, PTMOD_REASON_NO_TASK, -1, 0) : err;
+	if (err == -EBUSY)
+		return ptmod_refuse(refusal, err, PTMOD_REASON_BUSY_TASK, -1, 0);
+	if (err == -ESRCH)
+		return ptmod_refuse(refusal, err, PTMOD_REASON_NO_TASK, -1, 0);
+	/* The ring that is likely to be needed first. A lack of memory is then a refusal. */
+	if (!err && trace->rings[cpu] && cpu_online(cpu))
+		err = ptmod_ring_populate(trace->rings[cpu], refusal);
+	return err;
+}
+
+/* Rings on demand are not reserved, but a trace that could never have them all is refused. */
+static bool trace_could_fit(const struct ptmod_trace *trace)
+{
+	unsigned int cpu, online = 0;
+
+	for_each_cpu_and(cpu, trace->cpus, cpu_online_mask)
+		online++;
+	return ptmod_pages_would_fit(online * ptmod_ring_footprint(&trace->config));
 }
 
 static int trace_set_up(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
 {
 	unsigned int cpu;
-	int err;
+	int err = ptmod_cpus_check_free(trace, refusal);
 
+	if (err)
+		return err;
+	if (!trace_could_fit(trace))
+		return ptmod_refuse(refusal, -ENOMEM, PTMOD_REASON_MEMORY_LIMIT, -1, 0);
 	for_each_cpu(cpu, trace->cpus) {
 		err = trace_add_ring(trace, cpu, refusal);
 		if (err)
@@ -161,9 +189,10 @@ static int trace_set_up(struct ptmod_trace *trace, struct ptmod_refusal *refusal
 	err = ptmod_probes_attach(trace);
 	if (!err)
 		err = ptmod_kvm_attach(trace);
+	/* The tasks come last: a switch to one takes the CPU for its ring. */
 	if (!err)
-		err = trace_follow_target(trace, refusal);
-	return err ?: ptmod_cpus_claim(trace, refusal);
+		err = ptmod_cpus_claim(trace, refusal);
+	return err ?: trace_follow_target(trace, refusal);
 }
 
 /**

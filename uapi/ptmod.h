@@ -6,8 +6,8 @@
  *
  *	CONFIGURE, [SET_RANGES], [SET_TRIGGERS], open the rings, START, ..., STOP, close
  *
- * /dev/ptraceN is CPU N's ring. It carries the bytes that the CPU wrote and the records that
- * say whose they are. Documentation/abi.md is the full reference.
+ * A trace has a ring for each of its CPUs, which carries the bytes that the CPU wrote and the
+ * records that say whose they are. Documentation/abi.md is the full reference.
  *
  * Every ioctl struct starts with its size, which the caller sets to sizeof(). A struct may grow:
  * fields that the caller lacks count as zero, and fields that the driver lacks must be zero
@@ -52,7 +52,7 @@
 #define PTMOD_OPT_CR3 (1U << 10) /* trace only while CR3 matches, see cr3 */
 
 #define PTMOD_CPU_ONLINE (1U << 0) /* if clear, the rest is as last seen, or zero */
-#define PTMOD_CPU_BUSY (1U << 1) /* a ptmod trace owns this CPU */
+#define PTMOD_CPU_BUSY (1U << 1) /* a ptmod trace uses this CPU */
 #define PTMOD_CPU_MULTI_TOPA (1U << 2) /* if clear, a late interrupt loses trace */
 #define PTMOD_CPU_NO_TRACE_IN_VMX (1U << 3) /* it cannot trace while VMX is on */
 #define PTMOD_CPU_VMX_ON (1U << 4)
@@ -94,7 +94,7 @@ enum ptmod_reason {
 	PTMOD_REASON_PSB_PERIOD, /* likewise */
 	PTMOD_REASON_NR_RANGES, /* EOPNOTSUPP: detail is the number that the CPU has */
 	PTMOD_REASON_PLACE, /* EINVAL, EBADF: detail is the index of the bad range or trigger */
-	PTMOD_REASON_BUSY_PTMOD, /* EBUSY: another ptmod trace owns the CPU */
+	PTMOD_REASON_BUSY_PTMOD, /* EBUSY: CPU scope shares a CPU with no other trace */
 	PTMOD_REASON_BUSY_PERF, /* EBUSY: perf is using PT, or LBR or BTS where they exclude it */
 	PTMOD_REASON_BUSY_OTHER, /* EBUSY: an unknown agent has set TraceEn */
 	PTMOD_REASON_VMX, /* EBUSY: VMX is on, and this CPU cannot trace then */
@@ -104,6 +104,9 @@ enum ptmod_reason {
 	PTMOD_REASON_LOCKDOWN, /* EPERM: kernel lockdown forbids tracing the kernel */
 	PTMOD_REASON_BREAKPOINT, /* any: no debug register is free, or the address is forbidden */
 	PTMOD_REASON_MAY_NOT_HOLD, /* EPERM: making a task wait takes the right to signal it */
+	PTMOD_REASON_BUSY_TASK, /* EBUSY: another trace follows the task on one of the CPUs */
+	PTMOD_REASON_KVM_PT_MODE, /* EBUSY: kvm_intel.pt_mode=1 gives the hardware to guests */
+	PTMOD_REASON_SECURITY, /* EACCES, EPERM: a security module forbids perf to trace this */
 };
 
 /* Out: written whether or not the request succeeds. */
@@ -128,6 +131,8 @@ enum ptmod_mode {
 #define PTMOD_F_USER (1U << 0) /* trace user mode; at least one of these two */
 #define PTMOD_F_KERNEL (1U << 1)
 #define PTMOD_F_GUESTS (1U << 2) /* write PTMOD_RECORD_VM; needs PTMOD_F_KERNEL */
+/* A ring gets its memory when it is first needed or mapped, and not at CONFIGURE. */
+#define PTMOD_F_ON_DEMAND (1U << 8)
 /* The rest are not for CPU scope. */
 #define PTMOD_F_CHILDREN (1U << 3) /* follow every task that a followed task creates */
 #define PTMOD_F_ON_EXEC (1U << 4) /* trace a task only from its next exec */
@@ -166,6 +171,15 @@ struct ptmod_config {
 struct ptmod_add_task {
 	__u32 size;
 	__s32 pid;
+};
+
+/*
+ * PTMOD_IOC_OPEN_RING returns a new close-on-exec descriptor for the trace's ring on a CPU.
+ * ENODEV if the CPU is not one of the trace's.
+ */
+struct ptmod_open_ring {
+	__u32 size;
+	__u32 cpu;
 };
 
 /*
@@ -311,6 +325,7 @@ struct ptmod_vm {
  * keep the trace running. It is safe to hand to an unprivileged program under trace.
  */
 #define PTMOD_IOC_OPEN_SWITCH _IO(PTMOD_IOC_MAGIC, 14)
+#define PTMOD_IOC_OPEN_RING _IOW(PTMOD_IOC_MAGIC, 15, __u32)
 
 /*
  * Notices
@@ -398,15 +413,16 @@ struct ptmod_file_change {
 /*
  * Rings
  *
- * Open /dev/ptraceN after CONFIGURE; a ring has one open file at a time (EBUSY). Map with
- * MAP_SHARED at these offsets. Records and data are read-only, and either may be mapped at twice
- * its size to see it twice in a row, so that nothing wraps.
+ * After CONFIGURE, get a ring with PTMOD_IOC_OPEN_RING, or open /dev/ptraceN while you hold the
+ * control file. A ring has one open file at a time (EBUSY). Map with MAP_SHARED at these offsets.
+ * Records and data are read-only, and either may be mapped at twice its size to see it twice in a
+ * row, so that nothing wraps.
  *
  * poll() gives POLLIN when the reader should drain the ring, and POLLHUP when no more can come.
  * It is also what tells the driver that the tails have moved: call it after draining.
  *
- * read() gives the bytes alone, and moves data_tail. On a CPU that no trace owns, it starts a
- * user-mode trace of that CPU, which lasts until the file is closed.
+ * read() gives the bytes alone, and moves data_tail. If the caller has no trace on the CPU, it
+ * starts a user-mode trace of that CPU, which lasts until the file is closed.
  */
 #define PTMOD_MMAP_CONTROL 0x00000000ULL /* one page */
 #define PTMOD_MMAP_RECORDS 0x10000000ULL /* nr_records * sizeof(struct ptmod_record) */
@@ -438,7 +454,8 @@ struct ptmod_ring_control {
 	__u64 gaps; /* stretches of trace lost, whether or not their record fitted */
 	__u64 lost_records;
 	__u64 holds; /* times that a task was made to wait */
-	__u64 reserved1[3];
+	__u64 lost_cause; /* enum ptmod_cause, of the latest GAP record that did not fit */
+	__u64 reserved1[2];
 
 	/* Written by the reader. A tail that moves back or passes its head is ignored. */
 	__u64 data_tail;
@@ -486,8 +503,9 @@ enum ptmod_cause {
 	PTMOD_CAUSE_RING_FULL,
 	PTMOD_CAUSE_LATE_PMI, /* there was room, but the interrupt came late or never */
 	PTMOD_CAUSE_HW_ERROR, /* the CPU reported an operational error */
-	PTMOD_CAUSE_VMX, /* VMX is on, and this CPU cannot trace then */
+	PTMOD_CAUSE_VMX, /* VMX is on and this CPU cannot trace then, or KVM has taken PT */
 	PTMOD_CAUSE_UNAVAILABLE, /* the CPU came online busy, or without an option in use */
+	PTMOD_CAUSE_NO_MEMORY, /* PTMOD_F_ON_DEMAND: the ring could not be allocated */
 };
 
 /* The pid and tid of a task outside the trace's pid namespace. The idle task has 0. */

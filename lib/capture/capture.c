@@ -91,10 +91,10 @@ static bool give_up_waiting(struct ptmod_capture *capture)
 static int configure(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	struct driver_config *driver = &capture->driver;
-	int status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &driver->config);
+	int status = driver_config_apply(driver, &capture->opts, &capture->device);
 
 	if (status && give_up_waiting(capture))
-		status = device_call(&capture->device, PTMOD_IOC_CONFIGURE, &driver->config);
+		status = driver_config_apply(driver, &capture->opts, &capture->device);
 	if (status)
 		return device_explain(&driver->config, &driver->config.refusal, -status, err);
 	for (size_t i = 1; i < driver->tasks.len; i++) {
@@ -103,7 +103,8 @@ static int configure(struct ptmod_capture *capture, struct ptmod_error *err)
 		status = device_call(&capture->device, PTMOD_IOC_ADD_TASK, &task);
 		if (status)
 			return error_set(err, status, "cannot trace task %d: %s", task.pid,
-					 strerror(-status));
+					 status == -EBUSY ? "it is in another trace already" :
+							    strerror(-status));
 	}
 	return 0;
 }

@@ -167,7 +167,7 @@ static int explain_value(const char *name, unsigned int value, const struct ptmo
 static const char *const cpu_reasons[] = {
 	[PTMOD_REASON_NO_CPU] = "is absent or offline; choose from /sys/devices/system/cpu/online",
 	[PTMOD_REASON_BUSY_PTMOD] =
-		"is busy with another ptmod trace; end that one ('fuser -v /dev/ptrace*' finds it), or give each its own CPUs with -C",
+		"is busy with another ptmod trace, and a trace of whole CPUs (-a, -C) shares them with none; end that one ('fuser -v /dev/ptrace' finds it), or give each its own CPUs with -C",
 	[PTMOD_REASON_BUSY_PERF] =
 		"is busy: perf holds its trace hardware (an intel_pt event or, on older CPUs, LBR or BTS); end that perf or debugger session",
 	[PTMOD_REASON_BUSY_OTHER] =
@@ -189,6 +189,12 @@ static const char *const other_reasons[] = {
 	[PTMOD_REASON_NO_TASK] = "the process to trace has ended",
 	[PTMOD_REASON_MAY_NOT_HOLD] =
 		"making another user's process wait needs CAP_KILL; record as root",
+	[PTMOD_REASON_BUSY_TASK] =
+		"the process is being traced already, and can be in only one trace; end the other ('fuser -v /dev/ptrace' finds it)",
+	[PTMOD_REASON_KVM_PT_MODE] =
+		"KVM gives Intel PT to its guests, so the host cannot trace; load kvm_intel with pt_mode=0",
+	[PTMOD_REASON_SECURITY] =
+		"a security module, such as SELinux, forbids this process to trace with perf events, and so with ptmod; see the audit log",
 	[PTMOD_REASON_LOCKDOWN] =
 		"kernel lockdown forbids tracing the kernel; trace user mode, or boot with lockdown=integrity",
 	[PTMOD_REASON_BREAKPOINT] =

@@ -174,7 +174,7 @@ int driver_config_init(struct driver_config *driver, const struct ptmod_capture_
 		status = plan_tasks(driver, opts, err);
 	*config = (struct ptmod_config){
 		.size = sizeof(*config),
-		.flags = driver_flags(opts, driver->target),
+		.flags = driver_flags(opts, driver->target) | PTMOD_F_ON_DEMAND,
 		.scope = opts->nr_tids ? PTMOD_SCOPE_THREAD : PTMOD_SCOPE_PROCESS,
 		.mode = opts_want_flight(opts) ? PTMOD_MODE_FLIGHT : PTMOD_MODE_STREAM,
 		.pid = driver->tasks.len ? driver->tasks.at[0] : 0,
@@ -288,10 +288,15 @@ static uint64_t choose_ring_size(uint64_t wanted, const struct ptmod_caps *caps)
 	return size;
 }
 
-static void choose_sizes(struct ptmod_config *config, const struct ptmod_capture_opts *opts,
-			 const struct ptmod_caps *caps)
+/* Sets the size of the rings, and all that follows from it. */
+static void set_ring_size(struct ptmod_config *config, uint64_t size,
+			  const struct ptmod_capture_opts *opts, const struct ptmod_caps *caps)
 {
-	config->ring_size = choose_ring_size(opts->ring_size, caps);
+	config->ring_size = size;
+	config->psb_period = opts->psb_period_plus_one ? opts->psb_period_plus_one - 1 :
+							 default_psb_period(caps, size);
+	config->nr_records = 0;
+	config->watermark = 0;
 	config->skid = min_u64(opts->skid, UINT32_MAX);
 	if (config->mode == PTMOD_MODE_FLIGHT)
 		config->nr_records =
@@ -315,7 +320,7 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 		config->cpus = (uintptr_t)driver->cpus;
 		config->cpus_size = CPU_ALLOC_SIZE(device->caps.len);
 	}
-	choose_sizes(config, opts, &caps);
+	set_ring_size(config, choose_ring_size(opts->ring_size, &caps), opts, &caps);
 	config->options = choose_options(driver, opts, &caps);
 	config->cr3 = opts->cr3;
 	config->cyc_threshold = opts->cyc_threshold;
@@ -324,8 +329,28 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 	else if (config->options & PTMOD_OPT_MTC)
 		config->mtc_period = default_mtc_period(
 			&caps, config->options & PTMOD_OPT_NO_BRANCH ? COARSE_MTC_NS : FINE_MTC_NS);
-	config->psb_period = opts->psb_period_plus_one ?
-				     opts->psb_period_plus_one - 1 :
-				     default_psb_period(&caps, config->ring_size);
+	return 0;
+}
+
+static bool wants_smaller_rings(const struct ptmod_config *config)
+{
+	return config->ring_size > PTMOD_MIN_RING_SIZE &&
+	       (config->refusal.reason == PTMOD_REASON_MEMLOCK ||
+		config->refusal.reason == PTMOD_REASON_MEMORY_LIMIT);
+}
+
+/* Only the driver knows what is left of RLIMIT_MEMLOCK, and whether the limit applies. */
+int driver_config_apply(struct driver_config *driver, const struct ptmod_capture_opts *opts,
+			const struct device *device)
+{
+	struct ptmod_caps caps = common_caps(driver, device);
+	struct ptmod_config *config = &driver->config;
+	int status;
+
+	while ((status = device_call(device, PTMOD_IOC_CONFIGURE, config))) {
+		if (opts->ring_size || !wants_smaller_rings(config))
+			return status;
+		set_ring_size(config, config->ring_size / 2, opts, &caps);
+	}
 	return 0;
 }

@@ -35,6 +35,10 @@ int driver_config_init(struct driver_config *driver, const struct ptmod_capture_
 int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_opts *opts,
 		      const struct device *device, struct ptmod_error *err);
 
+/* Sets the trace up: 0 or a negative errno. Rings of the default size shrink to fit the limits. */
+int driver_config_apply(struct driver_config *driver, const struct ptmod_capture_opts *opts,
+			const struct device *device);
+
 static inline bool opts_want_flight(const struct ptmod_capture_opts *opts)
 {
 	return opts->flags & PTMOD_CAPTURE_FLIGHT || opts->nr_triggers;

@@ -3,9 +3,7 @@
  * Each ring has one reader: a thread of its own, or in a flight recorder the monitor. The driver
  * writes only the heads of the control page, and the reader only the tails.
  */
-#include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -31,27 +29,53 @@ static size_t records_size(const struct ring_view *view)
 	return view->nr_records * sizeof(*view->records);
 }
 
+static int cannot_map(const struct ring *ring, struct ptmod_error *err)
+{
+	return error_set(
+		err, -errno,
+		"cannot map the ring of CPU %d: %s; lower --ring-size, or raise 'ulimit -v'",
+		ring->spans.cpu, strerror(errno));
+}
+
 static int ring_open(struct ring *ring, const struct ptmod_config *config, struct ptmod_error *err)
 {
-	struct ring_view *view = &ring->view;
-	char path[32];
+	struct ptmod_open_ring request = { sizeof(request), ring->spans.cpu };
+	int fd = device_call(&ring->capture->device, PTMOD_IOC_OPEN_RING, &request);
 
-	snprintf(path, sizeof(path), PTMOD_RING_PATH, ring->spans.cpu);
-	ring->fd = open(path, O_RDWR | O_CLOEXEC);
-	if (ring->fd < 0)
-		return error_set(err, -errno, "cannot open %s: %s; %s", path, strerror(errno),
-				 errno == EMFILE ? "raise 'ulimit -n'" :
-						   "it needs the same access as /dev/ptrace");
-	view->data_size = config->ring_size;
-	view->nr_records = config->nr_records;
+	ring->fd = fd < 0 ? -1 : fd;
+	if (fd < 0)
+		return error_set(err, fd, "cannot open the ring of CPU %d: %s%s", ring->spans.cpu,
+				 strerror(-fd), fd == -EMFILE ? "; raise 'ulimit -n'" : "");
+	ring->view.data_size = config->ring_size;
+	ring->view.nr_records = config->nr_records;
 	ring->control = map_part(ring, PTMOD_MMAP_CONTROL, CONTROL_SIZE, PROT_READ | PROT_WRITE);
-	view->records = map_part(ring, PTMOD_MMAP_RECORDS, records_size(view), PROT_READ);
-	view->data = map_part(ring, PTMOD_MMAP_DATA, view->data_size, PROT_READ);
-	if (!ring->control || !view->records || !view->data)
-		return error_set(err, -errno,
-				 "cannot map %s: %s; lower --ring-size, or raise 'ulimit -v'", path,
-				 strerror(errno));
-	return 0;
+	return ring->control ? 0 : cannot_map(ring, err);
+}
+
+/* Mapping a ring gives it its memory, so that waits until something has been traced there. */
+static int map_if_used(struct ring *ring, struct ptmod_error *err)
+{
+	struct ring_view *view = &ring->view;
+
+	if (view->data || !view->record_to)
+		return 0;
+	if (!view->records)
+		view->records = map_part(ring, PTMOD_MMAP_RECORDS, records_size(view), PROT_READ);
+	if (view->records)
+		view->data = map_part(ring, PTMOD_MMAP_DATA, view->data_size, PROT_READ);
+	return view->data ? 0 : cannot_map(ring, err);
+}
+
+/* A ring that has never had memory has no record of what it lost, only a count. */
+static int pass_unrecorded_loss(struct ring *ring, struct ptmod_error *err)
+{
+	const struct ptmod_ring_control *control = ring->control;
+	struct ptmod_record record = { .type = PTMOD_RECORD_LOST, .tsc = __builtin_ia32_rdtsc() };
+
+	if (ring->view.record_to || !__atomic_load_n(&control->lost_records, __ATOMIC_ACQUIRE))
+		return 0;
+	record.cause = control->lost_cause;
+	return spans_pass_loss(&ring->spans, &record, err);
 }
 
 static struct ptmod_cpu describe_cpu(const struct ptmod_caps *caps,
@@ -113,13 +137,14 @@ void rings_close(struct ptmod_capture *capture)
  * The loads pair with ptmod_ring_publish() in the driver, so all below a head can be read. The
  * data's head comes first, so that every byte has its records.
  */
-static void look(struct ring *ring)
+static int look(struct ring *ring, struct ptmod_error *err)
 {
 	struct ring_view *view = &ring->view;
 
 	view->data_to = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 	view->record_to = __atomic_load_n(&ring->control->record_head, __ATOMIC_ACQUIRE);
 	view_forget(view, &ring->spans);
+	return map_if_used(ring, err);
 }
 
 /* Acts on the records that concern more than this ring. They come before their span's bytes. */
@@ -152,11 +177,11 @@ static int take(struct ring *ring, const struct cutoff *cutoff, struct ptmod_err
 static int take_step(struct ring *ring, struct ptmod_error *err)
 {
 	struct ring_view *view = &ring->view;
-	uint64_t head;
-	int status;
+	int status = look(ring, err);
+	uint64_t head = view->data_to;
 
-	look(ring);
-	head = view->data_to;
+	if (status)
+		return status;
 	view->data_to = min_u64(head, view->data_from + view->data_size / STEPS_PER_RING);
 	status = take(ring, NULL, err);
 	/* The driver reuses what lies below the tails, so our reads of that must come first. */
@@ -189,7 +214,7 @@ static void *read_ring(void *arg)
 		poll(fds, ARRAY_SIZE(fds), more ? 0 : idle_ms);
 		more = take_step(ring, &err);
 	}
-	if (more < 0)
+	if (more < 0 || pass_unrecorded_loss(ring, &err))
 		capture_fail(ring->capture, &err);
 	if (consumers_call(ring->spans.consumers, done, ring->spans.stream, &err))
 		capture_fail(ring->capture, &err);
@@ -224,12 +249,12 @@ int rings_save_snapshot(struct ptmod_capture *capture, struct ptmod_error *err)
 	int status = 0;
 
 	vec_for_each(ring, &capture->rings) {
-		look(ring);
-		if (spans_find_cutoff(&ring->spans, &ring->view, &cutoff))
+		status = status ?: look(ring, err);
+		if (!status && spans_find_cutoff(&ring->spans, &ring->view, &cutoff))
 			status = error_nomem(err);
 	}
 	vec_for_each(ring, &capture->rings)
-		status = status ?: take(ring, &cutoff, err);
+		status = status ?: take(ring, &cutoff, err) ?: pass_unrecorded_loss(ring, err);
 	map_free(&cutoff.by_thread);
 	return status;
 }

@@ -129,9 +129,8 @@ static void add_range(struct spans *spans, const struct ptmod_record *record)
 
 static enum trace_loss loss_of(const struct ptmod_record *record)
 {
-	if (record->type == PTMOD_RECORD_LOST)
-		return TRACE_LOSS_RING_FULL;
 	switch (record->cause) {
+	case PTMOD_CAUSE_NONE:
 	case PTMOD_CAUSE_RING_FULL:
 	case PTMOD_CAUSE_LATE_PMI:
 		return TRACE_LOSS_RING_FULL;
@@ -143,8 +142,7 @@ static enum trace_loss loss_of(const struct ptmod_record *record)
 }
 
 /* A loss gets an empty span of its own, as the next span here may be another thread's. */
-static int pass_loss(struct spans *spans, const struct ptmod_record *record,
-		     struct ptmod_error *err)
+int spans_pass_loss(struct spans *spans, const struct ptmod_record *record, struct ptmod_error *err)
 {
 	bool anyone = record->type == PTMOD_RECORD_LOST;
 	struct trace_span span = {
@@ -181,7 +179,7 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 		if (status || (cutoff && record->offset < view->data_from) ||
 		    !within(cutoff, spans, record))
 			return status;
-		return pass_loss(spans, record, err);
+		return spans_pass_loss(spans, record, err);
 	case PTMOD_RECORD_RANGE:
 		add_range(spans, record);
 		return 0;

@@ -56,6 +56,10 @@ void view_forget(struct ring_view *view, const struct spans *spans);
 int spans_consume(struct spans *spans, const struct ring_view *view, const struct cutoff *cutoff,
 		  struct ptmod_error *err);
 
+/* Passes on a GAP or LOST record, outside any span. */
+int spans_pass_loss(struct spans *spans, const struct ptmod_record *record,
+		    struct ptmod_error *err);
+
 /* Adds to @cutoff what was overwritten between the tails and @view: 0 or -ENOMEM. */
 int spans_find_cutoff(const struct spans *spans, const struct ring_view *view,
 		      struct cutoff *cutoff);

@@ -32,8 +32,9 @@ for name in - /dev/stdout; do
 done
 
 start_recorder -- sleep 600
-fails "a second trace is refused" 1 'CPU [0-9]+ is busy with another ptmod trace' \
-	ptdump record -o other -- "$small"
+check "a second command can be recorded meanwhile" ptdump record -q -o other -- "$small"
+fails "but not whole CPUs" 1 'CPU [0-9]+ is busy with another ptmod trace' \
+	ptdump record -a -o other -- "$small"
 end_recorder TERM
 is "a signal ends the recording and the command" "$status $(total gaps)" "143 0"
 

@@ -22,7 +22,7 @@ static int trace_self(void)
 	long fd = call(__NR_open, (long)PTMOD_CONTROL_PATH, 0, 0);
 
 	if (call(__NR_ioctl, fd, PTMOD_IOC_CONFIGURE, (long)&config))
-		return config.refusal.reason == PTMOD_REASON_BUSY_PTMOD ? 0 : 1;
+		return config.refusal.reason == PTMOD_REASON_BUSY_TASK ? 0 : 1;
 	if (call(__NR_ioctl, fd, PTMOD_IOC_START, 0) || call(__NR_ioctl, fd, PTMOD_IOC_STOP, 0))
 		return 2;
 	if (call(__NR_ioctl, fd, PTMOD_IOC_GET_STATUS, (long)&status))

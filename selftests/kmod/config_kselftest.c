@@ -180,15 +180,14 @@ TEST(requests_out_of_place)
 	EXPECT_EQ(ENOENT, request(fd, PTMOD_IOC_GET_VM, &(struct ptmod_vm){ .size = 8, .vm = 1 }));
 }
 
-TEST(a_cpu_has_one_trace_and_a_ring_one_reader)
+TEST(a_task_has_one_trace_and_a_ring_one_reader)
 {
 	struct session *session = session_open(config_for(0));
 	struct ptmod_config config = config_for(0);
 	int fd = control_open();
 
 	EXPECT_EQ(EBUSY, configure(fd, &config));
-	EXPECT_EQ(PTMOD_REASON_BUSY_PTMOD, config.refusal.reason);
-	EXPECT_EQ(0, config.refusal.cpu);
+	EXPECT_EQ(PTMOD_REASON_BUSY_TASK, config.refusal.reason);
 	EXPECT_EQ(-1, ring_open(nth_cpu(0)));
 	EXPECT_EQ(EBUSY, errno);
 	session_close(session);

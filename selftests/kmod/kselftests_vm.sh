@@ -15,10 +15,10 @@
 # Some cases read the MSRs, and skip without this.
 modprobe -q msr
 
-names='config scope notices stream ranges flight safety neighbours suspend'
-# For make test, Broadwell runs only what its single region bears on.
+names='config scope sharing notices stream ranges flight safety neighbours suspend'
+# For make test, Broadwell runs only what its single region and VMX bear on.
 if [ "${PTMOD_SUITE-}" = test ] && [ "${PTMOD_VM-}" = broadwell ]; then
-	names='stream suspend'
+	names='stream neighbours suspend'
 fi
 for name in $names; do
 	kselftests "$name"

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Permissions, memory, and callers who do everything wrong. */
-#include <linux/capability.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -12,14 +11,6 @@
 #define LIMIT_PARAMETER "/sys/module/ptmod/parameters/max_memory_mb"
 #define CGROUP "/sys/fs/cgroup/ptmod-test"
 #define NOBODY 65534
-
-static void keep_capabilities(uint64_t set)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct data[2] = { { set, set, 0 }, { set >> 32, set >> 32, 0 } };
-
-	must(!syscall(SYS_capset, &header, data));
-}
 
 TEST(unprivileged_user_opens_nothing)
 {

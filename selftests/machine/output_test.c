@@ -237,6 +237,9 @@ static void vmxon_ends_tracing(void **state)
 	model_set("vmxon");
 	assert_false(bare_read(MSR_CTL) & CTL_TRACE_EN);
 	assert_false(bare_try_write(MSR_CTL, CTL_PLAIN));
+	assert_string_equal(model_take_violations(), "ctl-in-vmx");
+	assert_false(bare_try_write(MSR_CTL, 0));
+	assert_string_equal(model_take_violations(), "ctl-in-vmx");
 }
 
 /* While a counter exists, perf's handler acknowledges every PMI and unmasks the next. */

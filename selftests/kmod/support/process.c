@@ -2,6 +2,7 @@
 /* Child processes, and time. */
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "support.h"
@@ -80,6 +81,14 @@ void pin_to(unsigned int cpu)
 	CPU_ZERO(&set);
 	CPU_SET(cpu, &set);
 	must(!sched_setaffinity(0, sizeof(set), &set));
+}
+
+void keep_capabilities(uint64_t set)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[2] = { { set, set, 0 }, { set >> 32, set >> 32, 0 } };
+
+	must(!syscall(SYS_capset, &header, data));
 }
 
 uint64_t now_ms(void)

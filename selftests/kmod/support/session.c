@@ -68,6 +68,14 @@ int ring_open(unsigned int cpu)
 	return open(path, O_RDWR | O_CLOEXEC);
 }
 
+/* Return: a descriptor, or -1 with errno set. */
+int ring_of(int control, unsigned int cpu)
+{
+	struct ptmod_open_ring request = { sizeof(request), cpu };
+
+	return ioctl(control, PTMOD_IOC_OPEN_RING, &request);
+}
+
 static void *ring_map(const struct ring *ring, size_t size, int protection, off_t offset)
 {
 	void *address = mmap(NULL, size, protection, MAP_SHARED, ring->fd, offset);
@@ -81,7 +89,7 @@ static size_t records_size(const struct ptmod_config *config)
 	return config->nr_records * sizeof(struct ptmod_record);
 }
 
-static void session_add_ring(struct session *session, unsigned int cpu)
+void session_add_ring(struct session *session, unsigned int cpu)
 {
 	const struct ptmod_config *config = &session->config;
 	struct ring *ring;

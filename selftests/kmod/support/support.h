@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <intel-pt.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -94,6 +95,7 @@ void child_kill(const struct child *child);
 char process_state(pid_t pid);
 void *shared_memory(size_t size);
 void pin_to(unsigned int cpu);
+void keep_capabilities(uint64_t set);
 uint64_t now_ms(void);
 void sleep_ms(unsigned int ms);
 
@@ -135,7 +137,9 @@ struct ptmod_caps caps_of(unsigned int cpu);
 struct ptmod_caps common_caps(void);
 struct ptmod_config config_for(pid_t pid);
 int ring_open(unsigned int cpu);
+int ring_of(int control, unsigned int cpu);
 
+void session_add_ring(struct session *session, unsigned int cpu);
 struct session *session_open(struct ptmod_config config);
 struct session *session_start(struct ptmod_config config);
 struct session *session_trace(struct ptmod_config config, void (*job)(long), long argument);

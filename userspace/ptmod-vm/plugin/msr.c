@@ -67,6 +67,8 @@ static const char *control_fault(const struct cpu *cpu, uint64_t value)
 {
 	const struct capabilities *can = cpu->can;
 
+	if (switches[SW_VMXON] && !profile->traces_in_vmx)
+		return "ctl-in-vmx";
 	if (tracing(cpu) && value & CTL_TRACE_EN && value != cpu->msr.ctl)
 		return "ctl-changed-while-tracing";
 	if (value & ~writable_controls(can))
@@ -134,9 +136,7 @@ bool msr_write_faults(struct cpu *cpu, uint32_t msr, uint64_t value)
 	if (rule)
 		violation(cpu, rule, "WRMSR %#x, %#" PRIx64 " (CTL is %#" PRIx64 ")", msr, value,
 			  cpu->msr.ctl);
-	/* Trying is the only way to learn that VMX is on, so this fault is no violation. */
-	return rule || (msr == MSR_CTL && value & CTL_TRACE_EN && switches[SW_VMXON] &&
-			!profile->traces_in_vmx);
+	return rule;
 }
 
 static uint64_t read_status(const struct cpu *cpu)
