@@ -4,7 +4,9 @@
  *
  * - The second finds those calls by frame id, which is the same in each run with the same view.
  * - Calls of equal duration share an entry, so quantiles are exact without a record of each call.
- * - A call whose start or end is not in the trace has no duration, and is counted apart.
+ * - A call whose start or end is not in the trace, or is ambiguous, has no duration, and is counted
+ *   apart.
+ * - The total counts no time twice: a call adds only what the calls inside it have not.
  */
 #include <ptmod/latency.h>
 
@@ -19,6 +21,7 @@
 
 static const char off_cpu[] = "[off CPU]", untraced[] = "[kernel or untraced]";
 static const char other_side[] = "[guest or host]", other_stack[] = "[other stack]";
+static const char recorder[] = "[ptmod]";
 
 /* Where one call's time went. @public comes first, as ptmod_slow_call_cause() casts from it. */
 struct breakdown {
@@ -34,6 +37,11 @@ struct breakdown {
 	uint32_t node, too_deep;
 };
 
+/* For each of a lane's open calls of the function, what the calls inside it have added. */
+struct open_calls {
+	VEC(uint64_t) inside;
+};
+
 struct ptmod_latency {
 	struct ptmod_latency_summary summary;
 	struct ptmod_latency_opts opts;
@@ -41,6 +49,9 @@ struct ptmod_latency {
 	VEC(struct ptmod_duration) durations;
 	VEC(uint64_t) last_ids; /* of each duration, in the order first seen */
 	struct map by_ticks; /* to that place, plus one */
+	VEC(struct open_calls) lanes;
+	struct map suspended; /* from a frame's id to what the calls inside it have added */
+	uint64_t nr_suspended;
 	size_t nr_slowest;
 	/* The slowest first, and then the median. */
 	struct breakdown breakdowns[PTMOD_LATENCY_MAX_SLOWEST + 1];
@@ -66,19 +77,60 @@ static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
 	};
 }
 
+static int open_call(struct ptmod_latency *latency, struct open_calls *open,
+		     const struct ptmod_frame *frame)
+{
+	const uint64_t *inside = NULL;
+
+	if (frame->flags & PTMOD_CALL_RESUMED) {
+		latency->nr_suspended -= !!latency->nr_suspended;
+		inside = map_find(&latency->suspended, frame->id, 0);
+	}
+	return vec_push(&open->inside, inside ? *inside : 0);
+}
+
+static int suspend_call(struct ptmod_latency *latency, const struct ptmod_frame *frame,
+			uint64_t inside)
+{
+	uint64_t *slot = inside ? map_insert(&latency->suspended, frame->id, 0) : &inside;
+
+	if (!slot)
+		return -ENOMEM;
+	*slot = inside;
+	latency->nr_suspended++;
+	return 0;
+}
+
 static int time_call(void *arg, const struct ptmod_call *call)
 {
 	struct ptmod_latency *latency = arg;
-	uint64_t *slot;
+	struct open_calls *open;
+	uint64_t *slot, inside;
+	bool whole;
 	int matches;
 
-	if (call->type != PTMOD_CALL_LEAVE || (call->frame->flags & PTMOD_CALL_SUSPENDED))
+	if (!call->frame)
 		return 0;
 	matches = matcher_test(&latency->matcher, call->frame->routine);
 	if (matches <= 0)
 		return matches;
-	if (call->frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_CUT)) {
-		latency->summary.partial++;
+	open = vec_slot(&latency->lanes, call->lane->index);
+	if (!open)
+		return -ENOMEM;
+	if (call->type == PTMOD_CALL_ENTER)
+		return open_call(latency, open, call->frame);
+	inside = open->inside.len ? open->inside.at[--open->inside.len] : 0;
+	if (call->frame->flags & PTMOD_CALL_SUSPENDED)
+		return suspend_call(latency, call->frame, inside);
+	whole = !(call->frame->flags &
+		  (PTMOD_CALL_INFERRED | PTMOD_CALL_CUT | PTMOD_CALL_AMBIGUOUS));
+	if (open->inside.len)
+		open->inside.at[open->inside.len - 1] += whole ? call->ticks : inside;
+	if (!whole) {
+		if (call->frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_CUT))
+			latency->summary.partial++;
+		else
+			latency->summary.ambiguous++;
 		return 0;
 	}
 	slot = map_insert(&latency->by_ticks, call->ticks, 0);
@@ -91,7 +143,8 @@ static int time_call(void *arg, const struct ptmod_call *call)
 	/* The last is more typical than the first, which warms caches and binds symbols. */
 	latency->last_ids.at[*slot - 1] = call->frame->id;
 	latency->summary.calls++;
-	latency->summary.total_ticks += call->ticks;
+	latency->summary.sum_ticks += call->ticks;
+	latency->summary.total_ticks += call->ticks - min_u64(inside, call->ticks);
 	rank(latency, call);
 	return latency->opts.each ? latency->opts.each(latency->opts.each_arg, call) : 0;
 }
@@ -119,6 +172,7 @@ static int spend(struct breakdown *breakdown, uint64_t tsc)
 
 	if (spend_on(breakdown, off_cpu, now->off_cpu_ticks - before->off_cpu_ticks, &left) ||
 	    spend_on(breakdown, untraced, now->untraced_ticks - before->untraced_ticks, &left) ||
+	    spend_on(breakdown, recorder, now->recorder_ticks - before->recorder_ticks, &left) ||
 	    spend_on(breakdown, other_side, now->other_side_ticks - before->other_side_ticks,
 		     &left))
 		return -ENOMEM;
@@ -322,6 +376,7 @@ static int measure(struct ptmod_latency *latency, struct ptmod_calls *calls,
 	status = ptmod_calls_run(calls, &view, &handlers, err);
 	if (status)
 		return status;
+	latency->summary.partial += latency->nr_suspended;
 	vec_sort(&latency->durations, by_ticks);
 	latency->summary.durations = latency->durations.at;
 	latency->summary.nr_durations = latency->durations.len;
@@ -388,6 +443,10 @@ void ptmod_latency_free(struct ptmod_latency *latency)
 		vec_free(&latency->breakdowns[i].causes);
 	}
 	vec_free(&latency->matcher.known);
+	vec_for_each(open, &latency->lanes)
+		vec_free(&open->inside);
+	vec_free(&latency->lanes);
+	map_free(&latency->suspended);
 	vec_free(&latency->durations);
 	vec_free(&latency->last_ids);
 	map_free(&latency->by_ticks);

@@ -11,11 +11,14 @@
  */
 #include "callstack/callstack.h"
 #include "callstack/idioms.h"
+#include "image/peek.h"
 #include "x86/insn.h"
 
 /* A longer chain of tail calls is a state machine, whose states replace each other. */
 #define MAX_TAIL_CALLS 16
 #define SYSCALL_SIZE 2
+#define CALL_SIZE 5
+#define OP_CALL 0xe8
 
 static size_t depth_of(const struct lane *lane)
 {
@@ -41,7 +44,8 @@ static bool is_stub(const struct arrival *at)
 	if (routine && (routine->traits & TRAIT_STUB))
 		return true;
 	return idiom_calls_ahead(at->code, at->size) ||
-	       (!place_is_start(&at->place) && idiom_jumps_through_table(at->code, at->size));
+	       (!place_is_start(&at->place) && (idiom_jumps_through_table(at->code, at->size) ||
+						idiom_jumps_through_register(at->code, at->size)));
 }
 
 /* Like stack_enter(), but keeps quiet about a stub. @stub is the one that led here, or NULL. */
@@ -137,16 +141,20 @@ static void jump(struct callstack *cs, struct lane *lane, const struct arrival *
 			return;
 		top = lane_top(lane);
 	}
-	if (frame_routine(top) == place->routine)
+	if (indirect && top->loaded_sp && !top->resolver) {
+		nonlocal_switch(cs, lane, place);
 		return;
-	if (indirect && place_is_start(place) && (place->routine->traits & TRAIT_ROOT)) {
+	}
+	if (frame_routine(top) == place->routine ||
+	    (place->routine && place->routine->traits & TRAIT_RETURN_THUNK && !cs->show_stubs))
+		return;
+	if (indirect && place_is_start(place) && (place->routine->traits & TRAIT_ROOT) &&
+	    called_frame(lane) == lane->stack.frames.at) {
 		/* The dynamic linker hands over to the program. */
 		stack_pop_to(cs, lane, 0, 0);
 		stack_begin(cs, lane, place, false);
 	} else if (indirect && top->resolver) {
 		replace_top(cs, lane, at);
-	} else if (indirect && (top->traits & TRAIT_SWITCHES)) {
-		nonlocal_switch(cs, lane, place);
 	} else if (indirect && nonlocal_jump(cs, lane, place)) {
 		return;
 	} else if (place->routine) {
@@ -181,9 +189,11 @@ static bool plain_return(struct callstack *cs, struct lane *lane, uint64_t ip)
 	struct frame *top = lane_top(lane);
 	uint16_t traits = top->traits;
 
-	if (top->return_ip != ip || top->return_jumps || (traits & TRAIT_SWITCHES) ||
+	if (top->return_ip != ip || top->return_jumps || top->loaded_sp ||
 	    frame_is_handler(called_frame(lane)) || called_frame(lane) == lane->stack.frames.at)
 		return false;
+	if (unlikely(lane->doubts.len))
+		doubts_note_return(cs, lane, called_frame(lane) - lane->stack.frames.at, ip);
 	if (top->public.kind != PTMOD_FRAME_TAIL)
 		stack_reveal(cs, lane);
 	pop_call(cs, lane);
@@ -192,15 +202,24 @@ static bool plain_return(struct callstack *cs, struct lane *lane, uint64_t ip)
 	return true;
 }
 
-/* A signal handler returns to a few instructions that call sigreturn. */
+/*
+ * A signal handler returns to a few instructions that call sigreturn. A call that a handler put in,
+ * as Go does to preempt, returns to the function that was interrupted.
+ */
 static void return_from_handler(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	struct frame handler = *called_frame(lane);
 	struct frame *frame;
 
 	pop_call(cs, lane);
-	if (handler.return_ip == place->ip && depth_of(lane))
+	if (depth_of(lane) &&
+	    (handler.return_ip == place->ip ||
+	     (place->routine && place->routine == frame_routine(lane_top(lane))))) {
+		lane->branch = handler.interrupted;
+		lane->interruption = (struct interruption){ .resume = place->ip, .active = true };
+		lane->size = 0;
 		return;
+	}
 	frame = stack_enter(cs, lane, place, handler.public.kind, handler.return_ip);
 	if (frame) {
 		frame->interrupted = handler.interrupted;
@@ -212,14 +231,18 @@ static void return_from_handler(struct callstack *cs, struct lane *lane, const s
 static void near_return(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	struct frame *top = lane_top(lane);
+	size_t called = called_frame(lane) - lane->stack.frames.at;
 
 	if (likely(plain_return(cs, lane, at->place.ip)))
 		return;
 	if (top->return_jumps) {
 		top->return_jumps = false;
 		jump(cs, lane, at, true);
-	} else if (top->traits & TRAIT_SWITCHES) {
+	} else if (top->loaded_sp) {
 		nonlocal_switch(cs, lane, &at->place);
+	} else if (doubts_note_return(cs, lane, called, at->place.ip) &&
+		   !frame_is_handler(called_frame(lane))) {
+		nonlocal_refute(cs, lane, &at->place);
 	} else if (frame_is_handler(called_frame(lane))) {
 		return_from_handler(cs, lane, &at->place);
 	} else {
@@ -234,8 +257,9 @@ static bool leave_handler(struct callstack *cs, struct lane *lane)
 		const struct frame *frame = &lane->stack.frames.at[i];
 
 		if (frame_is_handler(frame)) {
-			lane->interruption =
-				(struct interruption){ .resume = frame->return_ip, .active = true };
+			lane->interruption = (struct interruption){ .resume = frame->return_ip,
+								    .active = true,
+								    .trap = frame->trap };
 			lane->branch = frame->interrupted;
 			stack_pop_to(cs, lane, i, 0);
 			return true;
@@ -280,13 +304,48 @@ static void enter_handler(struct callstack *cs, struct lane *lane, const struct 
 	if (!lane->interruption.far_call)
 		lane->branch.ip = lane->interruption.resume;
 	frame = stack_enter(cs, lane, place, kind, lane->interruption.resume);
-	if (frame)
+	if (frame) {
 		frame->interrupted = interrupted;
+		frame->trap = lane->interruption.trap;
+	}
 }
 
 static bool in_kernel(uint64_t ip)
 {
 	return ip >> 63;
+}
+
+/* Whether the INT3 at @ip lies on a call, by what its file has there. */
+static bool hides_call(const struct callstack *cs, const struct lane *lane, uint64_t ip)
+{
+	const struct ptmod_mapping *mapping =
+		ptmod_mapping_get(cs->routines->trace, lane->branch.mapping);
+	struct function_code code;
+
+	return mapping && object_peek(mapping->object, ip - mapping->bias, 1, &code) &&
+	       *code.bytes == OP_CALL;
+}
+
+/*
+ * The handler of a probe has dealt with the instruction that the INT3 hides: it has made the call,
+ * or sends the flow to a copy, which jumps or traps back. Returns false for a program's own INT3.
+ */
+static bool leave_probe(struct callstack *cs, struct lane *lane, const struct place *place)
+{
+	uint64_t site = lane->interruption.resume - 1;
+
+	if (!lane->interruption.trap || in_kernel(place->ip) != in_kernel(site) ||
+	    (lane->interruption.far_call && in_kernel(site)))
+		return false;
+	if (in_kernel(site) ? place_is_start(place) : hides_call(cs, lane, site)) {
+		stack_enter(cs, lane, place, PTMOD_FRAME_CALL, site + CALL_SIZE);
+		return true;
+	}
+	if (place->routine)
+		return place->routine == frame_routine(lane_top(lane));
+	if (in_kernel(site))
+		stack_enter(cs, lane, place, PTMOD_FRAME_TAIL, lane_top(lane)->return_ip);
+	return in_kernel(site);
 }
 
 /* Returns whether the flow is back where it was taken away, with its branch still to apply. */
@@ -301,10 +360,14 @@ static bool end_interruption(struct callstack *cs, struct lane *lane, const stru
 	interruption->active = false;
 	if (resumes(lane, place))
 		return true;
+	if (leave_probe(cs, lane, place))
+		return false;
 	if (interruption->far_call && (traced || in_kernel(place->ip))) {
-		enter_handler(cs, lane, place, PTMOD_FRAME_SYSCALL);
+		enter_handler(cs, lane, place,
+			      interruption->trap ? PTMOD_FRAME_INTERRUPT : PTMOD_FRAME_SYSCALL);
 	} else if (interruption->execs) {
 		stack_pop_to(cs, lane, 0, PTMOD_CALL_UNWOUND);
+		switches_note_start(cs, lane);
 		stack_begin(cs, lane, place, false);
 	} else if (place->ip == interruption->to) {
 		enter_handler(cs, lane, place, PTMOD_FRAME_INTERRUPT);
@@ -344,6 +407,8 @@ static void begin(struct callstack *cs, struct lane *lane, const struct arrival 
 	bool called = lane->started && (place_is_start(&at->place) || !at->place.routine);
 
 	lane->interruption.active = false;
+	if (is_root(at))
+		switches_note_start(cs, lane);
 	stack_begin(cs, lane, &at->place, !called && !is_root(at));
 }
 
@@ -355,7 +420,15 @@ static void return_far(struct callstack *cs, struct lane *lane, const struct arr
 		lane->interruption.execs = (lane_top(lane)->traits & TRAIT_EXECS) || is_root(at);
 }
 
-void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival *at)
+static void call(struct callstack *cs, struct lane *lane, const struct arrival *at)
+{
+	if (lane_top(lane)->loaded_sp && lane_top(lane)->traits & TRAIT_HANDS_OVER)
+		switches_hand_over(cs, lane, &at->place);
+	else if (is_real_call(lane, at))
+		enter(cs, lane, at, PTMOD_FRAME_CALL, lane->branch.next, NULL);
+}
+
+static void apply(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	/* Leaving one handler may take up a far return that an interrupt came after. */
 	while (unlikely(lane->interruption.active || lane->branch.kind == BRANCH_FAR_RETURN) &&
@@ -371,8 +444,7 @@ void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival
 	}
 	switch (lane->branch.kind) {
 	case BRANCH_CALL:
-		if (is_real_call(lane, at))
-			enter(cs, lane, at, PTMOD_FRAME_CALL, lane->branch.next, NULL);
+		call(cs, lane, at);
 		break;
 	case BRANCH_RETURN:
 		near_return(cs, lane, at);
@@ -384,6 +456,20 @@ void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival
 		if (lane->branch.kind == BRANCH_INDIRECT || at->place.mapping != lane->mapping ||
 		    at->place.ip - lane->first >= lane->size)
 			jump(cs, lane, at, lane->branch.kind == BRANCH_INDIRECT);
+	}
+}
+
+void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival *at)
+{
+	/* A return from a handler takes up the branch that was interrupted. */
+	do
+		apply(cs, lane, at);
+	while (unlikely(lane->interruption.active) && !cs->error);
+	/* The flow has got into a frame that had no name, which settles what it is. */
+	if (unlikely(lane_top(lane) && lane_top(lane)->masked)) {
+		stack_suspend(cs, lane);
+		stack_unmask(cs, &lane->stack);
+		stack_resume(cs, lane);
 	}
 }
 
@@ -403,7 +489,12 @@ static void apply_branch_early(struct callstack *cs, struct lane *lane, uint64_t
 {
 	const struct place *place;
 
+	if (lane_top(lane)->loaded_sp)
+		return;
 	if (lane->branch.kind == BRANCH_CALL) {
+		/* The time in a breakpoint on its first instruction is not the function's. */
+		if (lane->mark.ip == ip)
+			return;
 		place = place_nearby(cs, lane, ip);
 		if (!place || !place_is_start(place) || (place->routine->traits & TRAIT_STUB))
 			return;
@@ -413,6 +504,30 @@ static void apply_branch_early(struct callstack *cs, struct lane *lane, uint64_t
 	}
 	lane->branch.kind = BRANCH_NONE;
 	lane->size = 0;
+}
+
+bool branch_take_mark(struct callstack *cs, struct lane *lane, uint64_t ip)
+{
+	struct frame *top = lane_top(lane);
+	struct sideband_mark mark;
+
+	/* An interrupt came before or after the breakpoint. */
+	if (lane->mark.ip == ip && (lane->interruption.active || lane->mark.kind != MARK_NONE))
+		return false;
+	mark = lane_next_mark(cs, lane);
+	if (mark.kind == MARK_NONE || mark.ip != ip)
+		return false;
+	lane->mark = mark;
+	if (mark.kind == MARK_STACK_OUT)
+		lane->stack.pointer = mark.value;
+	if (top && mark.kind == MARK_GOROUTINE)
+		top->loaded_sp = true;
+	if (top && top->loaded_sp && (mark.kind == MARK_GOROUTINE || mark.kind == MARK_STACK_IN))
+		return true;
+	if (mark.kind == MARK_STACK_IN)
+		lane->stack.pointer = 0;
+	lane->mark.kind = MARK_NONE;
+	return true;
 }
 
 void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint64_t to)

@@ -25,10 +25,11 @@ static inline uint64_t call_tsc(const struct ptmod_call *call)
 	return call->type == PTMOD_CALL_LEAVE ? call->frame->start_tsc + call->ticks : call->tsc;
 }
 
-/* A clock that stands still while the lane is not on a CPU. */
+/* A clock that stands still while the lane is not on a CPU, or is held up by the recorder. */
 static inline uint64_t lane_cpu_ticks(const struct ptmod_lane *lane, uint64_t tsc)
 {
-	return tsc - min_u64(tsc, lane->off_cpu_ticks + lane->other_side_ticks);
+	return tsc -
+	       min_u64(tsc, lane->off_cpu_ticks + lane->other_side_ticks + lane->recorder_ticks);
 }
 
 /* Leaves a sentence in @err for a handler's errno, and returns it. */

@@ -10,6 +10,9 @@
  */
 #include "callstack/callstack.h"
 #include "callstack/idioms.h"
+#include "callstack/parking.h"
+
+#define OP_INT3 0xcc
 
 /* Time off the CPU that ends in a gap is not counted: the lane may have run in it. */
 static void set_state(struct callstack *cs, struct lane *lane, enum lane_state state)
@@ -22,6 +25,8 @@ static void set_state(struct callstack *cs, struct lane *lane, enum lane_state s
 		lane->last_tsc = cs->tsc;
 	if (lane->state == LANE_UNTRACED)
 		lane->public.untraced_ticks += ticks;
+	if (lane->state == LANE_IN_RECORDER)
+		lane->public.recorder_ticks += ticks;
 	if (lane->state == LANE_OTHER_SIDE)
 		lane->public.other_side_ticks += ticks;
 	if (lane->state == LANE_OFF_CPU && state != LANE_LOST) {
@@ -83,7 +88,8 @@ static bool is_same_lane(const struct ptmod_context *a, const struct ptmod_conte
 
 static bool is_on_cpu(const struct lane *lane)
 {
-	return lane->state == LANE_RUNNING || lane->state == LANE_UNTRACED;
+	return lane->state == LANE_RUNNING || lane->state == LANE_UNTRACED ||
+	       lane->state == LANE_IN_RECORDER;
 }
 
 /* Gives a stream to @lane, and takes it from whichever had it. */
@@ -123,6 +129,29 @@ static noinline void arrive(struct callstack *cs, struct lane *lane,
 	lane->branch.kind = BRANCH_NONE;
 }
 
+/* For a block of a routine that switches stacks, or calls by pushing. */
+static noinline void note_stack_use(struct lane *lane, const struct ptmod_block *block)
+{
+	struct frame *top = lane_top(lane);
+	const struct stack_use *use = frame_routine(top)->use;
+
+	for (size_t i = 0; use && i < use->loads.len; i++)
+		top->loaded_sp |=
+			top->entry_ip + use->loads.list[i].at - block->ip < block->nr_bytes;
+	for (size_t i = 0; use && i < use->push_calls.len; i++) {
+		if (top->entry_ip + use->push_calls.list[i].at == lane->branch.ip &&
+		    !top->loaded_sp) {
+			lane->branch.kind = BRANCH_CALL;
+			lane->branch.next = top->entry_ip + use->push_calls.list[i].to;
+		}
+	}
+}
+
+static inline bool needs_each_block(const struct frame *top)
+{
+	return top->traits & (TRAIT_SWITCHES | TRAIT_PUSH_CALLS);
+}
+
 /* Makes the last instruction of @block the pending branch. */
 static always_inline void note_branch(struct lane *lane, const struct ptmod_block *block)
 {
@@ -139,11 +168,14 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 	lane->branch.kind = block->last_class < ARRAY_SIZE(kinds) ? kinds[block->last_class] : 0;
 	if (block->last_class == PTMOD_CLASS_JUMP && (block->flags & PTMOD_BLOCK_INDIRECT))
 		lane->branch.kind = BRANCH_INDIRECT;
+	if (unlikely(lane_top(lane) && needs_each_block(lane_top(lane))))
+		note_stack_use(lane, block);
 	if (unlikely(block->last_class == PTMOD_CLASS_FAR_CALL) && lane_top(lane)) {
 		lane->interruption = (struct interruption){
 			.resume = lane->branch.next,
 			.active = true,
 			.far_call = true,
+			.trap = block->code[lane->branch.ip - block->ip] == OP_INT3,
 			.execs = (lane_top(lane)->traits & TRAIT_EXECS) || idiom_execs(block),
 		};
 	}
@@ -241,7 +273,7 @@ static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
 	const struct frame *top = lane_top(lane);
 	uint32_t kind = lane->branch.kind;
 
-	if (likely(top && !top->hidden && !lane->interruption.active &&
+	if (likely(top && !top->hidden && !top->loaded_sp && !lane->interruption.active &&
 		   lane->state == LANE_RUNNING) &&
 	    (kind == BRANCH_CALL ? fast_call(cs, lane, block) :
 				   kind == BRANCH_RETURN && fast_return(cs, lane, block, top))) {
@@ -279,7 +311,8 @@ static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptm
 		if (unlikely(per_insn || (!lies_within(lane, block) && lane->size > 1))) {
 			run_instructions(cs, lane, block);
 			count = 0;
-		} else if (likely(lane_top(lane) && !lane_top(lane)->stub)) {
+		} else if (likely(lane_top(lane) && !lane_top(lane)->stub &&
+				  !needs_each_block(lane_top(lane)))) {
 			/* Most branches stay in their function, and need only be counted. */
 			while (block->last_class <= PTMOD_CLASS_JUMP && next < end &&
 			       lies_within(lane, *next)) {
@@ -302,8 +335,10 @@ static void cut_stack(struct callstack *cs, struct lane *lane)
 	lane->interruption = (struct interruption){ 0 };
 	lane->size = 0;
 	lane->started = false;
-	if (lane->guess)
-		lane->guess->moment = 0;
+	lane->stack = (struct stack){ .frames = lane->stack.frames };
+	lane->mark.kind = MARK_NONE;
+	lane->doubts.len = 0;
+	switches_note_gap(cs, lane);
 	set_state(cs, lane, LANE_LOST);
 }
 
@@ -325,10 +360,12 @@ static void take_event(struct callstack *cs, struct lane *lane, struct lane *ran
 		set_state(cs, ran, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_ASYNC_DISABLED:
+		set_state(cs, ran,
+			  branch_take_mark(cs, ran, event->ip) ? LANE_IN_RECORDER : LANE_UNTRACED);
 		branch_interrupt(cs, ran, event->ip, 0);
-		set_state(cs, ran, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_INTERRUPT:
+		branch_take_mark(cs, ran, event->ip);
 		branch_interrupt(cs, ran, event->ip, event->to);
 		break;
 	case PTMOD_EVENT_SWITCH_IN:
@@ -386,16 +423,13 @@ void callstack_free(struct callstack *cs)
 {
 	vec_for_each(lane, &cs->lanes) {
 		vec_free(&(*lane)->stack.frames);
-		free((*lane)->guess);
+		vec_free(&(*lane)->doubts);
 		free(*lane);
 	}
-	vec_for_each(stack, &cs->parked)
-		vec_free(&stack->frames);
 	vec_free(&cs->lanes);
 	vec_free(&cs->by_stream);
-	vec_free(&cs->parked);
+	parking_free(&cs->parking);
 	map_free(&cs->lane_index);
-	map_free(&cs->parked_returns);
 	*cs = (struct callstack){ 0 };
 }
 

@@ -5,9 +5,13 @@
  *
  *   callstack.c  steps and events, sorted onto lanes; the fast path for calls and returns
  *   branches.c   what each kind of branch does to a stack
- *   nonlocal.c   longjmp, exceptions and switches of stacks
+ *   nonlocal.c   longjmp, exceptions, and other jumps out of a frame
+ *   switches.c   which stack a lane goes on with
+ *   parking.c    the stacks that are switched out
+ *   doubts.c     the returns after a jump that several frames fit
  *   stack.c      pushing and popping, and reporting to the observer
  *   routines.c   which routine holds an address
+ *   traits.c     what a routine's code does to the stack
  *
  * A lane is what has a call stack: a thread, a vCPU in its guest, or else a stream. A routine is
  * what can be called: a function, an inlined function, or an address without a symbol.
@@ -30,6 +34,9 @@
 #define PTMOD_CALLSTACK_CALLSTACK_H
 
 #include "callstack/routines.h"
+#include "recording/marks.h"
+
+#define NO_FRAME SIZE_MAX
 
 enum branch_kind {
 	BRANCH_NONE, /* or a direct jump, which shows by where the flow goes on */
@@ -52,6 +59,7 @@ struct interruption {
 	uint64_t resume;
 	uint64_t to; /* where an interrupt went, or 0 */
 	bool active, far_call, execs;
+	bool trap; /* by the INT3 before @resume */
 };
 
 struct frame {
@@ -68,6 +76,10 @@ struct frame {
 	bool return_jumps; /* its return address has been replaced */
 	bool restorer; /* it follows a signal handler, and calls sigreturn */
 	uint16_t traits; /* of its routine, and of those that tail-called it */
+	bool trap; /* a handler of INT3 */
+	bool loaded_sp; /* it has loaded another stack pointer */
+	uint32_t masked; /* the index of its routine plus one, while it shows as ambiguous */
+	uint64_t entry_ip; /* where its routine starts; only with traits */
 };
 
 /* The outermost frame is at index 0. */
@@ -76,24 +88,50 @@ struct stack {
 	/* Moments are counted in instructions of all lanes, which is the same in every pass. */
 	uint64_t began, parked;
 	uint64_t parked_instructions; /* the lane's count at that moment */
-	uint64_t cr3; /* when it last began to run */
 	int64_t owner; /* the process or guest */
+	uint64_t goroutine; /* its name from the driver, or 0 */
+	uint64_t pointer; /* the stack pointer with which it entered a switch, or 0 */
+	/* While it is parked: */
+	uint64_t awaits; /* where it goes on, or 0 */
+	size_t resumes_in; /* and in which frame */
+	bool in_doubt; /* it may have run since */
 };
 
-#define GUESS_FRAMES 8
+struct parking {
+	struct parked *oldest, *newest;
+	VEC(struct group) groups;
+	struct map by_key; /* from an owner and a key to a group, plus one */
+	struct map owners; /* what is known of each, for switches.c */
+	size_t nr_members, nr_frames;
+};
 
-/* Enough to park a stack again as it was, if it turns out not to be the one switched to. */
-struct guess {
-	uint64_t moment; /* 0 if there is none */
-	uint64_t parked;
-	size_t depth, nr_frames;
-	struct frame frames[GUESS_FRAMES];
+#define DOUBT_RETURNS 64
+
+/* A jump that several frames fit, while the returns after it are being noted. */
+struct doubt {
+	uint64_t moment;
+	size_t depth; /* the innermost frame that was there at the jump and still is */
+	uint32_t last; /* the latest return, plus one */
+	uint32_t steps;
+};
+
+struct later_return {
+	uint64_t ip;
+	uint32_t before; /* plus one */
+};
+
+/* Where the frames that a jump went on in will return to, the innermost first. */
+struct later_returns {
+	size_t len;
+	uint64_t ips[DOUBT_RETURNS];
+	bool overtaken; /* another jump comes before the last of them */
 };
 
 enum lane_state {
 	LANE_NEW,
 	LANE_RUNNING,
 	LANE_UNTRACED,
+	LANE_IN_RECORDER,
 	LANE_OTHER_SIDE,
 	LANE_OFF_CPU,
 	LANE_LOST,
@@ -107,7 +145,9 @@ struct lane {
 	struct branch branch;
 	struct interruption interruption;
 	struct stack stack;
-	struct guess *guess;
+	struct sideband_mark mark; /* the latest; MARK_NONE unless a switch is yet to use it */
+	VEC(struct doubt) doubts; /* only in a pass that runs ahead */
+	uint64_t last_unwound; /* a moment */
 	struct ptmod_context context;
 	enum lane_state state;
 	uint64_t state_tsc; /* when that began */
@@ -127,7 +167,9 @@ struct inferred_caller {
 struct inferred_callers {
 	VEC(struct inferred_caller) callers;
 	struct map outermost; /* from when a stack began to its outermost caller, plus one */
-	struct map switches; /* from a switch's moment to when the right stack was parked */
+	VEC(struct later_return) returns;
+	struct map return_index; /* from the one before and an address to a return, plus one */
+	struct map doubts; /* from a jump's moment to the last return after it, plus one */
 };
 
 struct callstack;
@@ -163,8 +205,7 @@ struct callstack {
 	VEC(struct lane *) lanes;
 	struct map lane_index;
 	VEC(struct lane *) by_stream; /* the lane that last ran on each */
-	VEC(struct stack) parked; /* the oldest first */
-	struct map parked_returns; /* from an address to how many of their inner frames await it */
+	struct parking parking;
 	uint64_t moment, tsc, nr_frames;
 	int error; /* the first */
 	struct callee callees[1 << CALLEE_BITS]; /* few, so that they stay in the CPU's cache */
@@ -208,6 +249,25 @@ static inline size_t stack_called(const struct stack *stack, size_t index)
 	return index;
 }
 
+/* Moves *@index to the frame that it returns to, and gives the address; 0 if that is unknown. */
+static inline uint64_t stack_next_return(const struct stack *stack, size_t *index)
+{
+	size_t called = stack_called(stack, *index);
+
+	if (!called)
+		return 0;
+	*index = called - 1;
+	return stack->frames.at[called].return_ip;
+}
+
+/* The thread's next mark, or one of MARK_NONE. */
+static inline struct sideband_mark lane_next_mark(const struct callstack *cs,
+						  const struct lane *lane)
+{
+	return trace_next_mark(cs->routines->trace, lane->context.guest ? -1 : lane->context.tid,
+			       max_u64(cs->tsc, lane->mark.tsc + 1));
+}
+
 static inline void stack_report(struct callstack *cs, struct lane *lane, struct ptmod_call *call)
 {
 	call->lane = &lane->public;
@@ -242,6 +302,10 @@ static inline struct frame *stack_add(struct callstack *cs, struct lane *lane,
 	frame->return_jumps = false;
 	frame->restorer = false;
 	frame->traits = 0;
+	frame->trap = false;
+	frame->loaded_sp = false;
+	frame->masked = 0;
+	frame->entry_ip = 0;
 	return frame;
 }
 
@@ -253,6 +317,8 @@ void callstack_free(struct callstack *cs);
 /* branches.c: each applies the lane's branch and interruption. */
 void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival *at);
 void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint64_t to);
+/* Returns whether the interruption at @ip is one of the driver's breakpoints. */
+bool branch_take_mark(struct callstack *cs, struct lane *lane, uint64_t ip);
 void branch_disable(struct callstack *cs, struct lane *lane, uint64_t target);
 
 /* nonlocal.c: these return whether they found the frame in which the flow goes on. */
@@ -260,8 +326,52 @@ bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *
 bool nonlocal_unwind(struct callstack *cs, struct lane *lane, const struct place *place);
 void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place *place);
 void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place *place);
+void nonlocal_refute(struct callstack *cs, struct lane *lane, const struct place *place);
 
-/* stack.c */
+/* switches.c: these return whether they found a stack that goes on at @place or @ip. */
+bool switches_by_mark(struct callstack *cs, struct lane *lane, const struct place *place);
+bool switches_by_returns(struct callstack *cs, struct lane *lane, const struct place *place);
+bool switches_by_held_address(struct callstack *cs, struct lane *lane, uint64_t ip);
+
+/* These go on with a new stack: one that may have callers, and one that was just called. */
+void switches_begin(struct callstack *cs, struct lane *lane, const struct place *place);
+void switches_hand_over(struct callstack *cs, struct lane *lane, const struct place *place);
+
+/* Whether the lane's stack has saved a place at which it could go on. */
+bool switches_can_resume(struct lane *lane);
+
+/* Whether the trace has the lane's process from its start, without a gap. */
+bool switches_all_seen(const struct callstack *cs, const struct lane *lane);
+void switches_note_start(struct callstack *cs, const struct lane *lane);
+void switches_note_gap(struct callstack *cs, const struct lane *lane);
+
+/* doubts.c. The flow has just gone on in the innermost frame, but others fitted too. */
+void doubts_open(struct callstack *cs, struct lane *lane);
+
+/* The frames above @depth are gone. */
+void doubts_lower(struct lane *lane, size_t depth);
+
+/* Frame @called returns to @ip. Returns whether it was in doubt. */
+bool doubts_note_return(struct callstack *cs, struct lane *lane, size_t called, uint64_t ip);
+
+/* For the jump at this moment. */
+void doubts_look_ahead(struct callstack *cs, struct later_returns *later);
+
+/* How many of them frame @index and its callers await, and whether they await another next. */
+size_t doubts_fit(const struct later_returns *later, const struct stack *stack, size_t index,
+		  bool *refuted);
+
+/* stack.c. These search the frames [@floor, @end) from the innermost, or give NO_FRAME. */
+size_t stack_find_address(const struct stack *stack, size_t floor, size_t end, uint64_t ip);
+size_t stack_find_routine(const struct stack *stack, size_t floor, size_t end,
+			  const struct routine *routine);
+
+void stack_mark_ambiguous(struct stack *stack, size_t first, size_t end);
+
+/* Shows the frames below @end under no name, and undoes that; only while they are suspended. */
+void stack_mask(struct callstack *cs, struct stack *stack, size_t end);
+void stack_unmask(struct callstack *cs, struct stack *stack);
+
 void stack_reveal(struct callstack *cs, struct lane *lane);
 
 /*

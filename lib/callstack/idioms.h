@@ -41,21 +41,32 @@ static inline size_t idiom_endbr_size(const uint8_t *code, size_t size)
 	return STARTS_WITH(code, size, "\xf3\x0f\x1e") && size >= 4 ? 4 : 0;
 }
 
-/* jmp *GOT(%rip), as in a PLT. */
+/* jmp *GOT(%rip), as in a PLT; mold's first does mov $INDEX,%r11d. */
 static inline bool idiom_jumps_through_table(const uint8_t *code, size_t size)
 {
 	size_t skip = idiom_endbr_size(code, size);
 
+	if (skip && size >= skip + 6 && STARTS_WITH(code + skip, size - skip, "\x41\xbb"))
+		skip += 6;
 	return STARTS_WITH(code + skip, size - skip, "\xff\x25") ||
 	       STARTS_WITH(code + skip, size - skip, "\xf2\xff\x25");
 }
 
-/* push $INDEX or push GOT+8: a PLT is on its way to the dynamic linker. */
+/* jmp *%reg, which is all of a thunk that Linux makes against indirect target selection. */
+static inline bool idiom_jumps_through_register(const uint8_t *code, size_t size)
+{
+	size_t skip = STARTS_WITH(code, size, "\x41");
+
+	return size >= skip + 2 && code[skip] == 0xff && (code[skip + 1] & 0xf8) == 0xe0;
+}
+
+/* push $INDEX, push %r11 or push GOT+8: a PLT is on its way to the dynamic linker. */
 static inline bool idiom_binds_lazily(const uint8_t *code, size_t size)
 {
 	size_t skip = idiom_endbr_size(code, size);
 
 	return STARTS_WITH(code + skip, size - skip, "\x68") ||
+	       STARTS_WITH(code + skip, size - skip, "\x41\x53\xff\x35") ||
 	       STARTS_WITH(code, size, "\xff\x35") || STARTS_WITH(code, size, "\xff\xb3");
 }
 

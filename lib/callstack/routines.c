@@ -6,94 +6,14 @@
  * - A function is one routine in all processes that map its file.
  * - Indices follow the order of first use, and have no holes: users keep arrays by them.
  */
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "image/eh_frame.h"
 #include "callstack/routines.h"
+#include "callstack/traits.h"
 
 #define UNNAMED_MAX 160
-#define MAX_FINGERPRINTED 1024
-
-/* Symbols are matched without their leading underscores, which differ between C libraries. */
-static const struct {
-	const char *pattern;
-	uint32_t traits;
-} known[] = {
-	{ "x86_indirect_*thunk*", TRAIT_STUB },
-	{ "x86_return_thunk", TRAIT_STUB },
-	{ "llvm_retpoline_*", TRAIT_STUB },
-	{ "srso_*ret*", TRAIT_STUB },
-	{ "retbleed_return_thunk", TRAIT_STUB },
-	{ "its_return_thunk", TRAIT_STUB },
-	{ "SCT__*", TRAIT_STUB },
-	{ "setjmp", TRAIT_SETJMP },
-	{ "sigsetjmp", TRAIT_SETJMP },
-	{ "getcontext", TRAIT_SETJMP },
-	{ "longjmp*", TRAIT_UNWINDS },
-	{ "siglongjmp", TRAIT_UNWINDS },
-	{ "libc_*longjmp", TRAIT_UNWINDS },
-	{ "Unwind_RaiseException", TRAIT_UNWINDS | TRAIT_THROWS },
-	{ "Unwind_Resume*", TRAIT_UNWINDS | TRAIT_THROWS },
-	{ "Unwind_ForcedUnwind", TRAIT_UNWINDS | TRAIT_THROWS },
-	{ "swapcontext", TRAIT_SWITCHES },
-	{ "setcontext", TRAIT_SWITCHES | TRAIT_ABANDONS },
-	{ "jump_fcontext", TRAIT_SWITCHES },
-	{ "switch_to", TRAIT_SWITCHES },
-	{ "execve", TRAIT_EXECS },
-	{ "execveat", TRAIT_EXECS },
-	{ "fexecve", TRAIT_EXECS },
-	{ "start", TRAIT_ROOT },
-};
-
-/* What gives glibc's functions away in a stripped static program. The first that matches counts. */
-static const struct {
-	const char *code;
-	uint32_t traits;
-} fingerprints[] = {
-	/* ror $17,%r8; xor %fs:0x30,%r8 */
-	{ "\x49\xc1\xc8\x11\x64\x4c\x33\x04\x25\x30", TRAIT_UNWINDS },
-	/* lea 8(%rsp),%rdx; xor %fs:0x30,%rdx */
-	{ "\x48\x8d\x54\x24\x08\x64\x48\x33\x14\x25\x30", TRAIT_SETJMP },
-	/* ldmxcsr 0x1c0(%rdx): the state of a ucontext_t is loaded */
-	{ "\x0f\xae\x92\xc0\x01", TRAIT_SWITCHES },
-};
-
-static uint32_t traits_by_code(const struct ptmod_function *function)
-{
-	struct ptmod_bytes bytes;
-
-	if (function->size > MAX_FINGERPRINTED ||
-	    ptmod_object_bytes(function->object, function->address, &bytes))
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(fingerprints); i++) {
-		if (memmem(bytes.bytes, min_u64(bytes.size, function->size), fingerprints[i].code,
-			   strlen(fingerprints[i].code)))
-			return fingerprints[i].traits;
-	}
-	return 0;
-}
-
-static uint32_t traits_of(const struct ptmod_function *function)
-{
-	const char *symbol = function->symbol + strspn(function->symbol, "_");
-
-	if (function->flags & PTMOD_FUNCTION_PLT)
-		return TRAIT_STUB;
-	if (function->flags & PTMOD_FUNCTION_COLD)
-		return TRAIT_COLD;
-	if (function->flags & PTMOD_FUNCTION_UNNAMED)
-		return traits_by_code(function);
-	/* glibc calls its own functions by aliases such as __GI__setjmp. */
-	if (!strncmp(symbol, "GI_", 3))
-		symbol += 2 + strspn(symbol + 2, "_");
-	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
-		if (*symbol == *known[i].pattern && !fnmatch(known[i].pattern, symbol, 0))
-			return known[i].traits;
-	}
-	return 0;
-}
 
 struct routines *routines_new(struct ptmod_trace *trace)
 {
@@ -108,8 +28,10 @@ void routines_free(struct routines *routines)
 {
 	if (!routines)
 		return;
-	vec_for_each(routine, &routines->all)
+	vec_for_each(routine, &routines->all) {
+		free((*routine)->use);
 		free(*routine);
+	}
 	vec_free(&routines->all);
 	map_free(&routines->by_function);
 	map_free(&routines->by_address);
@@ -132,10 +54,8 @@ static struct routine *add(struct routines *routines, uint64_t *slot,
 	routine->public.index = routines->all.len - 1;
 	if (!like->name)
 		routine->public.name = memcpy(routine->name, name, strlen(name) + 1);
-	if (like->function)
-		routine->traits = traits_of(like->function);
 	*slot = routines->all.len;
-	return routine;
+	return like->function && traits_of_function(routine) ? NULL : routine;
 }
 
 /* Guests that share a file of symbols still have their own routines. */
@@ -190,6 +110,7 @@ const struct routine *routines_unnamed(struct routines *routines, uint32_t numbe
 	const struct ptmod_mapping *mapping = ptmod_mapping_get(routines->trace, number);
 	struct ptmod_routine like = { .ip = ip, .mapping = number };
 	bool in_file = mapping && mapping->object->kind == PTMOD_OBJECT_FILE;
+	struct routine *routine;
 	char name[UNNAMED_MAX];
 	uint64_t *slot;
 
@@ -211,7 +132,19 @@ const struct routine *routines_unnamed(struct routines *routines, uint32_t numbe
 	else
 		snprintf(name, sizeof(name), "0x%" PRIx64, ip);
 	like.object = mapping ? mapping->object : NULL;
-	return add(routines, slot, &like, ip || number ? name : "[untraced]");
+	routine = add(routines, slot, &like, ip || number ? name : "[untraced]");
+	return routine && in_file && traits_of_address(routine, ip - mapping->bias) ? NULL :
+										      routine;
+}
+
+const struct routine *routines_ambiguous(struct routines *routines)
+{
+	uint64_t *slot = map_insert(&routines->by_inline, 0, 0);
+
+	if (!slot)
+		return NULL;
+	return *slot ? routines->all.at[*slot - 1] :
+		       add(routines, slot, &(struct ptmod_routine){ 0 }, "[ambiguous]");
 }
 
 const struct routine *routines_inlined(struct routines *routines, uint32_t number, uint64_t ip,

@@ -7,23 +7,33 @@
 
 #include "util/map.h"
 #include "util/vec.h"
+#include "x86/stack_use.h"
 
-/* What a routine's name says that it does to the stack. */
+/* What a routine does to the stack. */
 enum trait {
 	TRAIT_STUB = 0x01, /* only passes control on */
 	TRAIT_COLD = 0x02, /* is a part of another */
 	TRAIT_SETJMP = 0x04, /* may return twice */
 	TRAIT_UNWINDS = 0x08, /* jumps to a frame further out */
 	TRAIT_THROWS = 0x10, /* and that to a landing pad */
-	TRAIT_SWITCHES = 0x20, /* continues on another stack */
-	TRAIT_ABANDONS = 0x40, /* and gives up this one */
+	TRAIT_SWITCHES = 0x20, /* may load another stack pointer */
+	TRAIT_SAVES_SP = 0x40, /* and keeps this one */
 	TRAIT_EXECS = 0x80,
 	TRAIT_ROOT = 0x100, /* has no caller */
+	TRAIT_SWAPS = 0x200, /* saves, loads once, and does not switch back itself */
+	TRAIT_HANDS_OVER = 0x400, /* and what it then calls never returns to it */
+	TRAIT_RESUMES_INSIDE = 0x800, /* or a stack that it saved goes on at a label of its own */
+	TRAIT_PUSH_CALLS = 0x1000, /* calls by a push and a jump */
+	TRAIT_RETURN_THUNK = 0x2000, /* a stub that stands for a return */
 };
+
+#define TRAITS_OF_SWITCH \
+	(TRAIT_SWITCHES | TRAIT_SAVES_SP | TRAIT_SWAPS | TRAIT_HANDS_OVER | TRAIT_RESUMES_INSIDE)
 
 struct routine {
 	struct ptmod_routine public;
 	uint32_t traits;
+	struct stack_use *use; /* only if its code switches stacks or calls by pushing */
 	char name[]; /* if it has no symbol */
 };
 
@@ -66,6 +76,9 @@ static inline const struct place *routines_place(struct routines *routines, uint
 
 /* Code without a symbol that is entered at @ip. Mapping 0 and ip 0 stand for untraced code. */
 const struct routine *routines_unnamed(struct routines *routines, uint32_t number, uint64_t ip);
+
+/* Stands for a frame that is one of several. */
+const struct routine *routines_ambiguous(struct routines *routines);
 
 const struct routine *routines_inlined(struct routines *routines, uint32_t number, uint64_t ip,
 				       const char *name);

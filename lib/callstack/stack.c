@@ -10,6 +10,7 @@
  *   of a lane nest even across a switch.
  */
 #include "callstack/callstack.h"
+#include "recording/reader.h"
 
 static void report_enter(struct callstack *cs, struct lane *lane, struct frame *frame)
 {
@@ -48,6 +49,17 @@ void stack_reveal(struct callstack *cs, struct lane *lane)
 	report_enter(cs, lane, top);
 }
 
+/* A throw or a switch is still one after it has jumped to a helper. */
+static void inherit(struct frame *frame, const struct frame *jumper)
+{
+	frame->traits |=
+		jumper->traits & (TRAIT_SETJMP | TRAIT_UNWINDS | TRAIT_THROWS | TRAIT_EXECS);
+	if (!jumper->loaded_sp)
+		return;
+	frame->traits |= jumper->traits & TRAITS_OF_SWITCH;
+	frame->loaded_sp = true;
+}
+
 struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct place *place,
 			 enum ptmod_frame_kind kind, uint64_t return_ip)
 {
@@ -59,6 +71,9 @@ struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct p
 	stack_reveal(cs, lane);
 	/* Calls that never return must not use up the memory. */
 	if (unlikely(stack->frames.len >= PTMOD_MAX_DEPTH)) {
+		trace_warn(cs->routines->trace,
+			   "a stack grew beyond %d frames; it was cut there, and begun anew",
+			   PTMOD_MAX_DEPTH);
 		stack_pop_to(cs, lane, 0, PTMOD_CALL_CUT);
 		stack->began = cs->moment;
 	}
@@ -69,9 +84,11 @@ struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct p
 	frame = stack_add(cs, lane, routine, kind, return_ip);
 	frame->hidden = true;
 	frame->traits = routine->traits;
-	/* A longjmp or a switch is still one after it has jumped to a helper. */
+	frame->entry_ip = place->routine ? place->first : place->ip;
+	/* Linux's switch is entered with the new stack pointer. */
+	frame->loaded_sp = routine->traits & TRAIT_SWITCHES && !routine->use;
 	if (kind == PTMOD_FRAME_TAIL && stack->frames.len > 1)
-		frame->traits |= frame[-1].traits & ~(TRAIT_STUB | TRAIT_COLD);
+		inherit(frame, frame - 1);
 	lane->started = true;
 	return frame;
 }
@@ -109,7 +126,9 @@ void inferred_callers_free(struct inferred_callers *inferred)
 {
 	vec_free(&inferred->callers);
 	map_free(&inferred->outermost);
-	map_free(&inferred->switches);
+	vec_free(&inferred->returns);
+	map_free(&inferred->return_index);
+	map_free(&inferred->doubts);
 }
 
 /* Enters a frame whose call was not seen, and which returns to @caller if that is not NULL. */
@@ -159,7 +178,6 @@ void stack_begin(struct callstack *cs, struct lane *lane, const struct place *pl
 	const struct inferred_caller *caller = NULL;
 
 	lane->stack.began = cs->moment;
-	lane->stack.cr3 = lane->context.cr3;
 	if (has_callers)
 		caller = enter_callers(cs, lane);
 	enter_inferred(cs, lane, place, caller, has_callers && !place_is_start(place));
@@ -171,7 +189,7 @@ static int learn_caller(struct inferred_callers *learnt, uint64_t began,
 	uint64_t *outermost;
 
 	/* Returns without end, as from a wrong binary, must not use up the memory. */
-	if (learnt->callers.len >= 16 * PTMOD_MAX_DEPTH)
+	if (learnt->callers.len >= PTMOD_MAX_DEPTH)
 		return 0;
 	outermost = map_insert(&learnt->outermost, began, 0);
 	if (!outermost)
@@ -193,6 +211,76 @@ void stack_underflow(struct callstack *cs, struct lane *lane, const struct place
 	if (cs->learnt && !lane->stack.frames.len)
 		callstack_note_error(cs, learn_caller(cs->learnt, lane->stack.began, found));
 	enter_inferred(cs, lane, place, NULL, true);
+}
+
+/* The frame to which a call or setjmp returns at @ip. */
+size_t stack_find_address(const struct stack *stack, size_t floor, size_t end, uint64_t ip)
+{
+	for (size_t i = end; i-- > floor;) {
+		const struct frame *callee = &stack->frames.at[i + 1];
+
+		if (stack->frames.at[i].setjmp_ip == ip ||
+		    (i + 1 < stack->frames.len && callee->return_ip == ip &&
+		     callee->public.kind != PTMOD_FRAME_TAIL))
+			return i;
+	}
+	return NO_FRAME;
+}
+
+/* A compiler moves unlikely code, landing pads among it, to a symbol NAME.cold. */
+static bool holds(const struct frame *frame, const struct routine *routine)
+{
+	const struct ptmod_function *function = frame->public.routine->function;
+	size_t length;
+
+	if (frame_routine(frame) == routine)
+		return true;
+	if (!function || !(routine->traits & TRAIT_COLD))
+		return false;
+	length = strlen(function->symbol);
+	return !strncmp(routine->public.function->symbol, function->symbol, length) &&
+	       !strncmp(routine->public.function->symbol + length, ".cold", 5);
+}
+
+size_t stack_find_routine(const struct stack *stack, size_t floor, size_t end,
+			  const struct routine *routine)
+{
+	for (size_t i = end; routine && i-- > floor;) {
+		if (holds(&stack->frames.at[i], routine))
+			return i;
+	}
+	return NO_FRAME;
+}
+
+void stack_mark_ambiguous(struct stack *stack, size_t first, size_t end)
+{
+	while (first < end)
+		stack->frames.at[first++].public.flags |= PTMOD_CALL_AMBIGUOUS;
+}
+
+void stack_mask(struct callstack *cs, struct stack *stack, size_t end)
+{
+	const struct routine *ambiguous = end ? routines_ambiguous(cs->routines) : NULL;
+
+	if (end && !ambiguous)
+		callstack_note_error(cs, -ENOMEM);
+	for (size_t i = 0; ambiguous && i < end; i++) {
+		stack->frames.at[i].masked = stack->frames.at[i].public.routine->index + 1;
+		stack->frames.at[i].public.routine = &ambiguous->public;
+	}
+	/* Keeps the return into them off the fast path. */
+	if (end)
+		stack->frames.at[end].caller_size = 0;
+}
+
+void stack_unmask(struct callstack *cs, struct stack *stack)
+{
+	for (size_t i = 0; i < stack->frames.len && stack->frames.at[i].masked; i++) {
+		struct frame *frame = &stack->frames.at[i];
+
+		frame->public.routine = &cs->routines->all.at[frame->masked - 1]->public;
+		frame->masked = 0;
+	}
 }
 
 void stack_suspend(struct callstack *cs, struct lane *lane)

@@ -44,6 +44,8 @@ static int read_table(struct symbols *symbols, struct elf_file *file, const char
 			.size = entry.st_size,
 			.limit = code_limit(file, &entry),
 			.rank = rank_of(&entry),
+			.inner = entry.st_info == GELF_ST_INFO(STB_LOCAL, STT_NOTYPE) &&
+				 !entry.st_size,
 		};
 
 		if (symbol.limit <= symbol.address)

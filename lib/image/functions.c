@@ -115,11 +115,49 @@ static uint64_t size_of(const struct object *object, const struct symbol *first,
 	return min_u64(next, first->limit) - first->address;
 }
 
+/* Assembly often gives no sizes. A label is then part of the function before it. */
+static bool is_inner_label(const struct symbol *label, const struct symbol *before)
+{
+	size_t length;
+
+	if (!label->inner || !before || !before->name || before->size ||
+	    label->address >= before->limit)
+		return false;
+	length = strlen(before->name);
+	return before->rank != RANK_LABEL ||
+	       (!strncmp(label->name, before->name, length) && label->name[length] == '.');
+}
+
+/* Only those that are alone at their address go, so that no name of a function is lost. */
+static void drop_inner_labels(struct symbols *symbols)
+{
+	struct symbol *kept = symbols->all.at, *last = kept + symbols->all.len;
+	const struct symbol *before = NULL;
+	bool sized = false;
+
+	vec_for_each(symbol, &symbols->all) {
+		bool first = !before || symbol->address != before->address;
+
+		if (first &&
+		    (symbol + 1 == last || symbol[1].address != symbol->address ||
+		     symbol[1].inner) &&
+		    !sized && is_inner_label(symbol, before))
+			continue;
+		sized = symbol->size || (sized && !first);
+		*kept = *symbol;
+		before = first ? kept : before;
+		kept++;
+	}
+	symbols->all.len = kept - symbols->all.at;
+}
+
 static int merge_symbols(struct object *object, struct symbols *symbols)
 {
-	const struct symbol *last = symbols->all.at + symbols->all.len, *end;
+	const struct symbol *last, *end;
 
 	vec_sort(&symbols->all, compare_symbols);
+	drop_inner_labels(symbols);
+	last = symbols->all.at + symbols->all.len;
 	for (const struct symbol *first = symbols->all.at; first < last; first = end) {
 		struct function *function;
 		uint64_t size;

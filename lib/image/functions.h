@@ -24,6 +24,7 @@ struct symbol {
 	uint64_t limit;
 	uint32_t order;
 	uint8_t rank; /* enum symbol_rank */
+	bool inner; /* it may be a label inside a function */
 };
 
 struct symbols {

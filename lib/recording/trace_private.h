@@ -4,6 +4,7 @@
 #define PTMOD_RECORDING_TRACE_PRIVATE_H
 
 #include "image/builder.h"
+#include "recording/marks.h"
 #include "recording/reader.h"
 #include "util/history.h"
 #include "util/pool.h"
@@ -31,6 +32,7 @@ struct trace_private {
 	struct histories parents; /* by tid: the thread whose name it was born with */
 	VEC(struct ptmod_snapshot) snapshots;
 	VEC(struct ptmod_fact) facts;
+	struct marks marks;
 	struct sideband clock; /* type 0 if there is none */
 };
 

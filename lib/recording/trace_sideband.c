@@ -117,6 +117,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		break;
 	case SIDEBAND_INFO:
 		return add_fact(priv, record, err);
+	case SIDEBAND_MARKS:
+		return marks_add(trace, record, err);
 	case SIDEBAND_SNAPSHOT:
 		return add_snapshot(priv, record, err);
 	case SIDEBAND_CLOCK:
@@ -160,6 +162,7 @@ int trace_commit(struct ptmod_trace *trace, struct ptmod_error *err)
 		return ret;
 	histories_sort(&priv->names);
 	histories_sort(&priv->parents);
+	marks_sort(&priv->marks);
 	vec_for_each(thread, &priv->threads) {
 		const char *name = ptmod_trace_thread_name(trace, thread->tid, UINT64_MAX);
 

@@ -53,6 +53,22 @@ enum sideband_type {
 	 */
 	SIDEBAND_COPY = 24,
 	SIDEBAND_CHECKED = 25, /* the @count SIDEBAND_WATCHED copies so far are all, up to @tsc */
+	SIDEBAND_MARKS = 33, /* @bytes are an array of struct sideband_mark */
+};
+
+enum sideband_mark_kind {
+	MARK_NONE,
+	MARK_TRIGGER, /* it says nothing of the stack */
+	MARK_STACK_OUT, /* @value is the stack pointer on the way into a switch */
+	MARK_STACK_IN, /* and on the way out of it */
+	MARK_GOROUTINE, /* @value names the goroutine that is being switched to */
+};
+
+/* A thread hit one of the driver's breakpoints, which the trace shows as an interruption at @ip. */
+struct sideband_mark {
+	uint64_t tsc, ip, value;
+	int32_t tid;
+	uint32_t kind; /* enum sideband_mark_kind */
 };
 
 /* What a stored file is to its owner. */

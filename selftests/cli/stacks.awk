@@ -26,9 +26,11 @@ BEGIN {
 	if (match($0, /"guest".*"vmcs": "[^"]*|"guest"/))
 		tid = tid substr($0, RSTART, RLENGTH)
 	name = $12 in named ? named[$12] : $12
-	if (number($7) < now)
+	# A wait has the time of its start, and is listed at its end.
+	if (type != "on-cpu" && number($7) < now)
 		wrong("time runs backwards")
-	now = number($7)
+	if (type != "on-cpu")
+		now = number($7)
 }
 
 type == "return" && stack[tid, --depth[tid]] != name {

@@ -144,8 +144,9 @@ static void print_latency(const struct ptmod_latency *latency)
 	const struct ptmod_slow_call *call;
 
 	out_text(latency_opts.function);
-	out_printf(": %s call%s, %s in all\n\n", label_count(summary->calls).text,
-		   summary->calls == 1 ? "" : "s", label_span(summary->total_ticks).text);
+	out_printf(": %s call%s, %s in all, including time off the CPU\n\n",
+		   label_count(summary->calls).text, summary->calls == 1 ? "" : "s",
+		   label_span(summary->total_ticks).text);
 	for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
 		print_column(quantiles[i].name, 11);
 	out_printf("%11s\n", "mean");
@@ -153,7 +154,7 @@ static void print_latency(const struct ptmod_latency *latency)
 		print_column(
 			label_span(ptmod_latency_quantile(latency, quantiles[i].per_million)).text,
 			11);
-	out_printf("%11s\n", label_span(summary->total_ticks / summary->calls).text);
+	out_printf("%11s\n", label_span(summary->sum_ticks / summary->calls).text);
 	print_histogram(summary);
 	for (size_t i = 0; (call = ptmod_latency_slow_call(latency, i)); i++)
 		print_slow_call(call, ptmod_latency_quantile(latency, MEDIAN));
@@ -203,8 +204,9 @@ static void json_latency(const struct ptmod_latency *latency)
 	json_string("function", latency_opts.function);
 	json_u64("calls", summary->calls);
 	json_u64("partial_calls", summary->partial);
+	json_u64("ambiguous_calls", summary->ambiguous);
 	json_span("total", summary->total_ticks);
-	json_span("mean", summary->total_ticks / summary->calls);
+	json_span("mean", summary->sum_ticks / summary->calls);
 	for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
 		json_span(strchr(quantiles[i].name, '.') ? "p999" : quantiles[i].name,
 			  ptmod_latency_quantile(latency, quantiles[i].per_million));
@@ -248,6 +250,10 @@ static void remark(const struct ptmod_latency *latency, const struct ptmod_total
 {
 	const struct ptmod_latency_summary *summary = ptmod_latency_summary(latency);
 
+	if (summary->ambiguous)
+		(summary->calls ? cli_warn : cli_fail)(
+			"%s calls of '%s' are ambiguous, and have no time: the trace fits several stacks there; 'ptdump record --stack-switch FUNCTION' tells coroutines apart",
+			label_count(summary->ambiguous).text, latency_opts.function);
 	if (!summary->calls && !summary->partial)
 		fail_without_function(latency_opts.function);
 	if (!summary->calls)

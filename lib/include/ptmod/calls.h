@@ -10,7 +10,7 @@
 #include <ptmod/symbols.h>
 
 /* A deeper stack is cut, as by a gap, and begins anew. */
-#define PTMOD_MAX_DEPTH (1 << 18)
+#define PTMOD_MAX_DEPTH (1 << 24)
 
 /* What can be called: a function, an inlined function, or an address that has no symbol. */
 struct ptmod_routine {
@@ -31,6 +31,7 @@ struct ptmod_lane {
 	uint64_t off_cpu_ticks;
 	uint64_t untraced_ticks; /* in the kernel, or outside the filters */
 	uint64_t other_side_ticks; /* the host's in the guest, and the guest's in the host */
+	uint64_t recorder_ticks; /* in the driver's breakpoints, or waiting for the recorder */
 };
 
 enum ptmod_frame_kind {
@@ -47,6 +48,8 @@ enum ptmod_frame_kind {
 #define PTMOD_CALL_SUSPENDED 0x04 /* leave: its stack is switched out */
 #define PTMOD_CALL_UNWOUND 0x08 /* leave: by longjmp, an exception or exec, not by returning */
 #define PTMOD_CALL_CUT 0x10 /* leave: by a gap or the end of the trace */
+/* The trace fits other frames as well: which call this is, or when it ended, cannot be told. */
+#define PTMOD_CALL_AMBIGUOUS 0x20
 
 struct ptmod_frame {
 	const struct ptmod_routine *routine;

@@ -25,9 +25,11 @@ struct ptmod_duration {
 struct ptmod_latency_summary {
 	uint64_t calls; /* that were seen from start to end, recursive ones too */
 	uint64_t partial; /* that were not, and are left out */
-	uint64_t total_ticks;
+	uint64_t total_ticks; /* in which the time of a call inside another counts once */
 	const struct ptmod_duration *durations; /* each that occurred, the shortest first */
 	size_t nr_durations;
+	uint64_t ambiguous; /* calls whose start or end cannot be told, and are left out */
+	uint64_t sum_ticks; /* of all durations, for their mean */
 };
 
 /* This struct never grows. */
@@ -37,7 +39,10 @@ struct ptmod_spent {
 
 /* A call path on which a slow call spent notably more than the median call. */
 struct ptmod_cause {
-	/* A callee, or "[off CPU]", "[kernel or untraced]", "[guest or host]", "[other stack]". */
+	/*
+	 * A callee, or "[off CPU]", "[kernel or untraced]", "[guest or host]", "[other stack]" or
+	 * "[ptmod]".
+	 */
 	const char *name;
 	uint32_t depth; /* 0 is the function itself */
 	bool main; /* it is on the path that explains the most */

@@ -36,7 +36,7 @@ static const struct {
 } flag_names[] = {
 	{ PTMOD_CALL_INFERRED, "inferred" },   { PTMOD_CALL_RESUMED, "resumed" },
 	{ PTMOD_CALL_SUSPENDED, "suspended" }, { PTMOD_CALL_UNWOUND, "unwound" },
-	{ PTMOD_CALL_CUT, "unfinished" },
+	{ PTMOD_CALL_CUT, "unfinished" },      { PTMOD_CALL_AMBIGUOUS, "ambiguous" },
 };
 
 #define ENTER_FLAGS (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)
@@ -118,13 +118,19 @@ void json_frame(const struct ptmod_frame *frame, bool lines)
 	}
 }
 
+/* A wait is reported at its end, but like every whole duration it is shown at its start. */
+static uint64_t line_tsc(const struct ptmod_call *call)
+{
+	return call->tsc - (call->type == PTMOD_CALL_ON_CPU ? call->ticks : 0);
+}
+
 static void json_call(const struct ptmod_call *call, bool lines)
 {
 	static const char *const types[] = { "call", "return", "gap", "on-cpu" };
 
 	json_object(NULL);
 	json_string("type", types[call->type]);
-	json_time("time", call->tsc);
+	json_time("time", line_tsc(call));
 	json_u64("depth", call->depth);
 	if (call->frame)
 		json_frame(call->frame, lines);
@@ -220,7 +226,8 @@ void print_call(const struct ptmod_call *call, bool lines)
 		held.lines = lines;
 		return;
 	}
-	to = begin_line(call->tsc, call->type == PTMOD_CALL_GAP ? NULL : &call->ticks, call->depth);
+	to = begin_line(line_tsc(call), call->type == PTMOD_CALL_GAP ? NULL : &call->ticks,
+			call->depth);
 	if (call->type == PTMOD_CALL_LEAVE) {
 		out_commit(put_routine(mempcpy(to, "} ", 2), call->frame->routine));
 		if (call->frame->flags)
