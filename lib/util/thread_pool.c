@@ -24,10 +24,10 @@ static void *run_thread(void *arg)
 	for (;;) {
 		if (pool->work(pool->arg, thread - pool->threads))
 			pthread_cond_broadcast(&pool->has_result);
-		else if (pool->stopping)
-			break;
-		else
+		else if (!pool->stopping)
 			pthread_cond_wait(&pool->has_work, &pool->lock);
+		else
+			break;
 	}
 	thread_pool_unlock(pool);
 	return NULL;
