@@ -16,6 +16,7 @@ enum trace_loss {
 	TRACE_LOSS_OFFLINE, /* hotplug or suspend */
 	TRACE_LOSS_FILE, /* a damaged or missing chunk */
 	TRACE_LOSS_SIDEBAND, /* lost records: whose trace this is cannot be told */
+	TRACE_LOSS_PAUSED, /* by an aux-action of perf's */
 };
 
 /*

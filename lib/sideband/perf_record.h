@@ -12,7 +12,7 @@
 
 /* What we need of a perf_event_attr. */
 struct perf_event {
-	uint32_t type;
+	uint32_t type, aux_action;
 	uint64_t config, sample_type, read_format;
 	bool sample_id_all, context_switch, exclude_kernel;
 };

@@ -80,7 +80,68 @@ cat tasks - <<-EOF | build snapshots.data per-thread snapshot
 	trace 460 -1 10 10 0 10 0 0 0 0 1 $(psb 300) $(runs 400)
 	trace 900 -1 10 10 0 1 $(psb 700) $(runs 800)
 EOF
-is "what snapshots share counts once" "$(flow snapshots.data)" "9 0 0"
+is "what snapshots share counts once, and what lies between is a gap" \
+	"$(flow snapshots.data)" "9 0 1"
+
+# story FILE: a letter for each run of process 10's program, and for each gap its cause.
+story() {
+	ptdump insn --pid 10 "$1" 2>/dev/null | sed -n 's/.*syscall.*/x/p; s/.*gap.*\(paused\|full\).*/\1/p' |
+		paste -s -d ' '
+}
+
+cat tasks - <<-EOF | build unwrapped.data per-thread snapshot
+	trace 250 -1 10 10 0 $(psb 110) $(runs 200)
+	trace 450 -1 10 10 44 $(runs 400)
+EOF
+is "snapshots of a ring that has not wrapped join" "$(story unwrapped.data)" "x x"
+
+cat tasks - >travels <<-EOF
+	start 100 0 10 10
+	start 300 1 10 10
+	switch 500 0 10 10
+	switch 700 1 10 10
+EOF
+cat travels - <<-EOF | build wrapped.data snapshot
+	trace 900 0 -1 -1 0 $(psb 110) $(runs 200) $(runs 600)
+	trace 900 1 -1 -1 77 0 1 $(psb 750) $(runs 800)
+EOF
+is "a thread's visit to a CPU whose ring has wrapped is a gap at that place" \
+	"$(story wrapped.data)" "x full x full x"
+cat travels - <<-EOF | build filled.data
+	trace 900 0 -1 -1 0 $(psb 110) $(runs 200) $(runs 600)
+	trace 900 1 -1 -1 0 $(psb 310) $(runs 400) 0 0 0 0 $(psb 750) $(runs 800)
+	aux 450 1 10 10 0 48 1
+EOF
+is "so is the end of a visit to a CPU whose ring was full" "$(story filled.data)" "x x full x full x"
+
+cat tasks - >three-runs <<-EOF
+	start 100 0 10 10
+	trace 900 0 -1 -1 0 $(psb 160) $(runs 200) $(runs 250) $(runs 600)
+EOF
+printf '%s 0 10 10\n' 'resume 150' 'pause 300' 'pause 350' 'resume 550' 'pause 700' >actions
+for form in '' piped; do
+	cat three-runs actions | build paused.data pausing start-paused $form
+	is "each pause is a gap${form:+: $form}" "$(story paused.data)" "paused x x paused x paused"
+done
+fails "which fails --strict" 3 aux-action ptdump stat --strict paused.data
+check "and can be exported" ptdump export -o again.data paused.data
+build paused.data pausing <three-runs
+is "without samples, any new start of tracing may follow a pause" "$(story paused.data)" \
+	"x paused x paused x paused"
+cat travels - <<-EOF | build paused.data pausing
+	pause 310 1 10 10
+	trace 900 0 -1 -1 0 $(psb 110) $(runs 200) $(runs 600)
+	trace 900 1 -1 -1 0 $(psb 305)
+EOF
+is "a return to a CPU that is still paused is a gap" "$(story paused.data)" "x paused x paused"
+
+cat shared - <<-EOF | build injected.data sched
+	guest exec 150 0 10 10
+	guest switch 350 0 10 10
+	guest comm 360 0 20 20 intruder
+EOF
+is "a guest's sideband does not apply to the host" "$(flow injected.data)" "6 5 0"
+unlike "nor do its names" "$(ptdump info --all injected.data)" intruder
 
 echo "aux 250 0 10 10 0 0 4" | cat shared - | build partial.data sched
 like "trace that VMX kept out is told" "$(ptdump stat partial.data 2>&1)" 'VMX was on'
@@ -107,7 +168,7 @@ fails "a big-endian file" 1 'big-endian' ptdump stat swapped.data
 
 check "a cut at any byte, or a damaged one, gives an error or a warning and no made-up trace" \
 	"$build/selftests/cli/perf_damage_tool" sched.data schedpiped.data schedcompressed.data \
-	'schedpiped compressed2.data' loss.data snapshots.data
+	'schedpiped compressed2.data' loss.data snapshots.data wrapped.data paused.data
 
 capped() {
 	prlimit --as=1000000000 --cpu=10 ptdump "$@"
@@ -131,7 +192,7 @@ refused 'times its size' 'repeat 3000000 lost 1 0 1 1 1' compressed bulk
 
 cp sched.data large.data
 truncate -s 9M large.data
-patch large.data 240 '\10\0\200'
+patch large.data 248 '\10\0\200'
 fails "too many event ids" 1 'event ids, which is the limit' capped stat large.data
 
 done_testing

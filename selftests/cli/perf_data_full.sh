@@ -10,16 +10,16 @@ record_with_perf cpu thread pipeline snapshot pipe compressed kcore
 form_equals_perf cpu 4
 form_equals_perf thread 1
 form_equals_perf pipeline 3
-form_equals_perf snapshot 1
+snapshots_equal_perf snapshot
 form_equals_perf pipe 4
 form_equals_perf compressed 4
 form_equals_perf kcore 1
 
-# shows TEXT ARGUMENT...: ptdump finds no gap, and prints that.
+# shows TEXT ARGUMENT...: ptdump finds no gap (but between snapshots), and prints that.
 shows() {
 	text=$1
 	shift
-	ptdump "$@" --strict >answer && grep -aq -- "$text" answer && return
+	ptdump "$@" ${strict:+"$strict"} >answer && grep -aq -- "$text" answer && return
 	echo "ptdump $* fails, or lacks $text"
 	exit 1
 }
@@ -42,6 +42,8 @@ answers() {
 	ptdump info "$file" | grep intel_pt && ptdump log "$file"
 }
 for form in cpu thread snapshot pipe compressed; do
+	strict=--strict
+	[ $form != snapshot ] || strict=
 	check "$form: every command reads it" answers $form churn
 done
 check "kcore: every command reads it, with the kernel's names" answers kcore do_syscall_64

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * perf_file_tool FILE [piped] [compressed|compressed2] [bulk] [per-thread] [snapshot] [sched]
- *                     [no-switches] [foreign] [events=N]
+ *                     [no-switches] [foreign] [events=N] [pausing] [start-paused]
  *
  * Writes a perf.data file with Intel PT, whose clock counts TSC ticks. Each line of the input is
  * "KIND TIME CPU PID TID" and what that kind needs:
  *
  *   trace RING_OFFSET HEX    start    comm NAME    map PAGE PATH
- *   aux OFFSET SIZE FLAGS    sched    lost COUNT
+ *   aux OFFSET SIZE FLAGS    sched    lost COUNT    switch    pause    resume    exec
  *
- * "repeat N" before a line writes it N times; the number "i" counts them from 1.
+ * "repeat N" before a line writes it N times; the number "i" counts them from 1. "guest"
+ * before a kind makes the record as perf inject does for a guest.
  */
 #include <err.h>
 #include <stdlib.h>
@@ -32,6 +33,8 @@ struct line {
 };
 
 static struct perf_builder builder;
+static uint16_t cpu_mode;
+static bool pausing, start_paused;
 
 static uint64_t take_number(struct line *line)
 {
@@ -60,8 +63,7 @@ static void add_named(struct line *line, uint32_t type, const void *body, size_t
 	char bytes[sizeof(struct perf_mmap) + MAX_LINE];
 	char *end = stpcpy(mempcpy(bytes, body, size), line->rest + 1);
 
-	builder_record(&builder, type, PERF_RECORD_MISC_USER, bytes, end + 1 - bytes,
-		       &line->origin);
+	builder_record(&builder, type, cpu_mode, bytes, end + 1 - bytes, &line->origin);
 }
 
 static void add_numbers(struct line *line, uint32_t type, uint64_t *numbers, size_t given,
@@ -98,6 +100,15 @@ static void add_line(struct line line)
 		add_numbers(&line, PERF_RECORD_AUX, (uint64_t[3]){ 0 }, 0, 3);
 	else if (!strcmp(line.kind, "lost"))
 		add_numbers(&line, PERF_RECORD_LOST, (uint64_t[2]){ 1 }, 1, 2);
+	else if (!strcmp(line.kind, "switch"))
+		builder_record(&builder, PERF_RECORD_SWITCH, cpu_mode, &task, 0, &line.origin);
+	else if (!strcmp(line.kind, "exec"))
+		builder_record(&builder, PERF_RECORD_COMM, cpu_mode | PERF_RECORD_MISC_COMM_EXEC,
+			       (int32_t[4]){ task.pid, task.tid, 'x' }, 4 * sizeof(int32_t),
+			       &line.origin);
+	else if (!strcmp(line.kind, "pause") || !strcmp(line.kind, "resume"))
+		builder_sample(&builder, line.kind[0] == 'p' ? 3 : 4, &line.origin, &task,
+			       sizeof(task));
 	else if (!strcmp(line.kind, "sched"))
 		builder_sample(&builder, 2, &line.origin, (int32_t[3]){ 0, 0, task.tid },
 			       3 * sizeof(int32_t));
@@ -118,6 +129,11 @@ static void add_lines(void)
 		if (!strncmp(text, "repeat ", strlen("repeat "))) {
 			count = strtoull(text + strlen("repeat "), &line.rest, 0);
 			line.rest++;
+		}
+		cpu_mode = PERF_RECORD_MISC_USER;
+		if (!strncmp(line.rest, "guest ", strlen("guest "))) {
+			cpu_mode = PERF_RECORD_MISC_GUEST_KERNEL;
+			line.rest += strlen("guest ");
 		}
 		length = strcspn(line.rest, " ");
 		snprintf(kind, sizeof(kind), "%.*s", (int)length, line.rest);
@@ -147,10 +163,19 @@ static void take_option(const char *word, struct perf_pt_info *info, size_t *nr_
 		info->switches = PERF_SWITCHES_NONE;
 	else if (!strcmp(word, "foreign"))
 		info->kind = FOREIGN_AUXTRACE;
+	else if (!strcmp(word, "pausing"))
+		pausing = true;
+	else if (!strcmp(word, "start-paused"))
+		start_paused = true;
 	else if (!strncmp(word, "events=", strlen("events=")))
 		*nr_events = strtoul(word + strlen("events="), NULL, 0);
 	else
 		errx(2, "no such option: %s", word);
+}
+
+static void set_aux_action(struct perf_event_attr *event, uint32_t action)
+{
+	memcpy((char *)event + PERF_AUX_ACTION_OFFSET, &action, sizeof(action));
 }
 
 int main(int argc, char **argv)
@@ -177,6 +202,11 @@ int main(int argc, char **argv)
 	events[1] = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
 					      .config = SCHED_SWITCH_ID,
 					      .sample_type = PERF_SAMPLE_RAW };
+	set_aux_action(&events[0], start_paused ? PERF_AUX_START_PAUSED : 0);
+	for (int i = 0; pausing && i < 2; i++) {
+		events[nr_events].type = PERF_TYPE_SOFTWARE;
+		set_aux_action(&events[nr_events++], i ? PERF_AUX_RESUME : PERF_AUX_PAUSE);
+	}
 	if (info.switches == PERF_SWITCHES_TRACEPOINT)
 		builder_tracing_data(&builder, "sched", &sched_switch, 1);
 	builder_text_feature(&builder, PERF_FEATURE_CPUID, "GenuineIntel-6-8F-8");

@@ -11,7 +11,7 @@ record_with_perf defaults attached thread-snapshot kernel untimed cycles filter 
 form_equals_perf defaults 1
 like "the machine's vdso comes from perf's cache" "$(ptdump top defaults.data)" 'vdso'
 form_equals_perf attached 1
-form_equals_perf thread-snapshot 1
+snapshots_equal_perf thread-snapshot
 form_equals_perf kernel 1
 form_equals_perf untimed 1
 form_equals_perf cycles 1

@@ -7,7 +7,7 @@
 
 #include "lib/perf_builder.h"
 
-#define ATTR_SIZE PERF_ATTR_SIZE_VER5
+#define ATTR_SIZE PERF_ATTR_SIZE_VER6
 #define MAX_BODY 4096
 #define MAX_COMPRESSED 60000
 /* So small that the records inside are split. */

@@ -65,6 +65,7 @@ enum ptmod_gap_cause {
 	PTMOD_GAP_MISMATCH, /* the trace does not fit the code: it changed, or is the wrong one */
 	PTMOD_GAP_BAD_PACKET,
 	PTMOD_GAP_NO_SYNC, /* bytes before the first PSB */
+	PTMOD_GAP_PAUSED, /* by an aux-action of perf's */
 	PTMOD_GAP_CAUSES_MAX = 32,
 };
 

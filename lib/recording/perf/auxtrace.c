@@ -8,6 +8,7 @@
 #include "util/search.h"
 
 #define AUX_ALIGNMENT 8
+#define SMALLEST_RING 4096
 #define TSC_PACKET_RANGE (1ull << 56)
 #define PSB_HEADER_ROOM 128
 
@@ -140,6 +141,31 @@ static void place(struct spans *spans, struct aux_buffer *buffer)
 	buffer->offset = spans->open.offset + spans->open.size;
 }
 
+/* The offset of the next buffer tells how much of this one is padding. */
+static void trim_padding(struct aux_buffer *buffer, const struct aux_buffer *next)
+{
+	uint64_t size = next->ring_offset - buffer->ring_offset;
+
+	if (size && size < buffer->size && buffer->size - size < AUX_ALIGNMENT)
+		buffer->size = size;
+}
+
+/* Until its ring has wrapped, perf copies only what is new. From then on, it copies all of it. */
+static bool join_unwrapped(struct aux_buffer *previous, const struct aux_buffer *next)
+{
+	if (previous->trimmed || (next->size >= SMALLEST_RING && !(next->size & (next->size - 1))))
+		return false;
+	trim_padding(previous, next);
+	return previous->ring_offset + previous->size == next->ring_offset;
+}
+
+/* What one CPU's ring has overwritten, another's may still reach back to. */
+static bool starts_with_hole(const struct aux *aux, const struct aux_queue *queue)
+{
+	return queue->cpu >= 0 && queue->buffers.at[0].ring_offset && aux->queues.len > 1 &&
+	       aux->queues.at[1].buffers.len;
+}
+
 /* Our own exports have losses between snapshots, as perf starts afresh only at one of those. */
 static int join_snapshots(struct spans *spans, struct aux_queue *queue, struct ptmod_error *err)
 {
@@ -156,12 +182,12 @@ static int join_snapshots(struct spans *spans, struct aux_queue *queue, struct p
 		while (next_loss < queue->losses.len &&
 		       queue->losses.at[next_loss].ring_offset <= buffer->ring_offset)
 			next_loss++;
-		if (next_loss > first_loss)
-			status = break_span(spans, 0, TRACE_LOSS_RING_FULL, 0, err);
-		else if (i && aux_join_snapshots(spans->aux->file, buffer - 1, buffer, cut))
+		if (i && next_loss == first_loss &&
+		    (join_unwrapped(buffer - 1, buffer) ||
+		     aux_join_snapshots(spans->aux->file, buffer - 1, buffer, cut)))
 			spans->open.size -= size_before - buffer[-1].size;
-		else
-			status = close_span(spans, 0, err);
+		else if (i || next_loss > first_loss || starts_with_hole(spans->aux, queue))
+			status = break_span(spans, 0, TRACE_LOSS_RING_FULL, 0, err);
 		place(spans, buffer);
 		extend_span(spans, buffer, 0, buffer->size);
 	}
@@ -170,15 +196,6 @@ static int join_snapshots(struct spans *spans, struct aux_queue *queue, struct p
 	if (!status && queue->cut)
 		status = break_span(spans, 0, TRACE_LOSS_FILE, 0, err);
 	return status ?: close_span(spans, 0, err);
-}
-
-/* The offset of the next buffer tells how much of this one is padding. */
-static void trim_padding(struct aux_buffer *buffer, const struct aux_buffer *next)
-{
-	uint64_t size = next->ring_offset - buffer->ring_offset;
-
-	if (size && size < buffer->size && buffer->size - size < AUX_ALIGNMENT)
-		buffer->size = size;
 }
 
 static int add_buffer(struct spans *spans, const struct aux_queue *queue, struct aux_buffer *buffer,

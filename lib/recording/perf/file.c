@@ -58,11 +58,11 @@ static int add_ids(struct perf_file *perf, struct perf_section ids, struct ptmod
 	return 0;
 }
 
-/* All that we need lies in the first version of the attr. */
-static int add_event(struct perf_file *perf, uint64_t offset, struct perf_section ids,
+static int add_event(struct perf_file *perf, struct perf_section stored, struct perf_section ids,
 		     struct ptmod_error *err)
 {
-	struct perf_event_attr attr = { 0 };
+	uint8_t bytes[MAX_ATTR_SIZE] = { 0 };
+	struct perf_event_attr attr;
 	struct perf_event event;
 	int status;
 
@@ -73,11 +73,14 @@ static int add_event(struct perf_file *perf, uint64_t offset, struct perf_sectio
 	if (ids.size / sizeof(uint64_t) > PERF_MAX_IDS - perf->nr_ids)
 		return perf_error_limit(perf->file, "event ids", PERF_MAX_IDS, err);
 	perf->nr_ids += ids.size / sizeof(uint64_t);
-	status = trace_file_read(perf->file, offset, &attr, PERF_ATTR_SIZE_VER0, err);
+	status = trace_file_read(perf->file, stored.offset, bytes,
+				 min_u64(stored.size, sizeof(bytes)), err);
 	if (status)
 		return status;
+	memcpy(&attr, bytes, sizeof(attr));
 	event = (struct perf_event){
 		.type = attr.type,
+		.aux_action = load_le(bytes + PERF_AUX_ACTION_OFFSET, sizeof(uint32_t)),
 		.config = attr.config,
 		.sample_type = attr.sample_type,
 		.read_format = attr.read_format,
@@ -98,12 +101,13 @@ static int read_events(struct perf_file *perf, const struct perf_header *header,
 	    header->attr_size > MAX_ATTR_SIZE || !lies_in_file(perf, header->attrs))
 		return error_header(perf, err);
 	for (uint64_t i = 0; !status && i < header->attrs.size / header->attr_size; i++) {
-		uint64_t offset = header->attrs.offset + i * header->attr_size;
+		struct perf_section attr = { header->attrs.offset + i * header->attr_size,
+					     header->attr_size - sizeof(ids) };
 
-		status = trace_file_read(perf->file, offset + header->attr_size - sizeof(ids), &ids,
-					 sizeof(ids), err);
+		status = trace_file_read(perf->file, attr.offset + attr.size, &ids, sizeof(ids),
+					 err);
 		if (!status)
-			status = add_event(perf, offset, ids, err);
+			status = add_event(perf, attr, ids, err);
 	}
 	return status;
 }
@@ -159,7 +163,8 @@ static int add_piped_event(struct perf_file *perf, const struct perf_record *rec
 	size = load_le(record->body + offsetof(struct perf_event_attr, size), sizeof(uint32_t));
 	if (size < PERF_ATTR_SIZE_VER0 || size > record->size)
 		return error_header(perf, err);
-	return add_event(perf, record->extent.offset, after(record->extent, size), err);
+	return add_event(perf, (struct perf_section){ record->extent.offset, size },
+			 after(record->extent, size), err);
 }
 
 static int visit_piped_header(void *arg, struct perf_record *record, struct ptmod_error *err)

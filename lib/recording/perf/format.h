@@ -12,6 +12,12 @@
 #define PERF_MISC_BUILD_ID_HAS_SIZE 0x8000
 #define PERF_AUXTRACE_INTEL_PT 1
 
+/* The attr's aux_action, since Linux 6.13. */
+#define PERF_AUX_ACTION_OFFSET 116
+#define PERF_AUX_START_PAUSED 0x1
+#define PERF_AUX_PAUSE 0x2
+#define PERF_AUX_RESUME 0x4
+
 struct perf_header {
 	char magic[PERF_MAGIC_SIZE];
 	uint64_t size;

@@ -191,6 +191,14 @@ static int read_records(struct perf_trace *perf, struct ptmod_error *err)
 	return end_snapshot(perf, err);
 }
 
+static int publish(struct perf_trace *perf, uint32_t setup, struct ptmod_error *err)
+{
+	int status = aux_publish(&perf->aux, perf->trace, setup, perf->info.snapshot, err);
+
+	perf->holes.has_pause_samples &= !perf->lost_records;
+	return status ?: holes_publish(&perf->holes, &perf->aux, perf->trace, setup, err);
+}
+
 static int perf_open(struct ptmod_trace *trace, void **state, const struct ptmod_trace_opts *opts,
 		     struct ptmod_error *err)
 {
@@ -213,7 +221,7 @@ static int perf_open(struct ptmod_trace *trace, void **state, const struct ptmod
 	assign_owners(perf);
 	status = trace_add_setup(trace, &perf->cpu, err);
 	if (status >= 0)
-		status = aux_publish(&perf->aux, trace, status, perf->info.snapshot, err);
+		status = publish(perf, status, err);
 	return !status && perf->with_kernel ? perf_kernel_add_code(&perf->kernel, trace, err) :
 					      status;
 }
@@ -242,6 +250,7 @@ static void perf_close(void *state)
 	vec_free(&perf->kernel.ranges);
 	map_free(&perf->pid_of_tid);
 	map_free(&perf->departures);
+	vec_free(&perf->holes.changes);
 	aux_free(&perf->aux);
 	perf_file_close(&perf->file);
 	free(perf);

@@ -3,7 +3,7 @@
 #ifndef PTMOD_RECORDING_PERF_READER_H
 #define PTMOD_RECORDING_PERF_READER_H
 
-#include "recording/perf/auxtrace.h"
+#include "recording/perf/holes.h"
 #include "recording/perf/kcore.h"
 
 /* An address filter on a file, which gets its addresses when the file is mapped. */
@@ -16,6 +16,7 @@ struct perf_trace {
 	struct ptmod_trace *trace;
 	struct perf_file file;
 	struct aux aux;
+	struct holes holes;
 	struct perf_kernel kernel;
 
 	bool has_pt;
@@ -24,7 +25,7 @@ struct perf_trace {
 	struct ptmod_cpu cpu;
 	VEC(struct perf_filter) filters;
 	struct sideband clock;
-	bool with_kernel;
+	bool with_kernel, lost_records;
 	bool follows_tasks; /* the trace has been seen to stop at a switch */
 	bool timed; /* both the records and the packets have times */
 

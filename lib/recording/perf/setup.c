@@ -134,6 +134,8 @@ int perf_read_setup(struct perf_trace *perf, const struct perf_record *record,
 			pt = event;
 		if (event->sample_type & PERF_SAMPLE_AUX)
 			perf->has_aux_samples = true;
+		perf->holes.starts_paused |= !!(event->aux_action & PERF_AUX_START_PAUSED);
+		perf->holes.may_pause |= !!(event->aux_action & PERF_AUX_PAUSE);
 	}
 	read_cpu_model(perf);
 	perf->with_kernel = !pt->exclude_kernel;

@@ -62,10 +62,25 @@ static uint64_t take_departure(struct conversion *now, enum departure step)
 	return tsc;
 }
 
+static int note_ring_change(struct conversion *now, enum ring_change_kind kind, int32_t pid,
+			    int32_t tid)
+{
+	struct perf_trace *perf = now->perf;
+	struct ring_change change = { .tsc = now->out.tsc,
+				      .cpu = perf->info.per_cpu ? now->sample.cpu : -1,
+				      .pid = pid,
+				      .tid = tid,
+				      .kind = kind };
+
+	return holes_note(&perf->holes, &perf->aux, change, now->err);
+}
+
 static int emit_switch(struct conversion *now, int32_t pid, int32_t tid)
 {
-	if (!now->perf->timed || now->sample.cpu < 0)
-		return 0;
+	int status = note_ring_change(now, RING_SWITCH, pid, tid);
+
+	if (status || !now->perf->timed || now->sample.cpu < 0)
+		return status;
 	now->out.pid = pid;
 	now->out.tid = tid;
 	now->out.type = SIDEBAND_SWITCH;
@@ -101,12 +116,26 @@ static int convert_sched_switch(struct conversion *now)
 	const uint64_t *pid;
 	int32_t tid;
 
-	if (sample->event->type != PERF_TYPE_TRACEPOINT ||
+	if (!now->perf->next_tid.size || sample->event->type != PERF_TYPE_TRACEPOINT ||
 	    sample->event->config != now->perf->switch_event)
 		return 0;
 	tid = tracepoint_read(now->perf->next_tid, sample->raw, sample->raw_size);
 	pid = map_find(&now->perf->pid_of_tid, tid, 0);
 	return emit_switch(now, pid ? (int32_t)*pid : tid, tid);
+}
+
+/* The kernel pauses before it dates the sample, and resumes afterwards. */
+static int convert_aux_action(struct conversion *now)
+{
+	uint32_t action = now->sample.event->aux_action;
+	struct perf_trace *perf = now->perf;
+
+	if (!(action & (PERF_AUX_PAUSE | PERF_AUX_RESUME)) || !now->out.tsc ||
+	    (perf->info.per_cpu && now->sample.cpu < 0))
+		return 0;
+	perf->holes.has_pause_samples |= action & PERF_AUX_PAUSE || !perf->holes.may_pause;
+	return note_ring_change(now, action & PERF_AUX_PAUSE ? RING_PAUSE : RING_RESUME,
+				now->sample.pid, now->sample.tid);
 }
 
 static int find_queue(struct conversion *now, struct aux_queue **queue)
@@ -187,11 +216,16 @@ static int convert_common(struct conversion *now)
 int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, struct ptmod_error *err)
 {
 	struct conversion now = { .perf = perf, .record = record, .err = err };
+	bool needs_samples =
+		perf->next_tid.size || perf->holes.starts_paused || perf->holes.may_pause;
 
+	/* What perf inject adds for a guest has the guest's pids, CPUs and addresses. */
 	if (record->type >= PERF_TOOL_FIRST ||
-	    (record->type == PERF_RECORD_SAMPLE && !perf->next_tid.size) ||
+	    (record->type == PERF_RECORD_SAMPLE ? !needs_samples :
+						  perf_record_is_of_guest(record)) ||
 	    !perf_file_sample(&perf->file, record, &now.sample))
 		return 0;
+	perf->lost_records |= record->type == PERF_RECORD_LOST;
 	now.out.cpu = now.sample.cpu;
 	now.out.pid = now.sample.pid;
 	now.out.tid = now.sample.tid;
@@ -203,7 +237,7 @@ int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, stru
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return convert_switch(&now);
 	case PERF_RECORD_SAMPLE:
-		return convert_sched_switch(&now);
+		return convert_aux_action(&now) ?: convert_sched_switch(&now);
 	case PERF_RECORD_ITRACE_START:
 		return convert_trace_start(&now);
 	case PERF_RECORD_AUX:

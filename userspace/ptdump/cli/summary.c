@@ -23,6 +23,7 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 		"the code is not what ran; give the traced binaries, at their addresses",
 	[PTMOD_GAP_BAD_PACKET] = "the trace is corrupt there; 'ptdump FILE' lists its packets",
 	[PTMOD_GAP_NO_SYNC] = "decoding can start only at a PSB packet",
+	[PTMOD_GAP_PAUSED] = "perf paused the trace; record without aux-action to have it all",
 };
 
 static void describe_cause(FILE *text, unsigned int cause, const struct ptmod_gap_total *total)
