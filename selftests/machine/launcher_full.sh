@@ -24,7 +24,7 @@ fails "kexec while tracing breaks a rule" 125 'cpu0: tracing-at-boot' vm --no-mo
 	ptlog start --comm known && "$1" && ptlog threads' -- "$workloads/known"
 like "the command runs again, and the log finds the new kernel's tasks" "$(cat out)" ' 24 known$'
 
-run env -u MAKEFLAGS -u MAKELEVEL make -s -C "$top" vm NO_SETUP=1 KARGS='mitigations=auto' \
+run env -u MAKEFLAGS -u MAKELEVEL make -s -C "$top" vm NO_SETUP=1 KARGS='pti=off' \
 	CMD='cat /proc/cmdline; dmesg | grep isolation'
-like "make vm passes kernel arguments" "$(cat out)" 'page tables isolation: enabled'
+like "make vm passes kernel arguments" "$(cat out)" 'page tables isolation: disabled'
 done_testing

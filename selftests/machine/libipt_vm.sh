@@ -4,7 +4,7 @@
 # vm-full: --profile recent
 # vm: --profile svm
 # vm-full: --profile hybrid --unkind 1
-# vm-full: --kargs mitigations=auto
+# vm-full: --kargs mitigations=off
 # shellcheck source=selftests/tap.sh
 . "$(dirname "$0")/../tap.sh"
 need_model
@@ -138,6 +138,11 @@ guests() {
 	is "it comes for a new vCPU, even at the last one's address" "$(fact vmcs_outside_psb)" 1
 	trace kind travelling-guest no-branches
 	is "and again when one comes back from another CPU" "$(fact vmcs_outside_psb)" 2
+	trace overflow=20,seed=1 guest
+	some overflows
+	check "an overflow brings no PSB+" test "$(fact psb)" -lt $(($(fact overflows) / 4))
+	trace overflow=20,overflow-psb=1,seed=1 guest
+	more psb $(($(fact overflows) / 4))
 	trace kind guest kernel
 	is "without OS there is neither that nor a PIP" "$(fact vmcs_outside_psb) $(fact pip)" "0 0"
 	is "loading and running KVM breaks no rule" "$(ptlog violations)" ""

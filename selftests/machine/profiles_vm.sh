@@ -5,6 +5,7 @@
 # vm: --profile broadwell --unkind 1
 # vm: --profile recent --unkind 1
 # vm-full: --profile hybrid --unkind 1
+# vm: --profile cascadelake
 # vm: --profile svm
 # vm: --profile nopt
 # shellcheck source=selftests/tap.sh
@@ -31,8 +32,38 @@ linux_sees() {
 	is "Linux sees $1 as $2" "$value" "$2"
 }
 
+# mitigates VULNERABILITY REGEX
+mitigates() {
+	like "Linux mitigates $1" "$(cat "/sys/devices/system/cpu/vulnerabilities/$1")" "$2"
+}
+
+nmis() {
+	awk '$1 == "NMI:" { print $2 + $3 }' /proc/interrupts
+}
+
+# Its counter overflows about once in a second of work.
+watchdog_fires() {
+	before=$(nmis)
+	for _ in $(seq 2000); do
+		[ "$(nmis)" = "$before" ] || return 0
+	done
+	return 1
+}
+
 case $PTMOD_VM in
-skylake | svm)
+skylake)
+	mitigates meltdown PTI
+	mitigates spectre_v2 Retpolines
+	check "the NMI watchdog runs" watchdog_fires
+	;;
+cascadelake)
+	mitigates spectre_v2 'Enhanced.*IBRS'
+	mitigates indirect_target_selection 'Aligned branch/return thunks'
+	;;
+esac
+
+case $PTMOD_VM in
+skylake | cascadelake | svm)
 	offers 1 '00000001 0000000f 00000007 02490002 003f3fff 00000000'
 	linux_sees ptwrite 0
 	;;

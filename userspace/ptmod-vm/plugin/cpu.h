@@ -161,6 +161,8 @@ struct pmu {
 	uint64_t status, global_ctrl, fixed_ctrl;
 	uint64_t select[PMU_COUNTERS], count[PMU_COUNTERS + PMU_FIXED];
 	unsigned int running[2]; /* counters that count in kernel and in user mode */
+	unsigned int timed; /* the counters that go by the clock */
+	uint64_t timed_until;
 	unsigned int pmi_blocks; /* until the ToPA PMI on its way arrives; 0 if there is none */
 	uint64_t pmi_bytes; /* or until this many bytes have been written */
 	bool repeated;

@@ -11,6 +11,8 @@ enum {
 
 #define LEAF7_EBX_PT BIT(25)
 #define LEAF7_EDX_HYBRID BIT(15)
+#define LEAF7_EDX_SPEC_CTRL BIT(26)
+#define LEAF7_EDX_ARCH_CAPABILITIES BIT(29)
 #define COUNTER_BITS 48
 
 static void set(uint32_t *out, uint32_t eax, uint32_t ebx, uint32_t ecx, uint32_t edx)
@@ -40,6 +42,8 @@ void cpuid_patch(const struct cpu *cpu, uint32_t leaf, uint32_t subleaf, uint32_
 			out[EBX] |= LEAF7_EBX_PT;
 		if (subleaf == 0 && cpu->can->core_type)
 			out[EDX] |= LEAF7_EDX_HYBRID;
+		if (subleaf == 0 && profile->arch_capabilities)
+			out[EDX] |= LEAF7_EDX_SPEC_CTRL | LEAF7_EDX_ARCH_CAPABILITIES;
 		break;
 	case 0xa:
 		if (profile->pmu_version)

@@ -67,6 +67,8 @@ static void finish_rdtsc(struct cpu *cpu, const struct emulation *insn)
 	} else {
 		write_edx_eax(cpu, tsc);
 	}
+	if (cpu->pmu.timed && !insn->in_guest)
+		pmu_pass_time(cpu, tsc);
 }
 
 static void finish_cpuid(struct cpu *cpu, const struct emulation *insn)

@@ -23,6 +23,7 @@ enum msr {
 	MSR_TSC = 0x10,
 	MSR_PMC0 = 0xc1,
 	MSR_PLATFORM_INFO = 0xce,
+	MSR_ARCH_CAPABILITIES = 0x10a,
 	MSR_EVENT_SELECT0 = 0x186,
 	MSR_FIXED_COUNTER0 = 0x309,
 	MSR_FIXED_CTRL = 0x38d,
@@ -133,6 +134,7 @@ struct profile {
 	const char *name;
 	struct capabilities cores[2]; /* even and odd CPUs; the second only if they differ */
 	unsigned int pmu_version;
+	uint64_t arch_capabilities; /* the MSR; if not 0, CPUID offers it and IBRS */
 	bool has_crystal;
 	bool traces_in_vmx;
 };

@@ -109,6 +109,7 @@ bool pmu_read(struct cpu *cpu, uint32_t msr, uint64_t *value);
 bool pmu_write(struct cpu *cpu, uint32_t msr, uint64_t value);
 uint64_t pmu_rdpmc(struct cpu *cpu, uint32_t index);
 void pmu_count(struct cpu *cpu, unsigned int instructions);
+void pmu_pass_time(struct cpu *cpu, uint64_t tsc);
 void pmi_raise(struct cpu *cpu);
 void pmi_advance(struct cpu *cpu);
 void pmi_deliver(struct cpu *cpu);
@@ -184,6 +185,7 @@ enum switch_id {
 	SW_DEFER_TIP,
 	SW_PLAIN_RET,
 	SW_EXTRA_PSB,
+	SW_OVERFLOW_PSB,
 	SW_DROP_MTC,
 	SW_CBR,
 	SW_SMI,

@@ -161,6 +161,8 @@ bool msr_read(struct cpu *cpu, uint32_t msr, uint64_t *value)
 		*value = clock_tsc();
 	else if (msr == MSR_PLATFORM_INFO)
 		*value = BASE_RATIO << 8;
+	else if (msr == MSR_ARCH_CAPABILITIES)
+		*value = profile->arch_capabilities;
 	else if (msr == MSR_VMX_MISC)
 		*value = profile->traces_in_vmx ? VMX_MISC_PT : 0;
 	else if (msr == MSR_STATUS)

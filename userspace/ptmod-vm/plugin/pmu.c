@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The PMI, and enough of the performance counters that perf's handler shares it as on silicon.
- * Every event counts retired instructions.
+ * Every event counts retired instructions. That slows the machine, so a count of cycles that is far
+ * from its overflow, as the NMI watchdog's always is, goes by the clock instead.
  */
 #include "model.h"
 
@@ -12,6 +13,9 @@
 #define LVT_MESSAGE BITS(10, 0)
 
 #define COUNTER_MASK BITS(47, 0)
+#define SELECT_EVENT BITS(15, 0)
+#define EVENT_CYCLES 0x3c
+#define FIXED_CYCLES (PMU_COUNTERS + 1)
 #define SELECT_USER BIT(16)
 #define SELECT_OS BIT(17)
 #define SELECT_INTERRUPT BIT(20)
@@ -24,6 +28,9 @@
 /* A skid in bytes also ends after this many blocks for each byte, in case few packets follow. */
 #define SKID_BLOCKS_PER_BYTE 8
 #define LONGEST_REPEAT_DELAY 2000
+
+/* About a timer tick. A host that holds the machine up for longer must not look like a lock-up. */
+#define LONGEST_TIME_STEP BIT(24)
 
 /* Delivery masks the LVT entry; a PMI that finds it masked is dropped. */
 static void signal_apic(struct cpu *cpu)
@@ -114,8 +121,8 @@ static uint64_t controls(const struct pmu *pmu, unsigned int counter)
 	if (counter < PMU_COUNTERS)
 		return pmu->select[counter];
 	fixed = pmu->fixed_ctrl >> 4 * (counter - PMU_COUNTERS);
-	return SELECT_ENABLE | (fixed & FIXED_OS ? SELECT_OS : 0) |
-	       (fixed & FIXED_USER ? SELECT_USER : 0) |
+	return SELECT_ENABLE | (counter == FIXED_CYCLES ? EVENT_CYCLES : 0) |
+	       (fixed & FIXED_OS ? SELECT_OS : 0) | (fixed & FIXED_USER ? SELECT_USER : 0) |
 	       (fixed & FIXED_INTERRUPT ? SELECT_INTERRUPT : 0);
 }
 
@@ -123,24 +130,30 @@ static void find_running(struct pmu *pmu)
 {
 	pmu->running[0] = 0;
 	pmu->running[1] = 0;
+	pmu->timed = 0;
 	for (unsigned int i = 0; i < ARRAY_SIZE(pmu->count); i++) {
 		uint64_t select = controls(pmu, i);
 
 		if (!(pmu->global_ctrl & global_bit(i)) || !(select & SELECT_ENABLE))
 			continue;
+		if ((select & SELECT_EVENT) == EVENT_CYCLES &&
+		    COUNTER_MASK - pmu->count[i] > LONGEST_TIME_STEP) {
+			pmu->timed |= BIT(i);
+			continue;
+		}
 		pmu->running[0] |= select & SELECT_OS ? BIT(i) : 0;
 		pmu->running[1] |= select & SELECT_USER ? BIT(i) : 0;
 	}
 }
 
-void pmu_count(struct cpu *cpu, unsigned int instructions)
+static void advance(struct cpu *cpu, unsigned int counters, uint64_t amount)
 {
 	struct pmu *pmu = &cpu->pmu;
 
-	for (unsigned int left = pmu->running[cpu->context.cpl > 0]; left; left &= left - 1) {
+	for (unsigned int left = counters; left; left &= left - 1) {
 		unsigned int i = __builtin_ctz(left);
 
-		pmu->count[i] += instructions;
+		pmu->count[i] += amount;
 		if (pmu->count[i] <= COUNTER_MASK)
 			continue;
 		pmu->count[i] &= COUNTER_MASK;
@@ -148,6 +161,18 @@ void pmu_count(struct cpu *cpu, unsigned int instructions)
 		if (controls(pmu, i) & SELECT_INTERRUPT)
 			signal_apic(cpu);
 	}
+}
+
+void pmu_count(struct cpu *cpu, unsigned int instructions)
+{
+	advance(cpu, cpu->pmu.running[cpu->context.cpl > 0], instructions);
+}
+
+/* Called when the TSC is read, which the kernel does at each tick. */
+void pmu_pass_time(struct cpu *cpu, uint64_t tsc)
+{
+	advance(cpu, cpu->pmu.timed, MIN(tsc - cpu->pmu.timed_until, LONGEST_TIME_STEP));
+	cpu->pmu.timed_until = tsc;
 }
 
 static uint64_t *find_register(struct pmu *pmu, uint32_t msr)

@@ -11,6 +11,15 @@ static const struct profile profiles[] = {
 		.traces_in_vmx = true,
 	},
 	{
+		/* With enhanced IBRS Linux drops its retpolines, and makes ITS thunks instead. */
+		.name = "cascadelake",
+		.cores = { { 0x0f, 0x7, 0x249, 0x3fff, 0x3f, 2, 0 } },
+		.pmu_version = 4,
+		.arch_capabilities = 0x2b, /* RDCL_NO, IBRS_ALL, SKIP_L1DFL_VMENTRY, MDS_NO */
+		.has_crystal = true,
+		.traces_in_vmx = true,
+	},
+	{
 		.name = "broadwell",
 		.cores = { { 0x01, 0x1, 0, 0, 0, 0, 0 } },
 		.pmu_version = 3,

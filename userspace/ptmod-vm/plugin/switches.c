@@ -21,6 +21,7 @@ static const struct {
 	[SW_DEFER_TIP] = { "defer-tip", 2, true },
 	[SW_PLAIN_RET] = { "plain-ret", 32, true },
 	[SW_EXTRA_PSB] = { "extra-psb", 20000, true },
+	[SW_OVERFLOW_PSB] = { "overflow-psb", 2, true },
 	[SW_DROP_MTC] = { "drop-mtc", 4, true },
 	[SW_CBR] = { "cbr", 5000, true },
 	[SW_SMI] = { "smi", 50000, true },

@@ -160,8 +160,8 @@ static void end_overflow(struct cpu *cpu, uint64_t ip)
 	packet_overflow(cpu);
 	trace->return_count = 0;
 	trace->reported_cr3 = 0;
-	/* What the lost packets said of the mode or a guest comes again with a PSB+. */
-	if (trace->reported_mode != cpu->context.mode || cpu->svm.vmcb)
+	/* Without a PSB+, nothing repeats what the lost packets said of the mode or a guest. */
+	if (happens(cpu, SW_OVERFLOW_PSB))
 		trace->psb_due = true;
 	if (trace->packet_en && !happens(cpu, SW_SKD010))
 		packet_ip(cpu, PKT_FUP, ip);

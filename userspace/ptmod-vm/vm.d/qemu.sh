@@ -7,18 +7,20 @@ SHARE_DEVICES=5
 choose_cpu() {
 	case $profile in
 	skylake | nopt) cpu=Skylake-Client,level=0x16 ;;
+	cascadelake) cpu=Skylake-Client,level=0x16,model=0x55,stepping=7 ;;
 	broadwell) cpu=Broadwell,level=0x14 ;;
 	recent) cpu=Skylake-Client,level=0x16,model=0x8f,stepping=8 ;;
 	hybrid) cpu=Skylake-Client,level=0x1a,model=0x97,stepping=2 ;;
 	svm) cpu=EPYC,level=0x16,+svm,+npt ;;
-	*) wrong_usage "there is no profile '$profile': choose skylake, broadwell, recent, hybrid, svm or nopt" ;;
+	*) wrong_usage "there is no profile '$profile': choose skylake, cascadelake, broadwell, recent, hybrid, svm or nopt" ;;
 	esac
 }
 
 # With tsc_early_khz the kernel measures the APIC timer, which in QEMU does not run off the crystal.
+# A busy or suspended host would look like a soft lock-up or an RCU stall. The NMI watchdog runs.
 kernel_arguments() {
 	echo "console=ttyS0 loglevel=5 panic=-1 oops=panic tsc=reliable tsc_early_khz=2400000" \
-		"no_timer_check nowatchdog rcupdate.rcu_cpu_stall_suppress=1 mitigations=off" \
+		"no_timer_check nosoftlockup rcupdate.rcu_cpu_stall_suppress=1" \
 		"cryptomgr.notests audit=0$kargs"
 }
 
@@ -56,9 +58,11 @@ qemu() {
 		-plugin "$(commas "$model/pt.so"),profile=$profile,$options" "$@" >qemu.log 2>&1
 }
 
-# Prints the kernel's log from its first complaint, if there is one. RETBleed's is about the CPU.
+# Prints the kernel's log from its first complaint, if there is one. Those of RETBleed and SRSO
+# are about the CPU.
 kernel_complaints() {
-	tr -d '\r' <"$1" | awk '/RETBleed: / { next } /WARNING:|BUG[: ]|Oops|Kernel panic|cut here/ ||
+	tr -d '\r' <"$1" | awk '/RETBleed: |Return Stack Overflow: / { next }
+		/WARNING:|BUG[: ]|Oops|Kernel panic|cut here/ ||
 		/unchecked MSR access|NMI received for unknown/ { found = 1 } found && lines++ < 80'
 }
 
