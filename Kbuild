@@ -16,6 +16,7 @@ ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o kmod/pt_mode.o
 ptmod-y += kmod/file_watch.o kmod/notice.o kmod/mappings.o
 ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o kmod/kvm.o
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
+ptmod-y += kmod/text_pages.o kmod/text_log.o
 # Devices
 ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/ring_dev.o kmod/control_dev.o
 # Loading and unloading
@@ -33,6 +34,7 @@ ptmod-features := \
 	$(call ptmod-have-in,SYSCORE_DATA,struct syscore {,include/linux/syscore_ops.h) \
 	$(call ptmod-have-in,VM_FLAGS_MOD,vm_flags_mod,include/linux/mm.h) \
 	$(call ptmod-have-in,INODE_GET_CTIME,inode_get_ctime,include/linux/fs.h) \
+	$(call ptmod-have-in,MM_FLAGS_TEST,mm_flags_test,include/linux/mm.h) \
 	$(call ptmod-have-in,CPUID_API,cpuid_count,arch/x86/include/asm/cpuid/api.h) \
 	$(call ptmod-have-in,WRMSRQ,wrmsrq_safe,arch/x86/include/asm/msr.h) \
 	$(call ptmod-have,PERF_ALLOW_KERNEL,\<perf_allow_kernel\>,$(objtree)/Module.symvers) \

@@ -6,6 +6,7 @@
 #include <linux/device.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
+#include <linux/sched/coredump.h>
 #include <linux/task_work.h>
 #include <asm/msr.h>
 #include <asm/processor.h>
@@ -37,6 +38,15 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_f
 	vma->vm_flags = (vma->vm_flags | set) & ~clear;
 }
 #endif
+
+static inline bool ptmod_mm_has_uprobes(struct mm_struct *mm)
+{
+#ifdef HAVE_MM_FLAGS_TEST
+	return mm_flags_test(MMF_HAS_UPROBES, mm);
+#else
+	return test_bit(MMF_HAS_UPROBES, &mm->flags);
+#endif
+}
 
 /* No paravirtual guest has PT, so these spare every context switch the hooks and tracepoints. */
 static __always_inline u64 ptmod_rdmsr(u32 msr)

@@ -23,6 +23,7 @@
 #include "refusal.h"
 #include "ring_dev.h"
 #include "scope.h"
+#include "text_log.h"
 #include "trace.h"
 #include "trace_call.h"
 #include "trace_control.h"
@@ -250,6 +251,11 @@ static int control_open_watches(struct control *control, union request *request)
 	return ptmod_file_watches_getfd();
 }
 
+static int control_open_text(struct control *control, union request *request)
+{
+	return ptmod_text_log_open(control->trace);
+}
+
 static const struct command {
 	unsigned int number;
 	int (*handler)(struct control *control, union request *request);
@@ -269,6 +275,7 @@ static const struct command {
 	{ PTMOD_IOC_SET_TRIGGERS, control_set_triggers, sizeof(struct ptmod_triggers) },
 	{ PTMOD_IOC_GET_VM, control_get_vm, sizeof(struct ptmod_vm) },
 	{ PTMOD_IOC_OPEN_SWITCH, control_open_switch },
+	{ PTMOD_IOC_OPEN_TEXT, control_open_text },
 	{ PTMOD_IOC_OPEN_RING, control_open_ring, sizeof(struct ptmod_open_ring) },
 	{ PTMOD_IOC_OPEN_NOTICES, control_open_notices },
 	{ PTMOD_IOC_OPEN_WATCHES, control_open_watches, 0, true },

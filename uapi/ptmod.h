@@ -411,6 +411,76 @@ struct ptmod_file_change {
 #define PTMOD_IOC_GET_FILE_CHANGE _IOWR(PTMOD_IOC_MAGIC, 21, __u32)
 
 /*
+ * Text: user code that changes in memory
+ *
+ * PTMOD_IOC_OPEN_TEXT returns a close-on-exec descriptor. From then on, read() on it gives whole
+ * struct ptmod_text_event in order of time, or EAGAIN; poll() gives POLLIN. Nobody waits for it.
+ */
+enum ptmod_text_type {
+	PTMOD_TEXT_BEGIN = 1, /* a call may change the range, until its caller's next event */
+	PTMOD_TEXT_MAPPED, /* mmap, mremap or mprotect has made the range executable */
+	PTMOD_TEXT_WRITTEN, /* by ptrace, /proc/PID/mem or process_vm_writev; length may be 0 */
+	PTMOD_TEXT_BREAKPOINT, /* INT3 has run at address, in a process that has uprobes */
+	PTMOD_TEXT_STEPPED, /* the kernel's code for a uprobe has run; bytes are those at address */
+	PTMOD_TEXT_LOST, /* events did not fit, from tsc on */
+};
+
+#define PTMOD_TEXT_FILE (1U << 0) /* MAPPED: a new private, read-only mapping of a file */
+#define PTMOD_TEXT_BYTES (1U << 1) /* bytes has all of the range */
+#define PTMOD_TEXT_ALONE (1U << 2) /* WRITTEN: by the process's only thread */
+
+struct ptmod_text_event {
+	__u64 tsc;
+	__u64 address;
+	__u64 length;
+	__u32 pid; /* whose memory it is */
+	__u32 caller; /* a number for the thread that acts */
+	__u32 type; /* enum ptmod_text_type */
+	__u32 flags; /* PTMOD_TEXT_* */
+	__u8 bytes[32];
+};
+
+/*
+ * PTMOD_IOC_OPEN_PAGES, on that descriptor, returns one for the address space that a traced process
+ * has now. It does not keep the memory alive.
+ */
+struct ptmod_open_pages {
+	__u32 size;
+	__s32 pid;
+};
+
+/* An executable mapping. Its pages follow it. */
+#define PTMOD_SCAN_MAPPING (1U << 0)
+#define PTMOD_SCAN_WRITABLE (1U << 1) /* here, or through another mapping */
+#define PTMOD_SCAN_FILE (1U << 2)
+#define PTMOD_SCAN_OPAQUE (1U << 3) /* it cannot be read, and no pages are listed */
+#define PTMOD_SCAN_UPROBES (1U << 4) /* the process has some */
+/* A page that may not be its file's. */
+#define PTMOD_SCAN_WRITTEN (1U << 5) /* stored to since the last scan */
+#define PTMOD_SCAN_UNTRACKED (1U << 6) /* that cannot be told */
+
+struct ptmod_scan_entry {
+	__u64 address;
+	__u64 value; /* a mapping's end; for a page, a number that changes if it is replaced */
+	__u32 flags; /* PTMOD_SCAN_* */
+	__u32 reserved;
+};
+
+#define PTMOD_MIN_SCAN_ENTRIES 1024
+
+/* PTMOD_IOC_SCAN, on the latter descriptor. ESRCH once the address space is gone. */
+struct ptmod_scan {
+	__u32 size;
+	__u32 nr_entries; /* in: room, at least PTMOD_MIN_SCAN_ENTRIES; out: those filled */
+	__u64 entries; /* pointer to an array of struct ptmod_scan_entry */
+	__u64 address; /* in: where to begin; out: where to go on, or 0 at the end */
+};
+
+#define PTMOD_IOC_OPEN_TEXT _IO(PTMOD_IOC_MAGIC, 22)
+#define PTMOD_IOC_OPEN_PAGES _IOW(PTMOD_IOC_MAGIC, 23, __u32)
+#define PTMOD_IOC_SCAN _IOWR(PTMOD_IOC_MAGIC, 24, __u32)
+
+/*
  * Rings
  *
  * After CONFIGURE, get a ring with PTMOD_IOC_OPEN_RING, or open /dev/ptraceN while you hold the

@@ -148,6 +148,32 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 	return status || !capture_has_kernel(capture) ? status : vcpus_open_consumer(capture, err);
 }
 
+static void fail_capture(void *capture, const struct ptmod_error *err)
+{
+	capture_fail(capture, err);
+}
+
+/* This patches kernel text, and so comes before that is copied. */
+static int open_text_watch(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct text_watch_opts opts = { .processes = &capture->processes,
+					.fail = fail_capture,
+					.arg = capture };
+	int status;
+
+	opts.log_fd = device_call(&capture->device, PTMOD_IOC_OPEN_TEXT, NULL);
+	if (opts.log_fd < 0)
+		return error_set(
+			err, opts.log_fd,
+			"cannot watch for changes to code: %s; load this release's ptmod.ko",
+			strerror(-opts.log_fd));
+	status = text_watch_open(&capture->text, &opts, err);
+	if (!status)
+		capture->consumers.at[capture->consumers.len++] =
+			(struct consumer){ &text_watch_consumer_ops, capture->text };
+	return status;
+}
+
 static int describe_system(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	int status = capture_add_facts(capture, err);
@@ -208,8 +234,12 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 
 	if (!status)
 		status = exits_open(capture, err);
+	if (!status && !(capture->opts.flags & PTMOD_CAPTURE_NO_USER))
+		status = open_text_watch(capture, err);
 	if (!status)
 		status = describe_system(capture, err);
+	if (!status && capture->text)
+		status = text_watch_start(capture->text, err);
 	if (!status)
 		status = control(capture, PTMOD_IOC_START, "start tracing", err);
 	if (!status)
@@ -337,6 +367,7 @@ void capture_stop_threads(struct ptmod_capture *capture)
 {
 	monitor_stop(capture);
 	notices_stop(capture);
+	text_watch_stop(capture->text, NULL);
 	rings_stop_readers(capture);
 }
 
@@ -416,6 +447,7 @@ void ptmod_capture_close(struct ptmod_capture *capture)
 	if (!capture)
 		return;
 	ptmod_capture_finish(capture, NULL);
+	text_watch_close(capture->text);
 	command_close(&capture->command);
 	vec_free(&capture->rings);
 	filter_symbols_free(&capture->filters.symbols);

@@ -35,7 +35,7 @@ struct consumer {
 };
 
 struct consumers {
-	struct consumer at[3];
+	struct consumer at[4];
 	size_t len;
 };
 

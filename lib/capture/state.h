@@ -15,6 +15,7 @@
 #include "capture/output_file.h"
 #include "capture/process_filter.h"
 #include "capture/spans.h"
+#include "capture/text/watch.h"
 
 /* One CPU's ring, and the thread that empties it. A flight recorder has no such threads. */
 struct ring {
@@ -60,6 +61,7 @@ struct ptmod_capture {
 	struct ptmod_error misnamed; /* why that could not be given its name */
 	struct file_consumer file;
 	struct guest_consumer *guests; /* or NULL */
+	struct text_watch *text; /* or NULL */
 	struct consumers consumers;
 	struct process_filter processes;
 	struct exits exits;

@@ -46,10 +46,16 @@ int copies_add(struct image *image, const struct sideband *record, struct ptmod_
 	return 0;
 }
 
+bool image_has_copies(const struct image *image)
+{
+	return image->copies.all.len;
+}
+
 /* A check vouches for nothing if one of the copies before it has been lost. */
 void copies_add_check(struct image *image, const struct sideband *record)
 {
-	if (record->count != image->nr_watched || record->tsc <= image->checked_until)
+	if (!record->count || record->count != image->nr_watched ||
+	    record->tsc <= image->checked_until)
 		return;
 	image->checked_until = record->tsc;
 	image->changed = true;

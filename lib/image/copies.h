@@ -10,6 +10,9 @@
 #include "image/builder.h"
 #include "image/range_map.h"
 
+#define CODE_IN_DOUBT \
+	"this code was changed in memory, and ran before the recorder had copied it again"
+
 struct copy {
 	struct placement placement; /* its bytes are NULL if there are none */
 	uint64_t known_from; /* UINT64_MAX for never */
@@ -40,6 +43,8 @@ static inline const uint8_t *copy_bytes(const struct history_entry *entry, uint6
 
 	return placement->bytes ? placement->bytes + (ip - placement->first) : NULL;
 }
+
+bool image_has_copies(const struct image *image);
 
 /* For the records of processes and of the kernel. */
 int copies_add(struct image *image, const struct sideband *record, struct ptmod_error *err);

@@ -39,7 +39,9 @@ static struct object *object_for(struct image *image, const struct sideband *rec
 		return NULL;
 	*slot = image->objects.len;
 	object->pid = record->pid;
-	object->gap_problem = "this code was made at run time, and was gone before it was copied";
+	object->gap_problem =
+		is_kernel ? "this code was made at run time, and was gone before it was copied" :
+			    CODE_IN_DOUBT;
 	object->loaded[OBJECT_CODE] = true;
 	object->loaded[OBJECT_DEBUG_FILE] = true;
 	object->loaded[OBJECT_FUNCTIONS] = true;

@@ -205,8 +205,10 @@ void object_locate(struct object *object)
 				  "with perf record --kcore";
 	else if (object->public.kind == PTMOD_OBJECT_ANONYMOUS)
 		object->problem =
-			"this code was made at run time and has no file; have the program "
-			"write a jitdump file (node --perf-prof, say)";
+			object->image->copies.all.len ?
+				CODE_IN_DOUBT :
+				"this code was made at run time and has no file; record with ptdump "
+				"record, or have the program write a jitdump file";
 	else
 		locate_file(object);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The public calls for names and lines that take a trace. Its image has the answers. */
+#include "image/copies.h"
 #include "image/functions.h"
 #include "image/lines.h"
 #include "recording/reader.h"
@@ -40,7 +41,7 @@ const char *ptmod_mapping_problem(struct ptmod_trace *trace, uint32_t mapping)
 	if (__atomic_load_n(&object->file.blob.damaged, __ATOMIC_RELAXED))
 		return "the recording is damaged or cut off where it holds this code; copy or "
 		       "record it again";
-	return object->gap_problem;
+	return object->gap_problem ?: image_has_copies(trace->image) ? CODE_IN_DOUBT : NULL;
 }
 
 /* The object behind @mapping, or NULL; turns *@ip into the object's own address. */

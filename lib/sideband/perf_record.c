@@ -131,6 +131,8 @@ static bool parse_map(const struct perf_record *record, struct sideband *out)
 	out->map.address = body.map.address;
 	out->map.size = body.map.size;
 	out->map.offset = body.map.offset;
+	if (body.prot & PROT_WRITE || body.flags & MAP_SHARED)
+		out->flags |= SIDEBAND_WRITABLE;
 	if (mmap2 && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
 		out->bytes = record->body + offsetof(struct perf_mmap2, build_id);
 		out->nr_bytes = min_u64(body.build_id_size, PERF_BUILD_ID_SIZE);

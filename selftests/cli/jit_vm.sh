@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# Code that a program makes at run time is recorded from its jitdump file or its perf map.
+# Code that a program makes at run time is named by its jitdump file or its perf map.
 # vm:
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
@@ -18,14 +18,10 @@ equals_log "two functions at one address, once the jitdump file is gone" 1
 is "each has its name" \
 	"$(own_instructions 'JS:first app.js:1') $(own_instructions 'JS:second app.js:9')" "17 30"
 
-has_copied() {
-	grep -qa py::listed "$trace" 2>/dev/null
-}
-
 rm "$trace"
 start_server ptdump record --no-compress --ring-size 1M -q -o "$trace" -- "$workloads/jit" map
-await has_copied
 end_server
-is "a function that a perf map lists is copied, and named" "$(own_instructions py::listed)" 17
+is "a perf map names two functions at one address" \
+	"$(own_instructions py::first) $(own_instructions py::second)" "17 30"
 is "there is no gap" "$(total gaps)" 0
 done_testing

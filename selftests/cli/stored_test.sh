@@ -13,7 +13,7 @@ for n in $(seq "$version"); do
 	ptdump info "$trace" >info.txt
 	like "version $n opens whole" "$(cat info.txt)" "recording of format $n, [0-9.]+ KiB$"
 	like "it tells how the command ended" "$(cat info.txt)" '^ended +with status 13$'
-	is "it holds one file" "$(ptdump info --json "$trace" | grep -o '"path": "[^"]*"')" \
+	is "it holds one file" "$(ptdump info --json "$trace" | grep -o '"path": "/[^"]*"')" \
 		'"path": "/tmp/program"'
 	for engine in fast libipt; do
 		"ptdump_$engine" insn --ips "$trace" >got

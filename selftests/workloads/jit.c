@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * jit dump FOLDER: makes two functions at one address, one after the other, runs them, and
- * describes them in a jitdump file. jit map: makes one, lists it in a perf map, prints "done" and
- * waits for a line.
+ * describes them in a jitdump file. jit map: does the same with a perf map and sealed pages,
+ * prints "done" and waits for a line.
  */
 #include <elf.h>
 #include <err.h>
@@ -84,11 +84,23 @@ static void with_dump(const char *folder)
 	run(second, sizeof(second));
 }
 
+static void run_listed(FILE *map, const char *name, const char *bytes, size_t size)
+{
+	mprotect(code, PAGE, PROT_READ | PROT_WRITE);
+	memcpy(code, bytes, size);
+	fprintf(map, "%lx %zx py::%s\n", (uintptr_t)code, size, name);
+	mprotect(code, PAGE, PROT_READ | PROT_EXEC);
+	((void (*)(void))code)();
+	/* A line has no time: the recorder must have read the map once more before the next. */
+	mprotect(code, PAGE, PROT_READ | PROT_EXEC);
+}
+
 static void with_map(void)
 {
-	run(first, sizeof(first));
-	fprintf(create("/tmp", "perf", "map"), "%lx %zx py::%s\n", (uintptr_t)code,
-		sizeof(first) - 1, "listed");
+	FILE *map = create("/tmp", "perf", "map");
+
+	run_listed(map, "first", first, sizeof(first) - 1);
+	run_listed(map, "second", second, sizeof(second) - 1);
 	puts("done");
 	fflush(stdout);
 	getchar();

@@ -25,7 +25,6 @@ struct existing_process {
 struct collector {
 	struct output *output;
 	pthread_t thread;
-	time_t started;
 	bool eager;
 
 	/* Guards what follows, but for @has_jitdump, a flag that publishes nothing else. */
@@ -52,7 +51,7 @@ static void poll_jit(struct collector *collector, size_t index)
 	struct jit_process *process = collector->jits.at[index], copy = *process;
 
 	pthread_mutex_unlock(&collector->lock);
-	jit_poll(collector->output, &copy);
+	jit_poll(&copy);
 	pthread_mutex_lock(&collector->lock);
 	copy.dump_fd = process->dump_fd;
 	copy.dump_number = process->dump_number;
@@ -65,7 +64,7 @@ static void poll_jit(struct collector *collector, size_t index)
 	pthread_mutex_lock(&collector->lock);
 }
 
-/* Nothing tells of new modules or of new lines in a perf map. */
+/* Nothing tells of new modules or of a process's end. */
 static void poll_all(struct collector *collector)
 {
 	struct kernel_text *kernel = collector->kernel;
@@ -127,7 +126,6 @@ int collector_open(struct collector **opened, struct output *output, bool eager)
 	if (!collector)
 		return -ENOMEM;
 	collector->output = collector->files.output = output;
-	collector->started = time(NULL);
 	collector->eager = eager;
 	pthread_mutex_init(&collector->lock, NULL);
 	pthread_cond_init(&collector->changed, NULL);
@@ -151,7 +149,7 @@ static struct jit_process *jit_process_of(struct collector *collector, const str
 		if (!collector->too_many_jits)
 			output_warning(
 				collector->output,
-				"over %d processes made code at once, so some of it is missing; "
+				"over %d processes wrote jitdump files at once, so some are missing; "
 				"trace fewer",
 				MAX_JIT_PROCESSES);
 		collector->too_many_jits = true;
@@ -160,11 +158,7 @@ static struct jit_process *jit_process_of(struct collector *collector, const str
 	process = pool_alloc(&collector->pool, sizeof(*process));
 	if (!process || vec_push(&collector->jits, process))
 		return NULL;
-	*process = (struct jit_process){ .pid = map->pid, .dump_fd = -1, .map_fd = -1 };
-	/* Code that the first poll finds must not seem older than the process. */
-	process->polled_tsc = map->tsc;
-	if (!(map->flags & SIDEBAND_EXISTING))
-		process->started = collector->started - 1;
+	*process = (struct jit_process){ .pid = map->pid, .dump_fd = -1 };
 	pthread_cond_broadcast(&collector->changed);
 	return process;
 }
@@ -198,8 +192,6 @@ static void add_map(struct collector *collector, const struct sideband *map)
 		add_jitdump(collector, map);
 	} else if (is_anonymous(map->name)) {
 		output_record(collector->output, map);
-		if (strcmp(map->name, "[vsyscall]") != 0)
-			jit_process_of(collector, map);
 	} else if (files_add_map(&collector->files, map, &job)) {
 		if (vec_push(&collector->jobs, job))
 			file_job_run(collector->output, &job);

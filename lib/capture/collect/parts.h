@@ -54,22 +54,19 @@ void file_job_run(struct output *output, struct file_job *job);
 
 void files_free(struct files *files);
 
-/* jit.c: jitdump files and perf maps */
+/* jit.c: jitdump files */
 
 struct jit_process {
 	int32_t pid;
-	int dump_fd, map_fd; /* or -1 */
+	int dump_fd; /* or -1 */
 	uint64_t dump_number;
-	uint64_t map_done; /* bytes of the perf map whose code has been copied */
-	uint64_t polled_tsc;
-	time_t started; /* an older perf map is that of an earlier process with this pid */
 	bool gone;
 };
 
-/* Copies the functions that the perf map has gained, if there is no jitdump file. */
-void jit_poll(struct output *output, struct jit_process *process);
+/* Finds out whether it is gone. */
+void jit_poll(struct jit_process *process);
 
-/* Stores the files, and closes them. */
+/* Stores the file, and closes it. */
 void jit_finish(struct output *output, struct jit_process *process);
 
 /* kernel_text.c */

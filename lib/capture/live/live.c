@@ -116,6 +116,8 @@ static int add_pending(struct ptmod_live *live, const struct sideband *record,
 	struct sideband copy = *record;
 	bool failed;
 
+	/* Every decode follows a look at the memory, and nothing is cut off. */
+	copy.flags &= ~SIDEBAND_WATCHED;
 	copy.name = record->name ? strdup(record->name) : NULL;
 	copy.bytes = bytes ? memcpy(bytes, record->bytes, record->nr_bytes) : NULL;
 	pthread_mutex_lock(&live->lock);
@@ -173,7 +175,8 @@ static int commit_pending(struct ptmod_live *live, struct ptmod_error *err)
 /* Code was mapped before it ran, so after this every buffer in the queue has its mappings. */
 static int catch_up(struct ptmod_live *live, struct ptmod_error *err)
 {
-	int status = process_filter_drain(&live->capture->processes, err);
+	int status = process_filter_drain(&live->capture->processes, err) ?:
+			     text_watch_sync(live->capture->text, err);
 	bool stale;
 
 	pthread_mutex_lock(&live->lock);

@@ -6,7 +6,7 @@
 #include "recording/reader.h"
 
 #define PTM_MAGIC "\x89PTMOD\r\n"
-#define PTM_VERSION 1
+#define PTM_VERSION 2
 
 struct ptm_header {
 	char magic[8];

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+/* A line has no time, so it holds from the last read that did not find it. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "capture/text/perf_map.h"
+#include "image/builder.h"
+#include "image/text_symbols.h"
+
+#define READ_SIZE (2 * SIDEBAND_MAX_NAME)
+
+/* The pid by which the process knows itself. */
+static int32_t innermost_pid(int32_t pid)
+{
+	char line[256];
+	FILE *status;
+
+	snprintf(line, sizeof(line), "/proc/%d/status", pid);
+	status = fopen(line, "re");
+	while (status && fgets(line, sizeof(line), status)) {
+		if (!strncmp(line, "NSpid:\t", strlen("NSpid:\t")))
+			pid = (int32_t)strtol(strrchr(line, '\t'), NULL, 10);
+	}
+	if (status)
+		fclose(status);
+	return pid;
+}
+
+/* Anyone can write to /tmp, so no link is followed there. */
+void perf_map_find(struct perf_map *map, bool process_gone)
+{
+	struct stat status;
+	char path[96];
+
+	if (map->fd >= 0)
+		return;
+	if (!map->inner_pid)
+		map->inner_pid = innermost_pid(map->pid);
+	if (process_gone)
+		snprintf(path, sizeof(path), "/tmp/perf-%d.map", map->pid);
+	else
+		snprintf(path, sizeof(path), "/proc/%d/root/tmp/perf-%d.map", map->pid,
+			 map->inner_pid);
+	if (!lstat(path, &status) && S_ISREG(status.st_mode) && status.st_mtime >= map->not_before)
+		map->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+static void pass_names(const struct perf_map *map, struct text_output *output, struct text text)
+{
+	struct text_symbol symbol;
+
+	while (perf_map_next(&text, &symbol)) {
+		char *name = strndup(symbol.name.start, symbol.name.length);
+
+		text_output_record(output, &(struct sideband){ .type = SIDEBAND_CODE,
+							       .pid = map->pid,
+							       .tsc = map->read_tsc,
+							       .map.address = symbol.address,
+							       .map.size = symbol.size,
+							       .name = name });
+		free(name);
+	}
+}
+
+void perf_map_read(struct perf_map *map, struct text_output *output, uint64_t tsc)
+{
+	char buffer[READ_SIZE];
+
+	if (map->fd < 0)
+		return;
+	while (map->done < IMAGE_MAX_FILE) {
+		ssize_t got = pread(map->fd, buffer, sizeof(buffer), (off_t)map->done);
+		const char *end = got > 0 ? memrchr(buffer, '\n', got) : NULL;
+
+		if (!end && got != sizeof(buffer))
+			break;
+		/* What is left of too long a line is no symbol, and is passed over. */
+		map->done += end ? end + 1 - buffer : got;
+		pass_names(map, output, (struct text){ buffer, end ? end + 1 - buffer : got });
+	}
+	map->read_tsc = tsc;
+}
