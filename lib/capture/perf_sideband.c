@@ -7,6 +7,7 @@
 #include "capture/perf_sideband.h"
 
 #define RING_BYTES (512 << 10) /* what perf_event_mlock_kb allows by default */
+#define LARGEST_RECORD (8 << 10) /* a map with the longest path is half of this */
 #define MAX_PASSES 16
 #define CLOCK_SHIFT 31
 
@@ -33,13 +34,25 @@ static void ring_close(struct perf_ring *ring)
 	perf_ring_unmap(ring);
 }
 
+/* One reading of a ring. */
+struct reading {
+	struct perf_sideband *events;
+	struct perf_sideband_cpu *cpu;
+	size_t bytes;
+};
+
 static int keep_record(void *arg, struct perf_record *record, struct ptmod_error *err)
 {
-	struct perf_sideband *events = arg;
+	struct reading *reading = arg;
+	struct perf_sideband *events = reading->events;
 	struct perf_sideband_entry entry = { .record = *record, .offset = events->bytes.len };
 
-	if (!perf_sample_parse(&dummy_event, &entry.record, &entry.origin))
+	reading->bytes += sizeof(struct perf_event_header) + record->size;
+	if (record->type == PERF_RECORD_LOST ||
+	    !perf_sample_parse(&dummy_event, &entry.record, &entry.origin))
 		return 0;
+	if (!reading->cpu->suspect && reading->bytes <= RING_BYTES - LARGEST_RECORD)
+		reading->cpu->whole_until = clock_to_tsc(&events->clock, entry.origin.time);
 	if (vec_reserve(&events->bytes, record->size) || vec_push(&events->entries, entry))
 		return error_nomem(err);
 	memcpy(events->bytes.at + entry.offset, record->body, record->size);
@@ -47,9 +60,48 @@ static int keep_record(void *arg, struct perf_record *record, struct ptmod_error
 	return 0;
 }
 
+/*
+ * A LOST record comes only with the next record that fits, which may be never. The event's own
+ * count is exact, but reading it interrupts its CPU.
+ */
+static void count_losses(struct perf_sideband *events, const struct perf_ring *ring,
+			 struct perf_sideband_cpu *cpu)
+{
+	struct sideband *loss = &events->loss;
+	struct {
+		uint64_t value, lost;
+	} counts;
+
+	if (read(ring->fd, &counts, sizeof(counts)) != sizeof(counts))
+		counts.lost = cpu->lost + 1;
+	if (counts.lost == cpu->lost)
+		return;
+	loss->lost.since =
+		loss->lost.count ? min_u64(loss->lost.since, cpu->whole_until) : cpu->whole_until;
+	loss->lost.until = loss->tsc = host_tsc();
+	loss->lost.count += counts.lost - cpu->lost;
+	cpu->lost = counts.lost;
+}
+
+/* A record is lost only to a ring that is nearly full, and may be counted a moment later. */
 static int ring_take(struct perf_sideband *events, struct perf_ring *ring, struct ptmod_error *err)
 {
-	return ring->page ? perf_ring_read(ring, keep_record, events, err) : 0;
+	struct reading reading = { events, &events->cpus.at[ring - events->rings.at], 0 };
+	bool was_suspect = reading.cpu->suspect;
+	uint64_t tail;
+	int status;
+
+	if (!ring->page)
+		return 0;
+	tail = ring->page->data_tail;
+	status = perf_ring_read(ring, keep_record, &reading, err);
+	/* The head is read after the new tail can be seen, so it is as far as the old one let it. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	reading.cpu->suspect = __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) - tail >
+			       RING_BYTES - LARGEST_RECORD;
+	if (was_suspect || reading.cpu->suspect)
+		count_losses(events, ring, reading.cpu);
+	return status;
 }
 
 /* @lock is a sequence count, which perf_event_update_userpage() bumps around each change. */
@@ -115,6 +167,7 @@ static int replace_rings(struct perf_sideband *events, struct ptmod_error *err)
 		status = ring_take(events, ring, err);
 		ring_close(ring);
 		*ring = fresh;
+		events->cpus.at[cpu] = (struct perf_sideband_cpu){ .whole_until = host_tsc() };
 		if (status)
 			return status;
 	}
@@ -142,16 +195,17 @@ int perf_sideband_open(struct perf_sideband *events, size_t nr_cpus, uint32_t ts
 	const struct perf_ring closed = { .fd = -1 };
 
 	*events = (struct perf_sideband){ .tsc_khz = tsc_khz, .clock.type = SIDEBAND_CLOCK };
+	events->loss = (struct sideband){ .type = SIDEBAND_LOST, .cpu = -1, .pid = -1, .tid = -1 };
 	events->attr = (struct perf_event_attr){
 		.size = PERF_ATTR_SIZE_VER6,
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_type = dummy_event.sample_type,
+		.read_format = PERF_READ_LOST,
 		.sample_id_all = 1,
 		.exclude_kernel = !kernel,
 		.mmap = 1,
 		.mmap2 = 1,
-		.build_id = 1,
 		.comm = 1,
 		.comm_exec = 1,
 		.task = 1,
@@ -162,7 +216,8 @@ int perf_sideband_open(struct perf_sideband *events, size_t nr_cpus, uint32_t ts
 		.wakeup_watermark = 1,
 	};
 	while (events->rings.len < nr_cpus) {
-		if (vec_push(&events->rings, closed))
+		if (vec_push(&events->cpus, (struct perf_sideband_cpu){ 0 }) ||
+		    vec_push(&events->rings, closed))
 			return error_nomem(err);
 	}
 	return perf_sideband_reopen(events, err);
@@ -173,6 +228,7 @@ void perf_sideband_close(struct perf_sideband *events)
 	vec_for_each(ring, &events->rings)
 		ring_close(ring);
 	vec_free(&events->rings);
+	vec_free(&events->cpus);
 	vec_free(&events->bytes);
 	vec_free(&events->entries);
 }
@@ -210,6 +266,7 @@ void perf_sideband_forget(struct perf_sideband *events)
 {
 	events->bytes.len = 0;
 	events->entries.len = 0;
+	events->loss.lost.count = 0;
 }
 
 bool perf_sideband_get(const struct perf_sideband *events, size_t index, struct sideband *out)

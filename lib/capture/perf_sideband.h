@@ -17,9 +17,18 @@ struct perf_sideband_entry {
 	size_t offset; /* of its body in @bytes, which moves as it grows */
 };
 
+/* What is known of one ring's losses. */
+struct perf_sideband_cpu {
+	uint64_t lost; /* records so far */
+	uint64_t whole_until; /* a TSC before which none is missing that has not been reported */
+	bool suspect; /* it was nearly full at the last reading */
+};
+
 struct perf_sideband {
 	struct perf_event_attr attr;
 	VEC(struct perf_ring) rings; /* by CPU; fd is -1 while it is offline */
+	VEC(struct perf_sideband_cpu) cpus;
+	struct sideband loss; /* among the records in hand, unless its count is 0 */
 	uint32_t tsc_khz;
 	struct sideband clock; /* between the TSC and the records' time */
 	VEC(uint8_t) bytes; /* the records in hand */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "capture/host.h"
@@ -57,6 +58,7 @@ static char *next_field(char *at)
 /* "start-end perms offset device inode path" */
 static bool parse_map(char *line, struct sideband *record)
 {
+	unsigned int major;
 	char *at;
 
 	line[strcspn(line, "\n")] = '\0';
@@ -69,7 +71,9 @@ static bool parse_map(char *line, struct sideband *record)
 		return false;
 	at = next_field(at);
 	record->map.offset = strtoull(at, NULL, 16);
-	at = next_field(next_field(at));
+	major = strtoul(next_field(at), &at, 16);
+	record->origin.device = makedev(major, strtoul(at + (*at == ':'), NULL, 16));
+	at = next_field(at);
 	record->map.inode = strtoull(at, NULL, 10);
 	at = next_field(at);
 	record->name = *at ? at : "//anon";

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
  * perf reports every process, so this follows forks as the driver does, to know which are traced.
- * After a loss it reads /proc instead. The monitor drains it, and so do live workers.
+ * After a loss it says so, and starts each process anew from /proc. The monitor drains it, and so do live workers.
  */
 #include <linux/netlink.h>
 #include <sys/socket.h>
@@ -10,7 +10,9 @@
 #include "capture/host.h"
 #include "capture/proc.h"
 #include "capture/process_filter.h"
+#include "util/pool.h"
 
+#define MAX_READINGS 4
 #define KERNEL_UEVENTS 1
 #define CPU_ONLINE_UEVENT "online@/devices/system/cpu/"
 
@@ -107,17 +109,72 @@ static int adopt_child(void *arg, int32_t pid)
 	return process_filter_follow(scan->filter, pid, scan->err);
 }
 
-/* Records were missed, so take what /proc says now. */
-static int catch_up(struct process_filter *filter, uint64_t since_tsc, struct ptmod_error *err)
+/* The maps of one process, as one reading found them. */
+struct map_list {
+	VEC(struct sideband) maps;
+	struct pool names;
+	uint64_t hash;
+};
+
+static int list_map(void *arg, struct sideband *map)
 {
-	struct scan scan = { filter, since_tsc, filter->children && !filter->everyone, .err = err };
+	struct map_list *list = arg;
+
+	list->hash = hash_bytes(&map->map, sizeof(map->map), list->hash);
+	map->name = pool_intern(&list->names, map->name, strlen(map->name));
+	return map->name ? vec_push(&list->maps, *map) : -ENOMEM;
+}
+
+/* Two readings that agree show the maps at a moment between them. Gives that, or 0. */
+static uint64_t read_steady_maps(int32_t pid, struct map_list *list)
+{
+	for (int i = 0; i < MAX_READINGS; i++) {
+		uint64_t before = list->hash, tsc = host_tsc();
+
+		list->hash = list->maps.len = 0;
+		if (proc_each_map(pid, list_map, list) || !list->maps.len)
+			break;
+		if (i && list->hash == before)
+			return tsc;
+	}
+	return 0;
+}
+
+/* A process that is left out stays a gap until its next exec. */
+static int restart_process(void *arg, int32_t pid)
+{
+	struct scan scan = *(const struct scan *)arg;
+	struct map_list list = { 0 };
+	char name[64];
+	struct sideband start = { SIDEBAND_EXEC, SIDEBAND_EXISTING, -1, pid, pid, .name = name };
+	int status = 0;
+
+	if (!is_followed(scan.filter, pid) || !host_read(name, sizeof(name), "/proc/%d/comm", pid))
+		return 0;
+	start.tsc = scan.tsc = read_steady_maps(pid, &list);
+	if (scan.tsc) {
+		status = consumers_call(scan.filter->consumers, sideband, &start, scan.err) ?:
+				 proc_each_name(pid, pass_existing, &scan);
+		vec_for_each(map, &list.maps)
+			status = status ?: pass_existing(&scan, map);
+	}
+	vec_free(&list.maps);
+	pool_free(&list.names);
+	return status;
+}
+
+/* Records were missed, so @visit takes what /proc says now. */
+static int catch_up(struct process_filter *filter, proc_id_visitor *visit, struct ptmod_error *err)
+{
+	struct scan scan = { filter, host_tsc(), filter->children && !filter->everyone,
+			     .err = err };
 	int status = 0;
 
 	while (!status && scan.adopted) {
 		scan.adopted = false;
 		status = proc_each_process(adopt_child, &scan);
 	}
-	return status ?: proc_each_process(scan_process, &scan);
+	return status ?: proc_each_process(visit, &scan);
 }
 
 int process_filter_begin(struct process_filter *filter, bool from_exec, struct ptmod_error *err)
@@ -155,7 +212,7 @@ static int note_fork(struct process_filter *filter, const struct sideband *recor
 static int drain(struct process_filter *filter, struct ptmod_error *err)
 {
 	int status = perf_sideband_collect(&filter->events, err);
-	uint64_t lost_tsc = 0;
+	struct sideband loss = filter->events.loss;
 
 	for (size_t i = 0; !status && i < filter->events.entries.len; i++) {
 		struct sideband record;
@@ -164,15 +221,16 @@ static int drain(struct process_filter *filter, struct ptmod_error *err)
 			continue;
 		if (record.type == SIDEBAND_FORK)
 			status = note_fork(filter, &record, err);
-		if (record.type == SIDEBAND_LOST)
-			lost_tsc = record.tsc;
 		if (!status &&
-		    (record.type == SIDEBAND_LOST || record.type == SIDEBAND_KSYMBOL ||
-		     record.type == SIDEBAND_TEXT_POKE || is_followed(filter, record.pid)))
+		    (record.type == SIDEBAND_KSYMBOL || record.type == SIDEBAND_TEXT_POKE ||
+		     is_followed(filter, record.pid)))
 			status = consumers_call(filter->consumers, sideband, &record, err);
 	}
 	perf_sideband_forget(&filter->events);
-	return status || !lost_tsc ? status : catch_up(filter, host_tsc(), err);
+	if (status || !loss.lost.count)
+		return status;
+	return consumers_call(filter->consumers, sideband, &loss, err) ?:
+		       catch_up(filter, restart_process, err);
 }
 
 int process_filter_drain(struct process_filter *filter, struct ptmod_error *err)
@@ -229,7 +287,7 @@ int process_filter_renew(struct process_filter *filter, struct ptmod_error *err)
 	if (!status)
 		status = drain(filter, err);
 	if (!status)
-		status = catch_up(filter, host_tsc(), err);
+		status = catch_up(filter, scan_process, err);
 	pthread_mutex_unlock(&filter->lock);
 	return status;
 }

@@ -67,6 +67,8 @@ void image_destroy(struct image *image)
 	histories_free(&image->pokes);
 	histories_free(&image->copies);
 	histories_free(&image->doubt_times);
+	histories_free(&image->file_changes);
+	histories_free(&image->losses);
 	histories_free(&image->starts);
 	histories_free(&image->exits);
 	histories_free(&image->switches);
@@ -194,6 +196,11 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 		return guest_add_entry(image, record, err);
 	case SIDEBAND_GUEST_PAGE:
 		return guest_add_page(image, record, err);
+	case SIDEBAND_FILE_CHANGE:
+		return file_change_add(image, record, err);
+	case SIDEBAND_LOST:
+		ret = loss_add(image, record);
+		break;
 	case SIDEBAND_SWITCH:
 		ret = add_switch(image, record);
 		break;
@@ -247,7 +254,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 	image->changed = false;
 	image->generation++;
 	guest_commit(image);
-	return process_commit(image, err);
+	return process_commit(image, err) ?: file_changes_commit(image, err);
 }
 
 uint32_t image_nr_objects(const struct image *image)

@@ -7,7 +7,9 @@
 #define PTMOD_IMAGE_IMAGE_PRIVATE_H
 
 #include "image/copies.h"
+#include "image/file_change.h"
 #include "image/guest_space.h"
+#include "image/loss.h"
 
 #define IMAGE_MAX_SPACES (1 << 20)
 #define IMAGE_MAX_POKED (64 << 20) /* bytes */
@@ -34,6 +36,7 @@ struct process {
 	int32_t parent; /* the pid that it was forked from, or -1 */
 	struct space *own; /* NULL until it needs one */
 	struct space *space; /* its own, its parent's or NULL */
+	uint64_t lost_from; /* from when lost records may have changed it; UINT64_MAX for never */
 };
 
 /* Code that the user gave, and to what it is bound. */
@@ -80,6 +83,8 @@ struct image {
 	struct histories change_times; /* each time at which code or its owner may change */
 	struct histories doubt_times; /* those of them at which bytes become unknown */
 	uint64_t nr_watched, checked_until; /* see SIDEBAND_CHECKED */
+	struct histories file_changes; /* by inode */
+	struct histories losses; /* of sideband; under key 0 */
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
@@ -116,6 +121,8 @@ const struct stored_file *image_stored(const struct image *image, uint64_t owner
 				       enum sideband_role role);
 
 /* process.c */
+struct object *process_object_for(struct image *image, const struct sideband *record,
+				  struct ptmod_error *err);
 int process_add_map(struct image *image, const struct sideband *record, struct ptmod_error *err);
 int process_add_start(struct image *image, const struct sideband *record, struct ptmod_error *err);
 int process_commit(struct image *image, struct ptmod_error *err);

@@ -75,12 +75,16 @@ static const struct history_entry *find_placed(const struct lookup *lookup, stru
 static const uint8_t *bytes_of(const struct lookup *lookup, const struct history_entry *entry)
 {
 	const struct placement *placement = entry->pointer;
+	uint32_t mapping = file_change_mapping(lookup->image, placement,
+					       (struct image_time){ lookup->tsc, lookup->horizon },
+					       lookup->code);
 
-	lookup->code->mapping = placement->mapping;
+	lookup->code->mapping = mapping ?: placement->mapping;
 	if (placement->bytes)
 		return placement->bytes + (lookup->ip - placement->first);
-	return mapping_bytes(mapping_get(lookup->image, placement->mapping), lookup->ip,
-			     lookup->code);
+	if (!mapping)
+		return NULL;
+	return mapping_bytes(mapping_get(lookup->image, mapping), lookup->ip, lookup->code);
 }
 
 /*

@@ -130,12 +130,26 @@ const struct segment *object_segment(const struct object *object, uint64_t addre
 	return NULL;
 }
 
-int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct ptmod_error *err)
+static uint64_t mapping_hash(const struct ptmod_mapping *mapping)
 {
 	const uint64_t key[] = { mapping->first, mapping->last, mapping->offset,
 				 mapping->cr3,	 mapping->vmcs, mapping->vm };
-	uint64_t *slot = map_insert(&image->mapping_index, mapping->object->index,
-				    hash_bytes(key, sizeof(key), 0));
+
+	return hash_bytes(key, sizeof(key), 0);
+}
+
+uint32_t mapping_find(const struct image *image, const struct ptmod_mapping *mapping)
+{
+	const uint64_t *slot =
+		map_find(&image->mapping_index, mapping->object->index, mapping_hash(mapping));
+
+	return slot ? *slot : 0;
+}
+
+int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct ptmod_error *err)
+{
+	uint64_t *slot =
+		map_insert(&image->mapping_index, mapping->object->index, mapping_hash(mapping));
 	struct mapping *added;
 
 	if (!slot)

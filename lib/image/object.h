@@ -102,6 +102,9 @@ bool object_parse_elf(struct object *object);
 /* Returns its number; an equal mapping is reused. The bias is worked out on first use. */
 int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct ptmod_error *err);
 
+/* The number of an equal mapping, or 0. */
+uint32_t mapping_find(const struct image *image, const struct ptmod_mapping *mapping);
+
 /* NULL if there is none of that number. */
 const struct ptmod_mapping *mapping_get(struct image *image, uint32_t number);
 

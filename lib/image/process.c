@@ -51,8 +51,8 @@ static uint64_t object_key(const struct sideband *record, const char *path,
 				  hash_bytes(&record->map.inode, sizeof(record->map.inode), key);
 }
 
-static struct object *object_for(struct image *image, const struct sideband *record,
-				 struct ptmod_error *err)
+struct object *process_object_for(struct image *image, const struct sideband *record,
+				  struct ptmod_error *err)
 {
 	const char *path = record->name && *record->name ? record->name : "//anon";
 	struct build_id id = build_id_from(record->bytes, record->nr_bytes);
@@ -111,7 +111,7 @@ int process_add_map(struct image *image, const struct sideband *record, struct p
 
 	if (!record->map.size)
 		return 0;
-	object = object_for(image, record, err);
+	object = process_object_for(image, record, err);
 	if (!object)
 		return -ENOMEM;
 	if (add_kernel_segment(object, record))
@@ -184,13 +184,29 @@ static struct range_map layer_during(const struct histories *layers, const struc
 				   .nr_entries = end - first };
 }
 
-static struct space *parent_space(const struct image *image, const struct history_entry *start)
+static const struct process *parent_of(const struct image *image, const struct history_entry *start)
 {
 	const struct process *process = start->pointer;
 	const struct history *starts = histories_find(&image->starts, process->parent);
 	size_t rank = starts ? history_rank(starts, start->tsc, start->order) : 0;
 
-	return rank ? ((struct process *)starts->entries.at[rank - 1].pointer)->space : NULL;
+	return rank ? starts->entries.at[rank - 1].pointer : NULL;
+}
+
+static struct space *parent_space(const struct image *image, const struct history_entry *start)
+{
+	const struct process *parent = parent_of(image, start);
+
+	return parent ? parent->space : NULL;
+}
+
+static void note_losses(const struct image *image, const struct history_entry *start)
+{
+	const struct process *parent = parent_of(image, start);
+	struct process *process = start->pointer;
+
+	process->lost_from =
+		parent && parent->lost_from <= start->tsc ? 0 : loss_first_doubt(image, start->tsc);
 }
 
 static bool changes_after(const struct range_map *layer, uint64_t tsc)
@@ -262,6 +278,7 @@ static int assign_spaces(struct image *image)
 	vec_for_each(ref, &refs) {
 		ret = ret ? ret : assign_space(image, ref);
 		note_end(image, ref);
+		note_losses(image, ref->start);
 	}
 	vec_free(&refs);
 	return ret;
@@ -284,6 +301,7 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	histories_sort(&image->pokes);
 	histories_sort(&image->copies);
 	histories_sort(&image->exits);
+	losses_commit(image);
 	set_kernel_layer(&kernel->maps, &image->maps);
 	set_kernel_layer(&kernel->jit, &image->jit);
 	set_kernel_layer(&kernel->pokes, &image->pokes);
@@ -327,6 +345,9 @@ void process_resolve(struct image *image, const struct image_query *query,
 	if (!starts)
 		return;
 	process = history_at(starts, query->tsc, &context->valid_until)->pointer;
+	if (query->tsc >= process->lost_from)
+		return;
+	context->valid_until = min_u64(context->valid_until, process->lost_from);
 	if (process->space)
 		context->spaces[0] = process->space->number;
 }

@@ -14,6 +14,7 @@ struct placement {
 	uint64_t first, last;
 	const uint8_t *bytes; /* or NULL for those of the mapping's object */
 	uint32_t mapping;
+	uint64_t inode; /* of a stored file, whose content may change; else 0 */
 };
 
 struct range_map {

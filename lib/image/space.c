@@ -52,6 +52,8 @@ int image_place(struct image *image, struct histories *layers, const struct side
 	if (!placement)
 		return -ENOMEM;
 	placement->bytes = bytes;
+	if (record->type == SIDEBAND_MAP && record->map.object)
+		placement->inode = record->map.inode;
 	image->changed = true;
 	return image_note_change(image, record->tsc) ?: histories_add(layers, record->pid, entry);
 }

@@ -132,8 +132,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		return 0;
 	case SIDEBAND_LOST:
 		trace_warn(trace, "records of mappings and threads were lost while recording, so "
-				  "some code may be missing; trace fewer processes at once");
-		return 0;
+				  "the processes of that time have gaps; trace fewer at once");
+		break;
 	default:
 		break;
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* A sample's fields come in the order that <linux/perf_event.h> lists, not that of their bits. */
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include "sideband/perf_record.h"
 
@@ -138,6 +139,8 @@ static bool parse_map(const struct perf_record *record, struct sideband *out)
 		out->nr_bytes = min_u64(body.build_id_size, PERF_BUILD_ID_SIZE);
 	} else {
 		out->map.inode = body.inode;
+		out->origin.device = makedev(body.major, body.minor);
+		out->origin.generation = body.generation;
 	}
 	return true;
 }

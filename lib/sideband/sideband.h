@@ -29,7 +29,7 @@ enum sideband_type {
 	SIDEBAND_SWITCH = 6, /* @tid, or -1, runs on @cpu from now; for TRACE_TID_BY_TIME */
 	SIDEBAND_KSYMBOL = 7, /* new kernel code called @name at @map; @bytes if they are known */
 	SIDEBAND_TEXT_POKE = 8, /* @poke; @bytes are the old bytes and then the new */
-	SIDEBAND_LOST = 9, /* @count records were lost */
+	SIDEBAND_LOST = 9, /* records of any process were lost: @lost */
 	SIDEBAND_BUILD_ID = 10, /* @bytes is that of @name, for maps that carry none */
 	SIDEBAND_CLOCK = 11, /* @clock; the first one counts */
 	SIDEBAND_INFO = 12, /* a fact for people: @name is the key, @bytes the text */
@@ -53,6 +53,13 @@ enum sideband_type {
 	 */
 	SIDEBAND_COPY = 24,
 	SIDEBAND_CHECKED = 25, /* the @count SIDEBAND_WATCHED copies so far are all, up to @tsc */
+
+	/*
+	 * The file whose maps have @change.inode is unknown from @change.since on. From @tsc on it is
+	 * stored file @change.object, unless that is 0. @name and @bytes are as in a map.
+	 */
+	SIDEBAND_FILE_CHANGE = 30,
+	SIDEBAND_WAIT = 31, /* @tid has waited for the recorder for @count ticks, until now */
 	SIDEBAND_MARKS = 33, /* @bytes are an array of struct sideband_mark */
 };
 
@@ -97,7 +104,10 @@ struct sideband_vcpu {
 	uint64_t paging; /* enum sideband_paging */
 };
 
-/* A map that was read from /proc. Its file is stored only if the process turns out to run. */
+/*
+ * A map that was read from /proc. Its file is stored only if the process turns out to run. Or an
+ * exec that never was: all maps of the process follow, as they were read after a loss.
+ */
 #define SIDEBAND_EXISTING 0x1
 /* A map of constants, not of code. */
 #define SIDEBAND_DATA 0x2
@@ -130,6 +140,12 @@ struct sideband {
 		struct {
 			uint64_t address, size, since;
 		} copy;
+		struct {
+			uint64_t inode, since, object;
+		} change;
+		struct {
+			uint64_t count, since, until; /* @until is 0 if the times are not known */
+		} lost;
 		/* ns = zero + (tsc * mult >> shift), as in perf's control page */
 		struct {
 			uint64_t zero, mult, shift;
@@ -154,6 +170,11 @@ struct sideband {
 	const char *name; /* or NULL */
 	const void *bytes;
 	size_t nr_bytes;
+	/* What else tells a map's file from others, where it is known. It is not stored. */
+	struct {
+		uint64_t device, wall_ns;
+		uint32_t generation;
+	} origin;
 };
 
 static inline uint64_t clock_to_ns(const struct sideband *record, uint64_t tsc)

@@ -5,10 +5,16 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 /* Writes every byte, and waits if @fd does not block. Returns 0 or a negative errno. */
 int write_all(int fd, const void *bytes, size_t size);
 
 uint64_t monotonic_ns(void);
+
+static inline uint64_t timespec_ns(const struct timespec *time)
+{
+	return time->tv_sec * 1000000000ull + time->tv_nsec;
+}
 
 #endif

@@ -29,4 +29,14 @@ struct code_event {
 	size_t nr_mappings;
 };
 
+/* Whether one of its mappings has the PTMOD_VMA_* flag @with, and none of @without. */
+static inline bool code_event_has(const struct code_event *event, uint32_t with, uint32_t without)
+{
+	for (size_t i = 0; i < event->nr_mappings; i++) {
+		if (event->mappings[i].flags & with && !(event->mappings[i].flags & without))
+			return true;
+	}
+	return false;
+}
+
 #endif

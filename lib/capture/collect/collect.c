@@ -33,7 +33,7 @@ struct collector {
 	struct pool pool;
 	struct map existing; /* by pid */
 	struct files files;
-	VEC(struct file_job) jobs;
+	VEC(struct tracked_file *) jobs; /* files to copy */
 	bool copying; /* the thread has taken a job, and not finished it */
 	VEC(struct jit_process *) jits;
 	struct kernel_text *kernel;
@@ -71,21 +71,21 @@ static void poll_all(struct collector *collector)
 
 	for (size_t i = collector->jits.len; i--;)
 		poll_jit(collector, i);
-	if (!kernel)
-		return;
 	pthread_mutex_unlock(&collector->lock);
-	kernel_text_poll(kernel);
+	file_versions_check(collector->files.versions, false);
+	if (kernel)
+		kernel_text_poll(kernel);
 	pthread_mutex_lock(&collector->lock);
 }
 
 static void run_job(struct collector *collector)
 {
-	struct file_job job = collector->jobs.at[0];
+	struct tracked_file *job = collector->jobs.at[0];
 
-	memmove(collector->jobs.at, collector->jobs.at + 1, --collector->jobs.len * sizeof(job));
+	vec_remove(&collector->jobs, 0);
 	collector->copying = true;
 	pthread_mutex_unlock(&collector->lock);
-	file_job_run(collector->output, &job);
+	file_versions_copy(collector->files.versions, job);
 	pthread_mutex_lock(&collector->lock);
 	collector->copying = false;
 	pthread_cond_broadcast(&collector->changed);
@@ -99,18 +99,15 @@ static void *run_collector(void *arg)
 	pthread_mutex_lock(&collector->lock);
 	while (collector->jobs.len || !collector->closing) {
 		struct timespec until = { (time_t)(due / 1000000000), (long)(due % 1000000000) };
-		bool polls = collector->kernel || collector->jits.len;
 
-		if (polls && monotonic_ns() >= due) {
+		if (monotonic_ns() >= due) {
 			poll_all(collector);
 			due = monotonic_ns() + POLL_NS;
 		} else if (collector->jobs.len) {
 			run_job(collector);
-		} else if (polls) {
+		} else {
 			pthread_cond_clockwait(&collector->changed, &collector->lock,
 					       CLOCK_MONOTONIC, &until);
-		} else {
-			pthread_cond_wait(&collector->changed, &collector->lock);
 		}
 	}
 	poll_all(collector);
@@ -123,18 +120,22 @@ int collector_open(struct collector **opened, struct output *output, bool eager)
 	struct collector *collector = calloc(1, sizeof(*collector));
 	int ret;
 
-	if (!collector)
+	if (!collector || files_init(&collector->files, output)) {
+		free(collector);
 		return -ENOMEM;
-	collector->output = collector->files.output = output;
+	}
+	collector->output = output;
 	collector->eager = eager;
 	pthread_mutex_init(&collector->lock, NULL);
 	pthread_cond_init(&collector->changed, NULL);
 	ret = thread_start(&collector->thread, run_collector, collector);
-	if (ret)
+	if (ret) {
+		files_free(&collector->files);
 		free(collector);
-	else
-		*opened = collector;
-	return ret;
+		return ret;
+	}
+	*opened = collector;
+	return 0;
 }
 
 static struct jit_process *jit_process_of(struct collector *collector, const struct sideband *map)
@@ -186,15 +187,18 @@ static void add_jitdump(struct collector *collector, const struct sideband *map)
 
 static void add_map(struct collector *collector, const struct sideband *map)
 {
-	struct file_job job;
+	struct tracked_file *job;
 
 	if (is_jitdump(map->name)) {
 		add_jitdump(collector, map);
 	} else if (is_anonymous(map->name)) {
 		output_record(collector->output, map);
-	} else if (files_add_map(&collector->files, map, &job)) {
+	} else {
+		job = files_add_map(&collector->files, map);
+		if (!job)
+			return;
 		if (vec_push(&collector->jobs, job))
-			file_job_run(collector->output, &job);
+			file_versions_copy(collector->files.versions, job);
 		pthread_cond_broadcast(&collector->changed);
 		while (collector->jobs.len >= MAX_JOBS)
 			pthread_cond_wait(&collector->changed, &collector->lock);
@@ -257,8 +261,13 @@ static bool add_locked(struct collector *collector, const struct sideband *recor
 		return false;
 	case SIDEBAND_EXEC:
 		process = existing_process_of(collector, record->pid);
-		if (process && (!process->exec_tsc || record->tsc < process->exec_tsc))
+		if (process && record->flags & SIDEBAND_EXISTING)
+			process->exec_tsc = 0;
+		else if (process && (!process->exec_tsc || record->tsc < process->exec_tsc))
 			process->exec_tsc = record->tsc;
+		return false;
+	case SIDEBAND_CLOCK:
+		file_versions_set_clock(collector->files.versions, record);
 		return false;
 	case SIDEBAND_SWITCH:
 		add_existing_maps(collector, record->pid, record->tsc);
@@ -285,6 +294,8 @@ bool collector_add(struct collector *collector, const struct sideband *record)
 
 void collector_code_event(struct collector *collector, const struct code_event *event)
 {
+	if (code_event_has(event, PTMOD_VMA_FILE_WRITABLE, PTMOD_VMA_SHARED))
+		file_versions_check(collector->files.versions, true);
 	if (event->kind != CODE_EXEC && event->kind != CODE_MAPPED)
 		return;
 	pthread_mutex_lock(&collector->lock);

@@ -1,29 +1,30 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * Holds on to the files that traced processes map. A path is not enough: the file may be deleted
- * or rebuilt before its trace is decoded, and in a container the path means another file.
+ * Keeps copies of the files that traced processes map. Neither a path nor a descriptor is enough:
+ * the file may be deleted or overwritten before its trace is decoded.
  */
 #ifndef PTMOD_CAPTURE_LIVE_CODE_H
 #define PTMOD_CAPTURE_LIVE_CODE_H
 
-#include "image/blob.h"
-#include "util/map.h"
+#include "capture/collect/file_versions.h"
 #include "util/vec.h"
 
 struct live_code {
-	pthread_mutex_t lock; /* guards both tables */
-	struct map numbers; /* by build ID, or else by what stat() says */
-	VEC(struct blob) files; /* by number, from 1; one that could not be had is empty */
+	struct file_versions *versions;
+	void (*record)(void *arg, const struct sideband *record);
+	void *arg;
+	pthread_mutex_t lock; /* guards the table */
+	VEC(uint8_t *) files; /* by number; NULL for one that could not be had */
+	uint64_t nr_numbers; /* a relaxed atomic: the numbers need only differ */
 };
 
-void live_code_init(struct live_code *code);
+/* @record gets the sideband that the decoder needs. 0 or -ENOMEM. */
+int live_code_init(struct live_code *code, void (*record)(void *arg, const struct sideband *record),
+		   void *arg);
 void live_code_fini(struct live_code *code);
 
-/*
- * Gives a SIDEBAND_MAP the number of its file, if it has one. Returns 1 if the file is new and
- * @file is its SIDEBAND_FILE, else 0 or -ENOMEM.
- */
-int live_code_add(struct live_code *code, struct sideband *map, struct sideband *file);
+/* Passes on any record; a SIDEBAND_MAP once its file has been copied. */
+void live_code_add(struct live_code *code, const struct sideband *record);
 
 /* An image_read_fn; @arg is the struct live_code. */
 int live_code_read(void *arg, uint64_t file, uint64_t offset, void *to, size_t size);

@@ -8,6 +8,7 @@
 #include <ptmod/live.h>
 
 #include "capture/capture.h"
+#include "capture/collect/code_event.h"
 #include "capture/live/code.h"
 #include "capture/live/order.h"
 #include "capture/live/steps.h"
@@ -48,6 +49,7 @@ struct ptmod_live {
 	pthread_mutex_t lock;
 	VEC(struct sideband) pending; /* copies, of which @trace knows nothing yet */
 	bool stale; /* until they have been committed */
+	bool incomplete; /* one was dropped for lack of memory */
 };
 
 static int add_stream(void *state, int32_t cpu, struct ptmod_error *err)
@@ -109,39 +111,43 @@ static void free_copy(const struct sideband *copy)
 	free((void *)copy->bytes);
 }
 
-static int add_pending(struct ptmod_live *live, const struct sideband *record,
-		       struct ptmod_error *err)
+static void add_pending(void *arg, const struct sideband *record)
 {
 	void *bytes = record->nr_bytes ? malloc(record->nr_bytes) : NULL;
 	struct sideband copy = *record;
-	bool failed;
+	struct ptmod_live *live = arg;
 
 	/* Every decode follows a look at the memory, and nothing is cut off. */
 	copy.flags &= ~SIDEBAND_WATCHED;
 	copy.name = record->name ? strdup(record->name) : NULL;
 	copy.bytes = bytes ? memcpy(bytes, record->bytes, record->nr_bytes) : NULL;
 	pthread_mutex_lock(&live->lock);
-	failed = (record->name && !copy.name) || (record->nr_bytes && !bytes) ||
-		 vec_push(&live->pending, copy);
+	if ((record->name && !copy.name) || (record->nr_bytes && !bytes) ||
+	    vec_push(&live->pending, copy)) {
+		free_copy(&copy);
+		live->incomplete = true;
+	}
 	live->stale = true;
 	pthread_mutex_unlock(&live->lock);
-	if (!failed)
-		return 0;
-	free_copy(&copy);
-	return error_nomem(err);
 }
 
 static int add_sideband(void *state, const struct sideband *record, struct ptmod_error *err)
 {
-	struct sideband numbered = *record, file;
 	struct ptmod_live *live = state;
-	int status = live_code_add(&live->code, &numbered, &file);
 
-	if (status < 0)
-		return error_nomem(err);
-	if (status)
-		status = add_pending(live, &file, err);
-	return status ?: add_pending(live, &numbered, err);
+	(void)err;
+	live_code_add(&live->code, record);
+	return 0;
+}
+
+static int check_code(void *state, const struct code_event *event, struct ptmod_error *err)
+{
+	struct ptmod_live *live = state;
+
+	(void)err;
+	if (code_event_has(event, PTMOD_VMA_FILE_WRITABLE, PTMOD_VMA_SHARED))
+		file_versions_check(live->code.versions, true);
+	return 0;
 }
 
 static const struct consumer_ops live_consumer_ops = {
@@ -152,14 +158,16 @@ static const struct consumer_ops live_consumer_ops = {
 	.idle = idle,
 	.done = done,
 	.sideband = add_sideband,
+	.code_event = check_code,
 };
 
 /* The caller holds @trace_lock for writing. */
 static int commit_pending(struct ptmod_live *live, struct ptmod_error *err)
 {
-	int status = 0;
+	int status;
 
 	pthread_mutex_lock(&live->lock);
+	status = live->incomplete ? error_nomem(err) : 0;
 	vec_for_each(record, &live->pending) {
 		status = status ?: trace_add(live->trace, record, err);
 		free_copy(record);
@@ -179,6 +187,7 @@ static int catch_up(struct ptmod_live *live, struct ptmod_error *err)
 			     text_watch_sync(live->capture->text, err);
 	bool stale;
 
+	file_versions_check(live->code.versions, true);
 	pthread_mutex_lock(&live->lock);
 	stale = live->stale;
 	pthread_mutex_unlock(&live->lock);
@@ -368,8 +377,9 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 		return error_nomem(err);
 	live->trace_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	live->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	live_code_init(&live->code);
 	status = take_options(live, opts, err);
+	if (!status && live_code_init(&live->code, add_pending, live))
+		status = error_nomem(err);
 	if (!status)
 		status = check_capture(live, capture, err);
 	if (!status)
