@@ -145,8 +145,23 @@ unlike "nor do its names" "$(ptdump info --all injected.data)" intruder
 
 echo "aux 250 0 10 10 0 0 4" | cat shared - | build partial.data sched
 like "trace that VMX kept out is told" "$(ptdump stat partial.data 2>&1)" 'VMX was on'
-echo "lost 250 0 10 10 77" | cat shared - | build lost.data sched
-like "lost records are told" "$(ptdump stat lost.data 2>&1)" 'were lost while'
+
+# Process 10 runs before, in and after a loss. Process 20 is the same until it executes again.
+cat tasks - >losing <<-EOF
+	trace 900 -1 10 10 0 $(psb 110) $(runs 200) $(psb 390) $(runs 400) $(psb 690) $(runs 700)
+	trace 900 -1 20 20 0 $(psb 110) $(runs 200) $(psb 690) $(runs 700)
+	repeat 100 comm 300 -1 10 10 three
+EOF
+cat losing - <<-EOF | build lost.data per-thread
+	lost 500 -1 10 10 77
+	exec 600 -1 20 20
+	map 610 -1 20 20 1 $tmp/five
+	total-lost 0 -1 0 0 77
+EOF
+like "lost records are a gap until a process's next exec" "$(flow lost.data)" '^3 10 [1-9]'
+like "and are told of" "$(cat err)" 'were lost while'
+echo "total-lost 0 -1 0 0 77" | cat losing - | build end.data per-thread
+like "likewise at the end, without a LOST record" "$(flow end.data)" '^3 5 [1-9]'
 
 # patch FILE OFFSET BYTES
 patch() {

@@ -8,6 +8,7 @@
  *
  *   trace RING_OFFSET HEX    start    comm NAME    map PAGE PATH
  *   aux OFFSET SIZE FLAGS    sched    lost COUNT    switch    pause    resume    exec
+ *   total-lost COUNT
  *
  * "repeat N" before a line writes it N times; the number "i" counts them from 1. "guest"
  * before a kind makes the record as perf inject does for a guest.
@@ -100,6 +101,8 @@ static void add_line(struct line line)
 		add_numbers(&line, PERF_RECORD_AUX, (uint64_t[3]){ 0 }, 0, 3);
 	else if (!strcmp(line.kind, "lost"))
 		add_numbers(&line, PERF_RECORD_LOST, (uint64_t[2]){ 1 }, 1, 2);
+	else if (!strcmp(line.kind, "total-lost"))
+		add_numbers(&line, PERF_RECORD_LOST_SAMPLES, (uint64_t[1]){ 0 }, 0, 1);
 	else if (!strcmp(line.kind, "switch"))
 		builder_record(&builder, PERF_RECORD_SWITCH, cpu_mode, &task, 0, &line.origin);
 	else if (!strcmp(line.kind, "exec"))

@@ -10,9 +10,8 @@ rewrite=$workloads/rewrite
 # ran [CSV]: how often each version of the code ran. Only the first has a second NOP.
 ran() {
 	if [ $# = 0 ]; then ptdump top --by ip --csv "$trace" 2>/dev/null; else cat "$1"; fi | awk -F, '
-		NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i; next }
-		/(^|,)0x10000000,/ { all += $column["self"] }
-		/(^|,)0x10000001,/ { first += $column["self"] }
+		$1 == "0000000010000000" { all += $2 }
+		$1 == "0000000010000001" { first += $2 }
 		END { print first + 0, all - first }'
 }
 
@@ -45,10 +44,10 @@ is "likewise after attaching" "$(ran) $(total gaps)" "1000 1000 0"
 # Copies of a program share a build ID, and here differ in what the workload writes.
 cp "$rewrite" patched
 sed 's/\x0f\x1f\x84\x00\x00\x00\x00\x00\xc3/\x90\x90\x90\x90\x90\x90\x90\x90\xc3/' patched >other
-record -- sh -c "./patched make a 2; cat other >patched; ./patched make a 2; cp $rewrite twin
-	./twin make a 2"
+cp patched twin
+record -- sh -c "./patched make a 2; cat other >patched; ./patched make a 2; ./twin make a 2"
 is "a program is stored once for each content, whatever its build ID" \
-	"$(ptdump info "$trace" | grep -c -e /patched -e /twin) $(total gaps)" "2 0"
+	"$(ptdump info "$trace" | grep -c "^ .* $tmp/") $(total gaps)" "2 0"
 
 for how in write store open; do
 	"$rewrite" make code 1

@@ -178,6 +178,7 @@ void perf_warn_unfinished(const struct perf_trace *perf)
 static int read_records(struct perf_trace *perf, struct ptmod_error *err)
 {
 	struct perf_file *file = &perf->file;
+	struct sideband loss;
 	int status = perf_walk(file->file, file->features[PERF_FEATURE_BUILD_ID],
 			       perf_read_build_id, perf, err);
 
@@ -188,7 +189,8 @@ static int read_records(struct perf_trace *perf, struct ptmod_error *err)
 	file->unfinished |= status == PERF_WALK_CUT;
 	if (file->unfinished)
 		perf_warn_unfinished(perf);
-	return end_snapshot(perf, err);
+	status = perf_losses_at_end(&perf->losses, &loss) ? trace_add(perf->trace, &loss, err) : 0;
+	return status ?: end_snapshot(perf, err);
 }
 
 static int publish(struct perf_trace *perf, uint32_t setup, struct ptmod_error *err)
@@ -250,6 +252,7 @@ static void perf_close(void *state)
 	vec_free(&perf->kernel.ranges);
 	map_free(&perf->pid_of_tid);
 	map_free(&perf->departures);
+	perf_losses_free(&perf->losses);
 	vec_free(&perf->holes.changes);
 	aux_free(&perf->aux);
 	perf_file_close(&perf->file);

@@ -5,6 +5,7 @@
 
 #include "recording/perf/holes.h"
 #include "recording/perf/kcore.h"
+#include "recording/perf/losses.h"
 
 /* An address filter on a file, which gets its addresses when the file is mapped. */
 struct perf_filter {
@@ -17,6 +18,7 @@ struct perf_trace {
 	struct perf_file file;
 	struct aux aux;
 	struct holes holes;
+	struct perf_losses losses;
 	struct perf_kernel kernel;
 
 	bool has_pt;

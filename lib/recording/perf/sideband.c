@@ -232,6 +232,9 @@ int perf_read_sideband(struct perf_trace *perf, struct perf_record *record, stru
 	/* Records that perf made up have the time 0, or -1. */
 	if (perf->timed && now.sample.time && now.sample.time != UINT64_MAX)
 		now.out.tsc = clock_to_tsc(&perf->clock, now.sample.time);
+	if (perf_losses_note(&perf->losses, record,
+			     perf->info.per_cpu ? now.sample.cpu : now.sample.tid, &now.out))
+		return error_nomem(err);
 	switch (record->type) {
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
