@@ -46,8 +46,7 @@ struct tracked_file {
 	struct build_id id;
 	uint64_t number; /* of its latest content */
 	uint64_t hash; /* of what the last look found */
-	uint64_t
-		checked; /* the TSC up to which that content holds; or from which nothing is known */
+	uint64_t checked; /* that content holds up to this TSC, or is unknown from it on */
 	uint64_t fired; /* the TSC of a watch that fired during the first copy, or 0 */
 	uint64_t due_ns; /* the next look */
 	unsigned int open_copies;

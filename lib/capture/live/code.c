@@ -32,7 +32,7 @@ static uint8_t *read_file(const struct file_copy *copy)
 static void keep_file(void *arg, const struct file_copy *copy)
 {
 	struct sideband record = { SIDEBAND_FILE,
-				   .file = { copy->number, copy->size, copy->number } };
+				   .file = { copy->number, copy->size, .owner = copy->number } };
 	uint8_t *bytes = read_file(copy), **slot;
 	struct live_code *code = arg;
 

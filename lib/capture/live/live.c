@@ -93,6 +93,7 @@ static int idle(void *state, uint32_t stream, struct ptmod_error *err)
 {
 	struct ptmod_live *live = state;
 
+	file_versions_check(live->code.versions, false);
 	return buffer_queue_idle(&live->queue, stream) ? error_nomem(err) : 0;
 }
 
