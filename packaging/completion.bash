@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 # shellcheck shell=bash disable=SC2034
-# bash's completion for ptdump, ptmod-vm and ptmod-cc.
+# bash's completion for ptdump, ptmod-vm, ptmod-cc and ptmod-afl.
 
 _ptmod() {
 	local cur prev words cword kind start word
@@ -25,4 +25,4 @@ _ptmod() {
 	_command_offset "$word"
 }
 
-complete -F _ptmod ptdump ptmod-vm ptmod-cc
+complete -F _ptmod ptdump ptmod-vm ptmod-cc ptmod-afl

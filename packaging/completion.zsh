@@ -1,4 +1,4 @@
-#compdef ptdump ptmod-vm ptmod-cc
+#compdef ptdump ptmod-vm ptmod-cc ptmod-afl
 # SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 
 local -a lines offers

@@ -13,6 +13,7 @@
 #include "capture/filter_symbols.h"
 
 #define MAX_NAMESAKES 16
+#define MAX_KERNEL_FUNCTION (1 << 20)
 
 /* The functions here return 1 if they found a place, 0 if not, or an error. */
 
@@ -160,7 +161,8 @@ static int add_from_kernel(struct filter_symbols *symbols, const char *name, con
 	}
 	free(line);
 	fclose(file);
-	if (end == UINT64_MAX)
+	/* After the kernel's last function, the next symbol can be a module's. */
+	if (end - last > MAX_KERNEL_FUNCTION)
 		end = (last | 0xfff) + 1;
 	return last ? add_place(symbols, NULL, first, end - first, err) : 0;
 }

@@ -7,7 +7,7 @@ $(B)/selftests/workloads/exceptions: selftests/workloads/exceptions.cc selftests
 
 test-programs: $(B)/selftests/workloads/exceptions
 
-$(B)/selftests/cli/ptdump-blind: selftests/cli/blind.c $(filter-out $(CC_OBJS),$(TOOL_OBJS)) $(LIB_OBJS)
+$(B)/selftests/cli/ptdump-blind: selftests/cli/blind.c $(filter-out $(CC_OBJS) $(AFL_OBJS),$(TOOL_OBJS)) $(LIB_OBJS)
 	$(call say,LD,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(TEST_CFLAGS) $(LDFLAGS) -Wl,--wrap=image_resolve -o $@ $^ $(LIBS)

@@ -68,7 +68,7 @@ function close_fence()
 
 function refuse_command(line)
 {
-	if (line ~ /^ *(\$ |(sudo|ptdump|ptmod-vm|ptmod-cc|build\/ptdump|make) )/)
+	if (line ~ /^ *(\$ |(sudo|ptdump|ptmod-vm|ptmod-cc|ptmod-afl|build\/ptdump|make) )/)
 		print NR, "wrong", "no test runs this command: put it in a sh or console block"
 }
 

@@ -6,7 +6,7 @@
 all_commands() {
 	ptdump --help | sed -n '/^Example/q; s/^  \([a-z]\+\) .*/ptdump \1/p' |
 		sed 's/.* kvm$/& stat\n& stat record\n& stat live/'
-	printf '%s\n' ptmod-vm ptmod-cc
+	printf '%s\n' ptmod-vm ptmod-cc ptmod-afl
 }
 
 # long_options COMMAND...

@@ -79,7 +79,7 @@ is "each uses only those before it in Kbuild" "$(grep -oE '[a-z_]+\.o\>' Kbuild 
 	awk 'NR == FNR { rank[$1] = NR; next } rank[$1] < rank[$2]' - "$tmp/kmod")" ""
 
 is "no path leads round the include folders" \
-	"$(grep -rE '^#include.*\.\./' lib kmod userspace/ptdump userspace/ptmod-cc)" ""
+	"$(grep -rE '^#include.*\.\./' lib kmod userspace/ptdump userspace/ptmod-cc userspace/ptmod-afl)" ""
 is "the tools see no private header but those of util and of perf's records" \
 	"$(includes userspace | while read -r user used _; do
 		[ ! -e "lib/$used" ] || echo "$user $used"

@@ -28,7 +28,7 @@ fails "a prefix that cannot be written" 2 'cannot write.*sudo' make_here install
 version=$(ptdump --version | cut -d ' ' -f 2)
 like "the packages have this version" "$(head -n 1 "$top/debian/changelog")" "\\($version\\)"
 like "so has DKMS" "$(cat "$prefix/src/ptmod-$version/dkms.conf")" "VERSION=\"$version\""
-for program in ptdump ptmod-vm ptmod-cc; do
+for program in ptdump ptmod-vm ptmod-cc ptmod-afl; do
 	like "$program runs" "$("$prefix/bin/$program" --help)" "^[Uu]sage: $program"
 done
 

@@ -88,7 +88,7 @@ static void any_trace_gives_the_map_of_its_flow(void **state)
 		bytes_taken = 0;
 		expect_same(edges, synth->bytes, synth->size);
 		if (!(features & ~ROUTINE) && round % 15)
-			assert_int_equal(bytes_taken, synth->size);
+			assert_int_equal(bytes_taken, synth->size - synth->psbs.at[0].offset);
 		expect_same_parts(edges, synth, &seed);
 		for (int i = 0; i < 3; i++) {
 			for (int k = 0; k < 4; k++)

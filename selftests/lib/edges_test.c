@@ -93,7 +93,8 @@ static void expect_truth(struct fixture *fixture, const struct ptmod_edge_range 
 		uint8_t *hits = &fixture->wanted[ptmod_edge_index(key_of(range, from),
 								  key_of(range, to), MAP_SIZE)];
 
-		if (has_edge(synth, synth->steps.at[i]) && *hits < UINT8_MAX)
+		if (has_edge(synth, synth->steps.at[i]) &&
+		    key_of(range, from) != PTMOD_EDGE_OUTSIDE && *hits < UINT8_MAX)
 			saturated += ++*hits == UINT8_MAX;
 	}
 	assert_true(saturated > 0);

@@ -15,17 +15,28 @@ struct edge_map {
 	VEC(struct ptmod_edge_range) ranges; /* sorted; with none, an address is its own key */
 };
 
-static inline uint64_t edge_map_key(const struct edge_map *map, uint64_t ip)
+static inline const struct ptmod_edge_range *edge_map_range(const struct edge_map *map, uint64_t ip)
 {
 	const struct ptmod_edge_range *ranges = map->ranges.at;
-	size_t index;
+	size_t index = partition_point(i, 0, map->ranges.len, ranges[i].last < ip);
+
+	return index < map->ranges.len && ip >= ranges[index].first ? &ranges[index] : NULL;
+}
+
+static inline uint64_t edge_map_key(const struct edge_map *map, uint64_t ip)
+{
+	const struct ptmod_edge_range *range;
 
 	if (!map->ranges.len)
 		return ip;
-	index = partition_point(i, 0, map->ranges.len, ranges[i].last < ip);
-	if (index == map->ranges.len || ip < ranges[index].first)
-		return PTMOD_EDGE_OUTSIDE;
-	return ranges[index].key + (ip - ranges[index].first);
+	range = edge_map_range(map, ip);
+	return range ? range->key + (ip - range->first) : PTMOD_EDGE_OUTSIDE;
+}
+
+/* @ip if a branch there makes an edge, and else 0. */
+static inline uint64_t edge_map_source(const struct edge_map *map, uint64_t ip)
+{
+	return !map->ranges.len || edge_map_range(map, ip) ? ip : 0;
 }
 
 /* Its low bits are the edge's index in a map of any size. */

@@ -21,6 +21,8 @@
 #define OPCODE_PGD 0x01
 #define OPCODE_PGE 0x11
 #define OPCODE_EXTENDED 0x02
+#define OPCODE_PSBEND 0x2302
+#define PACKET_MODE_64 0x0199
 
 #define IP_FORMS(opcode, kind)                                                           \
 	[PTMOD_IP_LOW_16 << IP_FORM_SHIFT |                                              \
@@ -54,10 +56,7 @@ struct pass {
 	struct image_query query;
 	uint64_t views; /* as in a place */
 	uint64_t place;
-
-	/* The last PSB+ with no address, which a thread that is outside its filter sends again. */
-	const uint8_t *idle_header;
-	size_t idle_header_size;
+	bool is_cut; /* the last packet is */
 
 	/* What the segments so far come to. */
 	const uint8_t *confirmed;
@@ -69,6 +68,7 @@ void edge_path_fini(struct edge_path *path)
 {
 	edge_runs_fini(&path->runs);
 	vec_free(&path->log);
+	*path = (struct edge_path){ 0 };
 }
 
 static uint64_t place_at(const struct pass *pass, enum place_kind kind, uint64_t ip)
@@ -152,22 +152,50 @@ static noinline bool take_known_runs(struct pass *pass, const uint8_t *stop,
 	return at >= stop;
 }
 
+/* Takes runs from the last bytes, on a copy that has a margin. A cut packet leads past the end. */
+static bool take_last_runs(struct pass *pass, struct edge_key *missing)
+{
+	struct items *items = &pass->items;
+	const uint8_t *at = items->at;
+	size_t size = items->segment.end - at;
+	uint8_t copy[2 * END_MARGIN];
+	bool done;
+
+	memset(copy, OPCODE_EXTENDED, sizeof(copy));
+	items->at = memcpy(copy, at, size);
+	done = take_known_runs(pass, copy + size, missing);
+	pass->is_cut = items->at > copy + size;
+	items->at = at + min_u64(items->at - copy, size);
+	return done;
+}
+
 /* Takes runs, new ones too, up to a packet that is not routine. */
 static bool take_runs(struct pass *pass)
 {
 	struct items *items = &pass->items;
 
-	while (items->segment.end - items->at > END_MARGIN && *items->at != OPCODE_EXTENDED) {
-		size_t size = min_u64(items->segment.end - items->at - END_MARGIN, LOG_STEP);
+	while (items->at < items->segment.end && *items->at != OPCODE_EXTENDED) {
+		size_t left = items->segment.end - items->at;
 		struct edge_key key;
+		bool done;
 
 		if (vec_reserve(&pass->path->log, LOG_STEP))
 			return false;
-		if (!take_known_runs(pass, items->at + size, &key) &&
-		    !add_run(pass, key.start, key.end, key.tnts))
+		/* It comes before each TIP.PGE that follows a PSB+, and here changes nothing. */
+		if (left > 2 && load_le(items->at, 2) == PACKET_MODE_64 &&
+		    forms[items->at[2]].kind && pass->slow->exec.mode == 64) {
+			items->at += 2;
+			continue;
+		}
+		if (left > END_MARGIN)
+			done = take_known_runs(
+				pass, items->at + min_u64(left - END_MARGIN, LOG_STEP), &key);
+		else
+			done = take_last_runs(pass, &key);
+		if (!done && !add_run(pass, key.start, key.end, key.tnts))
 			break;
 	}
-	return true;
+	return !pass->is_cut;
 }
 
 /* This and the other take_*() calls return false if the slow path must have the segment. */
@@ -317,11 +345,13 @@ static bool is_at_psb(const struct items *items)
 
 static bool repeats_idle_header(const struct pass *pass)
 {
+	const struct edge_path *path = pass->path;
 	const struct items *items = &pass->items;
 
-	return pass->idle_header && !place_is_traced(pass->place) &&
-	       (size_t)(items->segment.end - items->at) >= pass->idle_header_size &&
-	       !memcmp(items->at, pass->idle_header, pass->idle_header_size);
+	return path->idle_header_size && path->idle_header_views == pass->views &&
+	       !place_is_traced(pass->place) &&
+	       (size_t)(items->segment.end - items->at) >= path->idle_header_size &&
+	       !memcmp(items->at, path->idle_header, path->idle_header_size);
 }
 
 static bool read_header(struct pass *pass, struct item *header)
@@ -334,9 +364,11 @@ static bool read_header(struct pass *pass, struct item *header)
 		return false;
 	/* Erratum BDM70 can leave an address that does not count; an OVF can cut a PSB+ short. */
 	if (!items->last_ip && !header->has_ip && !header->change.has_cr3 &&
-	    !header->change.has_vmcs && load_le(items->at - 2, 2) == 0x2302) {
-		pass->idle_header = psb;
-		pass->idle_header_size = items->at - psb;
+	    !header->change.has_vmcs && load_le(items->at - 2, 2) == OPCODE_PSBEND &&
+	    (size_t)(items->at - psb) <= sizeof(pass->path->idle_header)) {
+		pass->path->idle_header_size = items->at - psb;
+		pass->path->idle_header_views = pass->views;
+		memcpy(pass->path->idle_header, psb, items->at - psb);
 	}
 	return ip_has_tag(header->ip) && ip_has_tag(items->last_ip);
 }
@@ -349,7 +381,7 @@ static bool take_header(struct pass *pass)
 	struct item header;
 
 	if (repeats_idle_header(pass)) {
-		pass->items.at += pass->idle_header_size;
+		pass->items.at += pass->path->idle_header_size;
 		pass->items.last_ip = 0;
 	} else {
 		if (!read_header(pass, &header) ||
@@ -383,9 +415,13 @@ static bool take_any(struct pass *pass)
 	const uint8_t *end = items->segment.end;
 	struct item item;
 
+	if (items->at == end) {
+		confirm(pass, end);
+		return false;
+	}
 	if (is_at_psb(items))
 		return take_header(pass);
-	if (items->at < end && packet_is_tnt_8(*items->at))
+	if (packet_is_tnt_8(*items->at))
 		return take_last_tnts(pass);
 	if (end - items->at > END_MARGIN && filler_size(items->at)) {
 		items->at += filler_size(items->at);
@@ -397,9 +433,7 @@ static bool take_any(struct pass *pass)
 
 	/* To these items a PSB is bad, as they were told of no segment's end. */
 	items->at = items->segment.begin + item.offset;
-	if (items->at == end && !items->pending_mode)
-		confirm(pass, end);
-	return !items->pending_mode && is_at_psb(items) && take_header(pass);
+	return !items->pending_mode && (items->at == end || is_at_psb(items));
 }
 
 static bool can_start(const struct slow_path *slow)
@@ -421,6 +455,7 @@ static int renew_runs(struct edge_path *path, const struct code_cache *code)
 	if (path->runs.table.at && path->flushes == code->flushes && !is_full(path, code))
 		return 0;
 	path->flushes = code->flushes;
+	path->idle_header_size = 0;
 	return edge_runs_reset(&path->runs);
 }
 
@@ -431,7 +466,10 @@ size_t edge_path_run(struct edge_path *path, struct slow_path *slow, struct edge
 	struct pass pass = { .path = path,
 			     .slow = slow,
 			     .map = map,
-			     .items = slow->items,
+			     .items = { .context = { .skz84 = slow->items.errata.skz84,
+						     .skd007 = slow->items.errata.skd007 },
+					.errata = slow->items.errata,
+					.timing = slow->items.timing },
 			     .query = slow->exec.query,
 			     .views = (uint64_t)(views[0] << PLACE_VIEW_BITS | views[1])
 				      << PLACE_VIEWS_SHIFT,
@@ -441,9 +479,9 @@ size_t edge_path_run(struct edge_path *path, struct slow_path *slow, struct edge
 		return 0;
 	path->log.len = 0;
 	pass.items.at = bytes;
-	pass.items.segment.end = bytes + size;
+	pass.items.segment = (struct segment){ bytes, bytes + size, bytes + size, 0 };
 	pass.place = place_at(&pass, PLACE_DISABLE, 0);
-	if (!take_header(&pass))
+	if (!is_at_psb(&pass.items) || !take_header(&pass))
 		return 0;
 	pass.first_ip = tag_to_ip(pass.place);
 	while (take_runs(&pass) && take_any(&pass))

@@ -11,10 +11,15 @@ struct edge_path {
 	struct edge_runs runs;
 	uint64_t flushes; /* of the code cache, whose views the runs name */
 	VEC(uint32_t) log; /* the lists of the runs taken, and not yet counted */
+
+	/* The last PSB+ that said nothing new. A thread that is outside its filter sends it again. */
+	uint8_t idle_header[48];
+	size_t idle_header_size;
+	uint64_t idle_header_views;
 };
 
 /*
- * Adds whole segments to @map, from the PSB at @bytes on, and returns their size. @slow must be
+ * Adds whole segments to @map, if @bytes start with a PSB, and returns their size. @slow must be
  * between two segments, and is then fit to go on with the first that is left.
  */
 size_t edge_path_run(struct edge_path *path, struct slow_path *slow, struct edge_map *map,

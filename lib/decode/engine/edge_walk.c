@@ -34,7 +34,7 @@ static const struct node *enter(struct walk *walk)
 static void leave(struct walk *walk, const struct node *node, uint64_t to)
 {
 	walk->moved = true;
-	walk->from = is_branch(node) ? node_last_ip(node) : 0;
+	walk->from = is_branch(node) ? edge_map_source(walk->map, node_last_ip(node)) : 0;
 	if (walk->from)
 		walk->list->edges[walk->list->len++] = edge_map_hash(walk->map, walk->from, to);
 }

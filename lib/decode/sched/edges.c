@@ -8,19 +8,21 @@
  */
 #include <limits.h>
 
-#include <ptmod/edges.h>
-
 #include "decode/engine/edge_path.h"
 #include "decode/sched/driver.h"
+#include "decode/sched/edges.h"
 
 struct ptmod_edges {
 	const struct ptmod_trace *trace;
 	struct ptmod_decode_opts opts;
 	struct ptmod_cpu cpu;
 	struct driver driver;
+	struct trace_span span;
+	bool at_start; /* the decoder is as before the first segment of any trace */
 	struct edge_path path;
 	struct edge_map map;
 	int gaps;
+	uint32_t gap_causes;
 };
 
 int ptmod_edges_open(struct ptmod_edges **out, struct ptmod_trace *trace,
@@ -99,7 +101,7 @@ static void mark_blocks(struct edge_map *map, const struct ptmod_step *step)
 				block->last_class != PTMOD_CLASS_PTWRITE;
 
 		edge_map_arrive(&copy, block->ip);
-		copy.from = branches ? ptmod_block_last_ip(block) : 0;
+		copy.from = branches ? edge_map_source(&copy, ptmod_block_last_ip(block)) : 0;
 	}
 	map->from = copy.from;
 }
@@ -116,6 +118,7 @@ static void mark_event(struct ptmod_edges *edges, const struct ptmod_event *even
 		break;
 	case PTMOD_EVENT_GAP:
 		edges->gaps += edges->gaps < INT_MAX;
+		edges->gap_causes |= 1u << event->gap.cause;
 		edges->map.from = 0;
 		break;
 	default:
@@ -140,40 +143,90 @@ static int mark_flow(struct ptmod_edges *edges, struct ptmod_error *err)
 	return ret;
 }
 
-int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, uint8_t *map,
-		    size_t map_size, struct ptmod_error *err)
+int edges_check_size(size_t map_size, struct ptmod_error *err)
 {
-	const struct trace_span span = { .size = size, .pid = -1, .tid = -1 };
-	struct unit_decoder *decoder = &edges->driver.decoder;
-	int ret = 0;
-
 	if (!map_size || (map_size & (map_size - 1)))
 		return error_set(err, -EINVAL, "an edge map of %zu bytes; make it a power of two",
 				 map_size);
-	edges->map.hits = map;
-	edges->map.size = map_size;
-	edges->map.from = 0;
-	edges->gaps = 0;
-	unit_decoder_start(decoder,
+	return 0;
+}
+
+/* Takes the decoder to the first PSB. */
+static int start_decoder(struct ptmod_edges *edges, const void *bytes, size_t size,
+			 struct ptmod_error *err)
+{
+	edges->span = (struct trace_span){ .size = size, .pid = -1, .tid = -1 };
+	unit_decoder_start(&edges->driver.decoder,
 			   &(struct work_unit){ .trace = edges->trace,
 						.cpu = -1,
-						.spans = &span,
+						.spans = &edges->span,
 						.nr_spans = 1,
 						.to = UINT64_MAX,
 						.memory = bytes,
 						.setup = &edges->cpu },
 			   &edges->opts);
-	decoder->pauses_at_psb = true;
+	edges->driver.decoder.pauses_at_psb = true;
+	return mark_flow(edges, err);
+}
+
+static int mark_trace(struct ptmod_edges *edges, const uint8_t *bytes, size_t size,
+		      struct ptmod_error *err)
+{
+	struct unit_decoder *decoder = &edges->driver.decoder;
+	struct slow_path *slow = &decoder->slow;
+	struct image_query query;
+	size_t done = 0;
+	int ret;
+
+	/* Starting the decoder costs more than all of a very short trace. */
+	if (edges->at_start && !code_cache_needs_flush(&edges->driver.code)) {
+		slow->exec.query = (struct image_query){ .pid = -1, .tid = -1 };
+		done = edge_path_run(&edges->path, slow, &edges->map, bytes, size);
+		if (done == size)
+			return 0;
+	}
+	query = slow->exec.query;
+	ret = start_decoder(edges, bytes, size, err);
+	edges->at_start = !ret && decoder->phase == UNIT_AT_PSB && !decoder->next_psb;
+	if (done) {
+		slow->exec.query = query;
+		decoder->next_psb = done;
+	}
 
 	while (!ret && !unit_decoder_is_done(decoder)) {
+		if (decoder->phase == UNIT_AT_PSB && decoder->next_psb < size) {
+			decoder->next_psb +=
+				edge_path_run(&edges->path, slow, &edges->map,
+					      bytes + decoder->next_psb, size - decoder->next_psb);
+			if (decoder->next_psb == size)
+				break;
+		}
+		edges->at_start = false;
 		ret = mark_flow(edges, err);
-		if (ret || decoder->phase != UNIT_AT_PSB || decoder->next_psb >= size)
-			continue;
-		decoder->next_psb += edge_path_run(&edges->path, &decoder->slow, &edges->map,
-						   (const uint8_t *)bytes + decoder->next_psb,
-						   size - decoder->next_psb);
-		if (decoder->next_psb == size)
-			break;
 	}
+	return ret;
+}
+
+int edges_add_part(struct ptmod_edges *edges, struct edges_carry *carry, const void *bytes,
+		   size_t size, uint8_t *map, size_t map_size, struct ptmod_error *err)
+{
+	int ret;
+
+	edges->map.hits = map;
+	edges->map.size = map_size;
+	edges->map.from = carry->from;
+	edges->gap_causes = carry->gap_causes;
+	edges->gaps = 0;
+	ret = size ? mark_trace(edges, bytes, size, err) : 0;
+	*carry = (struct edges_carry){ edges->map.from, edges->gap_causes };
 	return ret ?: edges->gaps;
+}
+
+int ptmod_edges_add(struct ptmod_edges *edges, const void *bytes, size_t size, uint8_t *map,
+		    size_t map_size, struct ptmod_error *err)
+{
+	struct edges_carry carry = { 0 };
+
+	return edges_check_size(map_size, err) ?:
+		       edges_add_part(edges, &carry, bytes, size, map, map_size, err);
 }

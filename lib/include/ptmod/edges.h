@@ -33,7 +33,7 @@ struct ptmod_edge_range {
 	uint64_t key;
 };
 
-/* The key of every address that lies in no range. */
+/* The key of a target that lies in no range. A branch that lies in none adds no edge. */
 #define PTMOD_EDGE_OUTSIDE 0
 
 /* A key for byte @offset of a file, which the caller numbers from 0. */

@@ -12,6 +12,7 @@
 #include <ptmod/decode.h>
 #include <ptmod/edges.h>
 #include <ptmod/flow.h>
+#include <ptmod/fuzz.h>
 #include <ptmod/instrument.h>
 #include <ptmod/kvm.h>
 #include <ptmod/latency.h>
