@@ -3,6 +3,7 @@
 #ifndef PTMOD_ANALYSIS_CALL_TREE_H
 #define PTMOD_ANALYSIS_CALL_TREE_H
 
+#include "util/map.h"
 #include "util/vec.h"
 
 #define TREE_MAX_NODES (1 << 23)
@@ -11,12 +12,13 @@
 struct tree_node {
 	const char *name; /* children are told apart by this pointer */
 	uint32_t parent, first_child, next;
-	uint32_t depth;
+	uint32_t depth, nr_children;
 	uint64_t calls, ticks, instructions;
 };
 
 struct tree {
 	VEC(struct tree_node) nodes;
+	struct map children; /* by parent and name, but only of parents that have many */
 };
 
 int tree_init(struct tree *tree, const char *root);
@@ -29,5 +31,7 @@ int tree_child(struct tree *tree, uint32_t parent, const char *name);
 
 /* Adds each node's ticks and instructions to those of all above it. */
 void tree_sum(struct tree *tree);
+
+void tree_free(struct tree *tree);
 
 #endif

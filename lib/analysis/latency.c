@@ -358,22 +358,40 @@ static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *ca
 	return status;
 }
 
+static void forget_calls(void *arg)
+{
+	struct ptmod_latency *latency = arg;
+
+	latency->summary = (struct ptmod_latency_summary){ 0 };
+	latency->nr_slowest = 0;
+	latency->nr_suspended = 0;
+	vec_for_each(open, &latency->lanes)
+		vec_free(&open->inside);
+	vec_free(&latency->lanes);
+	map_free(&latency->suspended);
+	vec_free(&latency->durations);
+	vec_free(&latency->last_ids);
+	map_free(&latency->by_ticks);
+}
+
 static int measure(struct ptmod_latency *latency, struct ptmod_calls *calls,
 		   struct ptmod_error *err)
 {
 	struct ptmod_view_opts view = { .size = sizeof(view),
 					.function = latency->opts.function,
 					.inlines = latency->opts.inlines };
-	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
-						 .arg = latency,
-						 .call = time_call };
+	struct calls_request request = { .view = view,
+					 .handlers = { .arg = latency, .call = time_call },
+					 .folding = FOLD_COUNT,
+					 .unfolded = view.function,
+					 .start_over = latency->opts.each ? NULL : forget_calls };
 	int status;
 
 	if (!view.function || latency->opts.nr_slowest > PTMOD_LATENCY_MAX_SLOWEST)
 		return error_set(err, -EINVAL, "name a function, and at most %d calls to explain",
 				 PTMOD_LATENCY_MAX_SLOWEST);
 	latency->matcher = (struct matcher){ .trace = calls->trace, .name = view.function };
-	status = ptmod_calls_run(calls, &view, &handlers, err);
+	status = calls_run(calls, &request, err);
 	if (status)
 		return status;
 	latency->summary.partial += latency->nr_suspended;
@@ -439,16 +457,10 @@ void ptmod_latency_free(struct ptmod_latency *latency)
 	if (!latency)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(latency->breakdowns); i++) {
-		vec_free(&latency->breakdowns[i].tree.nodes);
+		tree_free(&latency->breakdowns[i].tree);
 		vec_free(&latency->breakdowns[i].causes);
 	}
-	vec_free(&latency->matcher.known);
-	vec_for_each(open, &latency->lanes)
-		vec_free(&open->inside);
-	vec_free(&latency->lanes);
-	map_free(&latency->suspended);
-	vec_free(&latency->durations);
-	vec_free(&latency->last_ids);
-	map_free(&latency->by_ticks);
+	matcher_free(&latency->matcher);
+	forget_calls(latency);
 	free(latency);
 }

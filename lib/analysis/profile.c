@@ -1,47 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
-/*
- * Profiles by function, line or address, from counts or from call stacks.
- *
- * - Each instruction and tick goes to the self cost of one row at most: the one that is running.
- * - A row's total is added when its outermost open call on a lane ends, so that recursion counts
- *   nothing twice.
- * - By line or address, a call belongs to the row of its call site.
- */
-#include <ptmod/profile.h>
-
-#include "callstack/calls.h"
-
-#define NO_ROW UINT32_MAX
-
-struct ptmod_profile {
-	struct ptmod_trace *trace;
-	struct ptmod_profile_opts opts;
-	VEC(struct ptmod_profile_row) rows;
-	struct map by_key, by_ip; /* to the row, plus one */
-};
-
-/* What a lane has used up so far. */
-struct usage {
-	uint64_t instructions, cpu_ticks, off_cpu_ticks;
-};
-
-struct open_call {
-	uint32_t row;
-	struct usage start;
-};
-
-struct lane_account {
-	VEC(struct open_call) stack;
-	struct usage usage;
-	uint32_t row; /* that is running */
-};
-
-struct accounting {
-	struct ptmod_profile *profile;
-	VEC(struct lane_account) lanes;
-	VEC(uint32_t) by_routine; /* the row, plus one */
-	struct map open; /* from lane and row to how many calls are on the stack */
-};
+/* The rows of a profile, their order, and how counts fill them. */
+#include "analysis/profile.h"
 
 /* Mappings that differ only in their process share their rows. */
 static uint64_t code_key(const struct ptmod_mapping *mapping)
@@ -64,8 +23,21 @@ static uint32_t add_row(struct ptmod_profile *profile, uint64_t key1, uint64_t k
 	return slot ? *slot - 1 : NO_ROW;
 }
 
-/* NO_ROW means no memory. */
-static uint32_t find_row(struct ptmod_profile *profile, uint32_t number, uint64_t ip)
+/* A line that is inlined has a row for each function that it lies in. */
+static uint32_t row_of_line(struct ptmod_profile *profile, uint64_t key,
+			    const struct ptmod_function *function,
+			    const struct ptmod_profile_row *row)
+{
+	uint64_t *source = map_insert(&profile->sources, (uintptr_t)row->file, (uintptr_t)function);
+
+	if (!source)
+		return NO_ROW;
+	*source = *source ?: profile->sources.len;
+	/* No pointer has the top bit. */
+	return add_row(profile, key, 1ull << 63 | *source << 32 | row->line, row);
+}
+
+uint32_t profile_row_at(struct ptmod_profile *profile, uint32_t number, uint64_t ip)
 {
 	const struct ptmod_mapping *mapping = ptmod_mapping_get(profile->trace, number);
 	struct ptmod_profile_row row = { .mapping = number, .ip = ip };
@@ -74,18 +46,40 @@ static uint32_t find_row(struct ptmod_profile *profile, uint32_t number, uint64_
 
 	if (profile->opts.by == PTMOD_PROFILE_BY_IP)
 		return add_row(profile, code_key(mapping), ip, &row);
+	if (profile->opts.by == PTMOD_PROFILE_BY_OBJECT) {
+		row.ip = mapping ? mapping->first : 0;
+		return add_row(profile, code_key(mapping), 0, &row);
+	}
 	function = ptmod_function_at(profile->trace, number, ip);
 	row.function = function ? function->name : NULL;
 	if (profile->opts.by == PTMOD_PROFILE_BY_LINE &&
 	    !ptmod_source_at(profile->trace, number, ip, &source)) {
 		row.file = source.file;
 		row.line = source.line;
-		return add_row(profile, code_key(mapping) + ((uint64_t)source.line << 32),
-			       (uintptr_t)source.file, &row);
+		return row_of_line(profile, code_key(mapping), function, &row);
 	}
-	if (function)
-		row.ip = function->address + mapping->bias;
-	return add_row(profile, code_key(mapping), (uintptr_t)function, &row);
+	if (!function)
+		return add_row(profile, code_key(mapping), 0, &row);
+	/* As a routine is: one for each guest, whatever the address space. */
+	row.ip = function->address + mapping->bias;
+	return add_row(profile, mapping->vm >= 0 ? (uint64_t)mapping->vm : mapping->vmcs,
+		       (uintptr_t)function, &row);
+}
+
+uint32_t profile_row_of_thread(struct ptmod_profile *profile, const struct ptmod_context *context)
+{
+	struct ptmod_context *copy = malloc(sizeof(*copy));
+	struct ptmod_profile_row row = { .thread = copy };
+	char label[PTMOD_LABEL_MAX];
+
+	if (!copy || vec_push(&profile->contexts, copy)) {
+		free(copy);
+		return NO_ROW;
+	}
+	*copy = *context;
+	ptmod_context_label(profile->trace, context, label);
+	row.function = pool_intern(&profile->labels, label, strlen(label));
+	return row.function ? add_row(profile, 0, (uintptr_t)row.function, &row) : NO_ROW;
 }
 
 static uint64_t order_value(const struct ptmod_profile_row *row, uint32_t order)
@@ -104,11 +98,12 @@ static int compare_rows(const void *left, const void *right, void *arg)
 
 	return compare_u64(order_value(b, order), order_value(a, order)) ?:
 		       compare_u64(a->ip, b->ip)			 ?:
-		       compare_u64(a->mapping, b->mapping);
+		       compare_u64(a->mapping, b->mapping)		 ?:
+		       strcmp(a->function ?: "", b->function ?: "");
 }
 
-static int profile_new(struct ptmod_profile **result, struct ptmod_trace *trace,
-		       const struct ptmod_profile_opts *theirs, struct ptmod_error *err)
+int profile_new(struct ptmod_profile **result, struct ptmod_trace *trace,
+		const struct ptmod_profile_opts *theirs, struct ptmod_error *err)
 {
 	struct ptmod_profile_opts opts;
 	int status = sized_import(&opts, sizeof(opts), theirs, err);
@@ -116,8 +111,13 @@ static int profile_new(struct ptmod_profile **result, struct ptmod_trace *trace,
 	*result = NULL;
 	if (status)
 		return status;
-	if (opts.by > PTMOD_PROFILE_BY_IP || opts.order > PTMOD_ORDER_TOTAL_TIME) {
+	if (opts.by > PTMOD_PROFILE_BY_THREAD || opts.order > PTMOD_ORDER_TOTAL_TIME) {
 		error_set(err, -EINVAL, "unknown kind or order of profile; see ptmod/profile.h");
+		return -EINVAL;
+	}
+	if (opts.callers && opts.by != PTMOD_PROFILE_BY_FUNCTION) {
+		error_set(err, -EINVAL,
+			  "callers are rows by function; choose that kind of profile");
 		return -EINVAL;
 	}
 	*result = calloc(1, sizeof(**result));
@@ -128,7 +128,7 @@ static int profile_new(struct ptmod_profile **result, struct ptmod_trace *trace,
 	return 0;
 }
 
-static int profile_finish(struct ptmod_profile **result, int status)
+int profile_finish(struct ptmod_profile **result, int status)
 {
 	struct ptmod_profile *profile = *result;
 
@@ -181,6 +181,10 @@ int ptmod_profile_from_counts(struct ptmod_profile **result, struct ptmod_trace 
 
 	if (status)
 		return status;
+	if (profile->opts.callers || profile->opts.by == PTMOD_PROFILE_BY_THREAD)
+		return profile_finish(result, error_set(err, -EINVAL,
+							"counts know neither threads nor callers; "
+							"use ptmod_profile_from_calls()"));
 	if (profile->opts.by == PTMOD_PROFILE_BY_IP)
 		least = least_kept(counts, nr_counts, profile->opts.limit);
 	for (size_t i = 0, end; i < nr_counts; i = end) {
@@ -189,7 +193,7 @@ int ptmod_profile_from_counts(struct ptmod_profile **result, struct ptmod_trace 
 		for (end = i; end < nr_counts && counts[end].ip == counts[i].ip; end++)
 			sum += counts[end].count;
 		for (; sum >= least && i < end; i++) {
-			uint32_t row = find_row(profile, counts[i].mapping, counts[i].ip);
+			uint32_t row = profile_row_at(profile, counts[i].mapping, counts[i].ip);
 
 			if (row == NO_ROW)
 				return profile_finish(result, error_nomem(err));
@@ -199,171 +203,26 @@ int ptmod_profile_from_counts(struct ptmod_profile **result, struct ptmod_trace 
 	return profile_finish(result, 0);
 }
 
-static uint32_t row_of_ip(struct ptmod_profile *profile, uint32_t mapping, uint64_t ip)
-{
-	uint64_t *slot = map_insert(&profile->by_ip, mapping, ip);
-
-	if (slot && !*slot)
-		*slot = (uint32_t)(find_row(profile, mapping, ip) + 1);
-	return slot ? *slot - 1 : NO_ROW;
-}
-
-static uint32_t row_of_routine(struct accounting *acct, const struct ptmod_routine *routine)
-{
-	struct ptmod_profile_row row = { .function = routine->name,
-					 .mapping = routine->mapping,
-					 .ip = routine->ip };
-	uint32_t *slot = vec_slot(&acct->by_routine, routine->index);
-
-	if (slot && !*slot && !vec_push(&acct->profile->rows, row))
-		*slot = acct->profile->rows.len;
-	return slot ? *slot - 1 : NO_ROW;
-}
-
-static void add_total(struct ptmod_profile_row *row, const struct usage *from,
-		      const struct usage *to)
-{
-	row->total += to->instructions - from->instructions;
-	row->total_ticks += to->cpu_ticks - from->cpu_ticks;
-	row->off_cpu_ticks += to->off_cpu_ticks - from->off_cpu_ticks;
-}
-
-/* Charges what @lane has used up to @tsc to the row that was running. */
-static struct lane_account *charge(struct accounting *acct, const struct ptmod_lane *lane,
-				   uint64_t tsc)
-{
-	struct usage now = { lane->instructions, 0, lane->off_cpu_ticks };
-	struct lane_account *account;
-
-	while (unlikely(acct->lanes.len <= lane->index)) {
-		struct lane_account idle = { .row = NO_ROW };
-
-		if (vec_push(&acct->lanes, idle))
-			return NULL;
-	}
-	account = &acct->lanes.at[lane->index];
-	/* A cut frame is dated back, and a lane's clock must not follow it. */
-	now.cpu_ticks = max_u64(account->usage.cpu_ticks, lane_cpu_ticks(lane, tsc));
-	if (account->row != NO_ROW) {
-		struct ptmod_profile_row *row = &acct->profile->rows.at[account->row];
-
-		row->self += now.instructions - account->usage.instructions;
-		row->self_ticks += now.cpu_ticks - account->usage.cpu_ticks;
-		/*
-		 * A line's own cost is part of its total, unless an open call from it counts that.
-		 */
-		if (acct->profile->opts.by != PTMOD_PROFILE_BY_FUNCTION) {
-			const uint64_t *open = map_find(&acct->open, lane->index, account->row);
-
-			if (!open || !*open)
-				add_total(row, &account->usage, &now);
-		}
-	}
-	account->usage = now;
-	return account;
-}
-
-static int account_enter(struct accounting *acct, struct lane_account *account,
-			 const struct ptmod_call *call)
-{
-	const struct ptmod_frame *frame = call->frame;
-	struct open_call entered = { NO_ROW, account->usage };
-	uint64_t *open;
-
-	if (acct->profile->opts.by == PTMOD_PROFILE_BY_FUNCTION)
-		entered.row = account->row = row_of_routine(acct, frame->routine);
-	else if (frame->site)
-		entered.row = row_of_ip(acct->profile, frame->site_mapping, frame->site);
-	else
-		return vec_push(&account->stack, entered);
-	open = map_insert(&acct->open, call->lane->index, entered.row);
-	if (!open || entered.row == NO_ROW)
-		return -ENOMEM;
-	++*open;
-	/* The one was not seen to be called, and the other has been counted. */
-	if (!(frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)))
-		acct->profile->rows.at[entered.row].calls++;
-	return vec_push(&account->stack, entered);
-}
-
-static void account_leave(struct accounting *acct, struct lane_account *account,
-			  const struct ptmod_call *call)
-{
-	const struct open_call *left = &account->stack.at[--account->stack.len];
-
-	if (left->row != NO_ROW && !--*map_find(&acct->open, call->lane->index, left->row))
-		add_total(&acct->profile->rows.at[left->row], &left->start, &account->usage);
-	if (!account->stack.len)
-		account->row = NO_ROW;
-	else if (acct->profile->opts.by == PTMOD_PROFILE_BY_FUNCTION)
-		account->row = left[-1].row;
-}
-
-static int account_call(void *arg, const struct ptmod_call *call)
-{
-	struct lane_account *account;
-
-	if (call->type != PTMOD_CALL_ENTER && call->type != PTMOD_CALL_LEAVE)
-		return 0;
-	account = charge(arg, call->lane, call_tsc(call));
-	if (!account)
-		return -ENOMEM;
-	if (call->type == PTMOD_CALL_ENTER)
-		return account_enter(arg, account, call);
-	account_leave(arg, account, call);
-	return 0;
-}
-
-static int account_instruction(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
-			       uint64_t tsc)
-{
-	struct accounting *acct = arg;
-	struct lane_account *account = charge(acct, &lane->public, tsc);
-
-	if (account)
-		account->row = row_of_ip(acct->profile, mapping, ip);
-	return account && account->row != NO_ROW ? 0 : -ENOMEM;
-}
-
-int ptmod_profile_from_calls(struct ptmod_profile **result, struct ptmod_calls *calls,
-			     const struct ptmod_profile_opts *opts, struct ptmod_error *err)
-{
-	int status = profile_new(result, calls->trace, opts, err);
-	struct accounting acct = { .profile = *result };
-	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
-						 .arg = &acct,
-						 .call = account_call };
-	struct ptmod_view_opts view = { .size = sizeof(view) };
-
-	if (status)
-		return status;
-	if (acct.profile->opts.by == PTMOD_PROFILE_BY_FUNCTION) {
-		view.stubs = true;
-		view.inlines = acct.profile->opts.inlines;
-	} else {
-		calls->instruction = account_instruction;
-	}
-	status = ptmod_calls_run(calls, &view, &handlers, err);
-	calls->instruction = NULL;
-	vec_for_each(account, &acct.lanes)
-		vec_free(&account->stack);
-	vec_free(&acct.lanes);
-	vec_free(&acct.by_routine);
-	map_free(&acct.open);
-	return profile_finish(result, status);
-}
-
 const struct ptmod_profile_row *ptmod_profile_row(const struct ptmod_profile *profile, size_t index)
 {
 	return index < profile->rows.len ? &profile->rows.at[index] : NULL;
+}
+
+void profile_clear(struct ptmod_profile *profile)
+{
+	vec_free(&profile->rows);
+	map_free(&profile->by_key);
 }
 
 void ptmod_profile_free(struct ptmod_profile *profile)
 {
 	if (!profile)
 		return;
-	vec_free(&profile->rows);
-	map_free(&profile->by_key);
-	map_free(&profile->by_ip);
+	profile_clear(profile);
+	map_free(&profile->sources);
+	pool_free(&profile->labels);
+	vec_for_each(context, &profile->contexts)
+		free(*context);
+	vec_free(&profile->contexts);
 	free(profile);
 }

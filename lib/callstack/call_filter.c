@@ -3,8 +3,6 @@
  * Chooses the calls to report, and gives them their depths.
  *
  * - Whether a frame is reported is settled at its enter, so its leave always matches.
- * - Frames are numbered in the order of their enters. That order is the same in both passes, which
- *   lets the second know a frame's duration before the frame has ended.
  * - Inlined functions have frames only here, on top of the real frame that holds their code.
  */
 #include "callstack/call_filter.h"
@@ -14,22 +12,6 @@
 static struct filter_frame *top_of(const struct filter_lane *lane)
 {
 	return lane->stack.len ? &lane->stack.at[lane->stack.len - 1] : NULL;
-}
-
-static bool is_long_enough(const struct call_filter *filter, uint64_t serial)
-{
-	return !filter->min_ticks || (serial / 64 < filter->long_enough.len &&
-				      filter->long_enough.at[serial / 64] >> serial % 64 & 1);
-}
-
-static int mark_long_enough(struct call_filter *filter, uint64_t serial)
-{
-	uint64_t *bits = vec_slot(&filter->long_enough, serial / 64);
-
-	if (!bits)
-		return -ENOMEM;
-	*bits |= 1ull << serial % 64;
-	return 0;
 }
 
 static int report(const struct call_filter *filter, const struct ptmod_call *call)
@@ -59,8 +41,8 @@ static int enter(struct call_filter *filter, struct filter_lane *lane, struct pt
 			return wanted;
 		entry.wanted = wanted;
 	}
-	entry.reported = filter->call && entry.wanted && is_long_enough(filter, entry.serial) &&
-			 (!filter->opts.max_depth || entry.depth < filter->opts.max_depth);
+	entry.reported =
+		entry.wanted && (!filter->opts.max_depth || entry.depth < filter->opts.max_depth);
 	call->depth = entry.depth;
 	entry.depth += entry.reported;
 	filter->reported += entry.reported;
@@ -71,10 +53,7 @@ static int enter(struct call_filter *filter, struct filter_lane *lane, struct pt
 static int leave(struct call_filter *filter, struct filter_lane *lane, struct ptmod_call *call)
 {
 	const struct filter_frame *entry = &lane->stack.at[--lane->stack.len];
-	uint64_t end = call->frame->start_tsc + call->ticks;
 
-	if (!filter->call && filter->min_ticks && end >= entry->enter_tsc + filter->min_ticks)
-		return mark_long_enough(filter, entry->serial);
 	call->depth = entry->depth - 1;
 	return entry->reported ? report(filter, call) : 0;
 }
@@ -119,8 +98,14 @@ int call_filter_call(void *arg, struct ptmod_call *call)
 
 	if (!lane)
 		return -ENOMEM;
+	if (unlikely(lane->in_gap) && call->type == PTMOD_CALL_ENTER) {
+		lane->in_gap = false;
+		status = report(filter, &(struct ptmod_call){ .type = CALL_AFTER_GAP,
+							      .lane = call->lane,
+							      .tsc = call->tsc });
+	}
 	if (call->type == PTMOD_CALL_ENTER)
-		return enter(filter, lane, call, 0);
+		return status ?: enter(filter, lane, call, 0);
 	if (call->type == PTMOD_CALL_LEAVE) {
 		/* Inlined functions end with the frame that holds them. */
 		while (unlikely(top_of(lane)->chain) && !status)
@@ -128,10 +113,10 @@ int call_filter_call(void *arg, struct ptmod_call *call)
 					       call->frame->start_tsc + call->ticks);
 		return status ?: leave(filter, lane, call);
 	}
+	lane->in_gap |= call->type == PTMOD_CALL_GAP && filter->reports_gap_ends;
 	top = top_of(lane);
 	call->depth = top ? top->depth : 0;
-	if (call->type == PTMOD_CALL_ON_CPU &&
-	    (!top || !top->wanted || call->ticks < filter->min_ticks))
+	if (call->type == PTMOD_CALL_ON_CPU && (!top || !top->wanted))
 		return 0;
 	return report(filter, call);
 }
@@ -239,13 +224,13 @@ void call_filter_rewind(struct call_filter *filter)
 		vec_free(&lane->stack);
 	vec_free(&filter->lanes);
 	filter->serial = 0;
+	filter->reported = 0;
 }
 
 void call_filter_free(struct call_filter *filter)
 {
 	call_filter_rewind(filter);
-	vec_free(&filter->matcher.known);
-	vec_free(&filter->long_enough);
+	matcher_free(&filter->matcher);
 	vec_free(&filter->chains);
 	map_free(&filter->chain_at);
 	map_free(&filter->chain_index);

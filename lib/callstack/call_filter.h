@@ -6,6 +6,9 @@
 #include "callstack/matcher.h"
 #include "callstack/callstack.h"
 
+/* A type of call: the lane runs again after a gap, perhaps in frames that are left out. */
+#define CALL_AFTER_GAP 0x100
+
 /* One for each open frame, whether it is reported or not. */
 struct filter_frame {
 	uint64_t serial; /* counts the frames entered */
@@ -19,6 +22,7 @@ struct filter_frame {
 struct filter_lane {
 	VEC(struct filter_frame) stack;
 	uint32_t depth; /* instead, if all calls are reported */
+	bool in_gap;
 };
 
 /* An inlined function, with all that it is inlined into. */
@@ -32,14 +36,11 @@ struct call_filter {
 	struct routines *routines;
 	int (*call)(void *arg, const struct ptmod_call *call);
 	void *arg;
+	bool reports_gap_ends; /* with CALL_AFTER_GAP */
 
 	VEC(struct filter_lane) lanes;
 	struct matcher matcher;
 	uint64_t serial, reported;
-
-	/* A first pass, without @call, sets a bit for each frame that lasts long enough. */
-	uint64_t min_ticks;
-	VEC(uint64_t) long_enough;
 
 	VEC(struct inline_chain) chains;
 	struct map chain_at, chain_index;

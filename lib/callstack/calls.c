@@ -3,22 +3,25 @@
  * Runs the passes over a trace that a listing of its calls needs. There are up to three:
  *
  * - With a least duration, one that only finds the frames that last so long.
- * - One that runs ahead to infer callers. It starts inside another, at that one's first doubt, and
- *   its result serves all later runs.
+ * - One that runs ahead to infer callers, always through the whole trace. It starts inside another,
+ *   at that one's first doubt, and its result serves all later runs. A pass that can start over
+ *   does that job itself, as most learn nothing.
  * - The last, which alone calls the user's handlers of calls and steps.
  *
  * All decode with the same options, and so see the same flow.
  */
-#include "callstack/calls.h"
-#include "callstack/idioms.h"
+#include "callstack/long_calls.h"
+#include "callstack/pass.h"
 
 /* The argument of the observer's handlers. */
 struct run {
 	struct call_filter filter; /* first: it is also the observer's argument */
 	struct ptmod_calls *calls;
-	struct ptmod_calls_handlers handlers;
+	const struct calls_request *request; /* of the pass under way */
+	struct window window;
+	bool may_have_ptwrite;
 	struct ptmod_error *err;
-	bool reported; /* @err has been filled */
+	bool explained; /* @err has been filled */
 };
 
 int calls_error(int status, struct ptmod_error *err)
@@ -28,107 +31,146 @@ int calls_error(int status, struct ptmod_error *err)
 	return error_set(err, status, "the analysis was stopped: %s", strerror(-status));
 }
 
-/* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
-static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
+/* It has its own flow and routines, as the pass that asks is in the middle of its own. */
+static int run_ahead(struct run *run)
 {
-	struct ptmod_step part = *step;
-	int status = 0;
+	struct pass pass = { .folding = FOLD_COUNT, .err = run->err, .explained = &run->explained };
+	struct ptmod_decode_opts opts = run->calls->decode;
+	int status;
 
-	for (size_t i = 1; i < step->nr_blocks && !status; i++) {
-		if (!idiom_is_ptwrite_bit(step->blocks[i - 1]) ||
-		    idiom_is_ptwrite_bit(step->blocks[i]))
-			continue;
-		part.nr_blocks = step->blocks + i - part.blocks;
-		status = callstack_step(cs, &part);
-		part.blocks = step->blocks + i;
-	}
-	part.nr_blocks = step->nr_blocks - (part.blocks - step->blocks);
-	return status ?: callstack_step(cs, &part);
-}
-
-static int run_pass(struct run *run, struct callstack *cs)
-{
-	const struct ptmod_step *step;
-	struct ptmod_flow *flow;
-	int status, failed = 0;
-
-	status = ptmod_flow_open(&flow, run->calls->trace, &run->calls->decode, run->err);
-	if (status < 0) {
-		run->reported = true;
+	opts.from_tsc = 0;
+	opts.to_tsc = 0;
+	status = ptmod_calls_open(&pass.calls, run->calls->trace, &opts, NULL);
+	if (status)
 		return status;
-	}
-	while (!failed && (status = ptmod_flow_next(flow, &step, run->err)) > 0)
-		failed = (cs->observer.step ? step_in_parts : callstack_step)(cs, step);
-	if (!status)
-		failed = callstack_finish(cs);
-	run->calls->totals = *ptmod_flow_totals(flow);
-	ptmod_flow_close(flow);
-	/* A pass that ran ahead may have left the real cause in @err already. */
-	if (failed && !run->reported)
-		calls_error(failed, run->err);
-	run->reported |= failed || status < 0;
-	return failed ?: status;
+	pass.calls->block_by_block = run->calls->block_by_block;
+	pass.calls->callstack.routines = pass.calls->routines;
+	pass.calls->callstack.learnt = &run->calls->inferred;
+	status = pass_run(&pass);
+	ptmod_calls_close(pass.calls);
+	return status;
 }
 
-/* Runs ahead through the whole trace, once, and only if a stack is ever in doubt. */
+/* Runs ahead once, and only if a stack is ever in doubt. */
 static int infer_callers(void *arg, const struct inferred_callers **inferred)
 {
 	struct run *run = arg;
 	struct ptmod_calls *calls = run->calls;
-	struct callstack ahead = { .learnt = &calls->inferred };
-	int status = 0;
+	int status = calls->has_inferred ? 0 : run_ahead(run);
 
-	if (!calls->has_inferred) {
-		/* Its own routines, so that their order does not depend on having looked ahead. */
-		ahead.routines = routines_new(calls->trace);
-		status = ahead.routines ? run_pass(run, &ahead) : -ENOMEM;
-		routines_free(ahead.routines);
-		callstack_free(&ahead);
-		calls->has_inferred = !status;
-	}
+	calls->has_inferred = !status;
 	if (status)
 		inferred_callers_free(&calls->inferred);
 	*inferred = &calls->inferred;
 	return status;
 }
 
+static int pass_call_in_window(void *arg, struct ptmod_call *call)
+{
+	return window_call(&((struct run *)arg)->window, call);
+}
+
 static int pass_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step)
 {
-	struct run *run = arg;
+	const struct calls_request *request = ((struct run *)arg)->request;
 
-	return run->handlers.step(run->handlers.arg, lane, step);
+	return request->handlers.step(request->handlers.arg, lane, step);
 }
 
 static int pass_instruction(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
 			    uint64_t tsc)
 {
-	struct run *run = arg;
+	const struct calls_request *request = ((struct run *)arg)->request;
 
-	return run->calls->instruction(run->handlers.arg, lane, mapping, ip, tsc);
+	return request->instruction(request->handlers.arg, lane, mapping, ip, tsc);
 }
 
-static int run_filtered(struct run *run, bool last)
+static int pass_runs(void *arg, const struct lane *lane, const struct ptmod_block *block)
 {
-	struct callstack *cs = &run->calls->callstack;
-	const struct ptmod_view_opts *opts = &run->filter.opts;
-	bool whole = !opts->function && !opts->min_ns && !opts->max_depth && !opts->inlines;
+	const struct calls_request *request = ((struct run *)arg)->request;
 
-	callstack_free(cs);
-	cs->routines = run->calls->routines;
-	cs->show_stubs = opts->stubs;
-	cs->observer = (struct observer){
+	return request->runs(request->handlers.arg, lane, block);
+}
+
+static int pass_folded(void *arg, const struct lane *lane, const struct stretch *stretch,
+		       const struct call_sum *sums)
+{
+	const struct calls_request *request = ((struct run *)arg)->request;
+
+	return request->folded(request->handlers.arg, lane, stretch, sums);
+}
+
+static struct observer observer_for(struct run *run)
+{
+	const struct calls_request *request = run->request;
+	const struct ptmod_view_opts *view = &run->filter.opts;
+	bool whole = !view->function && !view->max_depth && !view->inlines && !view->min_ns;
+
+	return (struct observer){
 		.arg = run,
 		.call = whole ? call_filter_every_call : call_filter_call,
-		.instruction = opts->inlines ? call_filter_instruction : NULL,
-		.step = last && run->handlers.step ? pass_step : NULL,
-		.inferred = opts->no_lookahead ? NULL : infer_callers,
+		.instruction = request->instruction ? pass_instruction :
+			       view->inlines	    ? call_filter_instruction :
+						      NULL,
+		.step = request->handlers.step ? pass_step : NULL,
+		.runs = request->runs ? pass_runs : NULL,
+		.folded = request->folded ? pass_folded : NULL,
+		.inferred = view->no_lookahead ? NULL : infer_callers,
 	};
-	if (run->calls->instruction)
-		cs->observer.instruction = pass_instruction;
+}
+
+/* With @learns it is also the pass ahead. */
+static int run_once(struct run *run, bool learns)
+{
+	const struct calls_request *request = run->request;
+	struct ptmod_calls *calls = run->calls;
+	struct callstack *cs = &calls->callstack;
+	struct pass pass = { .calls = calls,
+			     .from_tsc = calls->decode.from_tsc,
+			     .to_tsc = calls->decode.to_tsc,
+			     .folding = request->folding,
+			     .unfolded = request->unfolded,
+			     .err = run->err,
+			     .explained = &run->explained };
+	int status;
+
+	cs->routines = calls->routines;
+	cs->show_stubs = run->filter.opts.stubs;
+	cs->observer = observer_for(run);
+	cs->learnt = learns ? &calls->inferred : NULL;
+	if (learns)
+		cs->observer.inferred = NULL;
+	if (pass.from_tsc && !run->filter.opts.no_lookahead) {
+		run->window.call = cs->observer.call;
+		run->window.arg = run;
+		cs->observer.call = pass_call_in_window;
+		pass.window = &run->window;
+	}
 	call_filter_rewind(&run->filter);
-	run->filter.call = last ? run->handlers.call : NULL;
-	run->filter.arg = run->handlers.arg;
-	return run_pass(run, cs);
+	run->filter.call = request->handlers.call;
+	run->filter.arg = request->handlers.arg;
+	status = pass_run(&pass);
+	run->may_have_ptwrite = pass.may_have_ptwrite;
+	return status;
+}
+
+static int run_request(struct run *run, const struct calls_request *request)
+{
+	struct ptmod_calls *calls = run->calls;
+	int status;
+
+	run->request = request;
+	if (!request->start_over || calls->has_inferred || run->filter.opts.no_lookahead ||
+	    calls->decode.from_tsc || calls->decode.to_tsc)
+		return run_once(run, false);
+	status = run_once(run, true);
+	calls->has_inferred = !status;
+	if (status)
+		inferred_callers_free(&calls->inferred);
+	if (status || inferred_callers_are_empty(&calls->inferred))
+		return status;
+	request->start_over(request->handlers.arg);
+	return run_once(run, false);
 }
 
 /* The fewest ticks that, rounded, are @ns. */
@@ -140,27 +182,81 @@ static uint64_t least_ticks(const struct ptmod_trace *trace, uint64_t ns)
 	return !ns ? 0 : ticks > INT64_MAX ? INT64_MAX : ticks;
 }
 
+/* The argument of the handlers of both passes with a least duration. */
+struct long_run {
+	struct long_calls longs; /* first: it is also the argument of its own handlers */
+	const struct ptmod_calls_handlers *handlers;
+};
+
+static void forget_long_calls(void *longs)
+{
+	long_calls_free(longs);
+}
+
+static int pass_step_beside_long_calls(void *arg, const struct ptmod_lane *lane,
+				       const struct ptmod_step *step)
+{
+	const struct ptmod_calls_handlers *handlers = ((struct long_run *)arg)->handlers;
+
+	return handlers->step(handlers->arg, lane, step);
+}
+
+/* A folded call takes no time, so none is long. */
+static int run_long_calls(struct run *run, const struct calls_request *theirs, uint64_t min_ticks)
+{
+	struct long_run both = { .longs = { .min_ticks = min_ticks,
+					    .call = theirs->handlers.call,
+					    .arg = theirs->handlers.arg },
+				 .handlers = &theirs->handlers };
+	struct calls_request request = { .handlers = { .arg = &both, .call = long_calls_note },
+					 .folding = FOLD_COUNT,
+					 .start_over = forget_long_calls };
+	int status = run_request(run, &request);
+
+	if (theirs->handlers.step && (run->may_have_ptwrite || !theirs->steps_are_for_ptwrite))
+		request.handlers.step = pass_step_beside_long_calls;
+	if (!status && (request.handlers.step || both.longs.too_many)) {
+		request.handlers.call = long_calls_sift;
+		status = run_once(run, false);
+	} else if (!status) {
+		status = long_calls_replay(&both.longs, &run->calls->callstack);
+		if (status)
+			calls_error(status, run->err);
+	}
+	run->request = theirs;
+	run->filter.reported = both.longs.nr_long;
+	long_calls_free(&both.longs);
+	return status;
+}
+
+int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
+	      struct ptmod_error *err)
+{
+	struct run run = { .filter = { .opts = request->view,
+				       .routines = calls->routines,
+				       .reports_gap_ends = request->wants_gap_ends,
+				       .matcher = { .trace = calls->trace,
+						    .name = request->view.function } },
+			   .calls = calls,
+			   .err = err };
+	uint64_t min_ticks = least_ticks(calls->trace, request->view.min_ns);
+	int status =
+		min_ticks ? run_long_calls(&run, request, min_ticks) : run_request(&run, request);
+
+	calls->reported = run.filter.reported;
+	call_filter_free(&run.filter);
+	vec_free(&run.window.lanes);
+	return status;
+}
+
 int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *view,
 		    const struct ptmod_calls_handlers *handlers, struct ptmod_error *err)
 {
-	struct run run = { .filter.routines = calls->routines, .calls = calls, .err = err };
-	int status;
+	struct calls_request request = { 0 };
 
-	status = sized_import(&run.filter.opts, sizeof(run.filter.opts), view, err);
-	if (!status)
-		status = sized_import(&run.handlers, sizeof(run.handlers), handlers, err);
-	if (status)
-		return status;
-	run.filter.matcher =
-		(struct matcher){ .trace = calls->trace, .name = run.filter.opts.function };
-	run.filter.min_ticks = least_ticks(calls->trace, run.filter.opts.min_ns);
-	if (run.filter.min_ticks)
-		status = run_filtered(&run, false);
-	if (!status)
-		status = run_filtered(&run, true);
-	calls->reported = run.filter.reported;
-	call_filter_free(&run.filter);
-	return status;
+	return sized_import(&request.view, sizeof(request.view), view, err)			?:
+		       sized_import(&request.handlers, sizeof(request.handlers), handlers, err) ?:
+		       calls_run(calls, &request, err);
 }
 
 int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
@@ -173,6 +269,7 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 		return error_nomem(err);
 	calls->trace = trace;
 	calls->routines = routines_new(trace);
+	outliner_init(&calls->outliner, trace);
 	status = calls->routines ? sized_import(&calls->decode, sizeof(calls->decode), opts, err) :
 				   error_nomem(err);
 	if (status) {
@@ -198,6 +295,8 @@ void ptmod_calls_close(struct ptmod_calls *calls)
 {
 	if (!calls)
 		return;
+	ptmod_flow_close(calls->flow);
+	outliner_fini(&calls->outliner);
 	callstack_free(&calls->callstack);
 	inferred_callers_free(&calls->inferred);
 	routines_free(calls->routines);

@@ -4,6 +4,7 @@
 #define PTMOD_CALLSTACK_CALLS_H
 
 #include "callstack/call_filter.h"
+#include "callstack/outline.h"
 
 struct ptmod_calls {
 	struct ptmod_trace *trace;
@@ -14,10 +15,41 @@ struct ptmod_calls {
 	uint64_t reported;
 	struct inferred_callers inferred;
 	bool has_inferred;
-	/* If set, one more handler for a run without inlined functions. */
+	bool block_by_block; /* make no outlines: what tests hold those against */
+
+	/* The flow of the last run, halted, so that the next finds its caches warm. */
+	struct ptmod_flow *flow;
+	bool flow_is_outlined;
+	struct outliner outliner;
+};
+
+/* A run as the library's own analyses can ask for it. All handlers get @handlers.arg. */
+struct calls_request {
+	struct ptmod_view_opts view;
+	struct ptmod_calls_handlers handlers;
+	bool steps_are_for_ptwrite; /* and so are not needed in a trace without it */
+	bool wants_gap_ends; /* CALL_AFTER_GAP */
+
+	/* Which calls need not be reported one by one; see outline.h. Inlined functions rule it out. */
+	enum folding folding;
+	const char *unfolded;
+
+	/* These may be NULL; see struct observer. The first is not for inlined functions. */
 	int (*instruction)(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
 			   uint64_t tsc);
+	int (*runs)(void *arg, const struct lane *lane, const struct ptmod_block *block);
+	int (*folded)(void *arg, const struct lane *lane, const struct stretch *stretch,
+		      const struct call_sum *sums);
+
+	/*
+	 * Forgets all that the handlers were told. With this the run can be its own pass ahead, and
+	 * starts over only if that has learnt something.
+	 */
+	void (*start_over)(void *arg);
 };
+
+int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
+	      struct ptmod_error *err);
 
 /* When it happened on its lane, which for a frame that is cut is before it is reported. */
 static inline uint64_t call_tsc(const struct ptmod_call *call)

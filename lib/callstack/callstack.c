@@ -10,6 +10,7 @@
  */
 #include "callstack/callstack.h"
 #include "callstack/idioms.h"
+#include "callstack/outline.h"
 #include "callstack/parking.h"
 
 #define OP_INT3 0xcc
@@ -181,6 +182,13 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 	}
 }
 
+static always_inline void report_place(struct callstack *cs, struct lane *lane,
+				       const struct ptmod_block *block)
+{
+	if (cs->observer.runs && !cs->error)
+		callstack_note_error(cs, cs->observer.runs(cs->observer.arg, lane, block));
+}
+
 /* For a block that runs on into the next function, and for an observer of instructions. */
 static noinline void run_instructions(struct callstack *cs, struct lane *lane,
 				      const struct ptmod_block *block)
@@ -195,6 +203,7 @@ static noinline void run_instructions(struct callstack *cs, struct lane *lane,
 			lane->branch.ip = ip - block->lengths[i - 1];
 			lane->branch.mapping = block->mapping;
 			arrive(cs, lane, block, offset);
+			report_place(cs, lane, block);
 		}
 		if (observer->instruction && !cs->error)
 			callstack_note_error(cs,
@@ -308,6 +317,7 @@ static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptm
 		uint64_t count = block->nr_insns;
 
 		apply_branch(cs, lane, block);
+		report_place(cs, lane, block);
 		if (unlikely(per_insn || (!lies_within(lane, block) && lane->size > 1))) {
 			run_instructions(cs, lane, block);
 			count = 0;
@@ -323,6 +333,35 @@ static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptm
 		lane->public.instructions += count;
 		cs->moment += count;
 		note_branch(lane, block);
+	}
+	lane->last_tsc = cs->tsc;
+}
+
+/* What run_blocks() would do with the blocks that these stretches stand for. */
+static void run_stretches(struct callstack *cs, struct lane *lane, const struct outline *outline,
+			  size_t first, size_t count)
+{
+	const struct stretch *stretch = outline->stretches.at + first, *end = stretch + count;
+
+	for (; stretch < end && !cs->error; stretch++) {
+		apply_branch(cs, lane, stretch->first);
+		report_place(cs, lane, stretch->first);
+		if (stretch->folded_frames) {
+			stack_reveal(cs, lane);
+			cs->nr_frames += stretch->folded_frames;
+		}
+		if ((stretch->folded_frames | stretch->nr_sums) && cs->observer.folded &&
+		    !cs->error)
+			callstack_note_error(cs, cs->observer.folded(cs->observer.arg, lane,
+								     stretch, outline->sums.at));
+		if (unlikely(stretch->instructions == stretch->first->nr_insns &&
+			     !lies_within(lane, stretch->first) && lane->size > 1)) {
+			run_instructions(cs, lane, stretch->first);
+		} else {
+			lane->public.instructions += stretch->instructions;
+			cs->moment += stretch->instructions;
+		}
+		note_branch(lane, stretch->last);
 	}
 	lane->last_tsc = cs->tsc;
 }
@@ -383,7 +422,13 @@ static void take_event(struct callstack *cs, struct lane *lane, struct lane *ran
 	}
 }
 
-int callstack_step(struct callstack *cs, const struct ptmod_step *step)
+struct lane *callstack_lane(struct callstack *cs, const struct ptmod_context *context)
+{
+	return find_lane(cs, context);
+}
+
+int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
+			    const struct outline *outline, size_t first)
 {
 	const struct ptmod_context *context = step->context;
 	struct lane **holder = vec_slot(&cs->by_stream, context->stream);
@@ -404,11 +449,19 @@ int callstack_step(struct callstack *cs, const struct ptmod_step *step)
 		take_event(cs, lane, ran, step->event);
 	} else {
 		take_stream(cs, lane, holder, context->stream);
-		run_blocks(cs, lane, step);
+		if (outline)
+			run_stretches(cs, lane, outline, first, step->nr_blocks);
+		else
+			run_blocks(cs, lane, step);
 	}
 	if (cs->observer.step && !cs->error)
 		callstack_note_error(cs, cs->observer.step(cs->observer.arg, &lane->public, step));
 	return cs->error;
+}
+
+int callstack_step(struct callstack *cs, const struct ptmod_step *step)
+{
+	return callstack_outlined_step(cs, step, NULL, 0);
 }
 
 /* Leaves the frames that are still open at the end of the trace. */

@@ -173,6 +173,9 @@ struct inferred_callers {
 };
 
 struct callstack;
+struct call_sum;
+struct outline;
+struct stretch;
 
 /* Each handler returns 0, or a negative errno that ends the pass. */
 struct observer {
@@ -183,6 +186,11 @@ struct observer {
 	int (*instruction)(void *arg, const struct lane *lane, uint32_t mapping, uint64_t ip,
 			   uint64_t tsc);
 	int (*step)(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step);
+	/* Before the instructions from @block on, whenever they may lie in another place than the last. */
+	int (*runs)(void *arg, const struct lane *lane, const struct ptmod_block *block);
+	/* After that, for a stretch with folded calls or with sums of them: see outline.h. */
+	int (*folded)(void *arg, const struct lane *lane, const struct stretch *stretch,
+		      const struct call_sum *sums);
 	/* Asked only when a stack is in doubt. Stores NULL if there is none. */
 	int (*inferred)(void *arg, const struct inferred_callers **inferred);
 };
@@ -311,6 +319,11 @@ static inline struct frame *stack_add(struct callstack *cs, struct lane *lane,
 
 /* callstack.c */
 int callstack_step(struct callstack *cs, const struct ptmod_step *step);
+/* The same for a step whose blocks stand for the stretches of @outline from @first on. */
+int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
+			    const struct outline *outline, size_t first);
+/* The lane that a step in @context would run on. NULL means no memory. */
+struct lane *callstack_lane(struct callstack *cs, const struct ptmod_context *context);
 int callstack_finish(struct callstack *cs);
 void callstack_free(struct callstack *cs);
 
@@ -402,5 +415,11 @@ void stack_resume(struct callstack *cs, struct lane *lane);
 
 const struct inferred_callers *stack_inferred_callers(struct callstack *cs);
 void inferred_callers_free(struct inferred_callers *inferred);
+
+/* If so, the pass that filled it in went just as the next would. */
+static inline bool inferred_callers_are_empty(const struct inferred_callers *inferred)
+{
+	return !inferred->outermost.len && !inferred->doubts.len;
+}
 
 #endif

@@ -5,15 +5,21 @@
 
 #include <ptmod/calls.h>
 
+#include "util/map.h"
 #include "util/vec.h"
 
 struct matcher {
 	struct ptmod_trace *trace;
 	const char *name; /* a name, symbol or alias, or a shell pattern */
 	VEC(uint8_t) known; /* for each routine: 0 not yet, 1 no, 2 yes */
+	bool searched;
+	struct map aliases; /* the functions that have @name as one */
 };
 
 /* 1 or 0, or -ENOMEM. */
 int matcher_test(struct matcher *matcher, const struct ptmod_routine *routine);
+
+/* Leaves it as new. */
+void matcher_free(struct matcher *matcher);
 
 #endif

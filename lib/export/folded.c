@@ -117,7 +117,7 @@ static void folded_free(void *state)
 {
 	struct folded *out = state;
 
-	vec_free(&out->tree.nodes);
+	tree_free(&out->tree);
 	vec_free(&out->nodes);
 	pool_free(&out->groups);
 }

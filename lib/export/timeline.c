@@ -201,6 +201,8 @@ static int take_call(void *arg, const struct ptmod_call *call)
 		tracks->in_gap = true;
 		snprintf(text, sizeof(text), "[gap: %s]", ptmod_gap_name(call->gap->gap.cause));
 		return begin(timeline, tracks->calls, event, intern(timeline, text, true));
+	case CALL_AFTER_GAP:
+		return 0;
 	default:
 		status = begin(timeline, tracks->calls,
 			       event_at(timeline, call->lane, call->tsc - call->ticks),
@@ -212,15 +214,7 @@ static int take_call(void *arg, const struct ptmod_call *call)
 static int take_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step)
 {
 	struct ptmod_timeline *timeline = arg;
-	int status = 0;
 
-	if (step->nr_blocks && lane->index < timeline->lanes.len &&
-	    timeline->lanes.at[lane->index].in_gap)
-		status = end_gap(timeline, &timeline->lanes.at[lane->index],
-				 (struct event){ .kind = EVENT_END,
-						 .ns = to_ns(timeline, lane, step->tsc) });
-	if (status || !timeline->opts.annotate)
-		return status;
 	return timeline->opts.annotate(timeline->opts.annotate_arg, timeline, lane, step);
 }
 
@@ -293,14 +287,19 @@ static int run(struct ptmod_timeline *timeline, struct ptmod_calls *calls, struc
 	const struct ptmod_trace_info *info = ptmod_trace_info(calls->trace);
 	const struct timeline_format *format = timeline->format;
 	struct timeline_job job = { &timeline->file, &timeline->opts, info->name, info->tsc_hz };
-	struct ptmod_calls_handlers handlers = {
-		.size = sizeof(handlers), .arg = timeline, .call = take_call, .step = take_step
+	struct calls_request request = {
+		.handlers = { .arg = timeline,
+			      .call = take_call,
+			      .step = timeline->opts.annotate ? take_step : NULL },
+		.steps_are_for_ptwrite = timeline->opts.annotates_ptwrite,
+		.wants_gap_ends = true,
 	};
 	int status = format->start(timeline->state, &job);
 
 	if (status)
 		return calls_error(status, err);
-	status = ptmod_calls_run(calls, timeline->opts.view, &handlers, err);
+	status = sized_import(&request.view, sizeof(request.view), timeline->opts.view, err) ?:
+			 calls_run(calls, &request, err);
 	if (!status) {
 		status = end_all(timeline);
 		if (!status && format->finish)

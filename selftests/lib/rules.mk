@@ -5,3 +5,4 @@ $(B)/selftests/lib/clocks_test: LDLIBS += -Wl,--wrap=monotonic_ns
 $(B)/selftests/lib/edges_test: LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
 $(B)/selftests/lib/run_loop_tool: LDLIBS += -Wl,--wrap=ioctl
 $(B)/selftests/lib/edge_path_test: LDLIBS += -Wl,--wrap=edge_path_run
+$(B)/selftests/lib/outline_test: LDLIBS += -Wl,--wrap=ptmod_function_at,--wrap=ptmod_object_function

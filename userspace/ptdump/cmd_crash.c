@@ -196,17 +196,19 @@ static int choose_thread(void)
 {
 	const struct ptmod_trace_info *info = ptmod_trace_info(input.trace);
 	struct ptmod_decode_opts *decode = &input.decode;
-	const struct ptmod_snapshot *snapshot;
+	uint32_t number = input.snapshot ? (uint32_t)input.snapshot : info->nr_snapshots;
+	const struct ptmod_snapshot *snapshot = ptmod_trace_snapshot(input.trace, number - 1);
+	bool killed = info->ended && info->signal && number == info->nr_snapshots;
 
-	if (decode->to_tsc || decode->side == PTMOD_SIDE_GUEST || decode->vm)
+	if ((decode->to_tsc && (!input.snapshot || decode->to_tsc <= snapshot->to_tsc)) ||
+	    decode->side == PTMOD_SIDE_GUEST || decode->vm)
 		return 0;
-	if (info->ended && info->signal && !decode->tid && !decode->pid) {
+	if (killed && !decode->tid && !decode->pid) {
 		decode->pid = info->end_pid > 0 ? info->end_pid : 0;
 		decode->tid = info->end_tid > 0 ? info->end_tid : 0;
 	}
-	if (info->ended && info->signal && decode->tid == (info->end_tid > 0 ? info->end_tid : 0))
+	if (killed && decode->tid == (info->end_tid > 0 ? info->end_tid : 0))
 		return !decode->pid || decode->pid == info->end_pid ? info->signal : 0;
-	snapshot = ptmod_trace_snapshot(input.trace, info->nr_snapshots - 1);
 	if (snapshot && snapshot->tid > 0 && !decode->tid && !decode->pid)
 		decode->tid = snapshot->tid;
 	return 0;

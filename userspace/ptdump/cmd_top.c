@@ -17,22 +17,24 @@
 #define SCREEN_ROWS 30
 
 static struct ptmod_profile_opts profile_opts = { .size = sizeof(profile_opts) };
-static int limit = -1;
+static int limit = -1, order = -1;
 static bool csv, self_only, with_totals;
 
 static const struct cli_option options[] = {
-	{ "by", 0, "function|line|ip", opt_choice, &profile_opts.by,
+	{ "by", 0, "function|line|ip|object|thread", opt_choice, &profile_opts.by,
 	  "what a row is (default: function)" },
-	{ "sort", 0, "self|total|calls|self-time|total-time", opt_choice, &profile_opts.order,
-	  "what to order by (default: self)" },
+	{ "callers", 0, "FUNCTION", opt_string, &profile_opts.callers,
+	  "a row for each caller of FUNCTION, with what its calls from there cost" },
+	{ "sort", 0, "self|total|calls|self-time|total-time", opt_choice, &order,
+	  "what to order by (default: self; of callers, total)" },
 	{ "limit", 'n', "N", opt_int, &limit,
 	  "show N rows, 0 being all (default: 30 on a terminal and in a table by ip)" },
 	{ "csv", 0, NULL, opt_flag, &csv,
 	  "print CSV; by ip, an address,count line for every address, in order" },
 	{ "self", 0, NULL, opt_flag, &self_only,
-	  "only each row's own instructions, which is much quicker (default by line and ip)" },
+	  "only each row's own instructions, which is much quicker (default by line, ip and object)" },
 	{ "total", 0, NULL, opt_flag, &with_totals,
-	  "also callees, calls and time (default by function)" },
+	  "also callees, calls and time (default by function and thread)" },
 	{ "inline", 0, NULL, opt_flag, &profile_opts.inlines,
 	  "give inlined functions their own rows" },
 	{ 0 },
@@ -51,6 +53,7 @@ static const struct cli_command command = {
 	.about =
 		"Shows where the instructions and the time went. The counts are exact, not sampled.",
 	.example = "ptdump top --sort total-time\n"
+		   "ptdump top --callers malloc\n"
 		   "ptdump top --by ip --csv -o counts.csv",
 	.options = options,
 	.more_options = SHARED_OPTIONS,
@@ -76,13 +79,20 @@ static void print_ip_counts(void *unused, const struct ptmod_count *counts, size
 static void json_row(const struct ptmod_profile_row *row)
 {
 	json_object(NULL);
-	json_string("function", row->function);
+	if (row->thread) {
+		json_string("thread", row->function);
+		json_context(row->thread);
+	} else if (profile_opts.by != PTMOD_PROFILE_BY_OBJECT) {
+		json_string("function", row->function);
+	}
 	if (profile_opts.by == PTMOD_PROFILE_BY_LINE) {
 		json_string("file", row->file);
 		json_u64("line", row->line);
 	}
-	json_address("address", row->ip);
-	json_mapping(row->mapping);
+	if (!row->thread) {
+		json_address("address", row->ip);
+		json_mapping(row->mapping);
+	}
 	json_u64("self", row->self);
 	if (with_totals) {
 		json_u64("total", row->total);
@@ -96,16 +106,17 @@ static void json_row(const struct ptmod_profile_row *row)
 
 static void print_csv_header(void)
 {
-	static const char *const keys[] = { "function", "file,line,function", "address" };
+	static const char *const keys[] = { "function", "file,line,function", "address", "name",
+					    "thread" };
 	const char *unit = clock_in_ticks() ? "ticks" : "ns";
 
 	/* By ip, every line is data. */
 	if (profile_opts.by == PTMOD_PROFILE_BY_IP && !with_totals)
 		return;
-	out_printf("%s,self", keys[profile_opts.by]);
+	out_printf("%s,self", profile_opts.callers ? "caller" : keys[profile_opts.by]);
 	if (with_totals)
 		out_printf(",total,calls,self_%s,total_%s,off_cpu_%s", unit, unit, unit);
-	out_str(",object,guest\n");
+	out_str(profile_opts.by == PTMOD_PROFILE_BY_THREAD ? ",pid,tid\n" : ",object,guest\n");
 }
 
 static void print_csv_row(const struct ptmod_profile_row *row)
@@ -119,6 +130,8 @@ static void print_csv_row(const struct ptmod_profile_row *row)
 	}
 	if (profile_opts.by == PTMOD_PROFILE_BY_IP)
 		out_printf("%016" PRIx64, row->ip);
+	else if (profile_opts.by == PTMOD_PROFILE_BY_OBJECT)
+		out_csv_field(mapping ? mapping->object->name : "");
 	else
 		out_csv_field(row->function ?: "");
 	out_printf(",%" PRIu64, row->self);
@@ -126,7 +139,9 @@ static void print_csv_row(const struct ptmod_profile_row *row)
 		out_printf(",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, row->total,
 			   row->calls, clock_span_ns(row->self_ticks),
 			   clock_span_ns(row->total_ticks), clock_span_ns(row->off_cpu_ticks));
-	if (with_totals || profile_opts.by != PTMOD_PROFILE_BY_IP) {
+	if (row->thread) {
+		out_printf(",%d,%d", row->thread->pid, row->thread->tid);
+	} else if (with_totals || profile_opts.by != PTMOD_PROFILE_BY_IP) {
 		ptmod_mapping_label(input.trace, row->mapping, label);
 		out_char(',');
 		out_csv_field(mapping ? mapping->object->path : "");
@@ -137,12 +152,12 @@ static void print_csv_row(const struct ptmod_profile_row *row)
 
 static void print_header(void)
 {
-	static const char *const keys[] = { "function", "line", "address" };
+	static const char *const keys[] = { "function", "line", "address", "object", "thread" };
 
 	out_printf("%7s %14s", "self%", "self");
 	if (with_totals)
 		out_printf(" %14s %11s %10s %10s", "total", "calls", "self time", "total time");
-	out_printf("  %s\n", keys[profile_opts.by]);
+	out_printf("  %s\n", profile_opts.callers ? "caller" : keys[profile_opts.by]);
 }
 
 static void print_row(const struct ptmod_profile_row *row, uint64_t all)
@@ -159,9 +174,12 @@ static void print_row(const struct ptmod_profile_row *row, uint64_t all)
 		out_text(row->file);
 		out_printf(":%u  ", row->line);
 	}
-	out_text(row->function ?: "[no symbol]");
-	out_str("  ");
-	print_object(row->mapping);
+	if (profile_opts.by != PTMOD_PROFILE_BY_OBJECT) {
+		out_text(row->function ?: "[no symbol]");
+		out_str(row->thread ? "" : "  ");
+	}
+	if (!row->thread)
+		print_object(row->mapping);
 	out_char('\n');
 }
 
@@ -236,6 +254,10 @@ static int report_totals(void)
 
 	choose_limit();
 	cli_check(ptmod_profile_from_calls(&profile, calls, &profile_opts, &err), &err);
+	if (profile_opts.callers && !ptmod_profile_row(profile, 0)) {
+		input_finish(ptmod_calls_totals(calls));
+		fail_without_function(profile_opts.callers);
+	}
 	print_profile(profile, ptmod_calls_totals(calls));
 	return finish_calls(calls);
 }
@@ -245,14 +267,20 @@ int cmd_top(int argc, char **argv)
 	cli_parse(&command, argc, argv);
 	if (csv && input.json)
 		cli_usage_error("give either --csv or --json");
-	if (profile_opts.inlines && profile_opts.by != PTMOD_PROFILE_BY_FUNCTION)
-		cli_usage_error("--inline is for --by function");
-	with_totals |= profile_opts.order != PTMOD_ORDER_SELF || profile_opts.inlines;
+	if ((profile_opts.inlines || profile_opts.callers) &&
+	    profile_opts.by != PTMOD_PROFILE_BY_FUNCTION)
+		cli_usage_error("%s is for --by function",
+				profile_opts.inlines ? "--inline" : "--callers");
+	if (order >= 0 || profile_opts.callers)
+		profile_opts.order = order >= 0 ? order : PTMOD_ORDER_TOTAL;
+	with_totals |= order > PTMOD_ORDER_SELF || profile_opts.inlines || profile_opts.callers;
 	if (self_only && with_totals)
-		cli_usage_error("--self leaves out what --total, --inline and --sort need");
-	with_totals |= !self_only && profile_opts.by == PTMOD_PROFILE_BY_FUNCTION;
+		cli_usage_error(
+			"--self leaves out what --total, --inline, --callers and --sort need");
+	with_totals |= !self_only && (profile_opts.by == PTMOD_PROFILE_BY_FUNCTION ||
+				      profile_opts.by == PTMOD_PROFILE_BY_THREAD);
 	input_open(argv[0]);
-	if (with_totals)
+	if (with_totals || profile_opts.by == PTMOD_PROFILE_BY_THREAD)
 		return report_totals();
 	return wants_every_ip() ? report_counts_in_parts(print_ip_counts) :
 				  report_counts(top_report);

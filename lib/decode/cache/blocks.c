@@ -67,16 +67,16 @@ static void *allocate(struct block_store *store, size_t size)
 	return store->slabs.at[store->slabs.len - 1] + store->used - size;
 }
 
-int block_store_add(struct block_store *store, struct node *node)
+/* Fills the first of @nr_blocks. */
+static struct ptmod_block *make_blocks(struct block_store *store, const struct node *node,
+				       size_t nr_blocks)
 {
-	/* A block for each outcome, so that a flow is only a list of pointers. */
-	size_t nr_blocks = node->kind == INSN_COND ? OUTCOME_UNKNOWN + 1 : 1;
 	struct ptmod_block *blocks =
 		allocate(store, nr_blocks * sizeof(*blocks) + node->nr_insns + node->nr_bytes);
 	uint8_t *lengths;
 
 	if (!blocks)
-		return -ENOMEM;
+		return NULL;
 	lengths = (uint8_t *)(blocks + nr_blocks);
 	for (unsigned int i = 0; i < node->nr_insns; i++)
 		lengths[i] = node_length(node, i);
@@ -95,7 +95,22 @@ int block_store_add(struct block_store *store, struct node *node)
 		blocks[0].target = node_target(node);
 	else if (insn_needs_trace(node->kind))
 		blocks[0].flags = PTMOD_BLOCK_INDIRECT;
+	return blocks;
+}
 
+const struct ptmod_block *block_store_make(struct block_store *store, const struct node *node)
+{
+	return make_blocks(store, node, 1);
+}
+
+int block_store_add(struct block_store *store, struct node *node)
+{
+	/* A block for each outcome, so that a flow is only a list of pointers. */
+	struct ptmod_block *blocks =
+		make_blocks(store, node, node->kind == INSN_COND ? OUTCOME_UNKNOWN + 1 : 1);
+
+	if (!blocks)
+		return -ENOMEM;
 	if (node->kind == INSN_COND) {
 		blocks[OUTCOME_UNKNOWN] = blocks[0];
 		blocks[OUTCOME_TAKEN] = blocks[0];

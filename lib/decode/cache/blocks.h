@@ -18,6 +18,9 @@ size_t block_store_bytes(const struct block_store *store);
 /* Fills @node->blocks. Returns 0 or -ENOMEM. */
 int block_store_add(struct block_store *store, struct node *node);
 
+/* A block for @node, with its outcome unknown, that the node does not keep. NULL means no memory. */
+const struct ptmod_block *block_store_make(struct block_store *store, const struct node *node);
+
 /* NULL means no memory. */
 static inline const struct ptmod_block *block_of(struct block_store *store, struct node *node,
 						 enum outcome outcome)

@@ -13,10 +13,6 @@
 /* A full bucket costs a mispredicted branch, so the table stays sparse while that is cheap. */
 #define SPARSE_UP_TO_RUNS (1u << 16)
 
-/* In a list of nodes, the bits below a node's number. */
-#define STEP_TAKEN 1u
-#define STEP_LAST 2u
-
 struct walk {
 	struct run run;
 	uint64_t target; /* of a TIP */

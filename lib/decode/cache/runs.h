@@ -83,6 +83,10 @@ struct run_path {
 	const struct ptmod_block *blocks[];
 };
 
+/* Where runs are counted, runs.paths lists their nodes, run after run. The bits below a node's number: */
+#define STEP_TAKEN 1u
+#define STEP_LAST 2u
+
 struct runs {
 	struct cache *cache;
 	struct block_store *store; /* NULL where runs are counted */

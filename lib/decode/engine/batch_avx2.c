@@ -9,11 +9,33 @@
 #include "decode/engine/batch_avx2.h"
 #include "decode/engine/fast_path.h"
 
+/* The last round was that of lane group @turn, and they take turns. */
+static void log_rounds(struct batch_avx2 *batch)
+{
+	unsigned int turn = (batch->turn + batch->nr_groups * BATCH_MAX_ROUNDS - batch->nr_rounds) %
+			    batch->nr_groups;
+
+	for (unsigned int round = 0; round < batch->nr_rounds; round++) {
+		turn = turn + 1 < batch->nr_groups ? turn + 1 : 0;
+#pragma GCC unroll 8
+		for (int lane = 0; lane < GROUP_LANES; lane++) {
+			run_log *log = batch->groups[turn].log[lane];
+			uint32_t index = batch->taken[round][lane].index;
+			size_t len = log->len;
+
+			log->at[len] = index;
+			log->len = len + (index != IDLE_RUN_INDEX);
+		}
+	}
+}
+
 void batch_avx2_count(struct batch_avx2 *batch, const struct runs *runs)
 {
 	uint32_t *counts = runs->counts.at;
 	unsigned int nr_rounds = batch->nr_rounds;
 
+	if (batch->logs)
+		log_rounds(batch);
 	for (unsigned int round = 0; round < nr_rounds; round++) {
 #pragma GCC unroll 8
 		for (int lane = 0; lane < GROUP_LANES; lane++)
@@ -295,9 +317,11 @@ avx2 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *ru
 	do {
 		struct lane_group *last = &batch->groups[turn];
 
-		turn = turn + 1 < batch->nr_groups ? turn + 1 : 0;
-		if (unlikely(batch->nr_rounds == BATCH_MAX_ROUNDS))
+		if (unlikely(batch->nr_rounds == BATCH_MAX_ROUNDS)) {
+			batch->turn = turn;
 			batch_avx2_count(batch, runs);
+		}
+		turn = turn + 1 < batch->nr_groups ? turn + 1 : 0;
 		/* No stage needs the one just before it, so the CPU can overlap them. */
 		if (batch->has_fillers) {
 			pass_fillers(last);

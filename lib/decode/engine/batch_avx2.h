@@ -4,6 +4,7 @@
 #define PTMOD_DECODE_ENGINE_BATCH_AVX2_H
 
 #include "decode/cache/runs.h"
+#include "decode/engine/flow_batch.h"
 
 #define GROUP_LANES 8
 
@@ -21,6 +22,7 @@ struct lane_group {
 	uint32_t last_low[GROUP_LANES], last_high[GROUP_LANES];
 	const uint8_t *end[GROUP_LANES];
 	node_id *floor[GROUP_LANES];
+	run_log *log[GROUP_LANES]; /* if the batch @logs */
 
 	/* The look-up for its next packet. */
 	uint32_t key[GROUP_LANES];
@@ -35,6 +37,7 @@ struct batch_avx2 {
 	struct lane_group groups[NR_GROUPS];
 	unsigned int nr_groups; /* in use; at least 2 */
 	bool has_fillers; /* so many that each round should look for them */
+	bool logs; /* each lane's runs also go to its log */
 	unsigned int turn; /* the lane group that ran last */
 
 	/* Each lane's run in each round that has not been counted. */
@@ -54,7 +57,7 @@ void batch_avx2_peek(struct lane_group *group, const struct runs *runs);
  */
 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs);
 
-/* Counts the runs taken. */
+/* Counts the runs taken, and logs them. */
 void batch_avx2_count(struct batch_avx2 *batch, const struct runs *runs);
 
 #endif

@@ -35,9 +35,9 @@ static void end_step(struct emitter *emitter)
 {
 	size_t first = emitter->blocks_in_steps;
 
-	if (!emitter->batch || emitter->batch->blocks.len == first)
+	if (!emitter->batch || flow_batch_len(emitter->batch) == first)
 		return;
-	emitter->blocks_in_steps = emitter->batch->blocks.len;
+	emitter->blocks_in_steps = flow_batch_len(emitter->batch);
 	add_step(emitter,
 		 (struct flow_batch_step){ .tsc = emitter->tsc,
 					   .first_block = first,
@@ -60,7 +60,7 @@ void emitter_attach(struct emitter *emitter, struct code_cache *code, struct flo
 	emitter->batch = batch;
 	emitter->blocks_in_steps = 0;
 	emitter->context_stored = false;
-	if (batch)
+	if (batch && code->runs.store)
 		batch->store = block_store_get(code->runs.store);
 }
 
@@ -136,6 +136,10 @@ void emit_block(struct emitter *emitter, node_id id, enum outcome outcome)
 	if (!emitter->batch) {
 		node->count++;
 		node->taken += outcome == OUTCOME_TAKEN;
+		return;
+	}
+	if (emitter_logs(emitter)) {
+		check(emitter, vec_push(&emitter->batch->log, LOG_NODE | id >> NODE_ID_SHIFT));
 		return;
 	}
 	block = block_of(emitter->code->runs.store, node, outcome);

@@ -33,6 +33,12 @@ struct emitter {
 
 void emitter_attach(struct emitter *emitter, struct code_cache *code, struct flow_batch *batch);
 
+/* A batch gets a log from a cache that makes no blocks. Instructions are then not counted. */
+static inline bool emitter_logs(const struct emitter *emitter)
+{
+	return emitter->batch && !emitter->code->runs.store;
+}
+
 /* Completes the batch, and hands over the totals since emitter_attach(). */
 void emitter_detach(struct emitter *emitter, struct subtotals *subtotals);
 

@@ -11,10 +11,15 @@
 /* Room for the longest TIP, and for a batch to look at the packet after it. */
 #define END_MARGIN 16
 
+/* A log gets room for this much trace at a time, so that no run need check. Each uses a bit or more. */
+#define LOG_STRIDE 16384
+#define RUNS_PER_BYTE 6
+
 /* A constant in each loop of fast_path_run(), so that each is compiled by itself. */
 enum fast_path_kind {
 	FAST_COUNT,
 	FAST_FLOW,
+	FAST_LOG,
 	FAST_MUTED,
 };
 
@@ -115,12 +120,33 @@ static always_inline void copy_path(struct fast_path *s, const struct runs *runs
 		split_step(s, path->nr_blocks - path->lead);
 }
 
+static noinline void split_logged_run(struct fast_path *s, run_log *log)
+{
+	uint32_t index = log->at[log->len - 1];
+
+	log->at[log->len - 1] = index | LOG_LEAD;
+	s->time.used = s->time.next;
+	tell_time(&s->slow->exec, &s->time);
+	log->at[log->len++] = index | LOG_REST;
+}
+
+static always_inline void log_run(struct fast_path *s, const struct run *run)
+{
+	run_log *log = &s->slow->exec.emitter.batch->log;
+
+	log->at[log->len++] = run->tail.index;
+	if (unlikely(s->time.next != s->time.used))
+		split_logged_run(s, log);
+}
+
 static always_inline void take_run(struct fast_path *s, const struct runs *runs,
 				   const struct run *run, enum fast_path_kind kind)
 {
 	if (kind == FAST_FLOW)
 		copy_path(s, runs, run);
-	if (kind == FAST_COUNT)
+	if (kind == FAST_LOG)
+		log_run(s, run);
+	if (kind == FAST_COUNT || kind == FAST_LOG)
 		((uint32_t *)runs->counts.at)[run->tail.index]++;
 	/* Always the whole tail, with no branch: what lies above the new depth is ignored. */
 	memcpy(s->floor + s->depth, &run->tail, sizeof(run->tail));
@@ -227,7 +253,8 @@ static always_inline bool take_one(struct fast_path *s, const struct runs *runs,
 				return fast_path_pass_filler(s);
 		}
 	}
-	if (kind == FAST_COUNT && (s->node & NEXT_LOOKAHEAD) && !tip_size && s->at < s->end)
+	if ((kind == FAST_COUNT || kind == FAST_LOG) && (s->node & NEXT_LOOKAHEAD) && !tip_size &&
+	    s->at < s->end)
 		tip_size = look_ahead(s, after, &tag);
 
 	key = (s->node & ~NODE_ID_SPARE) | bits;
@@ -279,6 +306,12 @@ bool fast_path_start(struct fast_path *s, struct slow_path *slow)
 					   .used = now,
 					   .next = max_u64(now, items->timing.tsc),
 					   .next_at = items->at } };
+	if (emitter_logs(&slow->exec.emitter)) {
+		s->end = s->at + min_u64(s->end - s->at, LOG_STRIDE);
+		if (vec_reserve(&slow->exec.emitter.batch->log,
+				(size_t)(LOG_STRIDE + END_MARGIN) * RUNS_PER_BYTE))
+			return false;
+	}
 	set_deadline(&slow->exec, &s->time);
 	return s->time.next < s->time.deadline;
 }
@@ -303,6 +336,15 @@ bool fast_path_count_one(struct fast_path *s)
 	return take_one(s, &s->slow->exec.emitter.code->runs, FAST_COUNT);
 }
 
+bool fast_path_log_one(struct fast_path *s)
+{
+	do {
+		if (!take_one(s, &s->slow->exec.emitter.code->runs, FAST_LOG))
+			return false;
+	} while (s->time.next != s->time.used);
+	return true;
+}
+
 void fast_path_run(struct slow_path *slow)
 {
 	const struct emitter *emitter = &slow->exec.emitter;
@@ -317,6 +359,9 @@ void fast_path_run(struct slow_path *slow)
 			;
 	} else if (!batch) {
 		while (take_one(&s, runs, FAST_COUNT))
+			;
+	} else if (emitter_logs(emitter)) {
+		while (take_one(&s, runs, FAST_LOG))
 			;
 	} else if (!vec_reserve(&batch->blocks,
 				FLOW_BATCH_BLOCKS + RUN_MAX_NODES + PATH_STRIDE -

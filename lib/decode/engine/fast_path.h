@@ -52,6 +52,9 @@ void fast_path_stop(struct fast_path *s);
 /* Counts one run, or passes one filler. Returns false if the slow path must take over. */
 bool fast_path_count_one(struct fast_path *s);
 
+/* The same for a log. It goes on until a new time has had its run, as a lane tells no time. */
+bool fast_path_log_one(struct fast_path *s);
+
 static inline void fast_path_note_time_used(struct fast_path *s)
 {
 	s->time.used = s->at != s->time.next_at ? s->time.next : s->time.used;

@@ -7,6 +7,7 @@ void flow_batch_clear(struct flow_batch *batch)
 	block_store_put(batch->store);
 	batch->store = NULL;
 	batch->blocks.len = 0;
+	batch->log.len = 0;
 	batch->steps.len = 0;
 	batch->contexts.len = 0;
 	batch->events.len = 0;
@@ -18,6 +19,10 @@ void flow_batch_fini(struct flow_batch *batch)
 {
 	flow_batch_clear(batch);
 	vec_free(&batch->blocks);
+	vec_free(&batch->log);
+	if (batch->digest)
+		batch->digest->free(batch->digest);
+	batch->digest = NULL;
 	vec_free(&batch->steps);
 	vec_free(&batch->contexts);
 	vec_free(&batch->events);

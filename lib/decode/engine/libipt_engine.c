@@ -398,6 +398,7 @@ bool libipt_decode_segment(struct slow_path *slow)
 	}
 	if (!done && batch) {
 		batch->blocks.len = before.blocks.len;
+		batch->log.len = before.log.len;
 		batch->steps.len = before.steps.len;
 		batch->contexts.len = before.contexts.len;
 		batch->events.len = before.events.len;

@@ -364,8 +364,9 @@ void slow_path_run(struct slow_path *slow)
 			 */
 			if (can_use_fast_path(slow) && !slow->wants_fast_path) {
 				refresh_nodes(slow);
-				slow->wants_fast_path = slow->in_batch && slow->items.timeless &&
-							!slow->exec.emitter.muted;
+				slow->wants_fast_path =
+					slow->in_batch && !slow->exec.emitter.muted &&
+					(slow->items.timeless || slow->exec.emitter.batch);
 				if (slow->wants_fast_path)
 					return;
 				fast_path_run(slow);

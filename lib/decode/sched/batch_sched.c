@@ -22,6 +22,8 @@ struct batch_sched {
 	unsigned int feeds[BATCH_LANES]; /* what each lane is called by the feed */
 	unsigned int nr_busy;
 	node_id idle_stack[1 + RUN_MAX_PUSHES + 1];
+	uint32_t idle_entry;
+	run_log idle_log;
 	struct code_cache *code;
 	uint32_t narrowings;
 	uint64_t fillers_met, runs_taken;
@@ -47,6 +49,8 @@ static void load_lane(struct batch_sched *sched, unsigned int index, const struc
 	group->last_high[lane] = s->last_tag >> 32;
 	group->end[lane] = s->end;
 	group->floor[lane] = s->floor;
+	if (sched->avx2.logs)
+		group->log[lane] = s->slow ? &s->slow->exec.emitter.batch->log : &sched->idle_log;
 }
 
 static struct fast_path *unload_lane(struct batch_sched *sched, unsigned int index)
@@ -79,11 +83,16 @@ static void start_lane(struct batch_sched *sched, unsigned int index)
 	struct slow_path *slow;
 
 	while ((slow = sched->feed(sched->arg, sched->feeds[index]))) {
-		if (fast_path_start(&sched->fast[index], slow)) {
-			load_lane(sched, index, &sched->fast[index]);
+		struct fast_path *s = &sched->fast[index];
+
+		if (!fast_path_start(s, slow))
+			continue;
+		if (!sched->avx2.logs || s->time.next == s->time.used || fast_path_log_one(s)) {
+			load_lane(sched, index, s);
 			sched->nr_busy++;
 			return;
 		}
+		fast_path_stop(s);
 	}
 	let_idle(sched, index);
 }
@@ -160,7 +169,7 @@ static void serve_lane(struct batch_sched *sched, unsigned int index)
 	/* An idle lane stops only if its run was pushed out of its bucket: bring it back. */
 	if (unlikely(!s->slow)) {
 		runs_find(&sched->code->runs, IDLE_RUN_KEY, 0);
-	} else if (likely(fast_path_count_one(s))) {
+	} else if (likely(sched->avx2.logs ? fast_path_log_one(s) : fast_path_count_one(s))) {
 		load_lane(sched, index, s);
 	} else {
 		fast_path_stop(s);
@@ -177,16 +186,18 @@ static void adapt(struct batch_sched *sched)
 	runs->nr_taken += sched->avx2.nr_counted;
 	sched->avx2.nr_counted = 0;
 	sched->avx2.has_fillers |=
+		!sched->avx2.logs &&
 		sched->fillers_met > RUNS_PER_FILLER + sched->runs_taken / RUNS_PER_FILLER;
 	if (lookahead_review_is_due(runs))
 		lookahead_review(runs);
 }
 
-void batch_sched_run(struct code_cache *code, lane_feed *feed, void *arg)
+void batch_sched_run(struct code_cache *code, bool logs, lane_feed *feed, void *arg)
 {
-	struct batch_sched sched = { .code = code, .feed = feed, .arg = arg };
+	struct batch_sched sched = { .avx2.logs = logs, .code = code, .feed = feed, .arg = arg };
 	struct runs *runs = &code->runs;
 
+	sched.idle_log.at = &sched.idle_entry;
 	for (unsigned int i = 0; i < BATCH_LANES; i++)
 		sched.feeds[i] = i;
 	start_all(&sched);
@@ -194,6 +205,9 @@ void batch_sched_run(struct code_cache *code, lane_feed *feed, void *arg)
 		unsigned int stopped = batch_avx2_run(&sched.avx2, runs);
 		unsigned int shift = runs->shift;
 
+		/* What a lane logs by itself must come after the runs that it took with the others. */
+		if (logs)
+			batch_avx2_count(&sched.avx2, runs);
 		/* If the table grows meanwhile, the buckets that the lanes have found are stale. */
 		for (; stopped && views_hold(&sched); stopped &= stopped - 1)
 			serve_lane(&sched, sched.avx2.turn * GROUP_LANES + __builtin_ctz(stopped));

@@ -21,6 +21,6 @@
 typedef struct slow_path *lane_feed(void *arg, unsigned int index);
 
 /* Needs batch_avx2_supported(). Returns when few lanes are left; those have stopped as fast paths do. */
-void batch_sched_run(struct code_cache *code, lane_feed *feed, void *arg);
+void batch_sched_run(struct code_cache *code, bool logs, lane_feed *feed, void *arg);
 
 #endif

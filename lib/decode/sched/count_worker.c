@@ -187,7 +187,7 @@ int count_worker_add_all(struct count_worker *worker, work_unit_source *source, 
 	while (!feeder.ret && !feeder.drained) {
 		feeder.ret = make_room(worker, err);
 		if (!feeder.ret)
-			batch_sched_run(&worker->code, feed_lane, &feeder);
+			batch_sched_run(&worker->code, false, feed_lane, &feeder);
 		for (unsigned int i = 0; i < BATCH_LANES; i++)
 			detach_lane(&feeder, i);
 		if (!feeder.ret && worker->code.cache.failed)

@@ -12,22 +12,27 @@ struct source {
 	struct flow_batch *batch;
 	size_t step; /* the next one */
 	uint64_t tsc; /* of that step; never less than of the one before */
+	uint64_t skip_until; /* steps before this time were given before a seek */
 	uint32_t stream;
+	bool at_unit; /* no step of this work unit has been given */
 };
 
 struct ptmod_flow {
+	struct ptmod_trace *trace;
 	struct ptmod_decode_opts opts;
 	struct flow_pool *pool;
 	struct source *heap; /* the streams that have steps left */
 	size_t nr_sources;
 	bool started;
+	bool step_starts_unit;
 	struct ptmod_step step;
 	struct ptmod_totals totals;
 	uint64_t bytes_total;
 };
 
-int ptmod_flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
-		    const struct ptmod_decode_opts *opts, struct ptmod_error *err)
+int flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
+	      const struct ptmod_decode_opts *opts, const struct flow_condenser *condenser,
+	      struct ptmod_error *err)
 {
 	struct ptmod_flow *flow = calloc(1, sizeof(*flow));
 	int ret;
@@ -35,21 +40,64 @@ int ptmod_flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
 	*out = NULL;
 	if (!flow)
 		return error_nomem(err);
+	flow->trace = trace;
 	ret = decode_opts_import(&flow->opts, opts, err);
 	if (!ret) {
 		flow->heap = calloc(trace->streams.len + 1, sizeof(*flow->heap));
-		flow->pool = flow_pool_open(trace, &flow->opts);
+		flow->pool = flow_pool_open(trace, &flow->opts, condenser);
 		ret = flow->heap && flow->pool ? 0 : error_nomem(err);
 	}
 	if (ret) {
 		ptmod_flow_close(flow);
 		return ret;
 	}
-	flow->bytes_total = split_total_bytes(trace, &flow->opts);
-	for (; flow->nr_sources < trace->streams.len; flow->nr_sources++)
-		flow->heap[flow->nr_sources].stream = flow->nr_sources;
 	*out = flow;
 	return 0;
+}
+
+static void drop_sources(struct ptmod_flow *flow)
+{
+	for (size_t i = 0; flow->heap && i < flow->nr_sources; i++) {
+		if (flow->heap[i].batch)
+			flow_batch_fini(flow->heap[i].batch);
+		free(flow->heap[i].batch);
+	}
+	flow->nr_sources = 0;
+}
+
+void flow_halt(struct ptmod_flow *flow)
+{
+	flow_pool_halt(flow->pool);
+	drop_sources(flow);
+}
+
+void flow_start(struct ptmod_flow *flow, uint64_t from_tsc, uint64_t to_tsc,
+		const struct stream_position *positions)
+{
+	flow_halt(flow);
+	flow->opts.from_tsc = from_tsc;
+	flow->opts.to_tsc = to_tsc ?: UINT64_MAX;
+	flow->bytes_total = split_total_bytes(flow->trace, &flow->opts);
+	flow->totals = (struct ptmod_totals){ 0 };
+	flow->started = false;
+	for (uint32_t i = 0; i < flow->trace->streams.len; i++) {
+		flow->heap[flow->nr_sources++] = (struct source){
+			.stream = i,
+			.tsc = positions ? positions[i].tsc : 0,
+			.skip_until = positions ? positions[i].skip_until : 0,
+		};
+	}
+	flow_pool_start(flow->pool, positions);
+}
+
+int ptmod_flow_open(struct ptmod_flow **flow, struct ptmod_trace *trace,
+		    const struct ptmod_decode_opts *opts, struct ptmod_error *err)
+{
+	int ret = flow_open(flow, trace, opts, NULL, err);
+
+	if (*flow)
+		flow_start(*flow, (*flow)->opts.from_tsc, (*flow)->opts.to_tsc, NULL);
+	return ret;
 }
 
 void ptmod_flow_close(struct ptmod_flow *flow)
@@ -57,11 +105,7 @@ void ptmod_flow_close(struct ptmod_flow *flow)
 	if (!flow)
 		return;
 	flow_pool_close(flow->pool);
-	for (size_t i = 0; flow->heap && i < flow->nr_sources; i++) {
-		if (flow->heap[i].batch)
-			flow_batch_fini(flow->heap[i].batch);
-		free(flow->heap[i].batch);
-	}
+	drop_sources(flow);
 	free(flow->heap);
 	free(flow);
 }
@@ -87,12 +131,25 @@ static void sift_down(struct ptmod_flow *flow, size_t parent)
 	}
 }
 
+/* Returns whether its batch has a step left. */
+static bool skip_steps(struct source *source)
+{
+	for (; source->step < source->batch->steps.len; source->step++) {
+		if (likely(source->batch->steps.at[source->step].tsc >= source->skip_until)) {
+			source->skip_until = 0;
+			return true;
+		}
+		source->at_unit = false;
+	}
+	return false;
+}
+
 /* Makes the source at @index ready to give a step, or puts the last one in its place. */
 static int refill(struct ptmod_flow *flow, size_t index, struct ptmod_error *err)
 {
 	struct source *source = &flow->heap[index];
 
-	while (unlikely(!source->batch || source->step == source->batch->steps.len)) {
+	while (unlikely(!source->batch || !skip_steps(source))) {
 		int ret = flow_pool_next(flow->pool, source->stream, &source->batch, err);
 
 		if (ret)
@@ -102,6 +159,7 @@ static int refill(struct ptmod_flow *flow, size_t index, struct ptmod_error *err
 			return 0;
 		}
 		source->step = 0;
+		source->at_unit |= source->batch->starts_unit;
 		totals_add(&flow->totals, &source->batch->subtotals, source->batch->worker);
 		if (flow->opts.progress && source->batch->subtotals.trace_bytes)
 			flow->opts.progress(flow->opts.progress_arg, flow->totals.trace_bytes,
@@ -132,8 +190,44 @@ int ptmod_flow_next(struct ptmod_flow *flow, const struct ptmod_step **step,
 
 	flow->step = flow_batch_step(source->batch, source->step++);
 	flow->step.tsc = source->tsc;
+	flow->step_starts_unit = source->at_unit;
+	source->at_unit = false;
 	*step = &flow->step;
 	return 1;
+}
+
+const struct flow_digest *flow_digest(const struct ptmod_flow *flow, size_t *first)
+{
+	const struct source *source = flow->heap;
+
+	*first = source->batch->steps.at[source->step - 1].first_block;
+	return source->batch->digest;
+}
+
+bool flow_starts_unit(const struct ptmod_flow *flow)
+{
+	return flow->step_starts_unit;
+}
+
+/*
+ * A stream that has to wait has given no step at the time of its next: it would have gone on. So
+ * that time tells its steps apart, however the workers cut them into batches.
+ */
+void flow_tell(const struct ptmod_flow *flow, struct stream_position *positions)
+{
+	for (size_t i = 0; i < flow->trace->streams.len; i++)
+		positions[i] =
+			(struct stream_position){ .span = flow->trace->streams.at[i].spans.len };
+	for (size_t i = 0; i < flow->nr_sources; i++) {
+		const struct source *source = &flow->heap[i];
+
+		positions[source->stream] = (struct stream_position){
+			.span = source->batch->span,
+			.offset = source->batch->offset,
+			.tsc = source->tsc,
+			.skip_until = i ? source->tsc : 0,
+		};
+	}
 }
 
 const struct ptmod_totals *ptmod_flow_totals(struct ptmod_flow *flow)

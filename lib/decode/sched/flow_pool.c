@@ -8,12 +8,16 @@
  */
 #include "decode/sched/driver.h"
 #include "decode/sched/flow_pool.h"
+#include "decode/sched/log_worker.h"
 #include "util/thread_pool.h"
 
 /* A work unit makes dozens of batches, and the reader takes a long time over each. */
 #define BATCHES_PER_THREAD 64
 #define MAX_BATCHES_AHEAD 512
 #define TASKS_PER_THREAD 4
+
+/* Logs are made for many tasks at once. More threads than this get no more tasks ahead. */
+#define MAX_THREADS_WITH_LANES 16
 
 /* The work unit that is being read may have this many, whatever the budget says. */
 #define URGENT_BATCHES 4
@@ -25,7 +29,7 @@ struct task {
 	struct unit_decoder decoder;
 	struct flow_batch *first, **last; /* those not yet read */
 	unsigned int nr_batches;
-	bool running, done;
+	bool started, running, done;
 	struct task *next;
 };
 
@@ -37,13 +41,15 @@ struct lane {
 };
 
 struct pool_worker {
-	struct code_cache code; /* only its own thread touches this */
+	struct code_cache code; /* only its own thread touches these two */
+	struct log_worker log;
 	uint64_t cache_bytes, flushes; /* copies for the reader, under the lock */
 };
 
 struct flow_pool {
 	const struct ptmod_trace *trace;
 	const struct ptmod_decode_opts *opts;
+	const struct flow_condenser *condenser; /* or NULL, for blocks */
 	struct pool_worker *workers; /* the first is the reader's */
 
 	/*
@@ -56,6 +62,9 @@ struct flow_pool {
 	size_t nr_batches, nr_tasks_ahead, batches_read;
 	uint64_t nr_units;
 	struct flow_batch *spare;
+	unsigned int nr_running; /* tasks */
+	bool halted;
+	struct log_traffic traffic;
 
 	int ret;
 	struct ptmod_error err;
@@ -108,43 +117,121 @@ static void drop_first_task(struct flow_pool *pool, struct lane *lane)
 	free(task);
 }
 
-/* Makes the next batch of @task. It lets go of the lock meanwhile. */
-static void run_task(struct flow_pool *pool, unsigned int index, struct task *task)
+static bool can_run(const struct task *task)
 {
-	struct pool_worker *worker = &pool->workers[index];
-	struct flow_batch *batch = pool->spare;
-	struct ptmod_error err;
-	int ret;
+	return task && !task->running && !task->done;
+}
 
-	if (batch)
-		pool->spare = batch->next;
-	task->running = true;
-	thread_pool_unlock(&pool->threads);
+static bool uses_lanes(const struct flow_pool *pool)
+{
+	return pool->condenser && log_traffic_suits_lanes(&pool->traffic);
+}
 
-	batch = batch ?: calloc(1, sizeof(*batch));
-	ret = batch ? driver_fill(&task->decoder, &worker->code, batch, &err) : error_nomem(&err);
+static size_t max_tasks_ahead(const struct flow_pool *pool)
+{
+	if (uses_lanes(pool))
+		return BATCH_LANES * min_u64(pool->opts->jobs, MAX_THREADS_WITH_LANES);
+	return TASKS_PER_THREAD * (size_t)pool->opts->jobs;
+}
 
-	thread_pool_lock(&pool->threads);
-	task->running = false;
-	if (ret) {
-		free_batches(batch);
-		pool->ret = ret;
-		pool->err = err;
-		return;
+/* Adds to the first of @tasks more that can run beside it, from each stream in turn. */
+static unsigned int gather(struct flow_pool *pool, struct task **tasks)
+{
+	size_t nr_lanes = pool->trace->streams.len, at = tasks[0]->decoder.unit.stream;
+	unsigned int count = 1;
+
+	for (size_t misses = 0; count < BATCH_LANES && misses < nr_lanes; at++) {
+		struct lane *lane = &pool->lanes[at % nr_lanes];
+		struct task *task = lane->first;
+
+		while (task && (!can_run(task) || task->nr_batches >= URGENT_BATCHES))
+			task = task->next;
+		if (!task && pool->nr_tasks_ahead < 2 * max_tasks_ahead(pool))
+			task = add_task(pool, lane);
+		misses = task ? 0 : misses + 1;
+		if (task) {
+			task->running = true;
+			tasks[count++] = task;
+		}
 	}
+	return count;
+}
+
+static int fill(struct flow_pool *pool, struct pool_worker *worker, struct task **tasks,
+		struct flow_batch **batches, unsigned int count, struct ptmod_error *err)
+{
+	struct unit_decoder *decoders[BATCH_LANES];
+
+	for (unsigned int i = 0; i < count; i++) {
+		batches[i] = batches[i] ?: calloc(1, sizeof(*batches[i]));
+		if (!batches[i])
+			return error_nomem(err);
+		decoders[i] = &tasks[i]->decoder;
+	}
+	if (!pool->condenser)
+		return driver_fill(decoders[0], &worker->code, batches[0], err);
+	return log_worker_fill(&worker->log, &worker->code, pool->condenser, decoders, batches,
+			       count, err);
+}
+
+static void queue_batch(struct flow_pool *pool, struct task *task, struct flow_batch *batch)
+{
+	const struct work_unit *unit = &task->decoder.unit;
+
+	batch->span = unit->spans - pool->trace->streams.at[unit->stream].spans.at;
+	batch->offset = unit->from;
+	batch->starts_unit = !task->started;
+	task->started = true;
 	task->done = unit_decoder_is_done(&task->decoder);
-	batch->worker = index;
 	*task->last = batch;
 	task->last = &batch->next;
 	task->nr_batches++;
 	pool->nr_batches++;
-	worker->cache_bytes = code_cache_bytes(&worker->code);
-	worker->flushes = worker->code.flushes;
 }
 
-static bool can_run(const struct task *task)
+/* Makes the next batch of @task, and perhaps of others. It lets go of the lock meanwhile. */
+static void run_task(struct flow_pool *pool, unsigned int index, struct task *task)
 {
-	return task && !task->running && !task->done;
+	struct pool_worker *worker = &pool->workers[index];
+	struct task *tasks[BATCH_LANES] = { task };
+	struct flow_batch *batches[BATCH_LANES];
+	struct ptmod_error err;
+	unsigned int count;
+	int ret;
+
+	task->running = true;
+	count = uses_lanes(pool) ? gather(pool, tasks) : 1;
+	for (unsigned int i = 0; i < count; i++) {
+		batches[i] = pool->spare;
+		if (batches[i]) {
+			pool->spare = batches[i]->next;
+			batches[i]->next = NULL;
+		}
+	}
+	pool->nr_running += count;
+	thread_pool_unlock(&pool->threads);
+
+	ret = fill(pool, worker, tasks, batches, count, &err);
+
+	thread_pool_lock(&pool->threads);
+	pool->nr_running -= count;
+	for (unsigned int i = 0; i < count; i++) {
+		tasks[i]->running = false;
+		if (ret) {
+			free_batches(batches[i]);
+			continue;
+		}
+		batches[i]->worker = index;
+		queue_batch(pool, tasks[i], batches[i]);
+	}
+	if (ret) {
+		pool->ret = ret;
+		pool->err = err;
+		return;
+	}
+	log_traffic_move(&pool->traffic, &worker->log.traffic);
+	worker->cache_bytes = code_cache_bytes(&worker->code);
+	worker->flushes = worker->code.flushes;
 }
 
 static struct task *pick_urgent(struct flow_pool *pool, struct lane *lane)
@@ -160,7 +247,7 @@ static struct task *pick_ahead(struct flow_pool *pool, struct lane *lane)
 		if (can_run(task))
 			return task;
 	}
-	if (pool->nr_tasks_ahead < TASKS_PER_THREAD * (size_t)pool->opts->jobs)
+	if (pool->nr_tasks_ahead < max_tasks_ahead(pool))
 		return add_task(pool, lane);
 	return NULL;
 }
@@ -182,7 +269,7 @@ static struct task *pick(struct flow_pool *pool)
 static bool decode_ahead(void *arg, unsigned int thread)
 {
 	struct flow_pool *pool = arg;
-	struct task *task = pool->threads.stopping || pool->ret ? NULL : pick(pool);
+	struct task *task = pool->threads.stopping || pool->halted || pool->ret ? NULL : pick(pool);
 
 	if (task)
 		run_task(pool, thread + 1, task);
@@ -190,7 +277,8 @@ static bool decode_ahead(void *arg, unsigned int thread)
 }
 
 struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
-				 const struct ptmod_decode_opts *opts)
+				 const struct ptmod_decode_opts *opts,
+				 const struct flow_condenser *condenser)
 {
 	/* A small trace does not earn back the start of a thread. */
 	uint64_t useful =
@@ -201,6 +289,8 @@ struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
 		return NULL;
 	pool->trace = trace;
 	pool->opts = opts;
+	pool->condenser = condenser;
+	pool->halted = true;
 	pool->workers = calloc(opts->jobs, sizeof(*pool->workers));
 	pool->lanes = calloc(trace->streams.len + 1, sizeof(*pool->lanes));
 	thread_pool_init(&pool->threads, decode_ahead, pool);
@@ -208,14 +298,47 @@ struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
 		flow_pool_close(pool);
 		return NULL;
 	}
-	for (size_t i = 0; i < trace->streams.len; i++) {
-		split_init(&pool->lanes[i].split, trace, i, opts);
-		pool->lanes[i].last = &pool->lanes[i].first;
-	}
 
 	/* If threads cannot be had, the reader does their work. */
 	thread_pool_start(&pool->threads, min_u64(opts->jobs - 1, useful));
 	return pool;
+}
+
+static void drop_all_tasks(struct flow_pool *pool)
+{
+	for (size_t i = 0; pool->lanes && i < pool->trace->streams.len; i++) {
+		while (pool->lanes[i].first)
+			drop_first_task(pool, &pool->lanes[i]);
+	}
+	pool->nr_batches = 0;
+}
+
+void flow_pool_halt(struct flow_pool *pool)
+{
+	thread_pool_lock(&pool->threads);
+	pool->halted = true;
+	while (pool->nr_running)
+		thread_pool_wait(&pool->threads);
+	drop_all_tasks(pool);
+	thread_pool_unlock(&pool->threads);
+}
+
+void flow_pool_start(struct flow_pool *pool, const struct stream_position *positions)
+{
+	thread_pool_lock(&pool->threads);
+	for (size_t i = 0; i < pool->trace->streams.len; i++) {
+		struct lane *lane = &pool->lanes[i];
+
+		*lane = (struct lane){ .last = &lane->first };
+		split_init(&lane->split, pool->trace, i, pool->opts);
+		if (positions)
+			split_seek(&lane->split, positions[i].span, positions[i].offset);
+	}
+	pool->traffic = (struct log_traffic){ 0 };
+	pool->nr_units = 0;
+	pool->halted = false;
+	thread_pool_wake_all(&pool->threads);
+	thread_pool_unlock(&pool->threads);
 }
 
 void flow_pool_close(struct flow_pool *pool)
@@ -223,12 +346,11 @@ void flow_pool_close(struct flow_pool *pool)
 	if (!pool)
 		return;
 	thread_pool_stop(&pool->threads);
-	for (uint32_t i = 0; pool->workers && i < pool->opts->jobs; i++)
+	for (uint32_t i = 0; pool->workers && i < pool->opts->jobs; i++) {
+		log_worker_fini(&pool->workers[i].log, pool->condenser);
 		code_cache_fini(&pool->workers[i].code);
-	for (size_t i = 0; pool->lanes && i < pool->trace->streams.len; i++) {
-		while (pool->lanes[i].first)
-			drop_first_task(pool, &pool->lanes[i]);
 	}
+	drop_all_tasks(pool);
 	free_batches(pool->spare);
 	free(pool->lanes);
 	free(pool->workers);
@@ -259,12 +381,17 @@ static struct flow_batch *await_batch(struct flow_pool *pool, struct lane *lane)
 			break;
 		if (task->first)
 			return take_batch(pool, task);
-		if (task->done)
+		if (task->done) {
 			drop_first_task(pool, lane);
-		else if (task->running)
-			thread_pool_wait(&pool->threads);
-		else
+			continue;
+		}
+		/* Little is left to do with a digest, so its reader has time to work ahead. */
+		if (task->running)
+			task = pool->condenser ? pick(pool) : NULL;
+		if (task)
 			run_task(pool, 0, task);
+		else if (!pool->ret)
+			thread_pool_wait(&pool->threads);
 	}
 	return NULL;
 }

@@ -7,13 +7,19 @@
 #define PTMOD_DECODE_SCHED_FLOW_POOL_H
 
 #include "decode/engine/flow_batch.h"
+#include "decode/sched/flow.h"
 
 struct flow_pool;
 
-/* @opts must outlive the pool. Returns NULL without memory. */
+/* @opts and @condenser, which may be NULL, must outlive it. It begins halted. NULL means no memory. */
 struct flow_pool *flow_pool_open(const struct ptmod_trace *trace,
-				 const struct ptmod_decode_opts *opts);
+				 const struct ptmod_decode_opts *opts,
+				 const struct flow_condenser *condenser);
 void flow_pool_close(struct flow_pool *pool);
+
+/* Drops all that was decoded ahead, and keeps the caches. Until the next start, no worker runs. */
+void flow_pool_halt(struct flow_pool *pool);
+void flow_pool_start(struct flow_pool *pool, const struct stream_position *positions);
 
 /* Takes back *@batch, unless that is NULL, and gives the stream's next one, or NULL at its end. */
 int flow_pool_next(struct flow_pool *pool, uint32_t stream, struct flow_batch **batch,

@@ -110,6 +110,18 @@ static bool is_long(const struct split *split, const struct trace_span *span)
 	return span->size > WORK_UNIT_SIZE && span_is_wanted(span, split->opts);
 }
 
+void split_seek(struct split *split, size_t index, uint64_t offset)
+{
+	const struct trace_stream *stream = &split->trace->streams.at[split->stream];
+
+	split->span = index;
+	if (index >= stream->spans.len || !is_long(split, &stream->spans.at[index]))
+		return;
+	enter_long_span(split, &stream->spans.at[index]);
+	split->from = min_u64(max_u64(split->from, offset), split->to);
+	split->span += split->from == split->to;
+}
+
 bool split_next(struct split *split, struct work_unit *unit)
 {
 	const struct trace_stream *stream = &split->trace->streams.at[split->stream];

@@ -21,6 +21,9 @@ struct split {
 void split_init(struct split *split, const struct ptmod_trace *trace, uint32_t stream,
 		const struct ptmod_decode_opts *opts);
 
+/* Goes on at the unit that starts with span @index, at @offset if that span is a long one. */
+void split_seek(struct split *split, size_t index, uint64_t offset);
+
 /* Returns false at the end of the stream. */
 bool split_next(struct split *split, struct work_unit *unit);
 

@@ -50,6 +50,7 @@ enum ptmod_frame_kind {
 #define PTMOD_CALL_CUT 0x10 /* leave: by a gap or the end of the trace */
 /* The trace fits other frames as well: which call this is, or when it ended, cannot be told. */
 #define PTMOD_CALL_AMBIGUOUS 0x20
+#define PTMOD_CALL_EARLIER 0x40 /* with INFERRED: it began before the time that was asked for */
 
 struct ptmod_frame {
 	const struct ptmod_routine *routine;
@@ -84,13 +85,14 @@ struct ptmod_call {
 struct ptmod_view_opts {
 	size_t size;
 	const char *function; /* only its calls and what they call; a name or a shell pattern */
-	uint64_t min_ns; /* only calls that took this long; costs a second pass */
+	uint64_t min_ns; /* only calls that took this long; none is reported before the end */
 	uint32_t max_depth; /* only this many levels */
 	bool inlines; /* also inlined functions */
 	bool stubs; /* also PLT stubs and retpoline thunks, each before its target */
 	/*
 	 * Where the trace starts inside a function, or after a gap, its callers are learnt from
-	 * the returns that come later. This saves that pass; each then appears once returned to.
+	 * the returns that come later, and those at the start of a time window from the trace before
+	 * it. This saves those passes; each caller then appears once it is returned to.
 	 */
 	bool no_lookahead;
 };

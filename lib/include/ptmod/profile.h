@@ -9,6 +9,8 @@ enum ptmod_profile_by {
 	PTMOD_PROFILE_BY_FUNCTION,
 	PTMOD_PROFILE_BY_LINE,
 	PTMOD_PROFILE_BY_IP,
+	PTMOD_PROFILE_BY_OBJECT,
+	PTMOD_PROFILE_BY_THREAD, /* from calls only */
 };
 
 enum ptmod_profile_order {
@@ -25,14 +27,19 @@ struct ptmod_profile_opts {
 	uint32_t order; /* enum ptmod_profile_order; the largest comes first */
 	uint64_t limit; /* keep only so many rows */
 	bool inlines; /* from calls: inlined functions have their own rows */
+	/*
+	 * From calls, by function: a name or a shell pattern. Each row is then one of its callers,
+	 * with the figures of the calls of it that came from there.
+	 */
+	const char *callers;
 };
 
 /*
- * A total takes in callees, and counts nothing twice in recursion. A line's or an address's calls
+ * An instruction belongs to the symbol that holds its address, from counts as from calls. A total takes in callees, and counts nothing twice in recursion. A line's or an address's calls
  * are those that it makes. Times leave out what was spent off the CPU.
  */
 struct ptmod_profile_row {
-	const char *function; /* NULL if unknown */
+	const char *function; /* NULL if unknown, and by object; by thread, its label */
 	const char *file; /* by line; NULL for all of a function's code that has none */
 	uint32_t line;
 	uint32_t mapping;
@@ -41,6 +48,7 @@ struct ptmod_profile_row {
 	uint64_t calls;
 	uint64_t self_ticks, total_ticks;
 	uint64_t off_cpu_ticks; /* with callees */
+	const struct ptmod_context *thread; /* by thread: as it first ran */
 };
 
 struct ptmod_profile;

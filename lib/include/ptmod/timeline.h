@@ -50,6 +50,8 @@ struct ptmod_timeline_opts {
 	int (*annotate)(void *arg, struct ptmod_timeline *timeline, const struct ptmod_lane *lane,
 			const struct ptmod_step *step);
 	void *annotate_arg;
+	/* @annotate looks only for PTWRITE, real or emulated. Without any, a pass may be saved. */
+	bool annotates_ptwrite;
 };
 
 /* Runs @calls and writes to @fd. A trace without time is laid out by instructions, one a ns. */

@@ -185,17 +185,21 @@ void clock_apply_window(void)
 		cli_fail(
 			"%s has no timestamps, so --time and --last cannot be used; record with timing on",
 			input.path);
-	end = clock_ns(window.last ? last_instruction_tsc(last_tsc()) : last_tsc());
+	end = input.decode.to_tsc ? input.decode.to_tsc - 1 : last_tsc();
+	end = clock_ns(window.last ? last_instruction_tsc(end) : end);
 	if (window.last)
 		window.from = end > window.last ? end - window.last : 0;
-	else if (window.from > end)
+	else if (window.from > end && !input.snapshot)
 		cli_warn("--time starts after the trace's last timestamp, %s%s",
 			 label_seconds(end).text,
 			 window.absolute ?
 				 "" :
 				 "; times count from its start unless you add --absolute");
-	input.decode.from_tsc = window.from ? tsc_at(window.from) : 0;
-	input.decode.to_tsc = window.has_to ? tsc_at(window.to) : 0;
+	/* Both lie within the snapshot, if one was chosen. */
+	if (window.from)
+		input.decode.from_tsc = max_u64(input.decode.from_tsc, tsc_at(window.from));
+	if (window.has_to)
+		input.decode.to_tsc = min_u64(input.decode.to_tsc ?: UINT64_MAX, tsc_at(window.to));
 }
 
 bool clock_in_ticks(void)

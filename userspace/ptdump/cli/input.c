@@ -44,6 +44,8 @@ const struct cli_option decode_options[] = {
 	  "only this time since the start, such as 1.5ms,2ms; either may be left out" },
 	{ "last", 0, "TIME", opt_time_last, NULL,
 	  "only the TIME before the last instruction, such as 5ms" },
+	{ "snapshot", 0, "N", opt_positive, &input.snapshot,
+	  "only this snapshot of a flight recording, as 'ptdump info' numbers them" },
 	{ "absolute", 0, NULL, opt_time_absolute, NULL, "show and take times on perf's clock" },
 	{ "pid", 0, "N", opt_positive, &input.decode.pid, "only this process" },
 	{ "tid", 0, "N", opt_positive, &input.decode.tid, "only this thread" },
@@ -78,11 +80,31 @@ void input_redirect_output(const char *path)
 	out_redirect(input.output);
 }
 
+/* A snapshot has all up to its trigger's own time. */
+static void apply_snapshot(void)
+{
+	uint32_t count = ptmod_trace_info(input.trace)->nr_snapshots;
+	const struct ptmod_snapshot *snapshot;
+
+	if (!input.snapshot)
+		return;
+	snapshot = ptmod_trace_snapshot(input.trace, input.snapshot - 1);
+	if (!count)
+		cli_fail("%s has no snapshots; leave out --snapshot, or record with --flight",
+			 input.path);
+	if (!snapshot)
+		cli_fail("there is no snapshot %d in %s; choose from 1 to %u", input.snapshot,
+			 input.path, count);
+	input.decode.from_tsc = snapshot->from_tsc ? snapshot->from_tsc + 1 : 0;
+	input.decode.to_tsc = snapshot->to_tsc + 1;
+}
+
 void input_open(const char *path)
 {
 	input.path = path ? path : DEFAULT_TRACE;
 	summary_start_clock();
 	input.trace = open_trace(input.path);
+	apply_snapshot();
 	clock_apply_window();
 	input_redirect_output(input.path);
 }

@@ -14,6 +14,7 @@ struct input {
 	struct ptmod_trace *trace;
 	struct ptmod_decode_opts decode; /* as the options ask, with progress */
 	const char *output; /* -o */
+	int snapshot; /* counts from 1; 0 is all */
 	bool json, stats, strict;
 	bool matched; /* the filters left something other than instructions */
 };

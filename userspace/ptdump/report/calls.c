@@ -37,9 +37,10 @@ static const struct {
 	{ PTMOD_CALL_INFERRED, "inferred" },   { PTMOD_CALL_RESUMED, "resumed" },
 	{ PTMOD_CALL_SUSPENDED, "suspended" }, { PTMOD_CALL_UNWOUND, "unwound" },
 	{ PTMOD_CALL_CUT, "unfinished" },      { PTMOD_CALL_AMBIGUOUS, "ambiguous" },
+	{ PTMOD_CALL_EARLIER, "earlier" },
 };
 
-#define ENTER_FLAGS (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)
+#define ENTER_FLAGS (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED | PTMOD_CALL_EARLIER)
 
 /* A call is held back for one line, so that a leaf can share a line with its return. */
 static struct {
@@ -153,6 +154,9 @@ static void print_note(const char *note)
 
 static void print_flags(uint16_t flags)
 {
+	/* One word is enough for a call that began before the time window. */
+	if (flags & PTMOD_CALL_EARLIER)
+		flags &= ~PTMOD_CALL_INFERRED;
 	for (size_t i = 0; flags && i < ARRAY_SIZE(flag_names); i++) {
 		if (flags & flag_names[i].flag)
 			print_note(flag_names[i].name);

@@ -88,6 +88,7 @@ struct log_marks *log_marks_open(struct ptmod_timeline_opts *opts)
 	if (opts->format != PTMOD_TIMELINE_FOLDED) {
 		opts->annotate = annotate;
 		opts->annotate_arg = marks;
+		opts->annotates_ptwrite = true;
 	}
 	return marks;
 }
