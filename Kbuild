@@ -17,6 +17,8 @@ ptmod-y += kmod/file_watch.o kmod/notice.o kmod/mappings.o
 ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o kmod/kvm.o
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
 ptmod-y += kmod/text_pages.o kmod/text_log.o
+# The kernel's code
+ptmod-y += kmod/kcode_queue.o kmod/kcode_module.o kmod/kcode_dev.o
 # Devices
 ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/ring_dev.o kmod/control_dev.o
 # Loading and unloading
@@ -35,6 +37,9 @@ ptmod-features := \
 	$(call ptmod-have-in,VM_FLAGS_MOD,vm_flags_mod,include/linux/mm.h) \
 	$(call ptmod-have-in,INODE_GET_CTIME,inode_get_ctime,include/linux/fs.h) \
 	$(call ptmod-have-in,MM_FLAGS_TEST,mm_flags_test,include/linux/mm.h) \
+	$(call ptmod-have-in,MODULE_MEMORY,struct module_memory,include/linux/module.h) \
+	$(call ptmod-have-in,ITS_PAGE_ARRAY,its_page_array,include/linux/module.h) \
+	$(call ptmod-have-in,ITS_ARRAY,struct its_array,arch/x86/include/asm/module.h) \
 	$(call ptmod-have-in,CPUID_API,cpuid_count,arch/x86/include/asm/cpuid/api.h) \
 	$(call ptmod-have-in,WRMSRQ,wrmsrq_safe,arch/x86/include/asm/msr.h) \
 	$(call ptmod-have,PERF_ALLOW_KERNEL,\<perf_allow_kernel\>,$(objtree)/Module.symvers) \

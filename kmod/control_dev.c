@@ -18,6 +18,7 @@
 #include "cpu.h"
 #include "filter.h"
 #include "freeze.h"
+#include "kcode_dev.h"
 #include "kvm.h"
 #include "locate.h"
 #include "refusal.h"
@@ -256,6 +257,11 @@ static int control_open_text(struct control *control, union request *request)
 	return ptmod_text_log_open(control->trace);
 }
 
+static int control_open_kcode(struct control *control, union request *request)
+{
+	return ptmod_kcode_getfd();
+}
+
 static const struct command {
 	unsigned int number;
 	int (*handler)(struct control *control, union request *request);
@@ -279,6 +285,7 @@ static const struct command {
 	{ PTMOD_IOC_OPEN_RING, control_open_ring, sizeof(struct ptmod_open_ring) },
 	{ PTMOD_IOC_OPEN_NOTICES, control_open_notices },
 	{ PTMOD_IOC_OPEN_WATCHES, control_open_watches, 0, true },
+	{ PTMOD_IOC_OPEN_KCODE, control_open_kcode, 0, true },
 };
 
 static int control_run(struct control *control, const struct command *command,

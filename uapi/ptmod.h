@@ -34,6 +34,7 @@
 #define PTMOD_MAX_TRIGGERS 4
 #define PTMOD_MAX_VMS 1024
 #define PTMOD_MAX_VM_SLOTS 512
+#define PTMOD_MAX_KCODE_QUEUED (256U << 20)
 #define PTMOD_MAX_FILE_WATCHES (1U << 20)
 
 /* Capabilities */
@@ -479,6 +480,43 @@ struct ptmod_scan {
 #define PTMOD_IOC_OPEN_TEXT _IO(PTMOD_IOC_MAGIC, 22)
 #define PTMOD_IOC_OPEN_PAGES _IOW(PTMOD_IOC_MAGIC, 23, __u32)
 #define PTMOD_IOC_SCAN _IOWR(PTMOD_IOC_MAGIC, 24, __u32)
+
+/*
+ * The kernel's code
+ *
+ * PTMOD_IOC_OPEN_KCODE returns a close-on-exec descriptor, and needs no CONFIGURE. While it is open,
+ * each new module and BPF program is copied before it can run. read() gives a struct ptmod_kcode and
+ * then its bytes, never parts of two records at once, and EAGAIN when there is none.
+ */
+enum ptmod_kcode_type {
+	PTMOD_KCODE_NONE,
+	/* A module comes: these four, each as often as needed, and SYMBOLS once and last. */
+	PTMOD_KCODE_THUNKS, /* a page of its ITS thunks */
+	PTMOD_KCODE_TEXT,
+	PTMOD_KCODE_CONSTANTS,
+	PTMOD_KCODE_SYMBOLS, /* the bytes are lines as in /proc/kallsyms */
+	PTMOD_KCODE_BPF, /* called bpf_filter (classic), bpf_prog or bpf_trampoline */
+	PTMOD_KCODE_GONE, /* a module's code that will not run again */
+	PTMOD_KCODE_EXECUTABLE, /* an answer to LIST_EXECUTABLE */
+	PTMOD_KCODE_LOST, /* records are missing from tsc on */
+};
+
+struct ptmod_kcode {
+	__u32 type; /* enum ptmod_kcode_type */
+	__u32 entry; /* of BPF: the offset of its first instruction */
+	__u64 tsc;
+	__u64 address;
+	__u64 length;
+	__u64 nr_bytes;
+	char name[56]; /* of the module, or the kind of BPF */
+};
+
+#define PTMOD_IOC_OPEN_KCODE _IO(PTMOD_IOC_MAGIC, 25)
+/*
+ * On that descriptor. Adds a record for each executable, read-only range of the modules' area, in
+ * order. Returns 1, or 0 if this kernel lacks the kretprobes with which BPF is reported.
+ */
+#define PTMOD_IOC_LIST_EXECUTABLE _IO(PTMOD_IOC_MAGIC, 26)
 
 /*
  * Rings

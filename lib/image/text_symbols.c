@@ -145,6 +145,12 @@ static bool is_section_mark(struct text name)
 	       take_prefix(&name, "__start_") || take_prefix(&name, "__end_");
 }
 
+/* module_init() and module_exit() give a module's functions these second names. */
+static bool is_module_alias(struct text name)
+{
+	return text_equals(name, "init_module") || text_equals(name, "cleanup_module");
+}
+
 int symbols_from_kallsyms(struct symbols *symbols, struct object *object)
 {
 	struct text text = text_of(object);
@@ -161,7 +167,7 @@ int symbols_from_kallsyms(struct symbols *symbols, struct object *object)
 		if (!kallsyms_is_code(&entry) || !entry.address ||
 		    take_prefix(&name, PADDING_PREFIX))
 			continue;
-		if (is_section_mark(name))
+		if (is_section_mark(name) || is_module_alias(name))
 			symbol.rank = RANK_LABEL;
 		if (add(symbols, object, symbol, name))
 			return -ENOMEM;

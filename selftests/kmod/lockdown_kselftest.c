@@ -17,6 +17,8 @@ TEST(locked_down_kernel_is_not_traced)
 	config.flags |= PTMOD_F_KERNEL;
 	EXPECT_EQ(EPERM, configure(control_open(), &config));
 	EXPECT_EQ(PTMOD_REASON_LOCKDOWN, config.refusal.reason);
+	EXPECT_EQ(-1, ioctl(control_open(), PTMOD_IOC_OPEN_KCODE, 0));
+	EXPECT_EQ(EPERM, errno);
 	session = session_trace(config_for(0), count_job, 100);
 	EXPECT_TRUE(traced_whole(session, session->config.pid, 100));
 }

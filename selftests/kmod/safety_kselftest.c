@@ -45,6 +45,27 @@ TEST(cap_perfmon_is_enough)
 	EXPECT_TRUE(traced_whole(session, session->config.pid, 100));
 }
 
+TEST(the_kernels_code_takes_the_right_to_read_kcore)
+{
+	int control = control_open(), fd = ioctl(control, PTMOD_IOC_OPEN_KCODE, 0);
+	struct ptmod_kcode record = { 0 };
+
+	ASSERT_LE(0, fd);
+	EXPECT_EQ(-1, read(fd, &record, sizeof(record)));
+	EXPECT_EQ(EAGAIN, errno);
+	EXPECT_LE(0, ioctl(fd, PTMOD_IOC_LIST_EXECUTABLE, 0));
+	EXPECT_EQ(-1, syscall(SYS_read, fd, NULL, sizeof(record)));
+	EXPECT_EQ(EFAULT, errno);
+	EXPECT_EQ(4, read(fd, &record, 4));
+	EXPECT_EQ(sizeof(record) - 4, read(fd, (char *)&record + 4, sizeof(record) - 4));
+	EXPECT_EQ(PTMOD_KCODE_EXECUTABLE, record.type);
+	EXPECT_LE(4096, record.length);
+	close(fd);
+	keep_capabilities(1ULL << CAP_PERFMON);
+	EXPECT_EQ(-1, ioctl(control, PTMOD_IOC_OPEN_KCODE, 0));
+	EXPECT_EQ(EPERM, errno);
+}
+
 static void become_nobody(long unused)
 {
 	(void)unused;

@@ -24,7 +24,5 @@ int main(void)
 	run.test.repeat = 5;
 	if (syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof(run)))
 		return 1;
-	/* Its code can be copied only while it is loaded. */
-	usleep(300000);
 	return run.test.retval != 7;
 }

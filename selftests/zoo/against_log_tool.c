@@ -4,6 +4,9 @@
  * between a thread's gaps must come in its log in order, and whatever the log has besides must fall
  * in a gap. Prints "instructions that ran, decoded, gaps, threads", or else the first fault.
  *
+ * With "by-cpu" after the files, CPUs take the place of threads. That suits the kernel's code: the
+ * driver changes the thread a little before the kernel changes the variable that the log goes by.
+ *
  * Addresses are kept as 32-bit digests, so that a run of some 10^8 instructions fits in memory.
  */
 #include <err.h>
@@ -27,6 +30,7 @@ struct thread {
 
 static VEC(struct thread *) threads;
 static struct map by_tid;
+static bool by_cpu;
 static uint64_t nr_ran, nr_decoded, nr_gaps;
 
 /* In the kernel's text and in programs that are not relocated, this is the address's low half. */
@@ -79,7 +83,8 @@ static void read_log(const char *path)
 	while (fread(&chunk, sizeof(chunk), 1, file)) {
 		if (chunk.size > sizeof(records) || !fread(records, chunk.size, 1, file))
 			errx(2, "%s is damaged", path);
-		add_chunk(thread_of((int32_t)chunk.context.tid), records, records + chunk.size);
+		add_chunk(thread_of((int32_t)(by_cpu ? chunk.context.cpu : chunk.context.tid)),
+			  records, records + chunk.size);
 	}
 	fclose(file);
 }
@@ -164,10 +169,8 @@ static void add_gap(int32_t tid)
 	}
 }
 
-static void add_blocks(const struct ptmod_step *step)
+static void add_blocks(struct thread *thread, const struct ptmod_step *step)
 {
-	struct thread *thread = thread_of(step->context->tid);
-
 	if (!thread->stretch.len)
 		thread->first_ip = step->blocks[0]->ip;
 	for (size_t i = 0; i < step->nr_blocks; i++) {
@@ -190,17 +193,20 @@ int main(int argc, char **argv)
 	struct ptmod_flow *flow;
 	int status;
 
-	if (argc != 3)
-		errx(2, "usage: against_log_tool TRACE LOG");
+	by_cpu = argc == 4 && !strcmp(argv[3], "by-cpu");
+	if (argc != 3 && !by_cpu)
+		errx(2, "usage: against_log_tool TRACE LOG [by-cpu]");
 	read_log(argv[2]);
 	if (ptmod_trace_open(&trace, argv[1], NULL, &error) ||
 	    ptmod_flow_open(&flow, trace, NULL, &error))
 		errx(2, "%s", error.message);
 	while ((status = ptmod_flow_next(flow, &step, &error)) > 0) {
+		int32_t tid = by_cpu ? step->context->cpu : step->context->tid;
+
 		if (step->event && step->event->type == PTMOD_EVENT_GAP)
-			add_gap(step->context->tid);
+			add_gap(tid);
 		else if (step->nr_blocks)
-			add_blocks(step);
+			add_blocks(thread_of(tid), step);
 	}
 	if (status)
 		errx(2, "%s", error.message);

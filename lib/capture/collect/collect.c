@@ -64,17 +64,19 @@ static void poll_jit(struct collector *collector, size_t index)
 	pthread_mutex_lock(&collector->lock);
 }
 
-/* Nothing tells of new modules or of a process's end. */
+/* Nothing wakes us for the kernel's new code, or for a process's end. */
 static void poll_all(struct collector *collector)
 {
 	struct kernel_text *kernel = collector->kernel;
+	bool last;
 
 	for (size_t i = collector->jits.len; i--;)
 		poll_jit(collector, i);
+	last = collector->closing;
 	pthread_mutex_unlock(&collector->lock);
 	file_versions_check(collector->files.versions, false);
 	if (kernel)
-		kernel_text_poll(kernel);
+		kernel_text_poll(kernel, last);
 	pthread_mutex_lock(&collector->lock);
 }
 
@@ -275,8 +277,13 @@ static bool add_locked(struct collector *collector, const struct sideband *recor
 	case SIDEBAND_KSYMBOL:
 		if (!collector->kernel || record->nr_bytes)
 			return false;
-		kernel_text_add_symbol(collector->kernel, record);
+		kernel_text_add(collector->kernel, record);
 		return true;
+	case SIDEBAND_TEXT_POKE:
+	case SIDEBAND_LOST:
+		if (collector->kernel)
+			kernel_text_add(collector->kernel, record);
+		return false;
 	default:
 		return false;
 	}

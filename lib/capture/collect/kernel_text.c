@@ -1,399 +1,353 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Copies the kernel's code from /proc/kcore, since it is patched at boot and no file matches it.
- * kallsyms says where it is. The kernel, each module, and what kallsyms lists as "[bpf]" and the
- * like, become one stored file each, with their own lines of kallsyms.
+ * Keeps the recording's account of the kernel's code true. After one copy of everything, changes
+ * come from three sources:
+ *
+ *   the driver     modules and BPF, copied before they could run, however late we read them
+ *   perf           text pokes, and the names of BPF programs and of ftrace's and kprobes' pages
+ *   the bracket    all other executable pages
+ *
+ * If the driver or perf has lost a record, all of the kernel is unknown until it is copied again.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "image/text_symbols.h"
+#include "capture/collect/kernel.h"
 #include "capture/collect/parts.h"
+#include "uapi/ptmod.h"
+#include "util/system.h"
 
-#define PAGE 4096ull
-#define MAX_LAST_FUNCTION (64ull << 10) /* kallsyms gives no sizes */
-#define MAX_RANGE (256ull << 20)
-#define MAX_CONSTANTS (4ull << 20)
-#define MAX_TEXT_FILE (256 << 20)
+/* The bracket may take this part of one CPU's time. */
+#define CHECK_TIME_SHARE 50
+#define NO_LOSS UINT64_MAX
+
+/* A record of perf's, with its own copy of the name or the bytes. */
+struct deferred {
+	struct sideband record;
+	char data[];
+};
+
+/* A BPF program that waits for its name. */
+struct unnamed {
+	uint64_t tsc, size;
+	uint8_t code[];
+};
 
 struct kernel_text {
 	struct output *output;
-	int kcore;
-	VEC(Elf64_Phdr) segments;
-	struct map modules; /* the number of the poll that last saw each name and address */
-	uint64_t nr_polls, polled_tsc;
+	struct live_kcore kcore;
+	struct kernel_pages pages;
+	int driver;
+	struct bytes bytes; /* of the driver's last record */
+	struct kernel_file module; /* that the driver is telling of */
+	struct map unnamed; /* by address */
+	uint64_t lost_since, hidden_since;
+	uint64_t snapshot_tsc, snapshot_end_tsc;
+	uint64_t next_check_ns;
+
+	pthread_mutex_t lock; /* guards the next two */
+	VEC(struct deferred *) deferred;
+	bool out_of_memory;
 };
 
-struct bytes {
-	VEC(char) all;
-};
-
-/* Code or constants of one owner. */
-struct stretch {
-	struct ptmod_range range;
-	const struct text_symbol *first, *end; /* NULL for constants */
-};
-
-struct kallsyms {
-	struct bytes text;
-	VEC(struct text_symbol) symbols; /* by address */
-	VEC(struct stretch) stretches; /* of code, by address */
-};
-
-static int read_text_file(int directory, const char *path, struct bytes *bytes)
+static void note_loss(struct kernel_text *kernel, uint64_t since)
 {
-	int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
-	ssize_t got = 1;
-
-	if (fd < 0)
-		return -errno;
-	bytes->all.len = 0;
-	while (got > 0 && bytes->all.len < MAX_TEXT_FILE && !vec_reserve(&bytes->all, PAGE + 1)) {
-		got = read(fd, bytes->all.at + bytes->all.len, bytes->all.cap - bytes->all.len - 1);
-		bytes->all.len += got > 0 ? got : 0;
-		bytes->all.at[bytes->all.len] = '\0';
-	}
-	close(fd);
-	return got ? -EIO : 0;
+	kernel->lost_since = min_u64(kernel->lost_since, since);
 }
 
-static int open_kcore(struct kernel_text *kernel)
+static bool append(struct bytes *to, const struct bytes *from)
 {
-	Elf64_Ehdr header;
-	ssize_t size;
-
-	kernel->kcore = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
-	if (kernel->kcore < 0)
-		return -errno;
-	if (pread(kernel->kcore, &header, sizeof(header), 0) != sizeof(header))
-		return -EIO;
-	if (vec_reserve(&kernel->segments, header.e_phnum))
-		return -ENOMEM;
-	size = (ssize_t)(header.e_phnum * sizeof(Elf64_Phdr));
-	if (pread(kernel->kcore, kernel->segments.at, size, (off_t)header.e_phoff) != size)
-		return -EIO;
-	kernel->segments.len = header.e_phnum;
-	return 0;
-}
-
-static bool read_kernel(const struct kernel_text *kernel, uint64_t address, void *to, size_t size)
-{
-	vec_for_each(segment, &kernel->segments) {
-		uint64_t skip = address - segment->p_vaddr;
-
-		if (segment->p_type == PT_LOAD && skip < segment->p_filesz &&
-		    size <= segment->p_filesz - skip)
-			return pread(kernel->kcore, to, size, (off_t)(segment->p_offset + skip)) ==
-			       (ssize_t)size;
-	}
-	return false;
-}
-
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct text_symbol *a = left, *b = right;
-
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	return a->line.start < b->line.start ? -1 : 1;
-}
-
-static bool same_text(struct text a, struct text b)
-{
-	return a.length == b.length && !memcmp(a.start, b.start, a.length);
-}
-
-/* A module's code is each run of its functions that no other symbol, and no wide hole, breaks. */
-static int find_module_code(struct kallsyms *kallsyms)
-{
-	const struct text_symbol *last = kallsyms->symbols.at + kallsyms->symbols.len, *end;
-
-	for (const struct text_symbol *first = kallsyms->symbols.at; first < last; first = end) {
-		struct stretch stretch = { .range.first = first->address, .first = first };
-
-		end = first + 1;
-		if (!first->module.length || !kallsyms_is_code(first))
-			continue;
-		while (end < last && kallsyms_is_code(end) &&
-		       same_text(end->module, first->module) &&
-		       end->address - end[-1].address <= MAX_LAST_FUNCTION)
-			end++;
-		stretch.end = end;
-		stretch.range.last = end[-1].address + MAX_LAST_FUNCTION - 1;
-		if (end < last && end->address > end[-1].address)
-			stretch.range.last = min_u64(stretch.range.last, end->address - 1);
-		if (vec_push(&kallsyms->stretches, stretch))
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int read_kallsyms(struct kallsyms *kallsyms, bool modules_only)
-{
-	int ret = read_text_file(AT_FDCWD, "/proc/kallsyms", &kallsyms->text);
-	struct text text = { kallsyms->text.all.at, kallsyms->text.all.len };
-	const char *bracket = text.start && modules_only ? strstr(text.start, "\t[") : NULL;
-	struct text_symbol symbol;
-
-	/* The kernel's own lines come first, and are most of the file. */
-	if (bracket) {
-		while (bracket > text.start && bracket[-1] != '\n')
-			bracket--;
-		text = (struct text){ bracket, text.length - (bracket - text.start) };
-	}
-	while (!ret && kallsyms_next(&text, &symbol)) {
-		if (symbol.address >> 63)
-			ret = vec_push(&kallsyms->symbols, symbol);
-	}
-	vec_sort(&kallsyms->symbols, compare_symbols);
-	return ret ? ret : find_module_code(kallsyms);
-}
-
-static void free_kallsyms(struct kallsyms *kallsyms)
-{
-	vec_free(&kallsyms->text.all);
-	vec_free(&kallsyms->symbols);
-	vec_free(&kallsyms->stretches);
-}
-
-/* One stored file in the making. */
-struct image_copy {
-	struct kernel_text *kernel;
-	const char *name;
-	uint64_t number, tsc;
-	struct bytes code, names;
-};
-
-static bool add_names(struct bytes *names, const struct stretch *stretch)
-{
-	for (const struct text_symbol *symbol = stretch->first; symbol != stretch->end; symbol++) {
-		size_t length = symbol->name.start + symbol->name.length - symbol->line.start;
-
-		if (vec_reserve(&names->all, length + 1) || !names->all.at)
-			return false;
-		memcpy(names->all.at + names->all.len, symbol->line.start, length);
-		names->all.len += length;
-		names->all.at[names->all.len++] = '\n';
-	}
-	return true;
-}
-
-static bool copy_stretch(struct image_copy *copy, const struct stretch *stretch)
-{
-	uint64_t size = stretch->range.last - stretch->range.first + 1;
-	struct sideband map = {
-		.type = SIDEBAND_MAP,
-		.flags = stretch->first ? 0 : SIDEBAND_DATA,
-		.pid = SIDEBAND_KERNEL_PID,
-		.tsc = copy->tsc,
-		.map = { stretch->range.first, size, copy->code.all.len, .object = copy->number },
-		.name = copy->name,
-	};
-
-	if (size > MAX_RANGE || vec_reserve(&copy->code.all, size) ||
-	    !read_kernel(copy->kernel, map.map.address, copy->code.all.at + map.map.offset, size) ||
-	    !add_names(&copy->names, stretch))
+	if (vec_reserve(&to->all, from->all.len + 1) || !to->all.at || !from->all.at)
 		return false;
-	copy->code.all.len += size;
-	output_record(copy->kernel->output, &map);
+	memcpy(to->all.at + to->all.len, from->all.at, from->all.len);
 	return true;
 }
 
-static void finish_copy(struct image_copy *copy)
+static void take_module_part(struct kernel_text *kernel, const struct ptmod_kcode *record)
 {
-	struct output *output = copy->kernel->output;
+	struct kernel_file *file = &kernel->module;
+	bool is_names = record->type == PTMOD_KCODE_SYMBOLS;
 
-	if (copy->code.all.len) {
-		output_file(output,
-			    &(struct output_file){ copy->number, copy->number, copy->code.all.len,
-						   .bytes = copy->code.all.at });
-		output_file(output, &(struct output_file){ output_new_file(output), copy->number,
-							   copy->names.all.len, SIDEBAND_ROLE_DEBUG,
-							   .bytes = copy->names.all.at });
+	snprintf(file->name, sizeof(file->name), "[%.*s]", (int)sizeof(record->name), record->name);
+	file->tsc = record->tsc;
+	if (!append(is_names ? &file->names : &file->code, &kernel->bytes)) {
+		kernel->pages.out_of_memory = true;
+	} else if (is_names) {
+		file->names.all.len = record->nr_bytes;
+		kernel_file_finish(kernel->output, file);
+	} else {
+		kernel_file_map(kernel->output, file, record->address, record->nr_bytes,
+				record->type == PTMOD_KCODE_TEXT ? 0 : SIDEBAND_DATA);
 	}
-	vec_free(&copy->code.all);
-	vec_free(&copy->names.all);
 }
 
-/* Strings have no symbols, so this goes by sections: from the first .rodata* to past the last. */
-static void copy_constants(struct image_copy *copy, struct text module)
+static void take_bpf(struct kernel_text *kernel, const struct ptmod_kcode *record)
 {
-	struct stretch stretch = { .range.first = UINT64_MAX };
-	VEC(uint64_t) starts = { 0 };
-	struct bytes text = { 0 };
-	uint64_t last_start = 0;
-	struct dirent *entry;
-	char path[128];
-	DIR *sections;
+	uint64_t address = record->address + record->entry, size = record->length - record->entry;
+	const char *code = kernel->bytes.all.at + record->entry;
+	struct unnamed *program;
+	uint64_t *slot;
 
-	snprintf(path, sizeof(path), "/sys/module/%.*s/sections", (int)module.length - 2,
-		 module.start + 1);
-	sections = opendir(path);
-	while (sections && (entry = readdir(sections))) {
-		uint64_t start =
-			read_text_file(dirfd(sections), entry->d_name, &text) || !text.all.at ?
-				0 :
-				strtoull(text.all.at, NULL, 16);
-
-		if (!start || vec_push(&starts, start) ||
-		    strncmp(entry->d_name, ".rodata", strlen(".rodata")) != 0)
-			continue;
-		stretch.range.first = min_u64(stretch.range.first, start);
-		last_start = max_u64(last_start, start);
+	kernel_put_function(kernel->output, record->name, address, size, code, record->tsc);
+	kernel_pages_write(&kernel->pages, record->address, kernel->bytes.all.at, record->length,
+			   record->tsc, true);
+	slot = strcmp(record->name, "bpf_prog") ? NULL : map_insert(&kernel->unnamed, address, 0);
+	if (!slot)
+		return;
+	free((void *)(uintptr_t)*slot);
+	program = malloc(sizeof(*program) + size);
+	*slot = (uintptr_t)program;
+	if (program) {
+		*program = (struct unnamed){ record->tsc, size };
+		memcpy(program->code, code, size);
 	}
-	stretch.range.last = last_start + MAX_CONSTANTS - 1;
-	vec_for_each(start, &starts) {
-		if (*start > last_start)
-			stretch.range.last = min_u64(stretch.range.last, *start - 1);
-	}
-	if (last_start && stretch.range.last - stretch.range.first < MAX_CONSTANTS - 1)
-		copy_stretch(copy, &stretch);
-	if (sections)
-		closedir(sections);
-	vec_free(&text.all);
-	vec_free(&starts);
 }
 
-static void copy_module(struct kernel_text *kernel, const struct kallsyms *kallsyms,
-			struct text module)
+static void take_gone(struct kernel_text *kernel, uint64_t address, uint64_t size, uint64_t tsc)
 {
-	char name[80];
-	struct image_copy copy = { kernel, name, output_new_file(kernel->output),
-				   .tsc = kernel->polled_tsc };
-
-	snprintf(name, sizeof(name), "%.*s", (int)module.length, module.start);
-	vec_for_each(stretch, &kallsyms->stretches) {
-		if (same_text(stretch->first->module, module))
-			copy_stretch(&copy, stretch);
-	}
-	if (module.length > 2)
-		copy_constants(&copy, module);
-	finish_copy(&copy);
+	kernel_put_function(kernel->output, "", address, size, NULL, tsc);
+	kernel_pages_forget(&kernel->pages, address, size, tsc);
 }
 
-static bool copy_core(struct kernel_text *kernel, const struct kallsyms *kallsyms)
+static void take_record(struct kernel_text *kernel, const struct ptmod_kcode *record)
 {
-	struct image_copy copy = { kernel, "[kernel]", .number = output_new_file(kernel->output) };
-	struct stretch text = { 0 };
-	bool copied;
+	struct ptmod_range range = { record->address, record->address + record->length - 1 };
 
-	vec_for_each(symbol, &kallsyms->symbols) {
-		if (text_equals(symbol->name, "_stext") && !symbol->module.length)
-			text = (struct stretch){ .range.first = symbol->address, .first = symbol };
-		if (text_equals(symbol->name, "_etext") && !symbol->module.length) {
-			text.range.last = symbol->address - 1;
-			text.end = symbol;
+	switch (record->type) {
+	case PTMOD_KCODE_THUNKS:
+		kernel_put_function(kernel->output, "__x86_indirect_its_thunk", record->address,
+				    record->length, kernel->bytes.all.at, record->tsc);
+		kernel_pages_announce(&kernel->pages, record->address, record->length, record->tsc);
+		break;
+	case PTMOD_KCODE_TEXT:
+		kernel_pages_announce(&kernel->pages, record->address,
+				      (record->length + KERNEL_PAGE - 1) & -KERNEL_PAGE,
+				      record->tsc);
+		fallthrough;
+	case PTMOD_KCODE_CONSTANTS:
+	case PTMOD_KCODE_SYMBOLS:
+		take_module_part(kernel, record);
+		break;
+	case PTMOD_KCODE_BPF:
+		take_bpf(kernel, record);
+		break;
+	case PTMOD_KCODE_GONE:
+		take_gone(kernel, record->address, record->length, record->tsc);
+		break;
+	case PTMOD_KCODE_EXECUTABLE:
+		kernel->pages.out_of_memory |= !!vec_push(&kernel->pages.executable, range);
+		return;
+	case PTMOD_KCODE_LOST:
+		note_loss(kernel, record->tsc);
+		return;
+	default:
+		return;
+	}
+	/* The snapshot may show this range as it was only after the change. */
+	if (record->length && kernel->snapshot_tsc && record->tsc > kernel->snapshot_tsc &&
+	    record->tsc < kernel->snapshot_end_tsc)
+		kernel_hide(kernel->output, record->address, record->length, kernel->snapshot_tsc,
+			    record->tsc);
+}
+
+static void read_driver(struct kernel_text *kernel)
+{
+	struct bytes *bytes = &kernel->bytes;
+	struct ptmod_kcode record;
+
+	while (!kernel->pages.out_of_memory &&
+	       read(kernel->driver, &record, sizeof(record)) == sizeof(record)) {
+		bytes->all.len = 0;
+		if (vec_reserve(&bytes->all, record.nr_bytes + 1) ||
+		    (record.nr_bytes && read(kernel->driver, bytes->all.at, record.nr_bytes) !=
+						(ssize_t)record.nr_bytes)) {
+			kernel->pages.out_of_memory = true;
+			return;
 		}
+		bytes->all.len = record.nr_bytes;
+		take_record(kernel, &record);
 	}
-	while (text.first && text.first > kallsyms->symbols.at &&
-	       text.first[-1].address == text.range.first)
-		text.first--;
-	copied = text.first && text.end && copy_stretch(&copy, &text);
-	finish_copy(&copy);
-	return copied;
 }
 
-/* Lists in @news, as kallsyms names them, the modules that the last call did not see. */
-static void find_new_modules(struct kernel_text *kernel, struct bytes *news)
+/* By now the address may hold something else, so the bytes must not come from /proc/kcore. */
+static void take_symbol(struct kernel_text *kernel, const struct sideband *record)
 {
-	struct bytes list = { 0 };
-	char *rest;
+	uint64_t *slot = map_find(&kernel->unnamed, record->map.address, 0);
+	struct unnamed *program = slot ? (void *)(uintptr_t)*slot : NULL;
+	bool is_bpf = !strncmp(record->name, "bpf_", strlen("bpf_"));
 
-	rest = read_text_file(AT_FDCWD, "/proc/modules", &list) ? NULL : list.all.at;
-	kernel->nr_polls++;
-	for (const char *line; (line = strsep(&rest, "\n")) && *line;) {
-		const char *address = strstr(line, " 0x");
-		size_t length = strcspn(line, " ");
-		uint64_t *seen = map_insert(&kernel->modules, hash_bytes(line, length, 0),
-					    address ? strtoull(address, NULL, 16) : 0);
-
-		if (!seen || vec_reserve(&news->all, length + 3))
-			break;
-		if (!*seen || *seen + 1 != kernel->nr_polls)
-			news->all.len += snprintf(news->all.at + news->all.len, length + 3,
-						  "[%.*s]", (int)length, line);
-		*seen = kernel->nr_polls;
+	if (is_bpf && program && program->tsc <= record->tsc) {
+		kernel_put_function(kernel->output, record->name, record->map.address,
+				    program->size, program->code, program->tsc);
+		free(program);
+		*slot = 0;
+	} else if (!is_bpf) {
+		/* Text pokes fill the pages of ftrace and kprobes. */
+		kernel_put_function(kernel->output, record->name, record->map.address,
+				    record->map.size, NULL, record->tsc);
+		kernel_pages_announce(&kernel->pages, record->map.address,
+				      (record->map.size + KERNEL_PAGE - 1) & -KERNEL_PAGE,
+				      record->tsc);
 	}
-	vec_free(&list.all);
 }
 
-/* Copies the modules in @only, or with NULL all that kallsyms has. */
-static void copy_modules(struct kernel_text *kernel, const struct kallsyms *kallsyms,
-			 const struct bytes *only)
+static void take_poke(struct kernel_text *kernel, const struct sideband *record)
 {
-	struct map done = { 0 };
+	uint64_t old_size = min_u64(record->poke.old_size, record->nr_bytes);
 
-	vec_for_each(stretch, &kallsyms->stretches) {
-		struct text module = stretch->first->module;
-		uint64_t *slot = map_insert(&done, hash_bytes(module.start, module.length, 0), 0);
-
-		if (slot && !(*slot)++ &&
-		    (!only || memmem(only->all.at, only->all.len, module.start, module.length)))
-			copy_module(kernel, kallsyms, module);
-	}
-	map_free(&done);
-}
-
-void kernel_text_poll(struct kernel_text *kernel)
-{
-	struct kallsyms kallsyms = { 0 };
-	struct bytes news = { 0 };
-	uint64_t tsc = tsc_now();
-
-	find_new_modules(kernel, &news);
-	if (news.all.at && news.all.len && !read_kallsyms(&kallsyms, true))
-		copy_modules(kernel, &kallsyms, &news);
-	kernel->polled_tsc = tsc;
-	free_kallsyms(&kallsyms);
-	vec_free(&news.all);
-}
-
-static int copy_all(struct kernel_text *kernel, struct ptmod_error *err)
-{
-	struct kallsyms kallsyms = { 0 };
-	struct bytes news = { 0 };
-	uint64_t tsc = tsc_now();
-	int ret;
-
-	find_new_modules(kernel, &news);
-	vec_free(&news.all);
-	ret = read_kallsyms(&kallsyms, false);
-	if (ret)
-		error_set(err, ret, "cannot read /proc/kallsyms: %s; kernel tracing needs it",
-			  strerror(-ret));
-	else if (!kallsyms.symbols.len)
-		ret = error_set(err, -EPERM,
-				"/proc/kallsyms hides the kernel's addresses; record as root, with "
-				"sysctl kernel.kptr_restrict at 0 or 1");
-	else if (!copy_core(kernel, &kallsyms))
-		ret = error_set(
-			err, -EIO,
-			"cannot copy the kernel's code from /proc/kcore; trace user mode only");
+	if (old_size == record->nr_bytes)
+		take_gone(kernel, record->poke.address, old_size, record->tsc);
 	else
-		copy_modules(kernel, &kallsyms, NULL);
-	kernel->polled_tsc = tsc;
-	free_kallsyms(&kallsyms);
-	return ret;
+		kernel_pages_write(&kernel->pages, record->poke.address,
+				   (const uint8_t *)record->bytes + old_size,
+				   record->nr_bytes - old_size, record->tsc, false);
+}
+
+/* A name is taken in only after the driver's record of its program, which is older. */
+static void take_announcements(struct kernel_text *kernel)
+{
+	__typeof__(kernel->deferred) deferred;
+
+	pthread_mutex_lock(&kernel->lock);
+	deferred = kernel->deferred;
+	memset(&kernel->deferred, 0, sizeof(kernel->deferred));
+	kernel->pages.out_of_memory |= kernel->out_of_memory;
+	pthread_mutex_unlock(&kernel->lock);
+	read_driver(kernel);
+	vec_for_each(each, &deferred) {
+		const struct sideband *record = &(*each)->record;
+
+		if (record->type == SIDEBAND_KSYMBOL)
+			take_symbol(kernel, record);
+		else if (record->type == SIDEBAND_TEXT_POKE)
+			take_poke(kernel, record);
+		else
+			note_loss(kernel, record->lost.since);
+		free(*each);
+	}
+	vec_free(&deferred);
+}
+
+void kernel_text_add(struct kernel_text *kernel, const struct sideband *record)
+{
+	const char *name = record->name ?: "";
+	struct deferred *copy = malloc(sizeof(*copy) + record->nr_bytes + strlen(name) + 1);
+
+	if (copy) {
+		copy->record = *record;
+		copy->record.bytes = copy->data;
+		if (record->nr_bytes)
+			memcpy(copy->data, record->bytes, record->nr_bytes);
+		copy->record.name = memcpy(copy->data + record->nr_bytes, name, strlen(name) + 1);
+	}
+	pthread_mutex_lock(&kernel->lock);
+	if (!copy || vec_push(&kernel->deferred, copy)) {
+		kernel->out_of_memory = true;
+		free(copy);
+	}
+	pthread_mutex_unlock(&kernel->lock);
+}
+
+static int list_executable(struct kernel_text *kernel)
+{
+	int ret = ioctl(kernel->driver, PTMOD_IOC_LIST_EXECUTABLE, 0);
+
+	if (ret < 0)
+		return -errno;
+	kernel->pages.bpf_is_announced = ret;
+	kernel->pages.executable.len = 0;
+	take_announcements(kernel);
+	return 0;
+}
+
+static void check_pages(struct kernel_text *kernel)
+{
+	uint64_t began = monotonic_ns(), listed_tsc = tsc_now(), read_tsc;
+
+	if (list_executable(kernel))
+		return;
+	kernel_pages_read(&kernel->pages);
+	read_tsc = tsc_now();
+	take_announcements(kernel);
+	kernel_pages_compare(&kernel->pages, listed_tsc, read_tsc);
+	kernel->next_check_ns = began + (monotonic_ns() - began) * CHECK_TIME_SHARE;
+}
+
+static void hide_all(struct kernel_text *kernel, uint64_t since, uint64_t until)
+{
+	kernel_hide(kernel->output, KERNEL_CODE_START, KERNEL_CODE_SIZE, since, until);
+	/* An earlier record that begins later would end this one. */
+	if (kernel->hidden_since > since)
+		kernel_hide(kernel->output, KERNEL_CODE_START, KERNEL_CODE_SIZE,
+			    kernel->hidden_since, until);
+	kernel->hidden_since = max_u64(kernel->hidden_since, since);
+}
+
+static void recover(struct kernel_text *kernel)
+{
+	uint64_t since, tsc = tsc_now();
+
+	if (list_executable(kernel))
+		return;
+	since = kernel->lost_since;
+	hide_all(kernel, since, UINT64_MAX);
+	if (kernel_snapshot(&kernel->pages, tsc, NULL))
+		return;
+	kernel->snapshot_tsc = tsc;
+	kernel->snapshot_end_tsc = tsc_now();
+	kernel->lost_since = NO_LOSS;
+	hide_all(kernel, since, tsc);
+}
+
+void kernel_text_poll(struct kernel_text *kernel, bool last)
+{
+	if (last || monotonic_ns() >= kernel->next_check_ns)
+		check_pages(kernel);
+	take_announcements(kernel);
+	if (kernel->lost_since != NO_LOSS && last)
+		hide_all(kernel, kernel->lost_since, UINT64_MAX);
+	else if (kernel->lost_since != NO_LOSS)
+		recover(kernel);
+	if (kernel->pages.out_of_memory)
+		queue_push(kernel->output->queue, NULL);
+}
+
+static int open_driver(struct kernel_text *kernel, struct ptmod_error *err)
+{
+	int control = open(PTMOD_CONTROL_PATH, O_RDWR | O_CLOEXEC), ret;
+
+	kernel->driver = control < 0 ? -1 : ioctl(control, PTMOD_IOC_OPEN_KCODE, 0);
+	ret = kernel->driver < 0 ? -errno : list_executable(kernel);
+	if (control >= 0)
+		close(control);
+	if (!ret)
+		return 0;
+	return error_set(err, ret, "the driver does not report the kernel's code: %s; %s",
+			 strerror(-ret),
+			 ret == -ENOTTY ? "load the ptmod.ko of this version" : "record as root");
 }
 
 int kernel_text_open(struct kernel_text **opened, struct output *output, struct ptmod_error *err)
 {
-	struct kernel_text *kernel = calloc(1, sizeof(*kernel));
+	struct kernel_text *kernel = malloc(sizeof(*kernel));
 	int ret;
 
 	if (!kernel)
 		return error_nomem(err);
-	kernel->output = output;
-	ret = open_kcore(kernel);
+	*kernel = (struct kernel_text){ .output = output,
+					.pages = { .output = output, .kcore = &kernel->kcore },
+					.driver = -1,
+					.lost_since = NO_LOSS,
+					.lock = PTHREAD_MUTEX_INITIALIZER };
+	ret = live_kcore_open(&kernel->kcore);
 	if (ret)
 		error_set(err, ret,
 			  "cannot read the kernel's code from /proc/kcore: %s; record as root, on "
 			  "a kernel that is not locked down for confidentiality",
 			  strerror(-ret));
-	else
-		ret = copy_all(kernel, err);
+	ret = ret ?: open_driver(kernel, err) ?: kernel_snapshot(&kernel->pages, 0, err);
 	if (ret)
 		kernel_text_close(kernel);
 	else
@@ -401,31 +355,22 @@ int kernel_text_open(struct kernel_text **opened, struct output *output, struct 
 	return ret;
 }
 
-void kernel_text_add_symbol(const struct kernel_text *kernel, const struct sideband *record)
-{
-	size_t size = min_u64(record->map.size, SIDEBAND_MAX_BYTES);
-	struct sideband piece = *record;
-	uint8_t *code = malloc(size + 1);
-
-	for (uint64_t done = 0; done < min_u64(record->map.size, MAX_RANGE); done += size) {
-		piece.map.address = record->map.address + done;
-		piece.map.size = min_u64(record->map.size - done, size);
-		piece.bytes = code;
-		piece.nr_bytes = piece.map.size;
-		if (!code || !read_kernel(kernel, piece.map.address, code, piece.nr_bytes))
-			piece.nr_bytes = 0;
-		output_record(kernel->output, &piece);
-	}
-	free(code);
-}
-
 void kernel_text_close(struct kernel_text *kernel)
 {
 	if (!kernel)
 		return;
-	if (kernel->kcore >= 0)
-		close(kernel->kcore);
-	vec_free(&kernel->segments);
-	map_free(&kernel->modules);
+	if (kernel->driver >= 0)
+		close(kernel->driver);
+	for (size_t i = 0; i < kernel->unnamed.cap; i++)
+		free((void *)(uintptr_t)kernel->unnamed.slots[i].value);
+	vec_for_each(each, &kernel->deferred)
+		free(*each);
+	vec_free(&kernel->deferred);
+	map_free(&kernel->unnamed);
+	vec_free(&kernel->bytes.all);
+	vec_free(&kernel->module.code.all);
+	vec_free(&kernel->module.names.all);
+	kernel_pages_free(&kernel->pages);
+	live_kcore_close(&kernel->kcore);
 	free(kernel);
 }

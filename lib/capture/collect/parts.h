@@ -50,11 +50,11 @@ struct kernel_text;
 
 int kernel_text_open(struct kernel_text **opened, struct output *output, struct ptmod_error *err);
 
-/* Stores the modules that have been loaded since the last call. */
-void kernel_text_poll(struct kernel_text *kernel);
+/* Stores what has changed since the call before. */
+void kernel_text_poll(struct kernel_text *kernel, bool last);
 
-/* Stores a SIDEBAND_KSYMBOL with its code. This one may run beside kernel_text_poll(). */
-void kernel_text_add_symbol(const struct kernel_text *kernel, const struct sideband *record);
+/* Keeps a SIDEBAND_KSYMBOL, _TEXT_POKE or _LOST for the next poll, beside which it may run. */
+void kernel_text_add(struct kernel_text *kernel, const struct sideband *record);
 
 void kernel_text_close(struct kernel_text *kernel);
 
