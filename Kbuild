@@ -18,7 +18,7 @@ ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/s
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
 ptmod-y += kmod/text_pages.o kmod/text_log.o
 # The kernel's code
-ptmod-y += kmod/kcode_queue.o kmod/kcode_module.o kmod/kcode_dev.o
+ptmod-y += kmod/kcode_queue.o kmod/kcode_module.o kmod/kcode_bpf.o kmod/kcode_dev.o
 # Devices
 ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/ring_dev.o kmod/control_dev.o
 # Loading and unloading

@@ -47,6 +47,12 @@ check_unannounced() {
 	check "$title: code that changed between two copies is a gap" test "$gaps" -gt 0
 }
 
+check_probed() {
+	scene probed
+	is "$title: all is decoded" "$decoded $gaps" "$ran 0"
+	ran_in "the probes ran" 'kprobe_(insn|optinsn)_page'
+}
+
 check_lost_pokes() {
 	scene lost_pokes
 	check "$title: the kernel is unknown for a while" test "$gaps" -gt 0

@@ -6,6 +6,7 @@
 
 use_kernel 6.1 skylake
 check_unannounced
+check_probed
 check_lost_pokes
 for newer in 6.12 7.x; do
 	use_kernel $newer cascadelake
