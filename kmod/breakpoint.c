@@ -5,6 +5,9 @@
  *
  * The handlers run in the debug exception and take no lock. A task's breakpoints change under its
  * watch_lock, a CPU's under the owners' lock; both sleep.
+ *
+ * Calls are timed by a clock that stands still while the driver holds the task up. A goroutine's
+ * call is kept in a table, and whichever thread runs the goroutine watches for its return.
  */
 #include <linux/hw_breakpoint.h>
 #include <linux/pagemap.h>
@@ -14,9 +17,14 @@
 
 #include "breakpoint.h"
 #include "freeze.h"
+#include "go_calls.h"
 #include "ring.h"
+#include "span.h"
 #include "task.h"
 #include "trace.h"
+
+/* Go's struct g starts with the bounds of the stack. */
+#define GO_STACK_TOP 8
 
 static void breakpoint_describe(struct perf_event_attr *attr, unsigned long address)
 {
@@ -32,6 +40,46 @@ static struct ptmod_trigger_state *watch_trigger(const struct ptmod_watch *watch
 	return &watch->task->trace->triggers[watch - watch->task->watches];
 }
 
+void ptmod_watch_stop_clock(struct ptmod_task *task)
+{
+	if (!task->stopped_ns)
+		task->stopped_ns = ktime_get_mono_fast_ns();
+}
+
+void ptmod_watch_start_clock(struct ptmod_task *task)
+{
+	task->lost_ns += ktime_get_mono_fast_ns() - task->stopped_ns;
+	task->stopped_ns = 0;
+}
+
+static u64 watch_clock(const struct ptmod_task *task)
+{
+	return (task->stopped_ns ?: ktime_get_mono_fast_ns()) - task->lost_ns;
+}
+
+/* Reading a return address can fault, and moving a breakpoint sleeps. */
+static void watch_defer(struct ptmod_watch *watch, struct pt_regs *regs)
+{
+	ptmod_watch_stop_clock(watch->task);
+	watch->task->goroutine = regs->r14;
+	watch->word_size = user_64bit_mode(regs) ? sizeof(u64) : sizeof(u32);
+	ptmod_task_work_request(watch->task, PTMOD_TASK_WORK_CALL);
+}
+
+/* A task's breakpoints are on user code, so this has interrupted nothing in the kernel. */
+static void watch_mark(struct ptmod_trigger_state *trigger, struct pt_regs *regs)
+{
+	struct ptmod_ring *ring;
+	unsigned long flags;
+
+	local_irq_save(flags);
+	ring = ptmod_this_ring(trigger->trace);
+	if (ring)
+		ptmod_span_mark(ring, trigger->index, regs->ip,
+				trigger->kind == PTMOD_TRIGGER_GOROUTINE ? regs->r14 : regs->sp);
+	local_irq_restore(flags);
+}
+
 static void watch_entered(struct perf_event *event, struct perf_sample_data *data,
 			  struct pt_regs *regs)
 {
@@ -40,14 +88,23 @@ static void watch_entered(struct perf_event *event, struct perf_sample_data *dat
 
 	if (watch->task->paused)
 		return;
-	if (trigger->kind == PTMOD_TRIGGER_ENTER) {
-		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, regs->ip);
-		return;
+	if (ptmod_trigger_times_calls(trigger->kind)) {
+		watch->entry_sp = regs->sp;
+		watch_defer(watch, regs);
+	} else if (trigger->kind == PTMOD_TRIGGER_GOROUTINE && trigger->trace->go_calls) {
+		watch_defer(watch, regs);
 	}
-	watch->entry_sp = regs->sp;
-	watch->word_size = user_64bit_mode(regs) ? sizeof(u64) : sizeof(u32);
-	/* Reading the return address can fault, and moving a breakpoint sleeps. */
-	ptmod_task_work_request(watch->task, PTMOD_TASK_WORK_CALL);
+	watch_mark(trigger, regs);
+	if (trigger->kind == PTMOD_TRIGGER_ENTER)
+		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, regs->ip);
+}
+
+static void watch_judge(struct ptmod_watch *watch, s64 duration)
+{
+	struct ptmod_trigger_state *trigger = watch_trigger(watch);
+
+	if (duration > 0 && duration > trigger->min_ns && !watch->task->paused)
+		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, duration);
 }
 
 static void watch_returned(struct perf_event *event, struct perf_sample_data *data,
@@ -55,14 +112,18 @@ static void watch_returned(struct perf_event *event, struct perf_sample_data *da
 {
 	struct ptmod_watch *watch = event->overflow_handler_context;
 	struct ptmod_trigger_state *trigger = watch_trigger(watch);
-	u64 duration = ktime_get_mono_fast_ns() - watch->call_ns;
+	u64 duration = watch_clock(watch->task) - watch->call_ns;
 
+	if (trigger->kind == PTMOD_TRIGGER_SLOW_GO_CALL) {
+		watch->return_sp = regs->sp;
+		watch_defer(watch, regs);
+	}
+	watch_mark(trigger, regs);
 	/* A recursive call can return to the same address, deeper in the stack. */
 	if (!watch->call_sp || regs->sp <= watch->call_sp)
 		return;
 	watch->call_sp = 0;
-	if (duration > trigger->min_ns && !watch->task->paused)
-		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, duration);
+	watch_judge(watch, duration);
 }
 
 static unsigned long watch_read_stack(const struct ptmod_watch *watch, unsigned long sp)
@@ -72,24 +133,79 @@ static unsigned long watch_read_stack(const struct ptmod_watch *watch, unsigned 
 	return copy_from_user_nofault(&word, (void __user *)sp, watch->word_size) ? 0 : word;
 }
 
+static int watch_await_return(struct ptmod_watch *watch, unsigned long target)
+{
+	struct perf_event_attr attr = watch->on_return->attr;
+
+	if (!attr.disabled && attr.bp_addr == target)
+		return 0;
+	attr.bp_addr = target;
+	attr.disabled = 0;
+	return modify_user_hw_breakpoint(watch->on_return, &attr);
+}
+
 /* Of nested calls the outermost is timed, unless its frame is gone, as after a longjmp(). */
 static void watch_time_call(struct ptmod_watch *watch, unsigned long sp)
 {
-	struct perf_event_attr attr = watch->on_return->attr;
-	unsigned long target;
-
-	if (sp < watch->call_sp && watch_read_stack(watch, watch->call_sp) == attr.bp_addr)
+	if (sp < watch->call_sp &&
+	    watch_read_stack(watch, watch->call_sp) == watch->on_return->attr.bp_addr)
 		return;
 	watch->call_sp = 0;
-	target = watch_read_stack(watch, sp);
-	if (attr.disabled || attr.bp_addr != target) {
-		attr.bp_addr = target;
-		attr.disabled = 0;
-		if (modify_user_hw_breakpoint(watch->on_return, &attr))
-			return;
-	}
-	watch->call_ns = ktime_get_mono_fast_ns();
+	if (watch_await_return(watch, watch_read_stack(watch, sp)))
+		return;
+	watch->call_ns = watch_clock(watch->task);
 	watch->call_sp = sp;
+}
+
+/* A freeze holds up every thread of the runtime, and so every goroutine. */
+static u64 watch_go_clock(const struct ptmod_task *task)
+{
+	return task->stopped_ns - atomic64_read(&task->trace->held_ns);
+}
+
+/* By the same rules as above. Return: the goroutine's call, or NULL. */
+static struct ptmod_go_call *watch_update_go_call(struct ptmod_watch *watch)
+{
+	struct ptmod_task *task = watch->task;
+	struct ptmod_go_calls *calls = task->trace->go_calls;
+	struct ptmod_go_key key = { task->goroutine, current->tgid, watch_trigger(watch)->index };
+	struct ptmod_go_call *call = ptmod_go_call_find(calls, key);
+	unsigned long top = watch_read_stack(watch, task->goroutine + GO_STACK_TOP);
+
+	if (call && watch->return_sp && top - watch->return_sp < call->depth) {
+		if (call->target == watch->on_return->attr.bp_addr)
+			watch_judge(watch, watch_go_clock(task) - call->start_ns);
+		ptmod_go_call_remove(calls, call);
+		call = NULL;
+	}
+	if (!watch->entry_sp || (call && top - watch->entry_sp > call->depth &&
+				 watch_read_stack(watch, top - call->depth) == call->target))
+		return call;
+	call = call ?: ptmod_go_call_add(calls, key);
+	if (!call) {
+		atomic_inc(&task->trace->unarmed_tasks);
+		return NULL;
+	}
+	call->depth = top - watch->entry_sp;
+	call->target = watch_read_stack(watch, watch->entry_sp);
+	call->start_ns = watch_go_clock(task);
+	return call;
+}
+
+static void watch_follow_goroutine(struct ptmod_watch *watch)
+{
+	struct ptmod_task *task = watch->task;
+	struct ptmod_go_call *call;
+
+	watch->word_size = sizeof(u64);
+	mutex_lock(&task->trace->go_calls->lock);
+	call = watch_update_go_call(watch);
+	if (call) {
+		watch_await_return(watch, call->target);
+		/* The time since the breakpoint is not the call's. */
+		call->start_ns += ktime_get_mono_fast_ns() - task->stopped_ns;
+	}
+	mutex_unlock(&task->trace->go_calls->lock);
 }
 
 /* A fault can take for ever, and the tracer's close needs the lock, so it comes before that. */
@@ -105,7 +221,7 @@ static void watch_fault_in_stack(const struct ptmod_watch *watch)
 		fault_in_readable((char __user *)call_sp, watch->word_size);
 }
 
-/* @task is current, and stands at the first instruction of a function. */
+/* @task is current, and stands at a breakpoint. */
 void ptmod_watch_time_calls(struct ptmod_task *task)
 {
 	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++)
@@ -116,9 +232,12 @@ void ptmod_watch_time_calls(struct ptmod_task *task)
 	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++) {
 		struct ptmod_watch *watch = &task->watches[i];
 
-		if (watch->entry_sp && watch->on_return)
+		if (watch->on_return && watch_trigger(watch)->kind == PTMOD_TRIGGER_SLOW_GO_CALL)
+			watch_follow_goroutine(watch);
+		else if (watch->on_return && watch->entry_sp)
 			watch_time_call(watch, watch->entry_sp);
 		watch->entry_sp = 0;
+		watch->return_sp = 0;
 	}
 	mutex_unlock(&task->watch_lock);
 }
@@ -142,7 +261,7 @@ static int watch_arm(struct ptmod_watch *watch, unsigned long address)
 
 	breakpoint_describe(&attr, address);
 	err = watch_register(watch, &attr, watch_entered, &watch->on_entry);
-	if (err || watch_trigger(watch)->kind != PTMOD_TRIGGER_SLOW_CALL)
+	if (err || !ptmod_trigger_times_calls(watch_trigger(watch)->kind))
 		return err;
 	/* This holds the second register until there is a return address to put in it. */
 	attr.disabled = 1;

@@ -6,7 +6,9 @@
  * ptmod_trace_claim_freeze() stops its own CPU at once and the others from an irq_work. Settling,
  * resuming and the status wait for other CPUs, in process context.
  */
+#include <linux/math64.h>
 #include <linux/sched/signal.h>
+#include <asm/tsc.h>
 
 #include "freeze.h"
 #include "ring.h"
@@ -93,6 +95,10 @@ void ptmod_freeze_resume(struct ptmod_trace *trace)
 		return;
 	ptmod_freeze_settle(trace);
 	ptmod_freeze_sync(trace);
+	if (trace->config.flags & PTMOD_F_HOLD_FROZEN)
+		atomic64_add(
+			mul_u64_u32_div(rdtsc() - trace->fired.tsc, NSEC_PER_MSEC, tsc_khz ?: 1),
+			&trace->held_ns);
 	/* One step clears PTMOD_FROZEN and counts the freeze. */
 	atomic_add(PTMOD_FREEZE_MASK + 1 - PTMOD_FROZEN, &trace->freezes);
 	ptmod_trace_update(trace, PTMOD_CAUSE_FREEZE);

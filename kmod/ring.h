@@ -56,6 +56,7 @@ struct ptmod_ring {
 	struct ptmod_record *records;
 	u32 record_mask;
 	u64 record_head;
+	u64 span_record; /* the number of the latest BEGIN */
 	u64 data_due; /* look at the tails again once a head gets this far */
 	u64 record_due;
 	struct ptmod_topa topa;

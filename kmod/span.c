@@ -30,6 +30,7 @@
 #include "trace.h"
 
 #define RTIT_CTL_ADDR_BITS 4
+#define SPANS_PER_LAP 16
 
 DEFINE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
 
@@ -176,6 +177,7 @@ static noinline void span_describe(struct ptmod_ring *ring)
 
 static __always_inline void span_begin(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
+	ring->span_record = ring->record_head;
 	ptmod_ring_add(ring, PTMOD_RECORD_BEGIN, ring->in_gap ? PTMOD_CAUSE_RECOVERED : cause);
 	if (ring->filter_changed || ring->filter.count || ring->vcpu.identity)
 		span_describe(ring);
@@ -362,6 +364,11 @@ static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_
 					   struct ptmod_task *task)
 {
 	span_select(ring, next, task);
+	if (task && unlikely(task->ran_elsewhere)) {
+		task->ran_elsewhere = false;
+		if (span_wanted(ring))
+			span_lose(ring, PTMOD_CAUSE_OTHER_CPU);
+	}
 	if (ring->selected)
 		span_run(ring, PTMOD_CAUSE_SWITCH);
 	else if (unlikely(ptmod_ring_needs_refill(ring)))
@@ -408,7 +415,8 @@ void ptmod_span_switch(struct task_struct *next)
 			span_enter(ring);
 			span_switch_in(ring, next, task);
 			span_leave(ring);
-			return;
+		} else if (!task->paused && READ_ONCE(task->trace->started)) {
+			task->ran_elsewhere = true;
 		}
 	}
 }
@@ -472,6 +480,41 @@ void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu)
 		span_end(ring, PTMOD_CAUSE_VM);
 	ring->vcpu = *vcpu;
 	span_review(ring, PTMOD_CAUSE_VM, false);
+}
+
+/**
+ * ptmod_span_mark() - record that the running task has hit a breakpoint in user mode
+ * @ring: this CPU's ring
+ * @index: of the trigger
+ * @ip: where
+ * @value: what the trigger saw
+ *
+ * This touches the MSRs only when the records run low. A mark is never dropped without a gap.
+ */
+void ptmod_span_mark(struct ptmod_ring *ring, u32 index, u64 ip, u64 value)
+{
+	/* A flight recorder that has overwritten a span's BEGIN has lost all of the span. */
+	if (ring->open && ptmod_ring_overwrites(ring) &&
+	    ring->record_head - ring->span_record > ring->record_mask / SPANS_PER_LAP)
+		ptmod_span_split(ring, PTMOD_CAUSE_REQUEST);
+	else if (ring->open && (ptmod_ring_needs_refill(ring) ||
+				!ptmod_ring_has_records(ring, PTMOD_SPAN_RECORDS)))
+		ptmod_span_update(ring, PTMOD_CAUSE_REQUEST);
+
+	span_enter(ring);
+	if (ring->open && ptmod_ring_has_records(ring, PTMOD_SPAN_RECORDS)) {
+		struct ptmod_record *record;
+
+		record = ptmod_ring_add(ring, PTMOD_RECORD_BREAKPOINT, PTMOD_CAUSE_NONE);
+		record->breakpoint.ip = ip;
+		record->breakpoint.value = value;
+		record->breakpoint.index = index;
+	} else if (ring->open) {
+		span_pause(ring);
+		span_lose(ring, PTMOD_CAUSE_RING_FULL);
+		span_continue(ring, PTMOD_CAUSE_REQUEST, true);
+	}
+	span_leave(ring);
 }
 
 /* Serve a PMI, or a trigger that fired on this CPU. Unlike the rest, this is safe in an NMI. */

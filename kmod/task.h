@@ -18,7 +18,8 @@ struct ptmod_watch {
 	unsigned long address; /* of on_entry; 0 if there is none */
 	unsigned long entry_sp; /* of a call that the task work has yet to look at, or 0 */
 	unsigned long call_sp; /* of the call being timed, or 0 */
-	u64 call_ns;
+	unsigned long return_sp; /* of a goroutine's return that it has yet to look at, or 0 */
+	u64 call_ns; /* by the task's own clock */
 	u8 word_size;
 };
 
@@ -38,7 +39,7 @@ enum ptmod_task_work {
 	PTMOD_TASK_WORK_HOLD, /* wait for the reader, if need be */
 	PTMOD_TASK_WORK_LOCATE, /* find the ranges and triggers: the task or its image is new */
 	PTMOD_TASK_WORK_REMAP, /* likewise, for all that share its memory: the mappings changed */
-	PTMOD_TASK_WORK_CALL, /* begin to time a call */
+	PTMOD_TASK_WORK_CALL, /* begin to time a call, or follow a goroutine's */
 	PTMOD_TASK_WORK_CODE, /* see struct ptmod_code_change */
 };
 
@@ -65,6 +66,7 @@ struct ptmod_task {
 	u32 pid;
 	u32 tid;
 	u8 paused; /* PTMOD_PAUSED_*; only the task itself writes it, with interrupts off */
+	bool ran_elsewhere; /* on a CPU outside the trace; only its context switches touch this */
 	struct ptmod_filter filter; /* under trace->filter_seq */
 
 	struct list_head sibling; /* in trace->tasks */
@@ -75,6 +77,10 @@ struct ptmod_task {
 	struct list_head batch; /* under trace->places_lock */
 	struct mutex watch_lock; /* for the events in watches */
 	struct ptmod_watch watches[PTMOD_MAX_TRIGGERS];
+	/* Only the task itself uses these three. */
+	unsigned long goroutine; /* at its latest breakpoint */
+	u64 stopped_ns; /* when the driver began to hold it up, or 0 */
+	u64 lost_ns; /* for how long it has done so before */
 	struct rcu_work free_work;
 };
 

@@ -79,16 +79,19 @@ void ptmod_task_work_run(struct callback_head *work)
 
 	if (pending & BIT(PTMOD_TASK_WORK_CODE))
 		ptmod_mappings_work(task);
+	ptmod_watch_stop_clock(task);
 	if (!(current->flags & PF_EXITING)) {
+		/* First, as it may freeze the trace, and a hold would move a goroutine's clock. */
+		if (pending & BIT(PTMOD_TASK_WORK_CALL))
+			ptmod_watch_time_calls(task);
 		if (pending & (BIT(PTMOD_TASK_WORK_LOCATE) | BIT(PTMOD_TASK_WORK_REMAP)))
 			ptmod_locate_current(task, pending & BIT(PTMOD_TASK_WORK_REMAP));
 		if (pending & BIT(PTMOD_TASK_WORK_RING))
 			task_work_populate_ring(task->trace);
 		if (pending & BIT(PTMOD_TASK_WORK_HOLD))
 			task_work_hold(task);
-		if (pending & BIT(PTMOD_TASK_WORK_CALL))
-			ptmod_watch_time_calls(task);
 	}
+	ptmod_watch_start_clock(task);
 	ptmod_task_put(task);
 	module_put(THIS_MODULE);
 }

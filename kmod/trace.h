@@ -25,6 +25,7 @@
 struct mem_cgroup;
 struct pid_namespace;
 struct ptmod_notices;
+struct ptmod_go_calls;
 struct ptmod_ring;
 struct ptmod_vms;
 
@@ -93,6 +94,7 @@ struct ptmod_trace {
 	bool has_places; /* ranges or triggers were set at some time */
 	atomic_t freezes;
 	struct ptmod_incident fired; /* written while PTMOD_FREEZING */
+	atomic64_t held_ns; /* for how long freezes that have ended held the tasks */
 	struct irq_work freeze_work;
 	atomic_t freeze_calls; /* those on their way to other CPUs */
 	struct delayed_work flush_work;
@@ -111,6 +113,7 @@ struct ptmod_trace {
 	unsigned long exit_triggers;
 	unsigned long crash_triggers;
 	atomic_t unarmed_tasks;
+	struct ptmod_go_calls *go_calls; /* only with a PTMOD_TRIGGER_SLOW_GO_CALL */
 
 	raw_spinlock_t tasks_lock; /* for changes to the rest of this group */
 	/* Lets a context switch copy this filter, or a task's, without the lock. */

@@ -11,6 +11,7 @@
 #include "breakpoint.h"
 #include "code.h"
 #include "cpu.h"
+#include "go_calls.h"
 #include "locate.h"
 #include "refusal.h"
 #include "trace.h"
@@ -32,7 +33,7 @@ static int trigger_get_place(struct ptmod_trace *trace, const struct ptmod_trigg
 		return err;
 	if (!code->file.dentry && !code->start)
 		return -EINVAL;
-	if (wanted->kind == PTMOD_TRIGGER_SLOW_CALL)
+	if (wanted->kind != PTMOD_TRIGGER_ENTER)
 		return ptmod_follows_tasks(trace) && !is_in_kernel(code) ? 0 : -EINVAL;
 	if (is_in_kernel(code) && !(trace->config.flags & PTMOD_F_KERNEL))
 		return -EINVAL;
@@ -44,7 +45,7 @@ static int trigger_get(struct ptmod_trace *trace, const struct ptmod_trigger *wa
 {
 	bool has_place = memchr_inv(&wanted->place, 0, sizeof(wanted->place));
 
-	if (wanted->reserved || (wanted->min_ns && wanted->kind != PTMOD_TRIGGER_SLOW_CALL))
+	if (wanted->reserved || (wanted->min_ns && !ptmod_trigger_times_calls(wanted->kind)))
 		return -EINVAL;
 	trigger->trace = trace;
 	trigger->kind = wanted->kind;
@@ -52,6 +53,9 @@ static int trigger_get(struct ptmod_trace *trace, const struct ptmod_trigger *wa
 	switch (wanted->kind) {
 	case PTMOD_TRIGGER_ENTER:
 	case PTMOD_TRIGGER_SLOW_CALL:
+	case PTMOD_TRIGGER_SLOW_GO_CALL:
+	case PTMOD_TRIGGER_MARK:
+	case PTMOD_TRIGGER_GOROUTINE:
 		return trigger_get_place(trace, wanted, &trigger->code);
 	case PTMOD_TRIGGER_EXIT:
 		return has_place || !trace->pid ? -EINVAL : 0;
@@ -95,19 +99,29 @@ static int triggers_arm_cpus(struct ptmod_trace *trace, unsigned long triggers)
 static int triggers_arm(struct ptmod_trace *trace)
 {
 	unsigned long enters = triggers_of_kind(trace, PTMOD_TRIGGER_ENTER);
-	unsigned long calls = triggers_of_kind(trace, PTMOD_TRIGGER_SLOW_CALL);
+	unsigned long go_calls = triggers_of_kind(trace, PTMOD_TRIGGER_SLOW_GO_CALL);
+	unsigned long calls = triggers_of_kind(trace, PTMOD_TRIGGER_SLOW_CALL) | go_calls;
+	unsigned long goroutines = triggers_of_kind(trace, PTMOD_TRIGGER_GOROUTINE);
+	unsigned long marks = triggers_of_kind(trace, PTMOD_TRIGGER_MARK) | goroutines;
 	unsigned long on_cpus = 0;
 	unsigned int i;
 	int err;
 
 	/* A timed call takes one register for its entry and one for its return. */
-	if (hweight_long(enters) + 2 * hweight_long(calls) > NR_DEBUG_REGISTERS)
+	if (hweight_long(enters | marks) + 2 * hweight_long(calls) > NR_DEBUG_REGISTERS)
 		return -ENOSPC;
+	if (go_calls && !goroutines)
+		return -EINVAL;
+	if (go_calls) {
+		trace->go_calls = ptmod_go_calls_alloc();
+		if (!trace->go_calls)
+			return -ENOMEM;
+	}
 	for_each_set_bit(i, &enters, PTMOD_MAX_TRIGGERS) {
 		if (!ptmod_follows_tasks(trace) || is_in_kernel(&trace->triggers[i].code))
 			on_cpus |= BIT(i);
 	}
-	if (calls || enters != on_cpus)
+	if (calls || marks || enters != on_cpus)
 		WRITE_ONCE(trace->has_places, true);
 	err = triggers_arm_cpus(trace, on_cpus) ?: ptmod_locate_all(trace);
 	if (err)
@@ -125,6 +139,9 @@ static void triggers_clear(struct ptmod_trace *trace)
 		triggers_arm_cpus(trace, 0);
 		ptmod_locate_disarm_all(trace);
 	}
+	/* Only armed watches use it. */
+	ptmod_go_calls_free(trace->go_calls);
+	trace->go_calls = NULL;
 	for (u32 i = 0; i < PTMOD_MAX_TRIGGERS; i++)
 		ptmod_code_put(&trace->triggers[i].code);
 }

@@ -229,6 +229,10 @@ enum ptmod_trigger_kind {
 	/* These two need no setting up. */
 	PTMOD_TRIGGER_SNAPSHOT, /* PTMOD_IOC_SNAPSHOT */
 	PTMOD_TRIGGER_TRACE_STOP, /* PTMOD_RANGE_STOP; noticed at the next switch or flush */
+	/* These two freeze nothing. They take one debug register, and are for user code of tasks. */
+	PTMOD_TRIGGER_MARK, /* only writes PTMOD_RECORD_BREAKPOINT */
+	PTMOD_TRIGGER_GOROUTINE, /* likewise, where Go has put the next goroutine into R14 */
+	PTMOD_TRIGGER_SLOW_GO_CALL, /* SLOW_CALL for each goroutine; it needs a GOROUTINE too */
 };
 
 struct ptmod_trigger {
@@ -588,6 +592,7 @@ enum ptmod_record_type {
 	PTMOD_RECORD_RANGE, /* follows each BEGIN, once for each range in force in that span */
 	PTMOD_RECORD_VM, /* follows a BEGIN: every VM entry in that span is into this vCPU */
 	PTMOD_RECORD_TRIGGER, /* follows the END of the span in which a trigger fired */
+	PTMOD_RECORD_BREAKPOINT, /* in a span: a task hit one; offset may lag behind the hit */
 };
 
 enum ptmod_cause {
@@ -614,6 +619,7 @@ enum ptmod_cause {
 	PTMOD_CAUSE_VMX, /* VMX is on and this CPU cannot trace then, or KVM has taken PT */
 	PTMOD_CAUSE_UNAVAILABLE, /* the CPU came online busy, or without an option in use */
 	PTMOD_CAUSE_NO_MEMORY, /* PTMOD_F_ON_DEMAND: the ring could not be allocated */
+	PTMOD_CAUSE_OTHER_CPU, /* since its last span, the task has run on a CPU outside the trace */
 };
 
 /* The pid and tid of a task outside the trace's pid namespace. The idle task has 0. */
@@ -661,6 +667,12 @@ struct ptmod_record {
 			__u32 kind;
 			__u32 index;
 		} trigger;
+		struct {
+			__u64 ip;
+			__u64 value; /* R14 for PTMOD_TRIGGER_GOROUTINE, else the stack pointer */
+			__u32 index; /* of the trigger */
+			__u32 reserved;
+		} breakpoint;
 		__u64 payload[4];
 	};
 };

@@ -295,6 +295,12 @@ static bool resumes(const struct lane *lane, const struct place *place)
 	       place->ip != lane->interruption.to && !place_is_start(place);
 }
 
+static bool is_linux_code(const struct place *place, const char *symbol)
+{
+	return place->ip >> 63 && place->routine &&
+	       !strcmp(place->routine->public.function->symbol, symbol);
+}
+
 static void enter_handler(struct callstack *cs, struct lane *lane, const struct place *place,
 			  enum ptmod_frame_kind kind)
 {
@@ -306,7 +312,7 @@ static void enter_handler(struct callstack *cs, struct lane *lane, const struct 
 	frame = stack_enter(cs, lane, place, kind, lane->interruption.resume);
 	if (frame) {
 		frame->interrupted = interrupted;
-		frame->trap = lane->interruption.trap;
+		frame->trap = lane->interruption.trap || is_linux_code(place, "asm_exc_int3");
 	}
 }
 
@@ -315,42 +321,45 @@ static bool in_kernel(uint64_t ip)
 	return ip >> 63;
 }
 
-/* Whether the INT3 at @ip lies on a call, by what its file has there. */
-static bool hides_call(const struct callstack *cs, const struct lane *lane, uint64_t ip)
+/* Whether the file has a call of @place at @ip, where the flow was interrupted. */
+static bool hides_call(const struct callstack *cs, const struct lane *lane, uint64_t ip,
+		       const struct place *place)
 {
 	const struct ptmod_mapping *mapping =
 		ptmod_mapping_get(cs->routines->trace, lane->branch.mapping);
 	struct function_code code;
 
-	return mapping && object_peek(mapping->object, ip - mapping->bias, 1, &code) &&
-	       *code.bytes == OP_CALL;
+	return mapping && object_peek(mapping->object, ip - mapping->bias, CALL_SIZE, &code) &&
+	       code.size == CALL_SIZE && *code.bytes == OP_CALL &&
+	       ip + CALL_SIZE + (int32_t)load_le(code.bytes + 1, 4) == place->ip;
 }
 
 /*
- * The handler of a probe has dealt with the instruction that the INT3 hides: it has made the call,
- * or sends the flow to a copy, which jumps or traps back. Returns false for a program's own INT3.
+ * A probe's handler deals with the instruction that its INT3 hides: it makes the call, or sends the
+ * flow to a copy, which jumps or traps back. Returns whether that is what happened.
  */
-static bool leave_probe(struct callstack *cs, struct lane *lane, const struct place *place)
+static bool leave_probe(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
-	uint64_t site = lane->interruption.resume - 1;
+	const struct place *place = &at->place;
+	uint64_t site = lane->interruption.resume - lane->interruption.far_call;
 
-	if (!lane->interruption.trap || in_kernel(place->ip) != in_kernel(site) ||
-	    (lane->interruption.far_call && in_kernel(site)))
+	if (place->ip == lane->interruption.to ||
+	    !(in_kernel(place->ip) ? lane->interruption.trap && in_kernel(site) :
+				     !in_kernel(site) && hides_call(cs, lane, site, place)))
 		return false;
-	if (in_kernel(site) ? place_is_start(place) : hides_call(cs, lane, site)) {
-		stack_enter(cs, lane, place, PTMOD_FRAME_CALL, site + CALL_SIZE);
-		return true;
-	}
-	if (place->routine)
-		return place->routine == frame_routine(lane_top(lane));
-	if (in_kernel(site))
-		stack_enter(cs, lane, place, PTMOD_FRAME_TAIL, lane_top(lane)->return_ip);
-	return in_kernel(site);
+	lane->branch.ip = site;
+	if (!in_kernel(site) ||
+	    (place_is_start(place) && !is_linux_code(place, "kprobe_insn_page")))
+		enter(cs, lane, at, PTMOD_FRAME_CALL, site + CALL_SIZE, NULL);
+	else
+		tail_call(cs, lane, at);
+	return true;
 }
 
 /* Returns whether the flow is back where it was taken away, with its branch still to apply. */
-static bool end_interruption(struct callstack *cs, struct lane *lane, const struct place *place)
+static bool end_interruption(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
+	const struct place *place = &at->place;
 	struct interruption *interruption = &lane->interruption;
 	bool traced = lane->state == LANE_RUNNING;
 
@@ -360,11 +369,10 @@ static bool end_interruption(struct callstack *cs, struct lane *lane, const stru
 	interruption->active = false;
 	if (resumes(lane, place))
 		return true;
-	if (leave_probe(cs, lane, place))
+	if (leave_probe(cs, lane, at))
 		return false;
 	if (interruption->far_call && (traced || in_kernel(place->ip))) {
-		enter_handler(cs, lane, place,
-			      interruption->trap ? PTMOD_FRAME_INTERRUPT : PTMOD_FRAME_SYSCALL);
+		enter_handler(cs, lane, place, PTMOD_FRAME_SYSCALL);
 	} else if (interruption->execs) {
 		stack_pop_to(cs, lane, 0, PTMOD_CALL_UNWOUND);
 		switches_note_start(cs, lane);
@@ -433,7 +441,7 @@ static void apply(struct callstack *cs, struct lane *lane, const struct arrival 
 	/* Leaving one handler may take up a far return that an interrupt came after. */
 	while (unlikely(lane->interruption.active || lane->branch.kind == BRANCH_FAR_RETURN) &&
 	       depth_of(lane)) {
-		if (lane->interruption.active && !end_interruption(cs, lane, &at->place))
+		if (lane->interruption.active && !end_interruption(cs, lane, at))
 			return;
 		if (lane->branch.kind == BRANCH_FAR_RETURN)
 			return_far(cs, lane, at);
@@ -492,9 +500,6 @@ static void apply_branch_early(struct callstack *cs, struct lane *lane, uint64_t
 	if (lane_top(lane)->loaded_sp)
 		return;
 	if (lane->branch.kind == BRANCH_CALL) {
-		/* The time in a breakpoint on its first instruction is not the function's. */
-		if (lane->mark.ip == ip)
-			return;
 		place = place_nearby(cs, lane, ip);
 		if (!place || !place_is_start(place) || (place->routine->traits & TRAIT_STUB))
 			return;
@@ -545,8 +550,17 @@ void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint
 		lane->interruption.far_call &= ip != lane->interruption.resume;
 		return;
 	}
-	apply_branch_early(cs, lane, ip);
+	/* The time in a breakpoint on its first instruction is not the function's. */
+	if (lane->branch.kind != BRANCH_CALL || lane->mark.ip != ip)
+		apply_branch_early(cs, lane, ip);
 	lane->interruption = (struct interruption){ .resume = ip, .to = to, .active = true };
+}
+
+void branch_finish(struct callstack *cs, struct lane *lane)
+{
+	if (depth_of(lane) && lane->interruption.active && lane->branch.kind == BRANCH_CALL &&
+	    lane->mark.ip == lane->interruption.resume)
+		apply_branch_early(cs, lane, lane->mark.ip);
 }
 
 /* The callee is not traced, but gets a frame, so that its return is recognised. */

@@ -13,8 +13,6 @@
 #include "callstack/outline.h"
 #include "callstack/parking.h"
 
-#define OP_INT3 0xcc
-
 /* Time off the CPU that ends in a gap is not counted: the lane may have run in it. */
 static void set_state(struct callstack *cs, struct lane *lane, enum lane_state state)
 {
@@ -176,7 +174,6 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 			.resume = lane->branch.next,
 			.active = true,
 			.far_call = true,
-			.trap = block->code[lane->branch.ip - block->ip] == OP_INT3,
 			.execs = (lane_top(lane)->traits & TRAIT_EXECS) || idiom_execs(block),
 		};
 	}
@@ -369,6 +366,7 @@ static void run_stretches(struct callstack *cs, struct lane *lane, const struct 
 /* Any call or return may lie in a gap, so nothing that was known of the stack still holds. */
 static void cut_stack(struct callstack *cs, struct lane *lane)
 {
+	branch_finish(cs, lane);
 	stack_pop_to(cs, lane, 0, PTMOD_CALL_CUT);
 	lane->branch = (struct branch){ 0 };
 	lane->interruption = (struct interruption){ 0 };
@@ -467,8 +465,10 @@ int callstack_step(struct callstack *cs, const struct ptmod_step *step)
 /* Leaves the frames that are still open at the end of the trace. */
 int callstack_finish(struct callstack *cs)
 {
-	vec_for_each(lane, &cs->lanes)
+	vec_for_each(lane, &cs->lanes) {
+		branch_finish(cs, *lane);
 		stack_pop_to(cs, *lane, 0, PTMOD_CALL_CUT);
+	}
 	return cs->error;
 }
 

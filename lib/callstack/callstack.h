@@ -59,7 +59,7 @@ struct interruption {
 	uint64_t resume;
 	uint64_t to; /* where an interrupt went, or 0 */
 	bool active, far_call, execs;
-	bool trap; /* by the INT3 before @resume */
+	bool trap; /* Linux's handler of INT3 has run */
 };
 
 struct frame {
@@ -76,7 +76,7 @@ struct frame {
 	bool return_jumps; /* its return address has been replaced */
 	bool restorer; /* it follows a signal handler, and calls sigreturn */
 	uint16_t traits; /* of its routine, and of those that tail-called it */
-	bool trap; /* a handler of INT3 */
+	bool trap; /* that handler, or one that came right after it */
 	bool loaded_sp; /* it has loaded another stack pointer */
 	uint32_t masked; /* the index of its routine plus one, while it shows as ambiguous */
 	uint64_t entry_ip; /* where its routine starts; only with traits */
@@ -332,6 +332,8 @@ void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival
 void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint64_t to);
 /* Returns whether the interruption at @ip is one of the driver's breakpoints. */
 bool branch_take_mark(struct callstack *cs, struct lane *lane, uint64_t ip);
+/* Nothing follows: shows the call at whose first instruction a trigger ended the trace. */
+void branch_finish(struct callstack *cs, struct lane *lane);
 void branch_disable(struct callstack *cs, struct lane *lane, uint64_t target);
 
 /* nonlocal.c: these return whether they found the frame in which the flow goes on. */

@@ -116,7 +116,9 @@ static bool unwind_by(struct callstack *cs, struct lane *lane, const struct plac
 static bool unwind_to_landing_pad(struct callstack *cs, struct lane *lane,
 				  const struct place *place)
 {
-	for (size_t i = lane->stack.frames.len; i-- > 1;) {
+	size_t floor = search_floor(lane);
+
+	for (size_t i = lane->stack.frames.len; i-- > floor + 1;) {
 		const struct frame *callee = &lane->stack.frames.at[i];
 
 		if (callee->public.kind != PTMOD_FRAME_TAIL &&
@@ -161,6 +163,11 @@ static bool returns_to_own_stack(const struct callstack *cs, const struct lane *
 	       (!(top->traits & TRAIT_SWAPS) || switches_all_seen(cs, lane));
 }
 
+static bool in_kernel_of_thread(const struct lane *lane, const struct place *place)
+{
+	return place->ip >> 63 && lane->context.tid >= 0 && !lane->context.guest;
+}
+
 /* Where threads are known, the kernel's switch has already been taken as a new lane. */
 static void switch_of_threads(struct callstack *cs, struct lane *lane, const struct place *place)
 {
@@ -176,7 +183,7 @@ void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place
 {
 	struct frame *top = lane_top(lane);
 
-	if (place->ip >> 63 && lane->context.tid >= 0 && !lane->context.guest) {
+	if (in_kernel_of_thread(lane, place)) {
 		switch_of_threads(cs, lane, place);
 		return;
 	}
@@ -254,6 +261,14 @@ void nonlocal_return(struct callstack *cs, struct lane *lane, const struct place
 	    return_to_jumper(cs, lane, place) || (expected && unwind_by(cs, lane, place, false)) ||
 	    switches_by_held_address(cs, lane, place->ip))
 		return;
+	if (expected && called && place_is_start(place) && in_kernel_of_thread(lane, place)) {
+		/* A return probe's trampoline, which goes on to the real address. */
+		uint64_t return_ip = lane_top(lane)->return_ip;
+
+		stack_pop_to(cs, lane, called, 0);
+		stack_enter(cs, lane, place, PTMOD_FRAME_CALL, return_ip);
+		return;
+	}
 	if (expected && place_is_start(place)) {
 		switches_begin(cs, lane, place);
 		return;

@@ -8,7 +8,7 @@
 #include "callstack/parking.h"
 
 #define HELD_FRAMES 8
-#define MAX_KEYS (PARKED_RETURNS + 2 * HELD_FRAMES + 1)
+#define MAX_KEYS (2 * (PARKED_RETURNS + HELD_FRAMES + 1))
 #define SPARE_GROUPS 65536
 
 struct keys {
@@ -36,14 +36,31 @@ static void add_held(struct keys *keys, size_t first, uint64_t ip, size_t frame)
 		add_key(keys, key, frame);
 }
 
-/* The keys of returns come first, the shortest first. */
+/* The keys of a stack that goes on at @ip. Those of its returns are in a row, the shortest first. */
+static void add_resumption(struct keys *keys, const struct stack *stack, uint64_t ip)
+{
+	size_t index = stack->resumes_in;
+	uint64_t key = KEY_RETURNS;
+
+	if (stack->pointer && ip)
+		add_key(keys, key_add(key_add(KEY_POINTER, stack->pointer), ip), index);
+	for (int i = 0; ip && i < PARKED_RETURNS; i++, ip = stack_next_return(stack, &index))
+		add_key(keys, key = key_add(key, ip), index);
+}
+
 static void list_keys(const struct stack *stack, struct keys *keys)
 {
-	uint64_t key = KEY_RETURNS, ip = stack->goroutine ? 0 : stack->awaits;
-	size_t index = stack->resumes_in, first_held;
+	uint64_t setjmp_ip = stack->frames.at[stack->resumes_in].setjmp_ip;
+	size_t first_held;
 
-	for (keys->len = 0; ip && keys->len < PARKED_RETURNS; ip = stack_next_return(stack, &index))
-		add_key(keys, key = key_add(key, ip), index);
+	keys->len = 0;
+	if (stack->goroutine)
+		add_key(keys, key_add(KEY_GOROUTINE, stack->goroutine), stack->resumes_in);
+	else
+		add_resumption(keys, stack, stack->awaits);
+	/* A fiber that has started another through its context may be resumed by longjmp. */
+	if (!stack->goroutine && setjmp_ip != stack->awaits)
+		add_resumption(keys, stack, setjmp_ip);
 	first_held = keys->len;
 	for (size_t i = stack->frames.len; i-- && stack->frames.len - i <= HELD_FRAMES;) {
 		add_held(keys, first_held, stack->frames.at[i].setjmp_ip, i);
@@ -51,11 +68,6 @@ static void list_keys(const struct stack *stack, struct keys *keys)
 			add_held(keys, first_held, stack->frames.at[i].return_ip,
 				 stack_called(stack, i) - 1);
 	}
-	if (stack->goroutine)
-		add_key(keys, key_add(KEY_GOROUTINE, stack->goroutine), stack->resumes_in);
-	else if (stack->pointer && stack->awaits)
-		add_key(keys, key_add(key_add(KEY_POINTER, stack->pointer), stack->awaits),
-			stack->resumes_in);
 }
 
 static int join(struct parking *parking, struct parked *parked, uint64_t key, uint32_t frame)

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "capture/filters.h"
+#include "capture/notes.h"
+#include "capture/stack_switch.h"
 
 static int find_objects(const struct ptmod_capture *capture, struct mapped_files *objects)
 {
@@ -137,7 +139,9 @@ int filters_resolve(struct ptmod_capture *capture, struct ptmod_error *err)
 	};
 	int status = 0;
 
-	if (scope.user && opts->nr_filters + opts->nr_stops + opts->nr_triggers &&
+	if (scope.user &&
+	    (opts->nr_filters + opts->nr_stops + opts->nr_triggers ||
+	     stack_switch_is_named(opts)) &&
 	    find_objects(capture, &scope.objects))
 		status = error_nomem(err);
 	for (size_t i = 0; !status && i < opts->nr_filters; i++)
@@ -148,6 +152,8 @@ int filters_resolve(struct ptmod_capture *capture, struct ptmod_error *err)
 			add_range(&capture->filters, &scope, opts->stops[i], PTMOD_RANGE_STOP, err);
 	if (!status && capture_is_flight(capture))
 		status = add_triggers(capture, &scope, err);
+	if (!status)
+		status = stack_switch_resolve(capture, &scope, err);
 	mapped_files_free(&scope.objects);
 	return status;
 }
@@ -162,6 +168,23 @@ static int explain(const struct ptmod_capture *capture, const struct ptmod_refus
 	return device_explain(&capture->driver.config, refusal, -status, err);
 }
 
+static int set_triggers(struct ptmod_capture *capture)
+{
+	struct filters *filters = &capture->filters;
+	int status = 0;
+
+	if (filters->triggers.count)
+		status = device_call(&capture->device, PTMOD_IOC_SET_TRIGGERS, &filters->triggers);
+	if (!status || !filters->nr_optional)
+		return status;
+	filters->triggers.count -= filters->nr_optional;
+	capture_notify(capture,
+		       "no breakpoint is free for Go's switch, so goroutines may be ambiguous");
+	return filters->triggers.count ?
+		       device_call(&capture->device, PTMOD_IOC_SET_TRIGGERS, &filters->triggers) :
+		       0;
+}
+
 int filters_set(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	struct filters *filters = &capture->filters;
@@ -173,8 +196,7 @@ int filters_set(struct ptmod_capture *capture, struct ptmod_error *err)
 		status = device_call(&capture->device, PTMOD_IOC_SET_RANGES, &filters->ranges);
 	if (status)
 		return explain(capture, &filters->ranges.refusal, "address range", status, err);
-	if (filters->triggers.count)
-		status = device_call(&capture->device, PTMOD_IOC_SET_TRIGGERS, &filters->triggers);
+	status = set_triggers(capture);
 	if (status)
 		return explain(capture, &filters->triggers.refusal, "trigger", status, err);
 	filter_symbols_free(&filters->symbols);

@@ -23,6 +23,7 @@ static void describe(const struct ptmod_capture *capture, const struct ptmod_sta
 		snprintf(reason, REASON_MAX, "enter %s", name);
 		break;
 	case PTMOD_TRIGGER_SLOW_CALL:
+	case PTMOD_TRIGGER_SLOW_GO_CALL:
 		snprintf(reason, REASON_MAX, "slow %s (%.3f ms)", name,
 			 (double)status->trigger_value / 1e6);
 		break;

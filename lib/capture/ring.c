@@ -10,6 +10,7 @@
 
 #include "capture/host.h"
 #include "capture/ring.h"
+#include "capture/stack_switch.h"
 #include "capture/vcpus.h"
 
 #define CONTROL_SIZE 4096
@@ -168,7 +169,7 @@ static int note_records(struct ring *ring, struct ptmod_error *err)
 
 static int take(struct ring *ring, const struct cutoff *cutoff, struct ptmod_error *err)
 {
-	int status = note_records(ring, err);
+	int status = note_records(ring, err) ?: stack_switch_pass_marks(ring, err);
 
 	return status ?: spans_consume(&ring->spans, &ring->view, cutoff, err);
 }

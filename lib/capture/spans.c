@@ -136,6 +136,8 @@ static enum trace_loss loss_of(const struct ptmod_record *record)
 		return TRACE_LOSS_RING_FULL;
 	case PTMOD_CAUSE_HW_ERROR:
 		return TRACE_LOSS_HARDWARE;
+	case PTMOD_CAUSE_OTHER_CPU:
+		return TRACE_LOSS_OTHER_CPU;
 	default:
 		return TRACE_LOSS_OFFLINE;
 	}

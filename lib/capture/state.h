@@ -35,6 +35,8 @@ struct filters {
 	struct ptmod_ranges ranges;
 	struct ptmod_triggers triggers;
 	const char *names[PTMOD_MAX_TRIGGERS];
+	uint32_t marks[PTMOD_MAX_TRIGGERS]; /* enum sideband_mark_kind, of those for stacks */
+	uint32_t nr_optional; /* the last triggers, which nobody asked for */
 	bool at_end; /* take a snapshot when the recording ends */
 };
 

@@ -3,6 +3,8 @@
  * Parses kallsyms and perf maps. The text is a mapped file with no NUL at its end, which rules out
  * sscanf() and strtoull(). Users save these files by hand, so CRLF and a BOM are accepted.
  */
+#include <fnmatch.h>
+
 #include "image/functions.h"
 #include "image/text_symbols.h"
 
@@ -151,6 +153,44 @@ static bool is_module_alias(struct text name)
 	return text_equals(name, "init_module") || text_equals(name, "cleanup_module");
 }
 
+/* kallsyms has neither sizes nor types, so the labels inside Linux's assembly are known by name. */
+static bool is_inner_label(struct text name)
+{
+	static const char *const labels[] = {
+		"entry_SYS*_stack",
+		"entry_SYS*_after_hwframe",
+		"entry_SYSRET*_end",
+		"early_xen_iret_patch",
+		"end_repeat_nmi",
+		"first_nmi",
+		"ftrace_call",
+		"ftrace_*caller_end",
+		"ftrace_*caller_op_ptr",
+		"ftrace_regs_call",
+		"ftrace_regs_caller_jmp",
+		"native_irq_return_*",
+		"nested_nmi*",
+		"nmi_no_fsgsbase",
+		"nmi_restore",
+		"nmi_swapgs",
+		"repeat_nmi",
+		"restore_regs_and_return_to_kernel",
+		"swapgs_restore_regs_and_return_to_usermode",
+		"syscall_return_via_sysret",
+		"sysret32_from_system_call",
+	};
+	char string[64];
+
+	if (name.length >= sizeof(string))
+		return false;
+	*(char *)mempcpy(string, name.start, name.length) = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		if (*string == *labels[i] && !fnmatch(labels[i], string, 0))
+			return true;
+	}
+	return false;
+}
+
 int symbols_from_kallsyms(struct symbols *symbols, struct object *object)
 {
 	struct text text = text_of(object);
@@ -165,7 +205,7 @@ int symbols_from_kallsyms(struct symbols *symbols, struct object *object)
 		struct text name = entry.name;
 
 		if (!kallsyms_is_code(&entry) || !entry.address ||
-		    take_prefix(&name, PADDING_PREFIX))
+		    take_prefix(&name, PADDING_PREFIX) || is_inner_label(name))
 			continue;
 		if (is_section_mark(name) || is_module_alias(name))
 			symbol.rank = RANK_LABEL;

@@ -17,6 +17,7 @@ enum trace_loss {
 	TRACE_LOSS_FILE, /* a damaged or missing chunk */
 	TRACE_LOSS_SIDEBAND, /* lost records: whose trace this is cannot be told */
 	TRACE_LOSS_PAUSED, /* by an aux-action of perf's */
+	TRACE_LOSS_OTHER_CPU, /* the thread ran on one that was not traced */
 };
 
 /*

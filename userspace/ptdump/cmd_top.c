@@ -156,7 +156,7 @@ static void print_header(void)
 
 	out_printf("%7s %14s", "self%", "self");
 	if (with_totals)
-		out_printf(" %14s %11s %10s %10s", "total", "calls", "self time", "total time");
+		out_printf(" %14s %11s %10s %10s", "total", "calls", "self CPU", "total CPU");
 	out_printf("  %s\n", profile_opts.callers ? "caller" : keys[profile_opts.by]);
 }
 

@@ -18,6 +18,7 @@ static inline enum ptmod_gap_cause gap_cause_of_loss(enum trace_loss loss,
 		[TRACE_LOSS_FILE] = PTMOD_GAP_FILE,
 		[TRACE_LOSS_SIDEBAND] = PTMOD_GAP_SIDEBAND,
 		[TRACE_LOSS_PAUSED] = PTMOD_GAP_PAUSED,
+		[TRACE_LOSS_OTHER_CPU] = PTMOD_GAP_OTHER_CPU,
 	};
 
 	return loss && (size_t)loss < ARRAY_SIZE(causes) ? causes[loss] : otherwise;

@@ -100,6 +100,12 @@ struct ptmod_capture_opts {
 	/* Gets sentences for the user, such as that a snapshot was saved. Any thread may call it. */
 	void (*notify)(void *arg, const char *message);
 	void *notify_arg;
+
+	/*
+	 * The function that switches between the program's stacks, written as a filter is; breakpoints
+	 * on it tell equal coroutines apart. NULL is Go's in a Go program, and "none" is none.
+	 */
+	const char *stack_switch;
 };
 
 struct ptmod_capture_status {

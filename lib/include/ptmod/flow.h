@@ -66,6 +66,7 @@ enum ptmod_gap_cause {
 	PTMOD_GAP_BAD_PACKET,
 	PTMOD_GAP_NO_SYNC, /* bytes before the first PSB */
 	PTMOD_GAP_PAUSED, /* by an aux-action of perf's */
+	PTMOD_GAP_OTHER_CPU, /* the thread ran on a CPU that was not traced */
 	PTMOD_GAP_CAUSES_MAX = 32,
 };
 

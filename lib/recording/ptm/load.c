@@ -199,7 +199,7 @@ static int add_span(struct loader *loader, uint32_t stream, const struct ptm_spa
 		.pid = wire->pid,
 		.tid = wire->tid,
 		.setup = wire->setup < loader->trace->setups.len ? wire->setup : 0,
-		.loss = continued ? TRACE_LOSS_NONE : min_u64(wire->loss, TRACE_LOSS_SIDEBAND),
+		.loss = continued ? TRACE_LOSS_NONE : min_u64(wire->loss, TRACE_LOSS_OTHER_CPU),
 		.starts_midway = !continued && (wire->flags & PTM_SPAN_MIDWAY),
 	};
 

@@ -15,6 +15,7 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_RING_FULL] = "record with a larger --ring-size, or trace less",
 	[PTMOD_GAP_HARDWARE] = "see the kernel log of the traced machine",
 	[PTMOD_GAP_OFFLINE] = "keep the CPUs online and awake while recording",
+	[PTMOD_GAP_OTHER_CPU] = "a thread ran on a CPU that -C left out; add it, or pin the thread",
 	[PTMOD_GAP_FILE] = "copy the file again, or record anew",
 	[PTMOD_GAP_SIDEBAND] = "record fewer processes, or on a less busy machine",
 	[PTMOD_GAP_NO_CODE] =

@@ -177,6 +177,8 @@ static const struct cli_option options[] = {
 	  "only between the command's calls of ptmod_switch_on() and ptmod_switch_off()" },
 	{ "cr3", 0, "VALUE", opt_cr3, &request.capture.cr3, "only while CR3 has this value" },
 	{ "log-only", 0, NULL, opt_bit, FLAG(LOG_ONLY), "only PTWRITE values, for 'ptdump log'" },
+	{ "stack-switch", 0, "FUNCTION", opt_string, &request.capture.stack_switch,
+	  "tell coroutines apart by breakpoints on their switch (Go's, in a Go program); or none" },
 
 	{ .help = "When the ring is full" },
 	{ "ring-size", 0, "SIZE", opt_size, &request.capture.ring_size, "of each CPU's ring (8M)" },
