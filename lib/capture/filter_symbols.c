@@ -33,6 +33,18 @@ static int add_place(struct filter_symbols *symbols, const char *path, uint64_t 
 	return 1;
 }
 
+/* Without 0x, only what no name could be: "add" and "dead-beef" may be a function and a file. */
+static bool is_address(const char *text, bool entry)
+{
+	const char *dash = strchr(text, '-');
+
+	if (!strncasecmp(text, "0x", 2))
+		return true;
+	if (text[strspn(text, "0123456789abcdefABCDEF-xX")] || !access(text, F_OK))
+		return false;
+	return (entry || dash) && (isdigit((unsigned char)*text) || strcspn(text, "-") == 16);
+}
+
 static int add_addresses(struct filter_symbols *symbols, const char *text, bool entry,
 			 struct ptmod_error *err)
 {
@@ -224,7 +236,7 @@ int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope
 	const char *at = strchr(text, '@');
 	int found;
 
-	if (!strncmp(text, "0x", 2)) {
+	if (is_address(text, entry)) {
 		found = add_addresses(symbols, text, entry, err);
 	} else if (at && !memchr(text, '/', at - text)) {
 		char *name = strndup(text, at - text);

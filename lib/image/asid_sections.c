@@ -22,7 +22,7 @@ static int open_code(struct object *object, const struct ptmod_code_opts *code,
 	int ret = 0;
 
 	if (code->path)
-		ret = blob_map(blob, path);
+		ret = blob_load(blob, path);
 	else if (code->bytes && code->elf)
 		ret = blob_copy(blob, code->bytes, code->nr_bytes);
 	else if (code->bytes)
@@ -39,6 +39,21 @@ static int open_code(struct object *object, const struct ptmod_code_opts *code,
 	object->base = code->address;
 	object_load_code(object);
 	return 0;
+}
+
+static void warn_if_hidden(struct image *image, const struct ptmod_mapping *given)
+{
+	const struct ptmod_mapping *own;
+
+	for (uint32_t i = 1; !given->vmcs && !given->cr3 && (own = mapping_get(image, i)); i++) {
+		if (own->first <= given->last && given->first <= own->last &&
+		    object_of(own->object)->stored && !ptmod_object_problem(own->object)) {
+			warnings_add(image->warnings,
+				     "%s is not used where %s has its own code, %s",
+				     given->object->path, image->info->name, own->object->name);
+			return;
+		}
+	}
 }
 
 static int add_segment(struct object *object, const struct ptmod_code_opts *code,
@@ -61,6 +76,8 @@ static int add_segment(struct object *object, const struct ptmod_code_opts *code
 	if (mapping.last < mapping.first)
 		return error_set(err, -ERANGE, "%s does not fit at %#lx; check the address",
 				 object->public.path, mapping.first);
+	if (image->info->kind == PTMOD_TRACE_RECORDING)
+		warn_if_hidden(image, &mapping);
 	number = mapping_add(image, &mapping, err);
 	if (number < 0)
 		return number;
@@ -94,6 +111,18 @@ int image_add_code(struct image *image, const struct ptmod_code_opts *code, stru
 	if (!object)
 		return -ENOMEM;
 	ret = open_code(object, code, err);
+	if (!ret && code->elf && image->maps.all.len && !code->address && !code->vmcs &&
+	    !code->cr3) {
+		if (given_elf_attach(object))
+			return 0;
+		/* perf.data lacks the code of guests, which may lie at its linked address. */
+		if (image->info->kind == PTMOD_TRACE_RECORDING || !object->segments.len ||
+		    !object->segments.at->address)
+			return error_set(
+				err, -ENOENT,
+				"%s is not a build that %s has mapped; name the one that ran, or give its address",
+				object->public.path, image->info->name);
+	}
 	bias = load_bias(object, code->address);
 	vec_for_each(segment, &object->segments) {
 		if (!ret && segment->executable)
@@ -132,6 +161,7 @@ static struct space *make_space(struct image *image, uint64_t vmcs, uint64_t cr3
 
 	if (!space || vec_reserve(&space->own_entries, image->sections.len))
 		return NULL;
+	space->is_given = true;
 	for (int level = 0; level < NR_RANKS; level++) {
 		vec_for_each(section, &image->sections) {
 			if (rank(section, vmcs, cr3, guest) == level)

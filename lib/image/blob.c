@@ -12,6 +12,7 @@
 
 #include "image/blob.h"
 #include "util/base.h"
+#include "util/system.h"
 
 enum piece_state {
 	PIECE_UNREAD,
@@ -59,6 +60,26 @@ int blob_map(struct blob *blob, const char *path)
 		return fd;
 	ret = blob_map_fd(blob, fd);
 	close(fd);
+	return ret;
+}
+
+int blob_load(struct blob *blob, const char *path)
+{
+	struct stat status;
+	int from, to, ret;
+
+	/* The files of /proc claim to be empty. */
+	if (stat(path, &status) ||
+	    !(S_ISFIFO(status.st_mode) || (S_ISREG(status.st_mode) && !status.st_size)))
+		return blob_map(blob, path);
+	from = open(path, O_RDONLY | O_CLOEXEC);
+	if (from < 0)
+		return -errno;
+	to = memfd_create("ptmod", MFD_CLOEXEC);
+	ret = to < 0 ? -errno : copy_all(from, to) ?: blob_map_fd(blob, to);
+	close(from);
+	if (to >= 0)
+		close(to);
 	return ret;
 }
 

@@ -29,6 +29,9 @@ int blob_copy(struct blob *blob, const void *bytes, size_t size);
 int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t file,
 		     uint64_t size);
 
+/* blob_map() for a path that the user gave, which may also be a pipe. */
+int blob_load(struct blob *blob, const char *path);
+
 /* Those bytes, or NULL if they are out of range or damaged. Threads may call this at once. */
 const uint8_t *blob_get(struct blob *blob, uint64_t offset, uint64_t size);
 

@@ -274,7 +274,7 @@ static int name_all(struct symbol_loader *loader)
 {
 	const struct ptmod_guest_symbols_opts *opts = loader->opts;
 	struct object *object = loader->object;
-	int ret = blob_map(opts->elf ? &object->file.blob : &object->debug.blob, loader->path);
+	int ret = blob_load(opts->elf ? &object->file.blob : &object->debug.blob, loader->path);
 
 	if (ret)
 		return error_set(loader->err, ret, "cannot read %s: %s; check the path",

@@ -29,6 +29,7 @@ struct space {
 	uint64_t end_tsc; /* the latest of its processes', or 0 if it has none */
 	const struct guest_half *guest; /* or NULL */
 	VEC(struct history_entry) own_entries; /* for the maps, if no history holds them */
+	bool is_given; /* it holds code that the user gave */
 };
 
 /* A pid from one fork or exec to the next. The entries of image.starts point to these. */
@@ -135,6 +136,10 @@ int text_poke_add(struct image *image, const struct sideband *record, struct ptm
 
 /* jitdump.c */
 int jitdump_read(struct image *image, const struct jitdump *dump, struct ptmod_error *err);
+
+/* given_elf.c: these tell whether @given is the build of any object, and whether it has names. */
+bool given_elf_attach(struct object *given);
+bool given_elf_open_names(struct object *object);
 
 /* The space of the code that the user gave. Call it with the lock held. */
 struct space *asid_space(struct image *image, const struct image_query *query);

@@ -236,6 +236,8 @@ void object_locate_debug_file(struct object *object)
 		open_perf_map(object);
 		return;
 	}
+	if (given_elf_open_names(object))
+		return;
 	if (!object_open_stored(object, &debug->blob, object->stored, SIDEBAND_ROLE_DEBUG) &&
 	    object->file.elf && debug_file_find(&search, &object->file))
 		blob_map(&debug->blob, search.found);

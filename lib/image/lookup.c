@@ -109,6 +109,19 @@ static const uint8_t *apply_pokes(const struct lookup *lookup, struct space *spa
 	return bytes;
 }
 
+/* Code that the user gave, and bound to no ASID, fills what the sideband leaves empty. */
+static const uint8_t *find_given(const struct lookup *lookup)
+{
+	const struct history_entry *placed;
+	struct space *given;
+
+	pthread_mutex_lock(&lookup->image->lock);
+	given = asid_space(lookup->image, &(struct image_query){ 0 });
+	pthread_mutex_unlock(&lookup->image->lock);
+	placed = given ? find_placed(lookup, given, false) : NULL;
+	return placed ? bytes_of(lookup, placed) : NULL;
+}
+
 static const uint8_t *find_bytes(const struct lookup *lookup, struct space *space)
 {
 	const struct history_entry *placed = find_placed(lookup, space, false);
@@ -121,6 +134,8 @@ static const uint8_t *find_bytes(const struct lookup *lookup, struct space *spac
 		placed = find_placed(lookup, space, true);
 		bytes = placed ? bytes_of(lookup, placed) : NULL;
 	}
+	if (!bytes && lookup->image->sections.len && !space->is_given)
+		bytes = find_given(lookup);
 	return lookup->code->mapping && space->pokes.nr_entries ?
 		       apply_pokes(lookup, space, bytes) :
 		       bytes;

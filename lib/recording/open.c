@@ -11,8 +11,6 @@
 #include "recording/trace_private.h"
 #include "util/system.h"
 
-#define SPOOL_BUFFER (64 << 10)
-
 /* The first whose probe() agrees reads the file. What none knows is raw trace. */
 static const struct trace_reader *const readers[] = {
 	&perf_reader,
@@ -34,24 +32,6 @@ enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size)
 
 	memcpy(head, bytes, min_u64(size, sizeof(head)));
 	return reader_for(head)->kind;
-}
-
-static int copy_all(int from, int to)
-{
-	uint8_t buffer[SPOOL_BUFFER];
-
-	for (;;) {
-		ssize_t got = read(from, buffer, sizeof(buffer));
-		int ret;
-
-		if (got < 0 && errno == EINTR)
-			continue;
-		if (got <= 0)
-			return got ? -errno : 0;
-		ret = write_all(to, buffer, got);
-		if (ret)
-			return ret;
-	}
 }
 
 /* Readers seek, so a pipe is copied to a file without a name. */

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
  * The reader of raw PT bytes: one stream of one span. It takes what no other reader knows, so it
- * is here that a file which is no trace at all is refused.
+ * is here that a file which is no trace at all is refused. A file is read and not mapped, as it
+ * may shrink.
  */
-#include <sys/mman.h>
-
 #include "recording/trace_private.h"
 
-/* A larger file is read piece by piece, to stay inside a limit on address space. */
-#define MAX_MAPPED (128 << 20)
 #define SCAN_SIZE (64 << 10)
 #define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
 #define PSB_SIZE (sizeof(PSB) - 1)
@@ -16,7 +13,6 @@
 struct raw {
 	const struct trace_file *file;
 	const uint8_t *bytes; /* or NULL */
-	size_t mapped;
 };
 
 /* Files that are easily given in error, and may hold a PSB's bytes by chance or as data. */
@@ -111,34 +107,13 @@ static int raw_open_file(struct ptmod_trace *trace, void **state,
 {
 	const struct trace_file *file = trace_file(trace);
 	int ret = opts->without_psb ? 0 : require_trace(file, err);
-	struct raw *raw;
-	void *bytes;
 
-	if (!ret)
-		ret = raw_open(trace, state, NULL, file->size, opts, err);
-	if (ret || file->size > MAX_MAPPED)
-		return ret;
-	bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->fd, 0);
-	if (bytes != MAP_FAILED) {
-		raw = *state;
-		raw->bytes = bytes;
-		raw->mapped = file->size;
-	}
-	return 0;
-}
-
-static void raw_close(void *state)
-{
-	struct raw *raw = state;
-
-	if (raw && raw->mapped)
-		munmap((void *)raw->bytes, raw->mapped);
-	free(raw);
+	return ret ?: raw_open(trace, state, NULL, file->size, opts, err);
 }
 
 const struct trace_reader raw_reader = {
 	.kind = PTMOD_TRACE_RAW,
 	.open = raw_open_file,
 	.read = raw_read,
-	.close = raw_close,
+	.close = free,
 };

@@ -84,6 +84,12 @@ int trace_file_read(const struct trace_file *file, uint64_t offset, void *to, si
 			continue;
 		if (got < 0)
 			return error_set(err, -errno, "cannot read %s: %m", file->name);
+		/* Unlike damage this is no gap: what was read before may be of another file. */
+		if (!got && offset < file->size)
+			return error_set(
+				err, -ESTALE,
+				"%s shrank while it was read; try again once it is complete",
+				file->name);
 		if (!got)
 			return error_set(err, -EBADMSG,
 					 "%s is cut off before byte %lu; copy or record it again",

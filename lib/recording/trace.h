@@ -65,4 +65,10 @@ uint64_t trace_extent(const struct ptmod_trace *trace, uint32_t stream, uint64_t
 
 void trace_buffer_free(struct trace_buffer *buffer);
 
+/* Whether a filter's process or thread ID, which is 0 for all, selects @id. */
+static inline bool id_is_wanted(int32_t wanted, int32_t id)
+{
+	return !wanted || id == (wanted == PTMOD_IDLE_TASK ? 0 : wanted);
+}
+
 #endif

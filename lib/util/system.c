@@ -21,6 +21,24 @@ int write_all(int fd, const void *bytes, size_t size)
 	return 0;
 }
 
+int copy_all(int from, int to)
+{
+	uint8_t buffer[64 << 10];
+
+	for (;;) {
+		ssize_t got = read(from, buffer, sizeof(buffer));
+		int ret;
+
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got <= 0)
+			return got ? -errno : 0;
+		ret = write_all(to, buffer, got);
+		if (ret)
+			return ret;
+	}
+}
+
 uint64_t monotonic_ns(void)
 {
 	struct timespec now;

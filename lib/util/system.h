@@ -10,6 +10,9 @@
 /* Writes every byte, and waits if @fd does not block. Returns 0 or a negative errno. */
 int write_all(int fd, const void *bytes, size_t size);
 
+/* Copies up to the end of @from. Returns 0 or a negative errno. */
+int copy_all(int from, int to);
+
 uint64_t monotonic_ns(void);
 
 static inline uint64_t timespec_ns(const struct timespec *time)

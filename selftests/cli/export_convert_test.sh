@@ -47,6 +47,7 @@ if [ "${PTMOD_SUITE-}" = full ]; then
 fi
 like "perf has the names of functions and threads" \
 	"$(perf script -i threads.data --itrace=c -F comm,ip,sym)" '^ *subject +[0-9a-f]+ churn$'
+like "the header has the number of CPUs" "$(perf report -i threads.data --header-only)" 'nrcpus avail : 2'
 check "perf report takes it" perf report -i threads.data --stdio
 
 thread=$(ptdump info threads.ptm | awk '$4 == "subject" || $5 == "subject" { last = $2 } END { print last }')

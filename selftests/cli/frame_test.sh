@@ -41,7 +41,7 @@ fails "a mistyped command" 2 "did you mean 'ptdump latency'" ptdump latancy
 fails "one operand too many" 2 "does not expect 'b'" ptdump stat a b
 fails "a missing value" 2 '--tid needs a value' ptdump stat --tid
 fails "a value for a flag" 2 'takes no value' ptdump stat --json=yes
-for bad in --jobs=257 --engine=quick --tid=0 --cr3=x --time=2ms,1ms --time=1ms --last=5x --cpu=6 \
+for bad in --jobs=257 --engine=quick --tid=-1 --cr3=x --time=2ms,1ms --time=1ms --last=5x --cpu=6 \
 	--image=code --addr-filter=0x2-0x1 --mtc-freq=16 --min-time=-1 --depth=0; do
 	fails "$bad" 2 "^ptdump: ${bad%=*} takes .*, not '${bad#*=}'" ptdump calls "$bad" covered.ptm
 done

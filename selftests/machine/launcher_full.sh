@@ -8,6 +8,8 @@
 
 fails "a command that does not exist" 127 'No such file' vm --no-module -- no-such-command
 fails "the time limit" 124 'raise --timeout' vm --no-module --timeout 1 -- sleep 1000
+run vm --no-module --share "$tmp" --timeout 8 -c "{ seq 1000; sleep 1000; } >'$tmp/open'"
+is "keeps what was written to a file that is still open" "$status $(wc -l <"$tmp/open")" "124 1000"
 fails "a warning of the kernel" 125 'WARNING: planted' \
 	vm --no-module -c 'echo "<2>WARNING: planted" >/dev/kmsg'
 fails "a panic" 125 'Kernel panic' vm --no-module --console console -c 'echo c >/proc/sysrq-trigger'

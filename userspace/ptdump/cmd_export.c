@@ -55,13 +55,14 @@ static int format_from_name(const char *path)
 		{ ".perfetto-trace", PTMOD_TIMELINE_PERFETTO },
 		{ ".folded", PTMOD_TIMELINE_FOLDED },
 		{ ".html", PTMOD_TIMELINE_HTML },
+		{ ".htm", PTMOD_TIMELINE_HTML },
 		{ ".data", FORMAT_PERF },
 		{ ".pt", FORMAT_RAW },
 	};
 	const char *dot = path ? strrchr(path, '.') : NULL;
 
 	for (size_t i = 0; dot && i < ARRAY_SIZE(endings); i++) {
-		if (!strcmp(dot, endings[i].ending))
+		if (!strcasecmp(dot, endings[i].ending))
 			return endings[i].format;
 	}
 	cli_usage_error("choose a --format: perfetto, folded, html, perf or raw");

@@ -56,11 +56,11 @@ static void write_stream(const char *directory, uint32_t index)
 	opts = convert_opts(path);
 	opts.stream_plus_one = index + 1;
 	status = ptmod_convert_to_raw(input.trace, &opts, &err);
-	if (status != -ENODATA)
+	if (status == -ENODATA)
+		out_abandon();
+	else
 		cli_check(status, &err);
 	out_close();
-	if (status)
-		unlink(path);
 	input.output = NULL;
 	free(path);
 }
@@ -83,11 +83,13 @@ int export_packets(bool perf, const char *path)
 	if (decode->side || decode->vm || decode->vcpu_plus_one || decode->cr3)
 		cli_usage_error(
 			"this format is not decoded, so only --pid, --tid and times can filter it");
+	cli_refuse("engine stats", "is for decoding, and this format is not decoded");
+	out_set_kind(perf ? FILE_PERF_EXPORT : FILE_RAW_TRACE);
 	if (directory)
 		input.output = NULL;
 	input_open(path);
 	info = ptmod_trace_info(input.trace);
-	if (directory && mkdir(directory, 0777) && errno != EEXIST)
+	if (directory && mkdir(directory, out_guard_mode()) && errno != EEXIST)
 		cli_fail("cannot make %s: %s; choose another place", directory, strerror(errno));
 	for (uint32_t i = 0; directory && i < info->nr_streams; i++)
 		write_stream(directory, i);

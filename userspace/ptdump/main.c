@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump: finds the command and runs it. */
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "cli/mapped_input.h"
 #include "cli/out.h"
 #include "commands.h"
 
@@ -104,10 +106,25 @@ static int run(int argc, char **argv)
 	return cmd_packets(argc, argv);
 }
 
+/*
+ * Keeps our own files off the numbers of closed streams. Using such a stream still fails, and a
+ * command that we run still finds it closed.
+ */
+static void reserve_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) != fd)
+			exit(EXIT_FAILED);
+	}
+}
+
 int main(int argc, char **argv)
 {
-	int status = run(argc, argv);
+	int status;
 
+	reserve_standard_streams();
+	mapped_input_catch_faults();
+	status = run(argc, argv);
 	out_close();
 	return status;
 }

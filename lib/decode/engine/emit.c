@@ -6,6 +6,7 @@
  * flow is still followed, since what comes after depends on it.
  */
 #include "decode/engine/emit.h"
+#include "recording/trace.h"
 
 #define CR3_PAGE_MASK (~0xfffull)
 #define CR3_PTI_USER_BIT 0x1000ull
@@ -87,8 +88,7 @@ static bool is_wanted(const struct ptmod_decode_opts *opts, const struct ptmod_c
 {
 	if (opts->side != PTMOD_SIDE_BOTH && context->guest != (opts->side == PTMOD_SIDE_GUEST))
 		return false;
-	return (!opts->pid || opts->pid == context->pid) &&
-	       (!opts->tid || opts->tid == context->tid) &&
+	return id_is_wanted(opts->pid, context->pid) && id_is_wanted(opts->tid, context->tid) &&
 	       (!opts->vm || opts->vm == context->vm) &&
 	       (!opts->vcpu_plus_one || opts->vcpu_plus_one - 1 == context->vcpu) &&
 	       (!opts->cr3 || is_same_space(opts->cr3, context->cr3));

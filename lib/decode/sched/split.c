@@ -22,7 +22,7 @@ void split_init(struct split *split, const struct ptmod_trace *trace, uint32_t s
 /* A span whose owner is not known may be anyone's. */
 static bool is_other(int32_t wanted, int32_t id)
 {
-	return wanted && id > 0 && id != wanted;
+	return id > 0 && !id_is_wanted(wanted, id);
 }
 
 bool span_is_wanted(const struct trace_span *span, const struct ptmod_decode_opts *opts)

@@ -18,15 +18,28 @@ enum path_key {
 	KEY_PLACEMENT,
 };
 
+/* The copies are no more public than the trace that they come from. */
+static mode_t allowed_mode(const struct code_files *files)
+{
+	struct stat status;
+
+	return !fstat(trace_file(files->trace)->fd, &status) && status.st_mode & S_IROTH ? 0777 :
+											   0700;
+}
+
 static int make_directory(struct code_files *files, struct ptmod_error *err)
 {
 	char path[PATH_MAX];
 
 	if (files->made)
 		return 0;
-	if ((mkdir(files->directory, 0777) && errno != EEXIST) || !realpath(files->directory, path))
+	if ((mkdir(files->directory, allowed_mode(files)) && errno != EEXIST) ||
+	    !realpath(files->directory, path))
 		return error_set(err, -errno, "cannot make %s for the code: %m; write elsewhere",
 				 files->directory);
+	/* It may be left from an export of a public trace, and its names tell what ran. */
+	if (allowed_mode(files) == 0700 && chmod(path, 0700))
+		return error_set(err, -errno, "cannot make %s private: %m; write elsewhere", path);
 	files->made = pool_copy(&files->pool, path, strlen(path));
 	if (!files->made)
 		return error_nomem(err);
@@ -48,7 +61,8 @@ int code_file_create(struct code_files *files, const char *name, struct outbuf *
 		return error_nomem(err);
 	/* A new file, as the old one may be mapped: the trace can be an earlier export. */
 	unlink(out->name);
-	out->fd = open(out->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	out->fd = open(out->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		       0666 & allowed_mode(files));
 	if (out->fd < 0)
 		return error_set(err, -errno, "cannot write %s: %m; write elsewhere", out->name);
 	return 0;

@@ -7,15 +7,6 @@
 #define COPY_SIZE (1 << 20)
 #define FIRST_LOOK_BACK (64 << 10)
 
-static bool is_wanted(const struct ptmod_convert_opts *opts, const struct trace_span *span)
-{
-	if (span->tid >= 0 &&
-	    ((opts->tid && opts->tid != span->tid) || (opts->pid && opts->pid != span->pid)))
-		return false;
-	return (!opts->to_tsc || span->tsc < opts->to_tsc) &&
-	       (!span->end_tsc || span->end_tsc >= opts->from_tsc);
-}
-
 /* Returns 1 if there was a PSB to start at, and leaves out a last packet that is cut off. */
 static int trim_from(const struct conversion *job, struct stream_range *range, uint64_t from,
 		     struct ptmod_error *err)
@@ -111,7 +102,7 @@ static int add_stream(struct conversion *job, uint32_t stream, struct trace_buff
 					      .starts_midway = span->loss || span->starts_midway };
 
 		tsc = range.tsc;
-		if (!status && is_wanted(&job->opts, span))
+		if (!status && selection_has_span(&job->selection, span))
 			status = add_span(job, range, buffer, err);
 	}
 	for (size_t i = first; !status && i < job->ranges.len; i++) {
@@ -150,6 +141,7 @@ int conversion_begin(struct conversion *job, struct ptmod_trace *trace,
 	status = sized_import(&job->opts, sizeof(job->opts), opts, err);
 	job->out.fd = job->opts.fd;
 	job->out.name = job->opts.name ?: "the output";
+	status = status ?: selection_init(&job->selection, trace, &job->opts, err);
 	only = job->opts.stream_plus_one;
 	for (uint32_t stream = 0; !status && stream < trace->streams.len; stream++) {
 		if (!only || only == stream + 1)

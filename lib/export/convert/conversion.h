@@ -5,8 +5,8 @@
 
 #include <ptmod/convert.h>
 
+#include "export/convert/selection.h"
 #include "util/outbuf.h"
-#include "recording/trace.h"
 
 struct stream_range {
 	const struct trace_span *span;
@@ -21,6 +21,7 @@ struct stream_range {
 struct conversion {
 	struct ptmod_trace *trace;
 	struct ptmod_convert_opts opts;
+	struct selection selection;
 	VEC(struct stream_range) ranges; /* in order of time */
 	uint64_t total, done; /* bytes of trace */
 	struct outbuf out;

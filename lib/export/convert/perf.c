@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* perf.data: the header, the PT event, the trace and the features. */
 #include <stdio.h>
+#include <sys/uio.h>
 
 #include <ptmod/packet.h>
 
@@ -142,8 +143,8 @@ static void write_header(struct perf_export *perf, uint64_t data_size)
 		.attr_size = ATTR_SIZE + sizeof(ids),
 		.attrs = { ids.offset + ids.size, ATTR_SIZE + sizeof(ids) },
 		.data = { ids.offset + ids.size + ATTR_SIZE + sizeof(ids), data_size },
-		.features = { 1 << PERF_FEATURE_ARCH | 1 << PERF_FEATURE_CPUID |
-			      1 << PERF_FEATURE_AUXTRACE },
+		.features = { 1 << PERF_FEATURE_ARCH | 1 << PERF_FEATURE_NR_CPUS |
+			      1 << PERF_FEATURE_CPUID | 1 << PERF_FEATURE_AUXTRACE },
 	};
 	struct perf_event_attr attr = {
 		.type = PT_PMU_TYPE,
@@ -174,20 +175,30 @@ static void write_features(struct perf_export *perf)
 	struct string_feature arch = { STRING_SIZE, "x86_64" }, cpuid = { STRING_SIZE, "" };
 	const struct ptmod_cpu *cpu = cpu_of(perf);
 	struct outbuf *out = &perf->job.out;
-	const uint64_t nr_index_entries = 0;
-	uint64_t start = outbuf_size(out) + 3 * sizeof(struct perf_section);
-	struct perf_section sections[3] = {
-		{ start, sizeof(arch) },
-		{ start + sizeof(arch), sizeof(cpuid) },
-		{ start + sizeof(arch) + sizeof(cpuid), sizeof(nr_index_entries) },
+	uint64_t nr_index_entries = 0;
+	uint32_t nr_cpus[2] = { 1, 1 }; /* available and online */
+	const struct iovec features[] = {
+		{ &arch, sizeof(arch) },
+		{ nr_cpus, sizeof(nr_cpus) },
+		{ &cpuid, sizeof(cpuid) },
+		{ &nr_index_entries, sizeof(nr_index_entries) },
 	};
+	struct perf_section section = { outbuf_size(out) + ARRAY_SIZE(features) * sizeof(section),
+					0 };
 
+	vec_for_each(stream, &perf->job.trace->streams) {
+		if (stream->cpu >= (int64_t)nr_cpus[0])
+			nr_cpus[0] = nr_cpus[1] = stream->cpu + 1U;
+	}
 	snprintf(cpuid.text, sizeof(cpuid.text), "GenuineIntel,%u,%u,%u", cpu->family, cpu->model,
 		 cpu->stepping);
-	outbuf_write(out, sections, sizeof(sections));
-	outbuf_write(out, &arch, sizeof(arch));
-	outbuf_write(out, &cpuid, sizeof(cpuid));
-	outbuf_write(out, &nr_index_entries, sizeof(nr_index_entries));
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		section =
+			(struct perf_section){ section.offset + section.size, features[i].iov_len };
+		outbuf_write(out, &section, sizeof(section));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		outbuf_write(out, features[i].iov_base, features[i].iov_len);
 }
 
 /* Whether the stream's first PSB+ has a time. */
@@ -233,6 +244,8 @@ static int prepare(struct perf_export *perf, struct ptmod_error *err)
 	if (image_changes_add(&perf->changes, trace->image))
 		return error_nomem(err);
 	image_changes_sort(&perf->changes);
+	if (selection_filter_changes(&perf->job.selection, &perf->changes))
+		return error_nomem(err);
 	return code_files_add_kernel(&perf->files, &perf->changes, &perf->kernel_text, err);
 }
 

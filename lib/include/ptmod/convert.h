@@ -13,7 +13,10 @@ struct ptmod_convert_opts {
 	int fd; /* written from start to end, so it may be a pipe */
 	const char *name; /* of the output, for messages */
 
-	/* Keep only the stretches of trace that match, or may match, all of these. */
+	/*
+	 * Keep only the stretches of trace that match all of these. With @pid or @tid, nothing of
+	 * another process is written; packets that are mixed with others' give -EINVAL.
+	 */
 	uint32_t stream_plus_one;
 	int32_t pid, tid;
 	uint64_t from_tsc, to_tsc; /* [from, to); to == 0 is the end */

@@ -15,6 +15,9 @@ struct ptmod_range {
 
 #define PTMOD_MAX_FILTERS 4
 
+/* Selects process and thread 0 in a filter, where 0 itself means all. */
+#define PTMOD_IDLE_TASK (-0x7fffffff)
+
 /* What a decoder must know of the CPU and its set-up. Zero means unknown. */
 struct ptmod_cpu {
 	uint16_t family;
@@ -55,7 +58,11 @@ PTMOD_API int ptmod_trace_open(struct ptmod_trace **trace, const char *path,
 PTMOD_API int ptmod_trace_open_raw(struct ptmod_trace **trace, const void *bytes, size_t size,
 				   const struct ptmod_trace_opts *opts, struct ptmod_error *err);
 
-/* Adds code, before decoding starts. Where two overlap, the more tightly bound wins, or the later. */
+/*
+ * Adds code, before decoding starts. Where two overlap, the more tightly bound wins, or the later.
+ * In a trace with mappings it fills only what those leave empty; there, an ELF file with no address
+ * gives its names to the objects of the same build, and -ENOENT means that there are none.
+ */
 PTMOD_API int ptmod_trace_add_code(struct ptmod_trace *trace, const struct ptmod_code_opts *opts,
 				   struct ptmod_error *err);
 

@@ -49,10 +49,12 @@ cli_parser opt_flag; /* bool; takes no value */
 cli_parser opt_ignored; /* for another tool's options that mean nothing here */
 cli_parser opt_string; /* const char * */
 cli_parser opt_u8, opt_u32, opt_u64; /* decimal, or hex after 0x */
+cli_parser opt_address; /* uint64_t: hex, as listings print it, with or without 0x */
 cli_parser opt_int; /* int, not negative */
 cli_parser opt_positive; /* int, above zero */
-cli_parser opt_size; /* uint64_t bytes, from 4096, 64K, 16M or 1G */
-cli_parser opt_duration; /* uint64_t nanoseconds, from 250ns, 3us, 1.5ms or 2s */
+cli_parser opt_task; /* int: a process or thread to filter by; 0 is the idle task */
+cli_parser opt_size; /* uint64_t bytes, from 4096, 64K, 1.5M or 1GiB */
+cli_parser opt_duration; /* uint64_t nanoseconds, from 250ns, 3us, 1.5ms, 2s or 1min */
 cli_parser opt_range; /* struct ptmod_range, from 0xLO-0xHI */
 cli_parser opt_list; /* cli_list: every value of an option that may be repeated */
 cli_parser opt_choice; /* int: the place of the value in the option's @value, "a|b|c" */
@@ -85,6 +87,10 @@ struct cli_command {
  * and their number is returned. --help and wrong usage end the program.
  */
 int cli_parse(const struct cli_command *command, int argc, char **argv);
+
+/* For options that would have no effect: a usage error "--NAME @why" if one of them was given. */
+void cli_refuse(const char *names, const char *why); /* "csv limit" */
+void cli_refuse_table(const struct cli_option *table, const char *why);
 
 /* Whether @word is @meant but for a slip or two of the fingers. */
 bool cli_is_typo(const char *word, const char *meant);

@@ -202,8 +202,49 @@ void clock_apply_window(void)
 		input.decode.to_tsc = min_u64(input.decode.to_tsc ?: UINT64_MAX, tsc_at(window.to));
 }
 
+/* Whether the results have times, or would have had. */
+static bool times_shown;
+
+/* A bit for each type of packet near the start of a raw trace. */
+static uint64_t first_packet_types(void)
+{
+	struct ptmod_packet_opts opts = { .size = sizeof(opts), .trace = input.trace };
+	const struct ptmod_packet_item *item;
+	struct ptmod_packets *packets;
+	uint64_t types = 0;
+
+	if (ptmod_packets_open(&packets, &opts, NULL))
+		return 0;
+	for (size_t i = 0; i < SEARCH_BYTES && ptmod_packets_next(packets, &item, NULL) > 0; i++) {
+		if (item->kind == PTMOD_ITEM_PACKET)
+			types |= 1ULL << item->packet.type;
+	}
+	ptmod_packets_close(packets);
+	return types;
+}
+
+void clock_tell_of_unused_packets(void)
+{
+	const struct ptmod_cpu *cpu;
+	uint64_t types;
+
+	if (!times_shown || ptmod_trace_info(input.trace)->kind != PTMOD_TRACE_RAW)
+		return;
+	cpu = ptmod_trace_stream(input.trace, 0)->setup;
+	types = first_packet_types();
+	if (types & 1ULL << PTMOD_PACKET_MTC && !(cpu->cpuid_15_eax && cpu->cpuid_15_ebx))
+		cli_warn(
+			"the MTC%s packets were not used, so times are coarse or missing; give the clock settings with --mtc-freq, --nom-freq, --cpuid-0x15.eax and --cpuid-0x15.ebx",
+			types & 1ULL << PTMOD_PACKET_CYC && !cpu->nom_freq ? " and CYC" : "");
+	else if (types & 1ULL << PTMOD_PACKET_CYC && !(types & 1ULL << PTMOD_PACKET_MTC) &&
+		 !cpu->nom_freq)
+		cli_warn(
+			"the CYC packets were not all used, so times are coarse or missing; give the clock setting with --nom-freq");
+}
+
 bool clock_in_ticks(void)
 {
+	times_shown = true;
 	return !ptmod_trace_info(input.trace)->tsc_hz;
 }
 

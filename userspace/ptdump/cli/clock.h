@@ -32,4 +32,7 @@ struct label label_span(uint64_t ticks);
 void json_time(const char *key, uint64_t tsc);
 void json_span(const char *key, uint64_t ticks);
 
+/* If times were shown: names the settings that a raw trace needs for its timing packets. */
+void clock_tell_of_unused_packets(void);
+
 #endif

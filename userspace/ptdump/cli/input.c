@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The options that all decoding commands share, and the start and end of such a command. */
-#include <sys/stat.h>
-
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/out.h"
@@ -47,13 +45,13 @@ const struct cli_option decode_options[] = {
 	{ "snapshot", 0, "N", opt_positive, &input.snapshot,
 	  "only this snapshot of a flight recording, as 'ptdump info' numbers them" },
 	{ "absolute", 0, NULL, opt_time_absolute, NULL, "show and take times on perf's clock" },
-	{ "pid", 0, "N", opt_positive, &input.decode.pid, "only this process" },
-	{ "tid", 0, "N", opt_positive, &input.decode.tid, "only this thread" },
+	{ "pid", 0, "N", opt_task, &input.decode.pid, "only this process" },
+	{ "tid", 0, "N", opt_task, &input.decode.tid, "only this thread" },
 	{ "host", 0, NULL, opt_side, &(uint32_t){ PTMOD_SIDE_HOST }, "only the host" },
 	{ "guest", 0, NULL, opt_side, &(uint32_t){ PTMOD_SIDE_GUEST }, "only guests" },
 	{ "vm", 0, "PID", opt_positive, &input.decode.vm, "only the guest of this VMM" },
 	{ "vcpu", 0, "N", opt_vcpu, &input.decode.vcpu_plus_one, "only this vCPU" },
-	{ "cr3", 0, "0xC", opt_u64, &input.decode.cr3, "only this address space" },
+	{ "cr3", 0, "0xC", opt_address, &input.decode.cr3, "only this address space" },
 	{ .help = "How to decode" },
 	{ "jobs", 'j', "N", opt_jobs, &input.decode.jobs, "workers (default: one for each CPU)" },
 	{ "engine", 0, "fast|libipt", opt_choice, &input.decode.engine,
@@ -63,21 +61,12 @@ const struct cli_option decode_options[] = {
 	{ 0 },
 };
 
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat one, other;
-
-	return !stat(a, &one) && !stat(b, &other) && one.st_dev == other.st_dev &&
-	       one.st_ino == other.st_ino;
-}
-
 void input_redirect_output(const char *path)
 {
-	if (input.output && is_same_file(input.output, path))
-		cli_usage_error("-o %s would replace the trace; choose another name", input.output);
+	out_guard_trace(path);
 	if (input.decode.jobs == 1)
 		out_use_one_thread();
-	out_redirect(input.output);
+	out_redirect("-o", input.output);
 }
 
 /* A snapshot has all up to its trigger's own time. */
@@ -122,6 +111,7 @@ int input_finish(const struct ptmod_totals *totals)
 	out_flush();
 	progress_clear();
 	summary_of_warnings();
+	clock_tell_of_unused_packets();
 	summary_of_gaps(totals);
 	if (!totals->instructions && !totals->gaps && !input.matched && is_filtered())
 		cli_warn(

@@ -2,29 +2,83 @@
 /* The values that options take. */
 #include <ctype.h>
 #include <limits.h>
+#include <stdio.h>
 
 #include <ptmod/trace.h>
 
 #include "cli/cli.h"
 
-/* Returns what follows the number, or NULL if there is none. */
-static const char *scan_number(const char *text, uint64_t *value)
+#define MAX_DIGITS 24
+
+struct unit {
+	const char *names; /* each between spaces */
+	uint64_t factor;
+};
+
+static const char *skip_space(const char *text)
 {
-	bool hex = text[0] == '0' && tolower((unsigned char)text[1]) == 'x';
+	return text + strspn(text, " \t\r\n");
+}
+
+/* Returns what follows the number and any space, or NULL if there is no number. */
+static const char *scan_number(const char *text, int base, uint64_t *value)
+{
 	char *end;
 
-	if (!isdigit((unsigned char)text[0]))
+	text = skip_space(text);
+	if (!isxdigit((unsigned char)text[0]))
 		return NULL;
 	errno = 0;
-	*value = strtoull(text, &end, hex ? 16 : 10);
-	return errno ? NULL : end;
+	*value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? base : 16);
+	return errno || end == text ? NULL : skip_space(end);
 }
 
 static bool is_number(const char *text, uint64_t max, uint64_t *value)
 {
-	const char *end = scan_number(text, value);
+	const char *end = scan_number(text, 10, value);
 
 	return end && !*end && *value <= max;
+}
+
+/* 0 if @text names none of @units. */
+static uint64_t factor_of(const char *text, const struct unit *units)
+{
+	char word[16];
+	size_t length;
+
+	text = skip_space(text);
+	length = strcspn(text, " \t\r\n");
+	if (*skip_space(text + length) || length + sizeof("  ") > sizeof(word))
+		return 0;
+	snprintf(word, sizeof(word), " %.*s ", (int)length, text);
+	while (units->names && !strcasestr(units->names, word))
+		units++;
+	return units->factor;
+}
+
+/* In whole numbers, so that a time copied from a listing means exactly that nanosecond. */
+static bool is_quantity(const char *text, const struct unit *units, uint64_t *result)
+{
+	unsigned __int128 value = 0, divisor = 1;
+	unsigned int digits = 0;
+	bool fraction = false;
+	uint64_t factor;
+
+	text = skip_space(text);
+	for (; isdigit((unsigned char)*text) || (*text == '.' && !fraction); text++) {
+		if (*text == '.') {
+			fraction = true;
+			continue;
+		}
+		value = value * 10 + (*text - '0');
+		divisor *= fraction ? 10 : 1;
+		digits++;
+	}
+	factor = factor_of(text, units);
+	if (!digits || digits > MAX_DIGITS || !factor || value * factor / divisor > INT64_MAX)
+		return false;
+	*result = value * factor / divisor;
+	return true;
 }
 
 const char *opt_flag(const char *text, void *to)
@@ -87,78 +141,65 @@ const char *opt_positive(const char *text, void *to)
 	return opt_int(text, to) || !*(int *)to ? "a number from 1 to 2147483646" : NULL;
 }
 
+const char *opt_task(const char *text, void *to)
+{
+	const char *expected = opt_int(text, to);
+
+	if (!*(int *)to)
+		*(int *)to = PTMOD_IDLE_TASK;
+	return expected;
+}
+
 const char *opt_size(const char *text, void *to)
 {
-	static const char expected[] = "a size such as 4096, 64K, 16M or 1G";
-	static const char units[] = "KMGT";
-	const char *end, *unit;
-	unsigned int shift = 0;
+	static const struct unit units[] = {
+		{ "  b ", 1 },
+		{ " k kb ki kib ", 1ULL << 10 },
+		{ " m mb mi mib ", 1ULL << 20 },
+		{ " g gb gi gib ", 1ULL << 30 },
+		{ " t tb ti tib ", 1ULL << 40 },
+		{ 0 },
+	};
+	const char *unit;
 	uint64_t value;
 
-	end = scan_number(text, &value);
-	if (!end)
-		return expected;
-	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-	if (unit) {
-		shift = 10 * (unit - units + 1);
-		end += end[1] == 'i' ? 2 : 1;
-	}
-	if ((*end && strcasecmp(end, "B")) || value > UINT64_MAX >> shift)
-		return expected;
-	*(uint64_t *)to = value << shift;
+	if (is_quantity(text, units, to))
+		return NULL;
+	unit = scan_number(text, 10, &value);
+	if (!unit || !factor_of(unit, units) ||
+	    __builtin_mul_overflow(value, factor_of(unit, units), (uint64_t *)to))
+		return "a size such as 4096, 64K, 1.5M or 1G";
 	return NULL;
 }
 
-static uint64_t nanoseconds_in(const char *unit)
-{
-	static const struct {
-		const char *name;
-		uint64_t ns;
-	} units[] = {
-		{ "ns", 1 },	      { "us", 1000 },	   { "µs", 1000 },
-		{ "ms", 1000000 },    { "s", 1000000000 }, { "", 1000000000 },
-		{ "m", 60000000000 }, { "t", 1 }, /* a tick, in a trace whose clock is unknown */
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-		if (!strcmp(unit, units[i].name))
-			return units[i].ns;
-	}
-	return 0;
-}
-
-/* In whole numbers, so that a time copied from a listing means exactly that nanosecond. */
 const char *opt_duration(const char *text, void *to)
 {
-	static const char expected[] = "a time such as 250ns, 3us, 1.5ms or 2s";
-	unsigned __int128 value = 0, divisor = 1;
-	unsigned int digits = 0;
-	bool fraction = false;
-	uint64_t unit;
+	static const struct unit units[] = {
+		{ " ns nsec t ", 1 }, /* t is a tick, in a trace whose clock is unknown */
+		{ " us usec µs μs ", 1000 },
+		{ " ms msec ", 1000000 },
+		{ "  s sec secs second seconds ", 1000000000 },
+		{ " m min mins minute minutes ", 60000000000 },
+		{ " h hr hour hours ", 3600000000000 },
+		{ 0 },
+	};
 
-	for (; isdigit((unsigned char)*text) || (*text == '.' && !fraction); text++) {
-		if (*text == '.') {
-			fraction = true;
-			continue;
-		}
-		value = value * 10 + (*text - '0');
-		divisor *= fraction ? 10 : 1;
-		digits++;
-	}
-	unit = nanoseconds_in(text);
-	if (!digits || digits > 24 || !unit || value * unit / divisor > INT64_MAX)
-		return expected;
-	*(uint64_t *)to = value * unit / divisor;
-	return NULL;
+	return is_quantity(text, units, to) ? NULL : "a time such as 250ns, 3us, 1.5ms, 2s or 1min";
+}
+
+const char *opt_address(const char *text, void *to)
+{
+	const char *end = scan_number(text, 16, to);
+
+	return end && !*end ? NULL : "a 64-bit number in hex, such as 0x401000";
 }
 
 const char *opt_range(const char *text, void *to)
 {
 	struct ptmod_range *range = to;
-	const char *end = scan_number(text, &range->first);
+	const char *end = scan_number(text, 16, &range->first);
 
-	if (!end || *end != '-' || !is_number(end + 1, UINT64_MAX, &range->last) ||
-	    range->first > range->last)
+	if (!end || *end != '-' || opt_address(end + 1, &range->last) || range->first > range->last)
 		return "a range such as 0x401000-0x401fff, the lower address first";
 	return NULL;
 }

@@ -9,6 +9,8 @@
 #define HELP_WIDTH 80
 #define TYPO_MAX_LENGTH 40
 
+static VEC(const struct cli_option *) given;
+
 struct cursor {
 	const struct cli_command *command;
 	const struct cli_option *row;
@@ -188,7 +190,7 @@ static const char *choose(const char *choices, const char *text, int *to)
 	for (int i = 0; *choice; i++) {
 		size_t length = strcspn(choice, "|");
 
-		if (strlen(text) == length && !memcmp(choice, text, length)) {
+		if (strlen(text) == length && !strncasecmp(choice, text, length)) {
 			*to = i;
 			return NULL;
 		}
@@ -214,6 +216,7 @@ static void apply(const struct cli_option *option, const char *text, char ***nex
 		if (!text)
 			cli_usage_error("%s needs a value: %s", name, option->value);
 	}
+	cli_push(&given, option);
 	if (option->parse == opt_choice && text)
 		expected = choose(option->value, text, option->to);
 	else
@@ -241,6 +244,28 @@ static void parse_letters(const struct cli_command *command, const char *letters
 			return;
 		}
 		apply(option, NULL, next);
+	}
+}
+
+void cli_refuse(const char *names, const char *why)
+{
+	char *list = cli_format(" %s ", names);
+
+	vec_for_each(option, &given) {
+		char *word = cli_format(" %s ", (*option)->name ?: "-");
+
+		if (strstr(list, word))
+			cli_usage_error("--%s %s", (*option)->name, why);
+		free(word);
+	}
+	free(list);
+}
+
+void cli_refuse_table(const struct cli_option *table, const char *why)
+{
+	for (; table->name || table->help; table++) {
+		if (table->name)
+			cli_refuse(table->name, why);
 	}
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/out.h"
+#include "cli/recorder.h"
 
 /* Output of fewer full buffers is over before a thread would pay. */
 #define BULK_AFTER_BUFFERS 4
@@ -16,6 +17,7 @@ struct outbuf out_buffer = { .fd = STDOUT_FILENO };
 static struct {
 	const char *path; /* as the user gave it, or NULL for stdout */
 	char *target, *temporary;
+	enum file_kind kind; /* of the results */
 	bool started, terminal, one_thread, outlasts_reader;
 	uint64_t nr_full_buffers;
 } out;
@@ -27,19 +29,23 @@ static struct {
 	char bytes[2 * OUT_RESERVE_MAX];
 } capture;
 
-static void remove_temporary(int signal_number)
+void out_remove_temporary(void)
 {
 	if (out.temporary)
 		unlink(out.temporary);
-	if (signal_number)
-		raise(signal_number);
+}
+
+static void die_of_signal(int signal_number)
+{
+	out_remove_temporary();
+	raise(signal_number);
 }
 
 static __noreturn void fail_to_write(int error)
 {
 	if (error == EPIPE)
 		_exit(EXIT_DONE);
-	remove_temporary(0);
+	out_remove_temporary();
 	cli_warn("cannot write to %s: %s; %s", out.path ? out.path : "standard output",
 		 strerror(error),
 		 error == ENOSPC || error == EDQUOT ? "free some space, or write elsewhere" :
@@ -160,18 +166,24 @@ bool out_reached_terminal(void)
 static int open_temporary(const char *path, const struct stat *old)
 {
 	static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
-	struct sigaction action = { .sa_handler = remove_temporary, .sa_flags = SA_RESETHAND };
+	struct sigaction action = { .sa_handler = die_of_signal, .sa_flags = SA_RESETHAND };
+	mode_t mode = (old ? old->st_mode : 0666) & out_guard_mode();
+	uint32_t uid = 0, gid = 0;
 	char *name;
 	int fd;
 
 	out.target = cli_need(old ? realpath(path, NULL) : strdup(path));
 	name = cli_format("%s.%d.tmp", out.target, getpid());
-	fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+	fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (fd < 0) {
 		free(name);
 		return fd;
 	}
 	out.temporary = name;
+	/* As with a recording: the user of sudo could otherwise not read it. */
+	recorder_choose_owner(&uid, &gid);
+	if (uid && !(mode & S_IROTH))
+		(void)!fchown(fd, uid, gid);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		struct sigaction before;
 
@@ -181,12 +193,31 @@ static int open_temporary(const char *path, const struct stat *old)
 	return fd;
 }
 
-void out_redirect(const char *path)
+/* A device, a pipe, or a file in a directory that we may not add to. */
+static int open_in_place(const char *path, const struct stat *old)
+{
+	mode_t mode = old->st_mode & out_guard_mode();
+
+	if (S_ISREG(old->st_mode) && mode != (old->st_mode & 0777) && chmod(path, mode))
+		cli_fail("others could read %s, and its mode cannot be changed; write elsewhere",
+			 path);
+	return open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+}
+
+void out_set_kind(enum file_kind kind)
+{
+	out.kind = kind;
+}
+
+void out_redirect(const char *option, const char *path)
 {
 	struct stat old;
 	bool exists;
 
-	if (!path || !strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
+	if (path && !strcmp(path, "/dev/stdout"))
+		path = NULL;
+	out_guard_check(option, path, out.kind);
+	if (!path || !strcmp(path, "-"))
 		return;
 	out.path = path;
 	exists = !stat(path, &old);
@@ -195,11 +226,21 @@ void out_redirect(const char *path)
 	out_buffer.fd = -1;
 	if (!exists || (S_ISREG(old.st_mode) && old.st_nlink))
 		out_buffer.fd = open_temporary(path, exists ? &old : NULL);
-	/* A device, a pipe, or a file in a directory that we may not add to. */
 	if (out_buffer.fd < 0 && exists)
-		out_buffer.fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+		out_buffer.fd = open_in_place(path, &old);
 	if (out_buffer.fd < 0)
 		fail_to_write(errno);
+}
+
+/* Nothing tells an earlier export from the only copy of a trace, but in perf's format. */
+static int replace_target(void)
+{
+	enum file_kind kind = file_kind_of(out.target);
+	char *old = cli_format("%s.old", out.target);
+	int ret = kind == FILE_RAW_TRACE || kind == FILE_RECORDING ? rename(out.target, old) : 0;
+
+	free(old);
+	return ret ?: rename(out.temporary, out.target);
 }
 
 void out_close(void)
@@ -209,7 +250,7 @@ void out_close(void)
 		fail_to_write(errno ? errno : EIO);
 	if (out_buffer.fd == STDOUT_FILENO)
 		return;
-	if (close(out_buffer.fd) || (out.temporary && rename(out.temporary, out.target)))
+	if (close(out_buffer.fd) || (out.temporary && replace_target()))
 		fail_to_write(errno);
 	out_buffer.fd = STDOUT_FILENO;
 	out.temporary = NULL;
@@ -220,7 +261,7 @@ void out_abandon(void)
 	if (capture.active)
 		out_end_capture(&(size_t){ 0 });
 	if (out.temporary)
-		remove_temporary(0);
+		out_remove_temporary();
 	else
 		flush();
 	out.temporary = NULL;

@@ -8,14 +8,21 @@
 
 #include "cli/cli.h"
 #include "cli/format.h"
+#include "cli/out_guard.h"
 #include "util/outbuf.h"
 
 #define OUT_RESERVE_MAX OUTBUF_ROOM
 
 extern struct outbuf out_buffer;
 
-/* Sends results to @path, which is replaced only when they are whole. NULL and "-" are stdout. */
-void out_redirect(const char *path);
+/*
+ * Sends results to @path, which @option gave and which is replaced only when they are whole. NULL
+ * and "-" are stdout. Call it once out_guard.h knows the inputs.
+ */
+void out_redirect(const char *option, const char *path);
+
+/* The results are a trace, and so may take the place of an earlier one of their kind. */
+void out_set_kind(enum file_kind kind);
 
 /* Flushes, and gives the descriptor to a writer that has its own buffer. */
 int out_fd(void);
@@ -33,6 +40,9 @@ void out_close(void);
 
 /* After a failure: flushes what it can to stdout, or leaves the old output file as it was. */
 void out_abandon(void);
+
+/* The least of that, for a signal handler. */
+void out_remove_temporary(void);
 
 bool out_reached_terminal(void);
 

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Options that supply what a trace lacks: code, names and the CPU. They apply as it is opened. */
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <ptmod/symbols.h>
 
 #include "cli/input.h"
+#include "cli/out_guard.h"
 #include "cli/trace_options.h"
 
 static struct ptmod_trace_opts trace_opts = { .size = sizeof(trace_opts) };
@@ -15,14 +18,25 @@ static VEC(struct ptmod_code_opts) codes;
 static VEC(struct ptmod_guest_symbols_opts) guest_names;
 
 /* Takes a last ",KEY=NUMBER" off @text. Doing so from the end lets a path hold commas. */
-static bool take_binding(char *text, const char *key, uint64_t *value)
+static bool take_binding(char *text, const char *key, cli_parser *parse, uint64_t *value)
 {
 	char *comma = strrchr(text, ',');
 
-	if (!comma || strncmp(comma + 1, key, strlen(key)) ||
-	    opt_u64(comma + 1 + strlen(key), value))
+	if (!comma || strncasecmp(comma + 1, key, strlen(key)) ||
+	    parse(comma + 1 + strlen(key), value))
 		return false;
 	*comma = '\0';
+	return true;
+}
+
+/* Takes a last "@ADDRESS" off @text, unless a file has that very name. */
+static bool take_address(char *text, uint64_t *address)
+{
+	char *at = strrchr(text, '@');
+
+	if (!at || !access(text, F_OK) || opt_address(at + 1, address))
+		return false;
+	*at = '\0';
 	return true;
 }
 
@@ -30,18 +44,16 @@ static bool add_code(const char *text, bool elf)
 {
 	struct ptmod_code_opts code = { .size = sizeof(code), .elf = elf };
 	char *path = cli_need(strdup(text));
-	char *at;
 
-	while (take_binding(path, "vmcs=", &code.vmcs) || take_binding(path, "cr3=", &code.cr3))
+	while (take_binding(path, "vmcs=", opt_address, &code.vmcs) ||
+	       take_binding(path, "cr3=", opt_address, &code.cr3))
 		;
-	at = strrchr(path, '@');
-	if (at && !opt_u64(at + 1, &code.address)) {
-		*at = '\0';
-	} else if (!elf) {
+	if (!take_address(path, &code.address) && !elf) {
 		free(path);
 		return false;
 	}
 	code.path = path;
+	out_guard_input(path);
 	cli_push(&codes, code);
 	return *path;
 }
@@ -96,15 +108,15 @@ static bool add_guest_names(const char *text, bool elf)
 	struct ptmod_guest_symbols_opts names = { .size = sizeof(names) };
 	char *path = cli_need(strdup(text));
 	uint64_t vm = 0;
-	char *at;
 
-	while (take_binding(path, "vm=", &vm) || take_binding(path, "cr3=", &names.cr3))
+	while (take_binding(path, "vm=", opt_u64, &vm) ||
+	       take_binding(path, "cr3=", opt_address, &names.cr3))
 		;
-	at = elf ? strrchr(path, '@') : NULL;
-	if (at && !opt_u64(at + 1, &names.base))
-		*at = '\0';
+	if (elf)
+		take_address(path, &names.base);
 	names.vm = (int32_t)vm;
 	*(elf ? &names.elf : &names.kallsyms) = path;
+	out_guard_input(path);
 	cli_push(&guest_names, names);
 	return *path && vm <= INT32_MAX;
 }
@@ -121,9 +133,17 @@ static const char *opt_guest_elf(const char *text, void *unused)
 	return add_guest_names(text, true) ? NULL : "FILE[@0xBASE][,vm=PID][,cr3=0xC]";
 }
 
+static const char *opt_directory(const char *text, void *to)
+{
+	struct stat status;
+
+	opt_string(text, to);
+	return stat(text, &status) || !S_ISDIR(status.st_mode) ? "a directory that exists" : NULL;
+}
+
 const struct cli_option trace_options[] = {
 	{ .help = "Code and names" },
-	{ "sysroot", 0, "DIR", opt_string, &trace_opts.sysroot,
+	{ "sysroot", 0, "DIR", opt_directory, &trace_opts.sysroot,
 	  "look for binaries and debug files under DIR" },
 	{ "guest-kallsyms", 0, "FILE", opt_guest_kallsyms, NULL,
 	  "a copy of a guest's /proc/kallsyms. Add ,vm=PID to use it for one VM only" },
@@ -158,6 +178,9 @@ struct ptmod_trace *open_trace(const char *path)
 	struct ptmod_error err;
 
 	cli_check(ptmod_trace_open(&trace, path, &trace_opts, &err), &err);
+	if (ptmod_trace_info(trace)->kind != PTMOD_TRACE_RAW)
+		cli_refuse("cpu addr-filter mtc-freq nom-freq cpuid-0x15.eax cpuid-0x15.ebx",
+			   "is for raw traces, and this file has its own setting; leave it out");
 	for (size_t i = 0; i < codes.len; i++)
 		cli_check(ptmod_trace_add_code(trace, &codes.at[i], &err), &err);
 	for (size_t i = 0; i < guest_names.len; i++)

@@ -146,6 +146,7 @@ void packet_input_open(struct packet_input *source, const char *operand, bool ne
 	}
 	source->seekable = S_ISREG(status.st_mode) && !lseek(source->fd, 0, SEEK_CUR);
 	if (source->seekable) {
+		source->file_size = status.st_size;
 		open_file(source, needs_psb);
 		return;
 	}
@@ -170,6 +171,9 @@ static size_t read_up_to(struct packet_input *source, void *to, size_t size, uin
 		if (!source->seekable && !is_readable(source->fd))
 			out_flush();
 		size = read_some(source, to, size);
+		if (!size && source->position < source->file_size)
+			cli_fail("%s shrank while it was read; list it once it is complete",
+				 source->name);
 	}
 	source->position += size;
 	return size;

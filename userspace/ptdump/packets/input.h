@@ -23,6 +23,7 @@ struct packet_input {
 
 	int fd;
 	bool seekable;
+	uint64_t file_size; /* when it was opened, if it is seekable */
 	uint64_t position;
 	/* What had to be taken from a pipe to tell the kind of file. */
 	uint8_t head[PACKET_INPUT_HEAD];

@@ -226,6 +226,7 @@ bool sideband_open(bool quiet)
 	for (size_t i = nr_streams; i--;) {
 		struct stream *stream = &streams[i];
 
+		out_guard_input(stream->range.path);
 		stream->file = fopen(stream->range.path, "re");
 		if (!stream->file || (stream->range.from &&
 				      fseeko(stream->file, (off_t)stream->range.from, SEEK_SET)))

@@ -41,7 +41,7 @@ int live_open(struct ptmod_live **live, const struct record_request *request,
 
 	input.path = "the live trace";
 	input.strict = request->strict;
-	out_redirect(input.output);
+	out_redirect("--report", input.output);
 	/* "| head" must not cut a recording off. */
 	if (capture->output)
 		out_outlast_reader();

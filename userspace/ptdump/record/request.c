@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/input.h"
+#include "cli/out_guard.h"
 #include "commands.h"
 #include "record/request.h"
 
@@ -86,7 +87,7 @@ static const char *opt_threshold(const char *text, void *to)
 static const char *opt_cr3(const char *text, void *to)
 {
 	request.capture.features |= PTMOD_FEATURE_CR3;
-	return opt_u64(text, to);
+	return opt_address(text, to);
 }
 
 static const char *opt_flight(const char *text, void *to)
@@ -106,7 +107,7 @@ static const char *after(const char *text, const char *prefix)
 {
 	size_t length = strlen(prefix);
 
-	return !strncmp(text, prefix, length) && text[length] ? text + length : NULL;
+	return !strncasecmp(text, prefix, length) && text[length] ? text + length : NULL;
 }
 
 /* The time follows the last colon, as a C++ name has some of its own. */
@@ -128,11 +129,11 @@ static const char *opt_trigger(const char *text, void *to)
 
 	if (trigger == triggers + MAX_TRIGGERS)
 		return "fewer triggers";
-	if (!strcmp(text, "signal"))
+	if (!strcasecmp(text, "signal"))
 		trigger->kind = PTMOD_ON_REQUEST;
-	else if (!strcmp(text, "exit"))
+	else if (!strcasecmp(text, "exit"))
 		trigger->kind = PTMOD_ON_EXIT;
-	else if (!strcmp(text, "crash"))
+	else if (!strcasecmp(text, "crash"))
 		trigger->kind = PTMOD_ON_CRASH;
 	else if (entered)
 		*trigger = (struct ptmod_capture_trigger){ PTMOD_ON_ENTER, entered, 0 };
@@ -269,6 +270,8 @@ static void check_request(void)
 	     request.buffer_size || request.buffers || request.workers))
 		cli_usage_error(
 			"the options for decoding need --live top, cover, stat, log or mem");
+	if (request.live != LIVE_TOP)
+		cli_refuse_table(top_live_options, "is for --live top");
 	if ((request.live == LIVE_COVER || request.live >= LIVE_LOG) && request.interval_ns)
 		cli_usage_error("--interval is for top and stat");
 	if (request.binary && (request.live != LIVE_MEM || input.json))
@@ -279,6 +282,21 @@ static void check_request(void)
 	/* The command must not hold it open, or the script would never see its end. */
 	if (request.ready_fd > 2 && fcntl(request.ready_fd, F_SETFD, FD_CLOEXEC))
 		cli_usage_error("--ready-fd: descriptor %d is not open", request.ready_fd);
+}
+
+static void check_outputs(void)
+{
+	const char *recording = request.capture.output ?: DEFAULT_TRACE;
+
+	if (request.capture.flags & PTMOD_CAPTURE_NO_OUTPUT)
+		recording = NULL;
+	/* Any other file in its place is kept as FILE.old, but this one may be about to run. */
+	if (recording && file_kind_of(recording) == FILE_ELF)
+		out_guard_check("-o", recording, FILE_RECORDING);
+	out_guard_apart("--report", input.output, recording);
+	out_guard_apart("--ready-file", request.ready_file, recording);
+	if (request.ready_file)
+		out_guard_check("--ready-file", request.ready_file, FILE_OTHER);
 }
 
 /* A script that reads a FIFO must learn of a failure too, and a stale file would mislead it. */
@@ -319,6 +337,7 @@ const struct record_request *record_parse(int argc, char **argv)
 	if (request.live != LIVE_NONE && !opts->output)
 		opts->flags |= PTMOD_CAPTURE_NO_OUTPUT;
 	check_request();
+	check_outputs();
 	prepare_ready_file();
 	return &request;
 }

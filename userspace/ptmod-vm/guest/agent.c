@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -14,11 +15,14 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "../protocol.h"
+
+#define JOB "/run/ptmod/job/"
 
 #define BUFFER_SIZE 65536
 #define INPUT_POLL_US 20000
@@ -171,9 +175,25 @@ static int reap(int signals, pid_t child)
 	return -1;
 }
 
+/* The host's own limit comes later, and would lose what is still in the page cache. */
+static int open_time_limit(void)
+{
+	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	struct itimerspec when = { 0 };
+	FILE *file = fopen(JOB "limit", "re");
+	char text[32];
+
+	if (file && fgets(text, sizeof(text), file))
+		when.it_value.tv_sec = strtol(text, NULL, 10);
+	if (file)
+		fclose(file);
+	timerfd_settime(timer, 0, &when, NULL);
+	return timer;
+}
+
 static int run(char **argv)
 {
-	struct pollfd files[3];
+	struct pollfd files[4];
 	int status = -1;
 	sigset_t deaths;
 	char *buffer;
@@ -183,17 +203,23 @@ static int run(char **argv)
 	sigaddset(&deaths, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &deaths, NULL);
 	files[2] = (struct pollfd){ .fd = signalfd(-1, &deaths, SFD_CLOEXEC), .events = POLLIN };
+	files[3] = (struct pollfd){ .fd = open_time_limit(), .events = POLLIN };
 	child = start(argv, files);
 	buffer = host_buffer();
 	for (bool last = false; !last;) {
 		/* One more round empties the pipes, which are no larger than the buffer. */
 		last = status >= 0;
-		if (poll(files, 3, last ? 0 : -1) < 0)
+		if (poll(files, 4, last ? 0 : -1) < 0)
 			continue;
 		relay_output(&files[0], HOST_STDOUT, buffer);
 		relay_output(&files[1], HOST_STDERR, buffer);
 		if (files[2].revents && !last)
 			status = reap(files[2].fd, child);
+		if (files[3].revents && status < 0) {
+			kill(-1, SIGSTOP);
+			close(creat(JOB "timed-out", 0600));
+			status = 0;
+		}
 	}
 	sync();
 	return (int)host_call(HOST_EXIT, NULL, status);

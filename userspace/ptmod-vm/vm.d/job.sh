@@ -94,6 +94,7 @@ make_job() {
 	: >"$job/console"
 	: >"$job/log"
 	: >"$job/violations"
+	echo "${limit:-1800}" >"$job/limit"
 	write_mounts "$@" >"$job/mounts"
 	write_command "$@" >"$job/command"
 }
@@ -105,7 +106,8 @@ run_job() {
 	(
 		cd "$job" || exit
 		ln -s "$snapshot/state" state
-		qemu "${limit:-1800}" "mem-path=$(commas "$snapshot/ram"),share=off,readonly=on,rom=off" \
+		# The machine ends itself at the limit, once it has written its files. If it hangs, we do.
+		qemu $((${limit:-1800} ? ${limit:-1800} + 20 : 0)) "mem-path=$(commas "$snapshot/ram"),share=off,readonly=on,rom=off" \
 			"clock=$(cat "$snapshot/clock"),stdin=$stdin,switches=$(commas "$switches")" \
 			-incoming file:state
 	) 3>&1 4>&2 &
@@ -143,7 +145,7 @@ judge_command() {
 
 judge_job() {
 	verdict=''
-	if [ "$ending" = 124 ]; then
+	if [ "$ending" = 124 ] || [ -e "$job/timed-out" ]; then
 		show "the kernel complained" "$(kernel_complaints "$job/console")"
 		show "rules of the hardware were broken" "$(grep -v at-reset "$job/violations" | head)"
 		say "stopped after ${limit:-1800} seconds: raise --timeout if the command needs longer"
