@@ -469,15 +469,17 @@ static void apply(struct callstack *cs, struct lane *lane, const struct arrival 
 
 void branch_arrive(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
+	if (unlikely(lane->state != LANE_RUNNING))
+		switches_outside(cs, lane);
 	/* A return from a handler takes up the branch that was interrupted. */
 	do
 		apply(cs, lane, at);
 	while (unlikely(lane->interruption.active) && !cs->error);
 	/* The flow has got into a frame that had no name, which settles what it is. */
 	if (unlikely(lane_top(lane) && lane_top(lane)->masked)) {
-		stack_suspend(cs, lane);
-		stack_unmask(cs, &lane->stack);
-		stack_resume(cs, lane);
+		stack_suspend(cs, lane, depth_of(lane) - 1);
+		stack_unmask(cs, &lane->stack, depth_of(lane) - 1);
+		stack_resume(cs, lane, depth_of(lane) - 1);
 	}
 }
 

@@ -77,6 +77,7 @@ struct frame {
 	bool restorer; /* it follows a signal handler, and calls sigreturn */
 	uint16_t traits; /* of its routine, and of those that tail-called it */
 	bool trap; /* that handler, or one that came right after it */
+	bool maybe_gone; /* it stays masked until it is the innermost */
 	bool loaded_sp; /* it has loaded another stack pointer */
 	uint32_t masked; /* the index of its routine plus one, while it shows as ambiguous */
 	uint64_t entry_ip; /* where its routine starts; only with traits */
@@ -311,6 +312,7 @@ static inline struct frame *stack_add(struct callstack *cs, struct lane *lane,
 	frame->restorer = false;
 	frame->traits = 0;
 	frame->trap = false;
+	frame->maybe_gone = false;
 	frame->loaded_sp = false;
 	frame->masked = 0;
 	frame->entry_ip = 0;
@@ -352,6 +354,9 @@ bool switches_by_held_address(struct callstack *cs, struct lane *lane, uint64_t 
 void switches_begin(struct callstack *cs, struct lane *lane, const struct place *place);
 void switches_hand_over(struct callstack *cs, struct lane *lane, const struct place *place);
 
+/* The lane is back in traced code: takes up the switches of goroutines that it made meanwhile. */
+void switches_outside(struct callstack *cs, struct lane *lane);
+
 /* Whether the lane's stack has saved a place at which it could go on. */
 bool switches_can_resume(struct lane *lane);
 
@@ -383,9 +388,9 @@ size_t stack_find_routine(const struct stack *stack, size_t floor, size_t end,
 
 void stack_mark_ambiguous(struct stack *stack, size_t first, size_t end);
 
-/* Shows the frames below @end under no name, and undoes that; only while they are suspended. */
-void stack_mask(struct callstack *cs, struct stack *stack, size_t end);
-void stack_unmask(struct callstack *cs, struct stack *stack);
+/* Shows suspended frames under no name, but never the innermost; and undoes that. */
+void stack_mask(struct callstack *cs, struct stack *stack, size_t first, size_t end);
+void stack_unmask(struct callstack *cs, struct stack *stack, size_t first);
 
 void stack_reveal(struct callstack *cs, struct lane *lane);
 
@@ -411,9 +416,9 @@ void stack_begin(struct callstack *cs, struct lane *lane, const struct place *pl
 void stack_underflow(struct callstack *cs, struct lane *lane, const struct place *place,
 		     enum ptmod_frame_kind callee_kind);
 
-/* Report all frames at once, when a stack is switched. */
-void stack_suspend(struct callstack *cs, struct lane *lane);
-void stack_resume(struct callstack *cs, struct lane *lane);
+/* Report the frames from @first up at once, when a stack is switched or they change names. */
+void stack_suspend(struct callstack *cs, struct lane *lane, size_t first);
+void stack_resume(struct callstack *cs, struct lane *lane, size_t first);
 
 const struct inferred_callers *stack_inferred_callers(struct callstack *cs);
 void inferred_callers_free(struct inferred_callers *inferred);

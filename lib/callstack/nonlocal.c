@@ -64,9 +64,25 @@ static size_t find_below(const struct stack *stack, const struct search *search,
 		       stack_find_address(stack, search->floor, end, search->place->ip);
 }
 
-/* Of @first and the frames further out that also fit, the one that the later returns point to. */
-static size_t choose_frame(struct callstack *cs, struct lane *lane, const struct search *search,
-			   size_t first)
+/* The frames from @first up, but for the innermost, may or may not be there still. */
+static void hide_names(struct callstack *cs, struct lane *lane, size_t first)
+{
+	size_t top = lane->stack.frames.len - 1;
+
+	while (first < top && lane->stack.frames.at[first].maybe_gone)
+		first++;
+	if (first >= top)
+		return;
+	stack_suspend(cs, lane, first);
+	stack_mask(cs, &lane->stack, first, top);
+	for (size_t i = first; i < top; i++)
+		lane->stack.frames.at[i].maybe_gone = true;
+	stack_resume(cs, lane, first);
+}
+
+/* Unwinds to @first, or to the frame further out that also fits and the later returns point to. */
+static void choose_frame(struct callstack *cs, struct lane *lane, const struct search *search,
+			 size_t first)
 {
 	struct stack *stack = &lane->stack;
 	size_t best = first, outermost = first, most = 0, rival = first;
@@ -91,7 +107,8 @@ static size_t choose_frame(struct callstack *cs, struct lane *lane, const struct
 		outermost = search->floor;
 	if (outermost != best)
 		stack_mark_ambiguous(stack, outermost + 1, first + 1);
-	return best;
+	unwind_to(cs, lane, best);
+	hide_names(cs, lane, outermost);
 }
 
 static bool unwind_by(struct callstack *cs, struct lane *lane, const struct place *place,
@@ -105,7 +122,10 @@ static bool unwind_by(struct callstack *cs, struct lane *lane, const struct plac
 		return false;
 	search.floor = max_u64(search.floor, index - min_u64(index, RIVAL_FRAMES));
 	rivals = find_below(&lane->stack, &search, index) != NO_FRAME;
-	unwind_to(cs, lane, rivals ? choose_frame(cs, lane, &search, index) : index);
+	if (rivals)
+		choose_frame(cs, lane, &search, index);
+	else
+		unwind_to(cs, lane, index);
 	lane->last_unwound = cs->moment;
 	if (rivals)
 		doubts_open(cs, lane);

@@ -233,7 +233,7 @@ static bool holds(const struct frame *frame, const struct routine *routine)
 	const struct ptmod_function *function = frame->public.routine->function;
 	size_t length;
 
-	if (frame_routine(frame) == routine)
+	if (frame_routine(frame) == routine || frame->masked == routine->public.index + 1)
 		return true;
 	if (!function || !(routine->traits & TRAIT_COLD))
 		return false;
@@ -258,42 +258,49 @@ void stack_mark_ambiguous(struct stack *stack, size_t first, size_t end)
 		stack->frames.at[first++].public.flags |= PTMOD_CALL_AMBIGUOUS;
 }
 
-void stack_mask(struct callstack *cs, struct stack *stack, size_t end)
+void stack_mask(struct callstack *cs, struct stack *stack, size_t first, size_t end)
 {
-	const struct routine *ambiguous = end ? routines_ambiguous(cs->routines) : NULL;
+	const struct routine *ambiguous = first < end ? routines_ambiguous(cs->routines) : NULL;
 
-	if (end && !ambiguous)
+	if (first < end && !ambiguous)
 		callstack_note_error(cs, -ENOMEM);
-	for (size_t i = 0; ambiguous && i < end; i++) {
-		stack->frames.at[i].masked = stack->frames.at[i].public.routine->index + 1;
-		stack->frames.at[i].public.routine = &ambiguous->public;
-	}
-	/* Keeps the return into them off the fast path. */
-	if (end)
-		stack->frames.at[end].caller_size = 0;
-}
-
-void stack_unmask(struct callstack *cs, struct stack *stack)
-{
-	for (size_t i = 0; i < stack->frames.len && stack->frames.at[i].masked; i++) {
+	for (size_t i = first; ambiguous && i < end; i++) {
 		struct frame *frame = &stack->frames.at[i];
 
-		frame->public.routine = &cs->routines->all.at[frame->masked - 1]->public;
+		frame->masked = frame->masked ?: frame->public.routine->index + 1;
+		frame->public.routine = &ambiguous->public;
+		/* Keeps the return into it off the fast path. */
+		frame[1].caller_size = 0;
+	}
+}
+
+void stack_unmask(struct callstack *cs, struct stack *stack, size_t first)
+{
+	for (size_t i = first; i < stack->frames.len; i++) {
+		struct frame *frame = &stack->frames.at[i];
+
+		if (frame->maybe_gone && i + 1 < stack->frames.len)
+			continue;
+		frame->maybe_gone = false;
+		if (frame->masked)
+			frame->public.routine = &cs->routines->all.at[frame->masked - 1]->public;
 		frame->masked = 0;
 	}
 }
 
-void stack_suspend(struct callstack *cs, struct lane *lane)
+void stack_suspend(struct callstack *cs, struct lane *lane, size_t first)
 {
 	stack_reveal(cs, lane);
-	for (size_t i = lane->stack.frames.len; i--;)
+	for (size_t i = lane->stack.frames.len; i-- > first;)
 		report_leave(cs, lane, &lane->stack.frames.at[i], PTMOD_CALL_SUSPENDED);
 	lane->stack.parked_instructions = lane->public.instructions;
 }
 
-void stack_resume(struct callstack *cs, struct lane *lane)
+void stack_resume(struct callstack *cs, struct lane *lane, size_t first)
 {
-	vec_for_each(frame, &lane->stack.frames) {
+	for (size_t i = first; i < lane->stack.frames.len; i++) {
+		struct frame *frame = &lane->stack.frames.at[i];
+
 		/* What the lane ran on other stacks meanwhile is not this frame's. */
 		frame->start_instructions +=
 			lane->public.instructions - lane->stack.parked_instructions;

@@ -10,6 +10,7 @@
  * - Only lanes of the process or guest that parked a stack can resume it.
  */
 #include "callstack/parking.h"
+#include "recording/trace.h"
 
 /* Beyond this, the oldest stack is forgotten; it begins anew if it runs again. */
 #define MAX_PARKED_FRAMES (1 << 21)
@@ -134,8 +135,8 @@ static void leave_stack(struct callstack *cs, struct lane *lane)
 		*stack = (struct stack){ .frames = stack->frames };
 		return;
 	}
-	stack_suspend(cs, lane);
-	stack_unmask(cs, stack);
+	stack_suspend(cs, lane, 0);
+	stack_unmask(cs, stack, 0);
 	stack->parked = cs->moment;
 	stack->owner = owner_of(lane);
 	if (parking_add(&cs->parking, stack)) {
@@ -166,12 +167,12 @@ static void switch_to(struct callstack *cs, struct lane *lane, struct parked *pa
 	vec_free(&lane->stack.frames);
 	if (stack.in_doubt || last_gap(cs, stack.owner) > stack.parked)
 		stack_mark_ambiguous(&stack, 0, stack.frames.len);
-	stack_mask(cs, &stack, first_known);
+	stack_mask(cs, &stack, 0, first_known);
 	stack.in_doubt = false;
 	stack.pointer = 0;
 	top->loaded_sp = false;
 	lane->stack = stack;
-	stack_resume(cs, lane);
+	stack_resume(cs, lane, 0);
 	stack_pop_to(cs, lane, index + 1, returns ? 0 : PTMOD_CALL_UNWOUND);
 	forget_oldest(cs);
 }
@@ -292,6 +293,60 @@ static void switch_to_goroutine(struct callstack *cs, struct lane *lane, const s
 	if (parked)
 		forget(cs, parked);
 	switches_begin(cs, lane, place);
+	lane->stack.goroutine = goroutine;
+}
+
+/* The goroutine of the last switch that the thread has made outside the address filters, or 0. */
+static uint64_t goroutine_outside(const struct callstack *cs, struct lane *lane)
+{
+	const struct ptmod_trace *trace = cs->routines->trace;
+	uint64_t goroutine = 0;
+
+	for (;;) {
+		struct sideband_mark mark =
+			trace_next_mark(trace, lane->context.tid, lane->mark.tsc + 1);
+
+		if (mark.kind == MARK_NONE || mark.tsc >= cs->tsc || !mark.tsc)
+			return goroutine;
+		goroutine = mark.kind == MARK_GOROUTINE ? mark.value : goroutine;
+		lane->mark = (struct sideband_mark){ .tsc = mark.tsc };
+	}
+}
+
+static bool has_filters(const struct ptmod_trace *trace)
+{
+	return trace->setups.len && trace->setups.at[trace->setups.len - 1].nr_filters;
+}
+
+/* Its next instruction is a new start, whatever it was waiting for. */
+static void leave_outside(struct callstack *cs, struct lane *lane)
+{
+	leave_stack(cs, lane);
+	lane->branch = (struct branch){ .kind = BRANCH_OUTSIDE };
+	lane->interruption.active = false;
+	lane->size = 0;
+}
+
+/* The thread that a goroutine left is not seen to let go of it, so that happens here too. */
+void switches_outside(struct callstack *cs, struct lane *lane)
+{
+	uint64_t goroutine;
+	struct group *group;
+
+	if (lane->context.guest || !has_filters(cs->routines->trace))
+		return;
+	goroutine = goroutine_outside(cs, lane);
+	if (!goroutine || goroutine == lane->stack.goroutine)
+		return;
+	vec_for_each(other, &cs->lanes) {
+		if (*other == lane ||
+		    ((*other)->stack.goroutine == goroutine && owner_of(*other) == owner_of(lane)))
+			leave_outside(cs, *other);
+	}
+	group = find(cs, lane, key_add(KEY_GOROUTINE, goroutine));
+	if (group)
+		switch_to(cs, lane, group->newest->parked,
+			  group->newest->parked->stack.frames.len - 1, 0);
 	lane->stack.goroutine = goroutine;
 }
 

@@ -19,6 +19,8 @@ sample deep -- sh -c 'ulimit -s 65536; exec $workloads/odd_calls 300000'
 sample stacks -- ./goroutines stacks
 sample times -- env ./goroutines times
 sample stripped -- ./stripped times
+sample filtered --filter main.serve -- ./goroutines times
+sample kernel --kernel -- ./goroutines times
 sample unmarked --stack-switch none -- ./goroutines times
 sample slow --trigger slow:main.serve:800ms -- ./goroutines times
 sample watched --trigger slow:start:100s --trigger exit -- $workloads/odd_calls
@@ -54,6 +56,8 @@ true_times() {
 		awk '$1 <= $2 * 1.01 && $1 >= 20000 { fit++ } $1 >= 900000 { long++ } END { print fit, (long > 0) }'
 }
 is "Go: each call has its true time" "$(true_times times main.serve)" "12 1"
+is "also where the switch lies outside the filter" "$(true_times filtered main.serve)" "12 1"
+is "and with the kernel" "$(true_times kernel main.serve)" "12 1"
 is "stripped too" "$(true_times stripped "stripped+0x$(nm goroutines | sed -n 's/^0*\(.*\) T main.serve$/\1/p')")" "12 1"
 is "without the breakpoint, calls are ambiguous, but none is lost" \
 	"$(ptdump calls --json -f main.serve -d 1 unmarked.ptm | jq -s 'map(select(.type == "return" and (.suspended | not))) |

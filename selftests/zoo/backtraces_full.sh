@@ -53,6 +53,8 @@ by_trace() {
 		depth = $9; gsub(/[^0-9]/, "", depth); depth += 0
 		tid = substr($0, index($0, "\"tid\"") + 6) + 0
 		site[tid, depth] = $20 != "tail call" && match($0, /"site": "[^"]*/) ? " " substr($0, RSTART + RLENGTH - 3, 3) : ""
+		if ($12 == "[ambiguous]")
+			site[tid, depth] = " ?"
 		if ($12 != wanted || /"resumed"/)
 			next
 		for (; depth >= 0; depth--)
@@ -72,8 +74,9 @@ compare() {
 		{
 			wanted = split($1, returns, " "); got = split($2, calls, " ")
 			# A fiber has a caller that made no call, which only one of the two may know.
-			wrong = wanted < 3 || got < wanted - 1 || got > wanted + 1
-			for (i = 1; i <= wanted && i <= got; i++)
+			wrong = wanted < 3 || got < wanted - 1 || (got > wanted + 1 && $2 !~ /\?/)
+			# The call that an ambiguous frame made is as doubtful as it is.
+			for (i = 1; i <= wanted && i <= got && calls[i] != "?" && calls[i + 1] != "?"; i++)
 				wrong += (value(returns[i]) - value(calls[i]) + 4095) % 4096 > 15
 			if (wrong)
 				print "point " NR ": " $0
@@ -85,4 +88,6 @@ while read -r name function command; do
 	by_trace "$function" "$name.ptm" >"$name.trace"
 	is "$name: $(wc -l <"$name.gdb") stacks, $(wc -w <"$name.gdb") frames" "$(compare "$name.gdb" "$name.trace")" ""
 done <programs
+is "only those that unwind nested interpreters have ambiguous frames" \
+	"$(grep -l '?' ./*.trace | xargs)" "./luajit.trace ./ruby.trace"
 done_testing
