@@ -58,6 +58,7 @@ enum call {
 	CALL_MMAP,
 	CALL_MPROTECT,
 	CALL_MREMAP,
+	CALL_MADVISE,
 	CALL_PTRACE,
 	CALL_WRITE,
 	CALL_WRITEV,
@@ -72,6 +73,7 @@ static const u8 calls[] = {
 	[__NR_mprotect] = CALL_MPROTECT,
 	[__NR_pkey_mprotect] = CALL_MPROTECT,
 	[__NR_mremap] = CALL_MREMAP,
+	[__NR_madvise] = CALL_MADVISE,
 	[__NR_ptrace] = CALL_PTRACE,
 	[__NR_write] = CALL_WRITE,
 	[__NR_writev] = CALL_WRITEV,
@@ -90,6 +92,7 @@ static const u8 ia32_calls[] = {
 	[__NR_ia32_mprotect] = CALL_MPROTECT,
 	[__NR_ia32_pkey_mprotect] = CALL_MPROTECT,
 	[__NR_ia32_mremap] = CALL_MREMAP,
+	[__NR_ia32_madvise] = CALL_MADVISE,
 	[__NR_ia32_ptrace] = CALL_PTRACE,
 	[__NR_ia32_write] = CALL_WRITE,
 	[__NR_ia32_writev] = CALL_WRITEV,
@@ -354,6 +357,12 @@ static void on_call(struct syscall *call, struct pt_regs *regs, enum call kind)
 		if (call->ended && !IS_ERR_VALUE(call->result) && is_traced(call->log, current) &&
 		    has_code(current, call->result, args[2]) > 0)
 			log_mapping(call, call->result, args[2], 0);
+		break;
+	case CALL_MADVISE:
+		/* A private page of a file goes back to the file's bytes. */
+		if ((args[2] == MADV_DONTNEED || args[2] == MADV_DONTNEED_LOCKED) && call->ended &&
+		    is_traced(call->log, current) && has_code(current, args[0], args[1]) > 0)
+			log_mapping(call, args[0], args[1], 0);
 		break;
 	case CALL_PTRACE:
 		on_ptrace(call);

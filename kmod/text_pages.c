@@ -2,7 +2,7 @@
 /*
  * Lists the executable pages that may differ from their files, and tells which were stored to.
  *
- * That costs the program no fault: the dirty bit of a private page moves from its page table entry
+ * That costs the program no fault: the dirty bit of a page in memory moves from its page table entry
  * to its folio, as it does in reclaim, and the CPU sets it again at the next store. The TLBs are
  * flushed before the table's lock is dropped. Only one file at a time takes the bits of an address
  * space. Lock order: the mmap lock, then a page table's.
@@ -10,8 +10,10 @@
 #include <linux/anon_inodes.h>
 #include <linux/fs.h>
 #include <linux/hugetlb.h>
+#include <linux/magic.h>
 #include <linux/mmu_notifier.h>
 #include <linux/module.h>
+#include <linux/pagemap.h>
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 #include <linux/siphash.h>
@@ -56,10 +58,9 @@ static void flush_mm(struct mm_struct *mm)
 }
 
 /* A device or a guest may have TLBs of its own. */
-static bool pages_can_track(const struct text_pages *pages, const struct vm_area_struct *vma)
+static bool pages_can_track(const struct text_pages *pages)
 {
-	return !list_empty(&pages->node) && !(vma->vm_flags & VM_MAYSHARE) &&
-	       !mm_has_notifiers(pages->mm) &&
+	return !list_empty(&pages->node) && !mm_has_notifiers(pages->mm) &&
 	       (boot_cpu_has(X86_FEATURE_INVPCID) || !boot_cpu_has(X86_FEATURE_PCID));
 }
 
@@ -112,7 +113,7 @@ static bool lists_absent_pages(const struct vm_area_struct *vma)
 static void scan_ptes(struct text_pages *pages, struct vm_area_struct *vma, pte_t *ptep,
 		      unsigned long address, unsigned long end)
 {
-	bool track = pages_can_track(pages, vma), elsewhere = is_written_elsewhere(vma);
+	bool track = pages_can_track(pages), elsewhere = is_written_elsewhere(vma);
 	bool files_too = vma->vm_file && is_writable(vma), flush = false;
 
 	for (; address < end; address += PAGE_SIZE, ptep++) {
@@ -156,7 +157,7 @@ static void scan_huge_page(struct text_pages *pages, struct vm_area_struct *vma,
 	struct page *page = pmd_page(pmd);
 	u32 flags = PTMOD_SCAN_UNTRACKED;
 
-	if (PageAnon(page) && pages_can_track(pages, vma)) {
+	if (PageAnon(page) && pages_can_track(pages)) {
 		if (take_dirty_bit(&pmdp->pmd, page))
 			flush_mm(pages->mm);
 		else
@@ -212,6 +213,61 @@ static bool scan_table(struct text_pages *pages, struct vm_area_struct *vma, uns
 	return same;
 }
 
+/* Return: whether the shared page at @address has been stored to, if that can be told. */
+static bool take_shared_dirty_bit(struct mm_struct *mm, unsigned long address)
+{
+	pmd_t *pmdp = find_pmd(mm, address), pmd;
+	bool dirty = false;
+	spinlock_t *lock;
+	pte_t *ptep;
+
+	rcu_read_lock();
+	pmd = pmdp ? READ_ONCE(*pmdp) : __pmd(0);
+	if (pmd_present(pmd) && !pmd_leaf(pmd)) {
+		lock = pte_lockptr(mm, &pmd);
+		ptep = pte_offset_kernel(&pmd, address);
+		spin_lock(lock);
+		if (pmd_same(pmd, READ_ONCE(*pmdp)) && pte_present(*ptep) && !pte_special(*ptep))
+			dirty = take_dirty_bit(&ptep->pte, pte_page(*ptep));
+		if (dirty)
+			flush_mm(mm);
+		spin_unlock(lock);
+	}
+	rcu_read_unlock();
+	return dirty;
+}
+
+/* Only shmem: a file system that writes back keeps count of its dirty pages. */
+static bool is_alias(const struct vm_area_struct *alias, const struct vm_area_struct *vma)
+{
+	return alias->vm_flags & VM_SHARED && alias->vm_file &&
+	       alias->vm_file->f_mapping == vma->vm_file->f_mapping &&
+	       file_inode(alias->vm_file)->i_sb->s_magic == TMPFS_MAGIC &&
+	       S_ISREG(file_inode(alias->vm_file)->i_mode);
+}
+
+/* Marks the entries from @first on whose pages this process has stored to through any mapping. */
+static void scan_aliases(struct text_pages *pages, struct vm_area_struct *vma, u32 first)
+{
+	struct vm_area_struct *alias;
+
+	VMA_ITERATOR(vmas, pages->mm, 0);
+
+	for_each_vma(vmas, alias) {
+		if (!is_alias(alias, vma) || !pages_can_track(pages))
+			continue;
+		for (struct ptmod_scan_entry *entry = pages->entries + first;
+		     entry < pages->entries + pages->len; entry++) {
+			pgoff_t index = linear_page_index(vma, entry->address) - alias->vm_pgoff;
+
+			if (index < vma_pages(alias) &&
+			    take_shared_dirty_bit(pages->mm,
+						  alias->vm_start + (index << PAGE_SHIFT)))
+				entry->flags |= PTMOD_SCAN_WRITTEN;
+		}
+	}
+}
+
 static u32 mapping_flags(struct vm_area_struct *vma)
 {
 	u32 flags = PTMOD_SCAN_MAPPING;
@@ -246,6 +302,7 @@ static unsigned long scan_mappings(struct text_pages *pages, unsigned long addre
 			continue;
 		while (address < vma->vm_end) {
 			unsigned long end = pmd_addr_end(address, vma->vm_end);
+			u32 first = pages->len;
 
 			if (pages->room - pages->len < PTRS_PER_PTE)
 				return address;
@@ -253,6 +310,8 @@ static unsigned long scan_mappings(struct text_pages *pages, unsigned long addre
 				add_pages_between(pages, address, end, 0, PTMOD_SCAN_UNTRACKED);
 			else if (!scan_table(pages, vma, address, end))
 				continue;
+			if (vma->vm_file && is_written_elsewhere(vma))
+				scan_aliases(pages, vma, first);
 			address = end;
 			cond_resched();
 		}

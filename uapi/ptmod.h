@@ -423,7 +423,7 @@ struct ptmod_file_change {
  */
 enum ptmod_text_type {
 	PTMOD_TEXT_BEGIN = 1, /* a call may change the range, until its caller's next event */
-	PTMOD_TEXT_MAPPED, /* mmap, mremap or mprotect has made the range executable */
+	PTMOD_TEXT_MAPPED, /* mmap, mremap or mprotect made it executable, or madvise dropped it */
 	PTMOD_TEXT_WRITTEN, /* by ptrace, /proc/PID/mem or process_vm_writev; length may be 0 */
 	PTMOD_TEXT_BREAKPOINT, /* INT3 has run at address, in a process that has uprobes */
 	PTMOD_TEXT_STEPPED, /* the kernel's code for a uprobe has run; bytes are those at address */

@@ -42,6 +42,24 @@ static int add_all(struct image_changes *changes, const struct histories *histor
 	return 0;
 }
 
+static int add_copies(struct image_changes *changes, const struct history *copies)
+{
+	vec_for_each(entry, &copies->entries) {
+		const struct copy *copy = entry->pointer;
+		struct image_change change = { entry->tsc, entry->order, IMAGE_CHANGE_COPY,
+					       (int32_t)copies->key,
+					       .placement = &copy->placement };
+
+		if (vec_push(&changes->all, change))
+			return -ENOMEM;
+		change.tsc = copy->known_from;
+		if (change.tsc != entry->tsc && change.tsc != UINT64_MAX &&
+		    vec_push(&changes->all, change))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 int image_changes_add(struct image_changes *changes, const struct image *image)
 {
 	vec_for_each(section, &image->sections) {
@@ -51,6 +69,10 @@ int image_changes_add(struct image_changes *changes, const struct image *image)
 					       .placement = section->placement };
 
 		if (vec_push(&changes->all, change))
+			return -ENOMEM;
+	}
+	vec_for_each(copies, &image->copies.all) {
+		if ((int32_t)copies->key != SIDEBAND_KERNEL_PID && add_copies(changes, copies))
 			return -ENOMEM;
 	}
 	if (add_all(changes, &image->starts, IMAGE_CHANGE_FORK) ||

@@ -8,6 +8,7 @@
 enum image_change_type {
 	IMAGE_CHANGE_MAP, /* @placement; the pid is -1 for the kernel, and for a raw trace's code */
 	IMAGE_CHANGE_POKE, /* @placement has the kernel's new bytes and then the old */
+	IMAGE_CHANGE_COPY, /* a copy of a process's memory begins or ends at @placement's addresses */
 	IMAGE_CHANGE_FORK, /* of a process, from @parent */
 	IMAGE_CHANGE_EXEC,
 	IMAGE_CHANGE_SWITCH, /* @tid runs on @cpu */

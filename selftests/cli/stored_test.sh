@@ -25,6 +25,9 @@ for n in $(seq "$version"); do
 		done | paste -s -d ' ')" "41 9"
 	like "and with lines" "$(ptdump top --by line "$trace")" 'program\.c:22'
 done
+ptdump export --format perf -o changed.data "$stored/v2.ptm" 2>err
+ptdump insn --ips changed.data >got
+same "code that changed in memory goes into perf.data" got "$stored/v2.ips"
 like "the times of version 1" "$(ptdump info --json "$stored/v1.ptm")" '"duration_ns": 802816651,'
 ptdump insn --ips - <"$stored/v1.ptm" >got
 same "it reads from standard input" got "$stored/v1.ips"

@@ -99,6 +99,14 @@ static void by_proc(enum form form)
 	close(fd);
 }
 
+static void by_discard(enum form form)
+{
+	if (form == LONG)
+		by_flip(form);
+	else
+		madvise(code, PAGE, MADV_DONTNEED);
+}
+
 static void by_tracer(enum form form)
 {
 	raise(form == LONG ? SIGUSR2 : SIGUSR1);
@@ -114,6 +122,8 @@ static void by_slow_store(enum form form)
 /* The long form is there only while it runs. */
 static void by_brief_store(enum form form)
 {
+	if (form == LONG)
+		usleep(SETTLE_US);
 	store(form);
 	if (form == SHORT)
 		usleep(SETTLE_US);
@@ -182,6 +192,7 @@ static const struct way {
 } ways[] = {
 	{ "flip", anonymous, by_flip },
 	{ "text", NULL, by_flip },
+	{ "discard", NULL, by_discard },
 	{ "unseal", NULL, by_unseal },
 	{ "remap", anonymous, by_remap },
 	{ "move", anonymous, by_move },
@@ -194,6 +205,7 @@ static const struct way {
 	{ "store-text", writable_text, store },
 	{ "alias", twice, store },
 	{ "alias-slowly", twice, by_slow_store },
+	{ "alias-briefly", twice, by_brief_store },
 	{ "none", NULL, NULL },
 };
 

@@ -6,5 +6,5 @@
 . "$top/selftests/zoo/zoo.sh"
 need_model
 
-try_members 1 python
+try_members 1 python luajit
 done_testing

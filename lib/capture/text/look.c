@@ -161,11 +161,14 @@ static bool needs_reading(struct look *look, struct text_page *page)
 	}
 	if (!page->listed && page->state == PAGE_FRESH)
 		return false;
+	if (!page->listed && page->frame) {
+		page->frame = 0;
+		page->stale = true;
+	}
 	/* Nothing tells when a uprobe is taken out. */
 	if (look->thorough || (flags & PTMOD_SCAN_UPROBES && flags & PTMOD_SCAN_FILE))
 		return true;
-	return page->stale && (flags & PTMOD_SCAN_WRITABLE || page->state != PAGE_COPIED ||
-			       was_writable(mirror, page) || flips_of(mirror, page).count);
+	return page->stale;
 }
 
 static void read_page(struct mirror *mirror, struct text_page *page)

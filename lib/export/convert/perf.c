@@ -276,6 +276,11 @@ int ptmod_convert_to_perf(struct ptmod_trace *trace, const struct ptmod_convert_
 	perf.files.directory = perf.job.opts.code_directory;
 	status = status ?: prepare(&perf, err);
 	status = status ?: write_file(&perf, err);
+	if (perf.copies.name) {
+		int closed = code_file_close(&perf.copies, status ? NULL : err);
+
+		status = status ?: closed;
+	}
 	vec_free(&perf.changes.all);
 	code_files_free(&perf.files);
 	map_free(&perf.queues);

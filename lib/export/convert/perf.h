@@ -21,6 +21,8 @@ struct perf_export {
 	bool discontinuous; /* some range does not go on from the one before */
 	struct map queues; /* their numbers, and their sizes so far */
 	struct map names; /* by tid, the last one written */
+	struct outbuf copies; /* code that is in no file; it has no name until there is some */
+	uint64_t copies_offset;
 };
 
 /* Who made a record, and when. */
@@ -46,6 +48,13 @@ struct perf_new_record {
 };
 
 void perf_export_record(struct perf_export *perf, const struct perf_new_record *record);
+
+int perf_export_map(struct perf_export *perf, const struct placement *placement,
+		    const struct perf_origin *origin, struct ptmod_error *err);
+
+/* After a map or a copy: what the process has at those addresses, where perf would not know. */
+int perf_export_copies(struct perf_export *perf, const struct image_change *change,
+		       const struct perf_origin *origin, struct ptmod_error *err);
 
 /* Maps, threads and switches. */
 int perf_export_sideband(struct perf_export *perf, struct ptmod_error *err);

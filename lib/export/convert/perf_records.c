@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include "export/convert/perf.h"
+#include "image/copies.h"
+#include "recording/trace.h"
 
 #define RECORD_ALIGNMENT 8
 #define COMM_SIZE 16
@@ -102,8 +104,8 @@ static int write_switch(struct perf_export *perf, const struct perf_origin *orig
 	return status;
 }
 
-static int write_map(struct perf_export *perf, const struct placement *placement,
-		     const struct perf_origin *origin, struct ptmod_error *err)
+int perf_export_map(struct perf_export *perf, const struct placement *placement,
+		    const struct perf_origin *origin, struct ptmod_error *err)
 {
 	const struct ptmod_object *object =
 		ptmod_mapping_get(perf->job.trace, placement->mapping)->object;
@@ -174,10 +176,16 @@ static int write_change(struct perf_export *perf, const struct image_change *cha
 {
 	int32_t pid = perf_export_id(change->pid);
 	struct perf_origin origin = { pid, pid, 0, change->tsc };
+	int status;
 
 	switch (change->type) {
 	case IMAGE_CHANGE_MAP:
-		return write_map(perf, change->placement, &origin, err);
+		status = perf_export_map(perf, change->placement, &origin, err);
+		if (status || change->pid < 0 || !image_has_copies(perf->job.trace->image))
+			return status;
+		fallthrough;
+	case IMAGE_CHANGE_COPY:
+		return perf_export_copies(perf, change, &origin, err);
 	case IMAGE_CHANGE_POKE:
 		write_poke(perf, change->placement, false, &origin);
 		return 0;
@@ -210,6 +218,7 @@ int perf_export_sideband(struct perf_export *perf, struct ptmod_error *err)
 	int status = 0;
 
 	map_free(&perf->names);
+	perf->copies_offset = 0;
 	if (perf->kernel_text.first) {
 		write_kernel_map(perf);
 		undo_pokes(perf);
