@@ -15,7 +15,7 @@
 # Some cases read the MSRs, and skip without this.
 modprobe -q msr
 
-names='config scope sharing notices stream ranges flight safety neighbours suspend'
+names='config scope sharing notices text stream ranges flight safety neighbours suspend'
 # For make test, Broadwell runs only what its single region and VMX bear on.
 if [ "${PTMOD_SUITE-}" = test ] && [ "${PTMOD_VM-}" = broadwell ]; then
 	names='stream neighbours suspend'
