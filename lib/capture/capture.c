@@ -20,6 +20,7 @@
 #include "capture/vcpus.h"
 
 #define DEFAULT_OUTPUT "trace.ptm"
+#define MAX_FINE_US 2
 
 static bool has_output(const struct ptmod_capture *capture)
 {
@@ -148,6 +149,20 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 	return status || !capture_has_kernel(capture) ? status : vcpus_open_consumer(capture, err);
 }
 
+/* Those between two MTC packets, or 0 unless that is less than two mprotect() calls take. */
+static uint64_t fine_clock_ticks(const struct ptmod_capture *capture)
+{
+	const struct ptmod_config *config = &capture->driver.config;
+	const struct ptmod_caps *caps = &capture->device.caps.at[0];
+	uint64_t ticks;
+
+	if (!(config->options & PTMOD_OPT_MTC) || config->options & PTMOD_OPT_NO_TSC ||
+	    !caps->cpuid_15[0])
+		return 0;
+	ticks = ((uint64_t)caps->cpuid_15[1] << config->mtc_period) / caps->cpuid_15[0];
+	return ticks <= caps->tsc_khz * MAX_FINE_US / 1000 ? ticks : 0;
+}
+
 static void fail_capture(void *capture, const struct ptmod_error *err)
 {
 	capture_fail(capture, err);
@@ -156,7 +171,8 @@ static void fail_capture(void *capture, const struct ptmod_error *err)
 /* This patches kernel text, and so comes before that is copied. */
 static int open_text_watch(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	struct text_watch_opts opts = { .processes = &capture->processes,
+	struct text_watch_opts opts = { .clock_ticks = fine_clock_ticks(capture),
+					.processes = &capture->processes,
 					.fail = fail_capture,
 					.arg = capture };
 	int status;

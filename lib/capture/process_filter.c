@@ -243,6 +243,21 @@ int process_filter_drain(struct process_filter *filter, struct ptmod_error *err)
 	return status;
 }
 
+int process_filter_lose(struct process_filter *filter, uint64_t since, struct ptmod_error *err)
+{
+	uint64_t now = host_tsc();
+	struct sideband loss = { SIDEBAND_LOST, 0, -1, -1, -1, now, .lost = { 1, since, now } };
+	int status = 0;
+
+	pthread_mutex_lock(&filter->lock);
+	if (filter->begun)
+		status = drain(filter, err)						 ?:
+				 consumers_call(filter->consumers, sideband, &loss, err) ?:
+				 catch_up(filter, restart_process, err);
+	pthread_mutex_unlock(&filter->lock);
+	return status;
+}
+
 static int pass_if_within(void *arg, struct sideband *map)
 {
 	const struct scan *scan = arg;

@@ -37,6 +37,9 @@ void process_filter_end(struct process_filter *filter);
 /* Passes on all that has happened so far. Any thread may call this. */
 int process_filter_drain(struct process_filter *filter, struct ptmod_error *err);
 
+/* Says that other records of code have been lost from @since on, and starts afresh. */
+int process_filter_lose(struct process_filter *filter, uint64_t since, struct ptmod_error *err);
+
 /* Passes on what the process has mapped between those addresses now. */
 int process_filter_reread(struct process_filter *filter, int32_t pid, uint64_t start, uint64_t end,
 			  struct ptmod_error *err);

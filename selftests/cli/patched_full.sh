@@ -2,15 +2,17 @@
 # SPDX-License-Identifier: GPL-2.0
 # More ways to change code in memory, in every mode of recording, and under gdb.
 # vm:
+# shellcheck disable=SC2016 # The inner shells expand these.
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/record.sh"
 . "$top/selftests/cli/patched.sh"
 
-for way in unseal discard remap move; do
+for way in unseal remap move; do
 	whole $way
 done
 settles store-slowly
 settles alias-slowly
+sound discard
 sound store-text
 sound alias
 for way in flip remap fork store store-text alias; do
@@ -20,6 +22,8 @@ whole ptrace --lossy
 whole proc --lossy
 sound text -a
 sound store -a
+sound proc --no-mtc
+sound flip --no-mtc --lossy
 sound store-briefly --no-mtc
 sound store-briefly --no-mtc --no-tsc
 whole flip --flight=1M
@@ -33,6 +37,15 @@ for way in flip ptrace store-slowly; do
 	record -q --live stat --json --report "$tmp/live" -- "$patcher" $way
 	is "a live decode of '$way' counts the same" "$(live_totals)" "$(total 'instructions gaps')"
 done
+
+# The recorder is stopped while more changes come than the driver can keep.
+start_server sh -c 'echo; read -r _; exec "$0" storm >"$1"' "$patcher" "$tmp/out"
+start_recorder --lossy -p "$server"
+kill -STOP "$recorder"
+end_server
+kill -CONT "$recorder"
+end_recorder
+is "changes that were lost are a gap" "$(judge)" sound
 
 # Code that was made before the recording began.
 start_server luajit -e 'repeat local n = 0 for i = 1, 2e4 do n = n + i % 7 end print(n) io.flush()

@@ -44,7 +44,7 @@ static struct ptmod_text_event next_event(int log)
 static uint32_t scan_for(int pages, const char *page)
 {
 	static struct ptmod_scan_entry entries[PTMOD_MIN_SCAN_ENTRIES];
-	struct ptmod_scan scan = { sizeof(scan), .entries = (uintptr_t)entries };
+	struct ptmod_scan scan = { .size = sizeof(scan), .entries = (uintptr_t)entries };
 	uint32_t flags = ABSENT;
 
 	do {
@@ -137,7 +137,7 @@ TEST(a_scan_loses_no_store)
 TEST(bad_requests_are_refused)
 {
 	int log = open_log(), pages = open_pages(log, getpid());
-	struct ptmod_scan scan = { sizeof(scan), PTMOD_MIN_SCAN_ENTRIES - 1 };
+	struct ptmod_scan scan = { .size = sizeof(scan), .nr_entries = PTMOD_MIN_SCAN_ENTRIES - 1 };
 	char byte;
 
 	EXPECT_EQ(-ESRCH, open_pages(log, getppid()));

@@ -107,6 +107,13 @@ static void by_discard(enum form form)
 		madvise(code, PAGE, MADV_DONTNEED);
 }
 
+static void by_storm(enum form form)
+{
+	for (int i = 0; i < 1000; i++)
+		mprotect(code, PAGE, RX);
+	by_proc(form);
+}
+
 static void by_tracer(enum form form)
 {
 	raise(form == LONG ? SIGUSR2 : SIGUSR1);
@@ -198,6 +205,7 @@ static const struct way {
 	{ "move", anonymous, by_move },
 	{ "fork", forked, by_flip },
 	{ "proc", NULL, by_proc },
+	{ "storm", NULL, by_storm },
 	{ "ptrace", traced, by_tracer },
 	{ "store", writable, store },
 	{ "store-slowly", writable, by_slow_store },

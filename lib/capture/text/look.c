@@ -261,7 +261,7 @@ static void record_page(struct look *look, struct text_page *page)
 	if (sealed && flips.count) {
 		tsc = flips.last;
 		whole |= flips.count > 1 && reading->expected;
-	} else if (sealed && !bracket && whole) {
+	} else if (sealed && !bracket && whole && !mirror->unexplained) {
 		/* Whatever made it differ from its file is in the recording already. */
 		since = tsc = reading->before_tsc;
 	}
@@ -342,4 +342,5 @@ void mirror_look(struct mirror *mirror, struct looker *looker, uint64_t tsc, boo
 	mirror->flips.len = 0;
 	mirror->checked_tsc = max_u64(mirror->checked_tsc, tsc);
 	mirror->due = false;
+	mirror->unexplained = false;
 }

@@ -87,7 +87,8 @@ static void write_copy(struct mirror *mirror, struct sideband record)
 	record.flags |= SIDEBAND_WATCHED;
 	record.pid = mirror->pid;
 	record.copy.since = max_u64(record.copy.since, mirror->start_tsc);
-	record.tsc = max_u64(record.tsc, record.copy.since);
+	/* Where the trace's time is coarse, no change is sudden: it may seem to come late. */
+	record.tsc = max_u64(record.tsc, record.copy.since + !mirror->output->clock_ticks);
 	text_output_record(mirror->output, &record);
 	mirror->output->nr_copies++;
 	mirror->output->copied_bytes += sizeof(record) + record.nr_bytes;
@@ -208,9 +209,21 @@ static void map_file(struct mirror *mirror, struct text_range range, uint64_t ts
 	set_state(mirror, range, PAGE_FRESH);
 }
 
+/*
+ * What runs just after a call can have the time of a packet from just before its end. To unseal,
+ * write and seal takes longer than that, so no code that ran before is as late.
+ */
+static uint64_t effect_time(const struct mirror *mirror, const struct ptmod_text_event *event)
+{
+	return max_u64(event->tsc - min_u64(event->tsc, mirror->output->clock_ticks),
+		       mirror->checked_tsc);
+}
+
 static void write_bytes(struct mirror *mirror, const struct ptmod_text_event *event,
 			struct text_range range, uint64_t began)
 {
+	uint64_t ended = effect_time(mirror, event);
+
 	if (regions_flags(&mirror->regions, range.start) & PTMOD_SCAN_WRITABLE) {
 		mark_stale(mirror, range);
 		return;
@@ -221,8 +234,9 @@ static void write_bytes(struct mirror *mirror, const struct ptmod_text_event *ev
 		mark_stale(mirror, range);
 		return;
 	}
-	mirror_record(mirror, range, event->flags & PTMOD_TEXT_ALONE ? event->tsc : began,
-		      event->tsc, event->bytes);
+	mirror_record(mirror, range,
+		      event->flags & PTMOD_TEXT_ALONE ? ended : min_u64(began, ended),
+		      max_u64(began, ended), event->bytes);
 	for_each_page_in(page, mirror, range)
 	{
 		struct text_range part = intersection(range, page_range(page));
@@ -296,6 +310,7 @@ void mirror_apply(struct mirror *mirror, const struct ptmod_text_event *event)
 	struct text_range range = { event->address,
 				    event->address + min_u64(event->length, ~event->address) };
 	uint64_t began = end_call(mirror, event, range);
+	uint64_t ended = effect_time(mirror, event);
 
 	if (!event->length)
 		return;
@@ -306,10 +321,10 @@ void mirror_apply(struct mirror *mirror, const struct ptmod_text_event *event)
 		break;
 	case PTMOD_TEXT_MAPPED:
 		if (event->flags & PTMOD_TEXT_FILE) {
-			map_file(mirror, range, event->tsc);
+			map_file(mirror, range, ended);
 			break;
 		}
-		add_flip(mirror, range, event->tsc);
+		add_flip(mirror, range, ended);
 		if (event->length <= SMALL_FLIP)
 			mark_stale(mirror, range);
 		break;

@@ -67,6 +67,7 @@ struct mirror {
 	uint64_t gone_tsc; /* when its memory was found gone, or 0 */
 	int pages_fd, memory_fd; /* or -1 */
 	bool due; /* something has happened that only a look settles */
+	bool unexplained; /* until the first look, its pages may have been changed at any time */
 	bool recorded; /* the recording has copies of it, or of its parent */
 
 	struct regions regions; /* at the last look */

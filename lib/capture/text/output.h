@@ -7,6 +7,7 @@
 
 struct text_output {
 	const struct consumers *consumers;
+	uint64_t clock_ticks; /* by which the trace's time can lag; 0 if by much */
 	uint64_t nr_copies, copied_bytes;
 	struct ptmod_error err;
 };

@@ -37,6 +37,8 @@ enum {
 	EVENT_JITDUMP,
 };
 
+#define EVENT_FOUND (1u << 16) /* a flag: it was read from /proc */
+
 struct process {
 	struct mirror mirror;
 	struct perf_map names;
@@ -201,23 +203,6 @@ static void start_process(struct text_watch *watch, const struct ptmod_text_even
 		mirror_inherit(&process->mirror, &parent->mirror);
 }
 
-/* Any process may have changed any of its code. */
-static void lose_events(struct text_watch *watch, uint64_t since)
-{
-	text_output_record(&watch->output, &(struct sideband){ .type = SIDEBAND_LOST,
-							       .cpu = -1,
-							       .tsc = host_tsc(),
-							       .count = 1 });
-	vec_for_each(process, &watch->processes) {
-		struct mirror *mirror = &(*process)->mirror;
-
-		vec_for_each(page, &mirror->pages)
-			mirror_lose(mirror, page_range(*page), min_u64(since, mirror->checked_tsc));
-		mirror->calls.len = 0;
-		mirror->due = true;
-	}
-}
-
 static void apply(struct text_watch *watch, const struct ptmod_text_event *event)
 {
 	struct region region = { { event->address, event->address + event->length },
@@ -226,7 +211,8 @@ static void apply(struct text_watch *watch, const struct ptmod_text_event *event
 	bool is_new = !process;
 
 	if (event->type == PTMOD_TEXT_LOST) {
-		lose_events(watch, event->tsc);
+		if (!watch->output.err.code)
+			process_filter_lose(watch->opts.processes, event->tsc, &watch->output.err);
 		return;
 	}
 	if (event->type == EVENT_START) {
@@ -245,6 +231,7 @@ static void apply(struct text_watch *watch, const struct ptmod_text_event *event
 			text_output_nomem(&watch->output);
 		fallthrough;
 	case EVENT_EXISTING:
+		process->mirror.unexplained |= is_new && event->flags & EVENT_FOUND;
 		process->mirror.due = true;
 		break;
 	case EVENT_SLOTS:
@@ -431,6 +418,8 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 
 	if (!event.type)
 		return 0;
+	if (record->flags & SIDEBAND_EXISTING)
+		event.flags = EVENT_FOUND;
 	if (record->type == SIDEBAND_FORK) {
 		event.caller = record->parent.pid;
 	} else if (record->type == SIDEBAND_MAP) {
@@ -495,6 +484,7 @@ int text_watch_open(struct text_watch **opened, const struct text_watch_opts *op
 	*opened = watch;
 	watch->opts = *opts;
 	watch->output.consumers = opts->processes->consumers;
+	watch->output.clock_ticks = opts->clock_ticks;
 	watch->looker.log_fd = opts->log_fd;
 	watch->looker.ops = &look_ops;
 	watch->looker.arg = watch;

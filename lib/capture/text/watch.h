@@ -9,6 +9,7 @@ struct text_watch;
 
 struct text_watch_opts {
 	int log_fd; /* from PTMOD_IOC_OPEN_TEXT; the watch closes it */
+	uint64_t clock_ticks; /* between two timing packets; 0 if only PSBs tell the time */
 	struct process_filter *processes; /* its consumers get the records */
 	void (*fail)(void *arg, const struct ptmod_error *err); /* called on the watch's thread */
 	void *arg;
