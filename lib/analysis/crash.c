@@ -5,6 +5,9 @@
  * Which lane that is shows only at the end. So the first lane's history is kept in rings, and if
  * another ran later, that one's in a new pass. Rings have one slot more than was asked for, so
  * that none is empty. They hold copies, as blocks and frames do not outlive their step.
+ *
+ * Only the end of the trace is read block by block: from the last checkpoint, or as much further
+ * back as it takes to fill the rings.
  */
 #include <ptmod/crash.h>
 
@@ -27,6 +30,7 @@ struct kept_insn {
 struct crash {
 	struct ptmod_crash public;
 	struct ptmod_crash_opts opts;
+	const struct ptmod_calls *source;
 	struct ptmod_context context;
 	uint32_t lane, last_lane; /* the one that is kept, and the one that ran last */
 
@@ -66,6 +70,8 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	if (call->lane->index != crash->lane || (!call->frame && !call->gap) ||
 	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
 		return 0;
+	if (crash->source->rejoining)
+		return keep_stack(crash, call);
 	/* The end of the trace cuts all frames, and that is the very stack to show. */
 	if (call->frame && (call->frame->flags & PTMOD_CALL_CUT)) {
 		crash->cut = true;
@@ -120,6 +126,9 @@ static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmo
 	struct crash *crash = arg;
 	size_t first = step->nr_blocks, wanted = crash->opts.nr_instructions + 1;
 
+	if ((crash->opts.pid && step->context->pid != crash->opts.pid) ||
+	    (crash->opts.tid && step->context->tid != crash->opts.tid))
+		return 0;
 	/* A block has at least one instruction, so earlier ones would only be overwritten. */
 	while (first && wanted)
 		wanted -= !is_left_out(crash, step->blocks[--first]->ip);
@@ -206,11 +215,68 @@ static void locate(struct ptmod_trace *trace, struct crash *crash)
 	found->fault = &crash->fault;
 }
 
+static void forget(void *arg)
+{
+	struct crash *crash = arg;
+
+	crash->all_calls = 0;
+	crash->all_insns = 0;
+	crash->stack.len = 0;
+	crash->cut = false;
+}
+
+static int keep_history(struct crash *crash, struct ptmod_calls *calls,
+			const interval_set *intervals, struct ptmod_error *err)
+{
+	struct calls_request request = {
+		.handlers = { .arg = crash, .call = keep_call, .step = keep_step },
+		.intervals = intervals,
+	};
+	int status;
+
+	forget(crash);
+	status = calls_run(calls, &request, err);
+	if (status || crash->last_lane == crash->lane)
+		return status;
+	crash->lane = crash->last_lane;
+	forget(crash);
+	return calls_run(calls, &request, err);
+}
+
+static bool has_enough(const struct crash *crash)
+{
+	return crash->all_calls >= crash->opts.nr_calls &&
+	       crash->all_insns > crash->opts.nr_instructions;
+}
+
+static int keep_end(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
+{
+	struct calls_request survey = { .handlers.arg = crash,
+					.folding = FOLD_COUNT,
+					.start_over = forget,
+					.takes_checkpoints = true };
+	const struct checkpoints *checkpoints = &calls->checkpoints;
+	interval_set intervals = { 0 };
+	size_t first;
+	int status;
+
+	if (!calls_suit_checkpoints(calls, &survey.view))
+		return keep_history(crash, calls, NULL, err);
+	status = checkpoints->complete ? 0 : calls_run(calls, &survey, err);
+	first = checkpoints->all.len;
+	for (size_t more = 1; !status && first && !has_enough(crash); more *= 4) {
+		first -= min_u64(first, more);
+		if (checkpoints_select_range(checkpoints, first, UINT64_MAX, &intervals))
+			status = error_nomem(err);
+		else
+			status = keep_history(crash, calls, &intervals, err);
+	}
+	vec_free(&intervals);
+	return status;
+}
+
 static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
 {
-	struct ptmod_calls_handlers handlers = {
-		.size = sizeof(handlers), .arg = crash, .call = keep_call, .step = keep_step
-	};
 	int status;
 
 	if (max_u64(crash->opts.nr_calls, crash->opts.nr_instructions) > PTMOD_CRASH_MAX_HISTORY)
@@ -220,14 +286,11 @@ static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_err
 	crash->insns = calloc(crash->opts.nr_instructions + 1, sizeof(*crash->insns));
 	if (!crash->calls || !crash->insns)
 		return error_nomem(err);
-	status = ptmod_calls_run(calls, NULL, &handlers, err);
-	if (!status && crash->last_lane != crash->lane) {
-		crash->lane = crash->last_lane;
-		crash->all_calls = 0;
-		crash->all_insns = 0;
-		crash->stack.len = 0;
-		status = ptmod_calls_run(calls, NULL, &handlers, err);
-	}
+	crash->source = calls;
+	/* No lane has this number, so none is kept that the options leave out. */
+	crash->lane = crash->opts.pid || crash->opts.tid ? UINT32_MAX : 0;
+	crash->last_lane = crash->lane;
+	status = keep_end(crash, calls, err);
 	if (status)
 		return status;
 	if (!crash->all_insns)

@@ -42,12 +42,16 @@ struct open_calls {
 	VEC(uint64_t) inside;
 };
 
+struct last_call {
+	uint64_t id, start_tsc;
+};
+
 struct ptmod_latency {
 	struct ptmod_latency_summary summary;
 	struct ptmod_latency_opts opts;
 	struct matcher matcher;
 	VEC(struct ptmod_duration) durations;
-	VEC(uint64_t) last_ids; /* of each duration, in the order first seen */
+	VEC(struct last_call) last_calls; /* of each duration, in the order first seen */
 	struct map by_ticks; /* to that place, plus one */
 	VEC(struct open_calls) lanes;
 	struct map suspended; /* from a frame's id to what the calls inside it have added */
@@ -134,14 +138,15 @@ static int time_call(void *arg, const struct ptmod_call *call)
 		return 0;
 	}
 	slot = map_insert(&latency->by_ticks, call->ticks, 0);
-	if (slot && !*slot && !vec_push(&latency->last_ids, 0) &&
+	if (slot && !*slot && !vec_push(&latency->last_calls, (struct last_call){ 0 }) &&
 	    !vec_push(&latency->durations, (struct ptmod_duration){ call->ticks, 0 }))
 		*slot = latency->durations.len;
 	if (!slot || !*slot)
 		return -ENOMEM;
 	latency->durations.at[*slot - 1].calls++;
 	/* The last is more typical than the first, which warms caches and binds symbols. */
-	latency->last_ids.at[*slot - 1] = call->frame->id;
+	latency->last_calls.at[*slot - 1] =
+		(struct last_call){ call->frame->id, call->frame->start_tsc };
 	latency->summary.calls++;
 	latency->summary.sum_ticks += call->ticks;
 	latency->summary.total_ticks += call->ticks - min_u64(inside, call->ticks);
@@ -323,13 +328,35 @@ static int by_ticks(const void *left, const void *right)
 	return compare_u64(a->ticks, b->ticks);
 }
 
+/* The first pass has left checkpoints, so only the trace around those calls is decoded again. */
+static int break_down_calls(struct ptmod_latency *latency, struct ptmod_calls *calls,
+			    const struct ptmod_view_opts *view, struct ptmod_error *err)
+{
+	interval_set intervals = { 0 };
+	struct calls_request request = { .view = *view,
+					 .handlers = { .arg = latency, .call = break_down_call },
+					 .intervals = &intervals };
+	int status = 0;
+
+	for (size_t i = 0; i <= latency->nr_slowest && calls_can_skip(calls, view) && !status;
+	     i++) {
+		const struct breakdown *call = &latency->breakdowns[i];
+
+		status = checkpoints_select_range(
+			&calls->checkpoints,
+			checkpoints_before_frame(&calls->checkpoints, call->id),
+			call->public.start_tsc + call->public.ticks, &intervals);
+	}
+	status = status ? error_nomem(err) : calls_run(calls, &request, err);
+	vec_free(&intervals);
+	return status;
+}
+
 static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *calls,
 			   const struct ptmod_view_opts *view, struct ptmod_error *err)
 {
-	struct ptmod_calls_handlers handlers = { .size = sizeof(handlers),
-						 .arg = latency,
-						 .call = break_down_call };
 	uint64_t ticks = ptmod_latency_quantile(latency, MEDIAN);
+	const struct last_call *last;
 	struct breakdown *median;
 	int status;
 
@@ -340,8 +367,10 @@ static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *ca
 	if (!latency->nr_slowest)
 		return 0;
 	median = &latency->breakdowns[latency->nr_slowest];
-	median->id = latency->last_ids.at[*map_find(&latency->by_ticks, ticks, 0) - 1];
-	status = ptmod_calls_run(calls, view, &handlers, err);
+	last = &latency->last_calls.at[*map_find(&latency->by_ticks, ticks, 0) - 1];
+	*median = (struct breakdown){ .public = { .start_tsc = last->start_tsc, .ticks = ticks },
+				      .id = last->id };
+	status = break_down_calls(latency, calls, view, err);
 	/* Backwards, so that the median's tree is summed before the others are held against it. */
 	for (size_t i = latency->nr_slowest + 1; !status && i--;) {
 		struct breakdown *breakdown = &latency->breakdowns[i];
@@ -370,7 +399,7 @@ static void forget_calls(void *arg)
 	vec_free(&latency->lanes);
 	map_free(&latency->suspended);
 	vec_free(&latency->durations);
-	vec_free(&latency->last_ids);
+	vec_free(&latency->last_calls);
 	map_free(&latency->by_ticks);
 }
 
@@ -384,6 +413,8 @@ static int measure(struct ptmod_latency *latency, struct ptmod_calls *calls,
 					 .handlers = { .arg = latency, .call = time_call },
 					 .folding = FOLD_COUNT,
 					 .unfolded = view.function,
+					 .takes_checkpoints = latency->opts.nr_slowest,
+					 .ignores_gaps = true,
 					 .start_over = latency->opts.each ? NULL : forget_calls };
 	int status;
 

@@ -39,6 +39,7 @@ struct lane_account {
 /* How many calls of a row are open. Most are open on one lane only, which spares the map. */
 struct openings {
 	uint32_t lane, count;
+	bool placed; /* the row has the address at which this run first met its routine */
 	uint64_t on_other_lanes;
 };
 
@@ -92,6 +93,25 @@ static uint32_t row_of_routine(struct accounting *acct, const struct ptmod_routi
 	if (unlikely(slot && !*slot))
 		*slot = add_row_of_routine(acct, routine) + 1;
 	return slot ? *slot - 1 : NO_ROW;
+}
+
+/* A routine has the address of whichever process showed it first, perhaps before a time window. */
+static void place_row(struct accounting *acct, uint32_t index, uint32_t number)
+{
+	struct openings *openings = vec_slot(&acct->openings, index);
+	struct ptmod_profile_row *row = &acct->profile->rows.at[index];
+	const struct ptmod_mapping *old, *new;
+
+	if (!openings || likely(openings->placed))
+		return;
+	old = ptmod_mapping_get(acct->profile->trace, row->mapping);
+	new = ptmod_mapping_get(acct->profile->trace, number);
+	if (!old || !new || old->object != new->object)
+		return;
+	openings->placed = true;
+	row->ip =
+		is_by(acct, PTMOD_PROFILE_BY_OBJECT) ? new->first : row->ip - old->bias + new->bias;
+	row->mapping = number;
 }
 
 static bool is_open(const struct accounting *acct, uint32_t lane, uint32_t row)
@@ -209,12 +229,16 @@ static int row_of_call(struct accounting *acct, struct lane_account *account,
 		if (matches <= 0)
 			return matches;
 		*row = row_of_caller(acct, account);
+		if (*row != NO_ROW)
+			place_row(acct, *row, frame->site_mapping);
 	} else if (is_by(acct, PTMOD_PROFILE_BY_THREAD)) {
 		if (account->thread_row == NO_ROW)
 			account->thread_row =
 				profile_row_of_thread(acct->profile, call->lane->context);
 		*row = account->thread_row;
 	} else if (!is_by_site(acct)) {
+		if (unlikely(frame->flags & PTMOD_CALL_INFERRED) && innermost(account))
+			place_row(acct, innermost(account)->row, frame->site_mapping);
 		*row = row_of_routine(acct, frame->routine);
 	} else if (frame->site) {
 		*row = row_of_ip(acct, frame->site_mapping, frame->site);
@@ -345,6 +369,8 @@ static int account_place(void *arg, const struct lane *lane, const struct ptmod_
 		account->first = lane->first;
 		account->mapping = lane->mapping;
 		account->in_place = true;
+		if (running_row(account) != NO_ROW)
+			place_row(acct, running_row(account), lane->mapping);
 		if (running_row(account) != account->row) {
 			charge(acct, account, &lane->public, *acct->tsc);
 			account->row = running_row(account);
@@ -357,16 +383,13 @@ static int account_place(void *arg, const struct lane *lane, const struct ptmod_
 
 static int add_sum(struct accounting *acct, uint32_t lane, const struct call_sum *sum)
 {
-	const struct place *place = routines_place(acct->routines, sum->mapping, sum->ip);
-	const struct routine *routine =
-		!place	       ? NULL :
-		place->routine ?:
-				 routines_unnamed(acct->routines, sum->mapping, sum->ip);
+	const struct routine *routine = call_sum_routine(acct->routines, sum);
 	uint32_t index = routine ? row_of_routine(acct, &routine->public) : NO_ROW;
 	struct ptmod_profile_row *row;
 
 	if (index == NO_ROW)
 		return -ENOMEM;
+	place_row(acct, index, sum->mapping);
 	row = &acct->profile->rows.at[index];
 	row->calls += sum->calls;
 	row->self += sum->self;

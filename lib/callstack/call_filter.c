@@ -224,7 +224,6 @@ void call_filter_rewind(struct call_filter *filter)
 		vec_free(&lane->stack);
 	vec_free(&filter->lanes);
 	filter->serial = 0;
-	filter->reported = 0;
 }
 
 void call_filter_free(struct call_filter *filter)

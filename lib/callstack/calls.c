@@ -19,6 +19,7 @@ struct run {
 	struct ptmod_calls *calls;
 	const struct calls_request *request; /* of the pass under way */
 	struct window window;
+	const interval_set *intervals; /* or NULL for all */
 	bool may_have_ptwrite;
 	struct ptmod_error *err;
 	bool explained; /* @err has been filled */
@@ -119,6 +120,11 @@ static struct observer observer_for(struct run *run)
 	};
 }
 
+static void forget_stacks(void *filter)
+{
+	call_filter_rewind(filter);
+}
+
 /* With @learns it is also the pass ahead. */
 static int run_once(struct run *run, bool learns)
 {
@@ -130,6 +136,12 @@ static int run_once(struct run *run, bool learns)
 			     .to_tsc = calls->decode.to_tsc,
 			     .folding = request->folding,
 			     .unfolded = request->unfolded,
+			     .intervals = run->intervals,
+			     .forget_stacks = forget_stacks,
+			     .takes_checkpoints = request->takes_checkpoints &&
+						  !calls->checkpoints.complete &&
+						  calls_suit_checkpoints(calls, &run->filter.opts),
+			     .notes_routines = request->notes_routines,
 			     .err = run->err,
 			     .explained = &run->explained };
 	int status;
@@ -147,6 +159,7 @@ static int run_once(struct run *run, bool learns)
 		pass.window = &run->window;
 	}
 	call_filter_rewind(&run->filter);
+	run->filter.reported = 0;
 	run->filter.call = request->handlers.call;
 	run->filter.arg = request->handlers.arg;
 	status = pass_run(&pass);
@@ -169,6 +182,7 @@ static int run_request(struct run *run, const struct calls_request *request)
 		inferred_callers_free(&calls->inferred);
 	if (status || inferred_callers_are_empty(&calls->inferred))
 		return status;
+	checkpoints_free(&calls->checkpoints);
 	request->start_over(request->handlers.arg);
 	return run_once(run, false);
 }
@@ -229,6 +243,23 @@ static int run_long_calls(struct run *run, const struct calls_request *theirs, u
 	return status;
 }
 
+/* The end of a gap may lie in any interval, and a handler of steps wants them all. */
+static int choose_intervals(struct run *run, const struct calls_request *request,
+			    interval_set *chosen)
+{
+	const struct ptmod_calls *calls = run->calls;
+
+	if (!calls_can_skip(calls, &request->view))
+		return 0;
+	run->intervals = request->intervals;
+	if (run->intervals || !request->view.function || !calls->checkpoints.knows_routines ||
+	    request->handlers.step || (request->wants_gap_ends && calls->checkpoints.totals.gaps))
+		return 0;
+	run->intervals = chosen;
+	return checkpoints_select(&calls->checkpoints, calls->routines, &run->filter.matcher,
+				  !request->ignores_gaps, chosen);
+}
+
 int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
 	      struct ptmod_error *err)
 {
@@ -240,9 +271,16 @@ int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
 			   .calls = calls,
 			   .err = err };
 	uint64_t min_ticks = least_ticks(calls->trace, request->view.min_ns);
-	int status =
-		min_ticks ? run_long_calls(&run, request, min_ticks) : run_request(&run, request);
+	interval_set intervals = { 0 };
+	int status = choose_intervals(&run, request, &intervals);
 
+	if (status)
+		calls_error(status, err);
+	else if (min_ticks)
+		status = run_long_calls(&run, request, min_ticks);
+	else
+		status = run_request(&run, request);
+	vec_free(&intervals);
 	calls->reported = run.filter.reported;
 	call_filter_free(&run.filter);
 	vec_free(&run.window.lanes);
@@ -281,6 +319,12 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 	return 0;
 }
 
+void ptmod_calls_set_time(struct ptmod_calls *calls, uint64_t from_tsc, uint64_t to_tsc)
+{
+	calls->decode.from_tsc = from_tsc;
+	calls->decode.to_tsc = to_tsc;
+}
+
 const struct ptmod_totals *ptmod_calls_totals(const struct ptmod_calls *calls)
 {
 	return &calls->totals;
@@ -296,6 +340,7 @@ void ptmod_calls_close(struct ptmod_calls *calls)
 	if (!calls)
 		return;
 	ptmod_flow_close(calls->flow);
+	checkpoints_free(&calls->checkpoints);
 	outliner_fini(&calls->outliner);
 	callstack_free(&calls->callstack);
 	inferred_callers_free(&calls->inferred);

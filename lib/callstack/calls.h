@@ -4,6 +4,7 @@
 #define PTMOD_CALLSTACK_CALLS_H
 
 #include "callstack/call_filter.h"
+#include "callstack/checkpoints.h"
 #include "callstack/outline.h"
 
 struct ptmod_calls {
@@ -15,6 +16,8 @@ struct ptmod_calls {
 	uint64_t reported;
 	struct inferred_callers inferred;
 	bool has_inferred;
+	struct checkpoints checkpoints;
+	bool rejoining; /* the enters being reported are of frames that a checkpoint holds */
 	bool block_by_block; /* make no outlines: what tests hold those against */
 
 	/* The flow of the last run, halted, so that the next finds its caches warm. */
@@ -46,10 +49,43 @@ struct calls_request {
 	 * starts over only if that has learnt something.
 	 */
 	void (*start_over)(void *arg);
+
+	bool takes_checkpoints; /* if there are none, and the run is of the kind that they are for */
+	bool notes_routines; /* its handlers tell those of all routines */
+
+	/*
+	 * If checkpoints are of use to the run, the only intervals that it needs. Without this, a view
+	 * of one function needs those in which that runs, and those with gaps unless it @ignores_gaps.
+	 */
+	const interval_set *intervals;
+	bool ignores_gaps;
 };
 
 int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
 	      struct ptmod_error *err);
+
+static inline bool calls_suit_checkpoints(const struct ptmod_calls *calls,
+					  const struct ptmod_view_opts *view)
+{
+	return !calls->decode.from_tsc && !calls->decode.to_tsc && !view->stubs && !view->inlines &&
+	       !view->no_lookahead;
+}
+
+/* Whether a run with @view can decode only some intervals. Its totals are still those of all. */
+static inline bool calls_can_skip(const struct ptmod_calls *calls,
+				  const struct ptmod_view_opts *view)
+{
+	return calls->checkpoints.complete && calls_suit_checkpoints(calls, view);
+}
+
+/* The routine that @sum is of. NULL means no memory. */
+static inline const struct routine *call_sum_routine(struct routines *routines,
+						     const struct call_sum *sum)
+{
+	const struct place *place = routines_place(routines, sum->mapping, sum->ip);
+
+	return !place ? NULL : place->routine ?: routines_unnamed(routines, sum->mapping, sum->ip);
+}
 
 /* When it happened on its lane, which for a frame that is cut is before it is reported. */
 static inline uint64_t call_tsc(const struct ptmod_call *call)

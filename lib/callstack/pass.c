@@ -5,6 +5,7 @@
  */
 #include "callstack/idioms.h"
 #include "callstack/pass.h"
+#include "recording/trace.h"
 
 /* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
 static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
@@ -40,11 +41,10 @@ static int take_step(struct pass *pass, const struct ptmod_step *step)
 	return callstack_outlined_step(cs, step, outline, first);
 }
 
-/* Gets the flow that suits the observer ready, and leaves it halted. */
-static int choose_flow(struct pass *pass, enum folding folding)
+/* Gets the flow that suits @observer ready, and leaves it halted. */
+static int choose_flow(struct pass *pass, const struct observer *observer, enum folding folding)
 {
 	struct ptmod_calls *calls = pass->calls;
-	const struct observer *observer = &calls->callstack.observer;
 	bool outlined = !observer->step && !observer->instruction && !calls->block_by_block;
 	struct ptmod_decode_opts opts = calls->decode;
 	int status = 0;
@@ -72,32 +72,15 @@ static int follow(struct pass *pass, struct window *window, uint64_t end_tsc)
 	       step->tsc < end_tsc) {
 		if (window)
 			status = window_step(window, &calls->callstack, step);
+		else if (pass->takes_checkpoints && flow_starts_unit(calls->flow))
+			status = checkpoints_offer(&calls->checkpoints, &calls->callstack,
+						   calls->flow, step->tsc);
 		status = status ?: take_step(pass, step);
 	}
 	*pass->explained |= more < 0;
 	calls->totals = *ptmod_flow_totals(calls->flow);
 	flow_halt(calls->flow);
 	return more < 0 ? more : status;
-}
-
-/* Builds the stacks as they are when the window begins, and tells nobody. */
-static int approach(struct pass *pass)
-{
-	struct callstack *cs = &pass->calls->callstack;
-	struct observer observer = cs->observer;
-	int status;
-
-	cs->observer = (struct observer){ .arg = observer.arg, .inferred = observer.inferred };
-	status = choose_flow(pass, FOLD_COUNT);
-	if (!status) {
-		flow_start(pass->calls->flow, 0, pass->from_tsc, NULL);
-		status = follow(pass, NULL, pass->from_tsc);
-	}
-	cs->observer = observer;
-	pass->may_have_ptwrite = false;
-	pass->window->last_earlier = cs->nr_frames;
-	pass->window->lanes.len = 0;
-	return status;
 }
 
 /* Frees the lanes, and keeps what the stacks have been set up with. */
@@ -115,22 +98,156 @@ static void empty_stacks(struct callstack *cs)
 	cs->show_stubs = show_stubs;
 }
 
-int pass_run(struct pass *pass)
+/* Starts the flow at a checkpoint, with the stacks that it holds. */
+static int start_at(struct pass *pass, size_t checkpoint, uint64_t to_tsc)
 {
 	struct ptmod_calls *calls = pass->calls;
+	struct stream_position *positions = NULL;
 	int status = 0;
 
 	empty_stacks(&calls->callstack);
-	if (pass->folding != FOLD_NONE)
-		status = outliner_keep_unfolded(&calls->outliner, pass->unfolded);
-	if (!status && pass->window)
-		status = approach(pass);
-	status = status ?: choose_flow(pass, pass->folding);
-	if (!status) {
-		flow_start(calls->flow, pass->from_tsc, pass->to_tsc, NULL);
-		status = follow(pass, pass->window, UINT64_MAX);
+	if (checkpoint) {
+		positions = calloc(calls->trace->streams.len + 1, sizeof(*positions));
+		status = positions ? checkpoints_restore(&calls->checkpoints, checkpoint,
+							 &calls->callstack, positions) :
+				     -ENOMEM;
 	}
-	status = status ?: callstack_finish(&calls->callstack);
+	if (!status)
+		flow_start(calls->flow, 0, to_tsc, positions);
+	free(positions);
+	if (status != -EBADMSG)
+		return status;
+	*pass->explained = true;
+	return error_set(pass->err, status,
+			 "the index makes no sense; delete it, or write it anew");
+}
+
+/* Builds the stacks as they are when the window begins, and tells nobody. */
+static int approach(struct pass *pass)
+{
+	const struct checkpoints *checkpoints = &pass->calls->checkpoints;
+	struct callstack *cs = &pass->calls->callstack;
+	struct observer observer = cs->observer;
+	bool show_stubs = cs->show_stubs;
+	int status;
+
+	/* As the checkpoints were taken, so that the result is the same without them. */
+	cs->observer = (struct observer){ .arg = observer.arg, .inferred = observer.inferred };
+	cs->show_stubs = false;
+	/* A short way is not worth a second cache. */
+	status = choose_flow(pass, checkpoints->complete ? &observer : &cs->observer, FOLD_COUNT);
+	status = status ?:
+			  start_at(pass,
+				   checkpoints->complete ?
+					   checkpoints_before_time(checkpoints, pass->from_tsc) :
+					   0,
+				   pass->from_tsc);
+	status = status ?: follow(pass, NULL, pass->from_tsc);
+	cs->observer = observer;
+	cs->show_stubs = show_stubs;
+	pass->may_have_ptwrite = false;
+	pass->window->last_earlier = cs->nr_frames;
+	pass->window->lanes.len = 0;
+	return status;
+}
+
+static int run_through(struct pass *pass)
+{
+	struct ptmod_calls *calls = pass->calls;
+	struct callstack *cs = &calls->callstack;
+	int status = pass->window ? approach(pass) : 0;
+
+	status = status ?: choose_flow(pass, &cs->observer, pass->folding);
+	if (!status && pass->takes_checkpoints) {
+		status = checkpoints_begin(&calls->checkpoints);
+		calls->checkpoints.knows_routines = pass->notes_routines;
+	}
+	if (status)
+		return status;
+	flow_start(calls->flow, pass->from_tsc, pass->to_tsc, NULL);
+	status = follow(pass, pass->window, UINT64_MAX) ?: callstack_finish(cs);
+	if (!status && pass->takes_checkpoints)
+		status = checkpoints_end(&calls->checkpoints, &calls->totals);
+	return status;
+}
+
+/* Tells the observer of the frames that a checkpoint has brought. */
+static int rejoin(struct pass *pass)
+{
+	struct callstack *cs = &pass->calls->callstack;
+
+	pass->forget_stacks(cs->observer.arg);
+	pass->calls->rejoining = true;
+	vec_for_each(lane, &cs->lanes) {
+		vec_for_each(frame, &(*lane)->stack.frames) {
+			struct ptmod_call call = { .type = PTMOD_CALL_ENTER,
+						   .frame = &frame->public };
+
+			if (!frame->hidden)
+				stack_report(cs, *lane, &call);
+		}
+	}
+	pass->calls->rejoining = false;
+	return cs->error;
+}
+
+/*
+ * The interval after a stretch of them that begins at @first. A stretch is ended by time, and so
+ * must take in any wanted interval that begins at the same time as that one.
+ */
+static size_t end_of_intervals(const struct pass *pass, size_t first)
+{
+	const struct checkpoint *all = pass->calls->checkpoints.all.at;
+	size_t end = first + 1;
+
+	for (size_t i = end; i < pass->intervals->len && all[i].tsc == all[end].tsc; i++) {
+		if (pass->intervals->at[i])
+			end = i + 1;
+	}
+	return end;
+}
+
+/* The totals are those of the whole trace, but for how the work was done. */
+static int run_intervals(struct pass *pass)
+{
+	struct ptmod_calls *calls = pass->calls;
+	struct ptmod_totals totals = calls->checkpoints.totals;
+	size_t count = pass->intervals->len;
+	int status = choose_flow(pass, &calls->callstack.observer, pass->folding);
+
+	totals.pieces = 0;
+	memset(totals.job_bytes, 0, sizeof(totals.job_bytes));
+	for (size_t first = 0, end; first < count && !status; first = end) {
+		uint64_t to_tsc;
+
+		end = first + 1;
+		if (!pass->intervals->at[first])
+			continue;
+		end = end_of_intervals(pass, first);
+		to_tsc = end < count ? calls->checkpoints.all.at[end].tsc + 1 : UINT64_MAX;
+		status = start_at(pass, first, to_tsc) ?:
+				 rejoin(pass)	       ?:
+							 follow(pass, NULL, to_tsc);
+		if (!status && end == count)
+			status = callstack_finish(&calls->callstack);
+		totals.pieces += calls->totals.pieces;
+		totals.jobs = calls->totals.jobs;
+		for (size_t i = 0; i < ARRAY_SIZE(totals.job_bytes); i++)
+			totals.job_bytes[i] += calls->totals.job_bytes[i];
+	}
+	calls->totals = totals;
+	return status;
+}
+
+int pass_run(struct pass *pass)
+{
+	int status = 0;
+
+	empty_stacks(&pass->calls->callstack);
+	if (pass->folding != FOLD_NONE)
+		status = outliner_keep_unfolded(&pass->calls->outliner, pass->unfolded);
+	if (!status)
+		status = pass->intervals ? run_intervals(pass) : run_through(pass);
 	if (status && !*pass->explained)
 		calls_error(status, pass->err);
 	*pass->explained |= status;

@@ -15,6 +15,11 @@ struct pass {
 	/* If set, the stacks are built from the trace before @from_tsc, and reported through this. */
 	struct window *window;
 
+	/* If set, only these intervals are decoded. Before each jump, @forget_stacks is called. */
+	const interval_set *intervals;
+	void (*forget_stacks)(void *arg);
+
+	bool takes_checkpoints, notes_routines;
 	bool may_have_ptwrite; /* a result */
 	struct ptmod_error *err;
 	bool *explained; /* @err has been filled, perhaps by a pass inside this one */

@@ -144,7 +144,7 @@ const struct routine *routines_ambiguous(struct routines *routines)
 	if (!slot)
 		return NULL;
 	return *slot ? routines->all.at[*slot - 1] :
-		       add(routines, slot, &(struct ptmod_routine){ 0 }, "[ambiguous]");
+		       add(routines, slot, &(struct ptmod_routine){ 0 }, AMBIGUOUS_NAME);
 }
 
 const struct routine *routines_inlined(struct routines *routines, uint32_t number, uint64_t ip,

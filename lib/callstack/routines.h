@@ -78,6 +78,7 @@ static inline const struct place *routines_place(struct routines *routines, uint
 const struct routine *routines_unnamed(struct routines *routines, uint32_t number, uint64_t ip);
 
 /* Stands for a frame that is one of several. */
+#define AMBIGUOUS_NAME "[ambiguous]"
 const struct routine *routines_ambiguous(struct routines *routines);
 
 const struct routine *routines_inlined(struct routines *routines, uint32_t number, uint64_t ip,

@@ -227,7 +227,7 @@ int cmd_crash(int argc, char **argv)
 	signal = choose_thread();
 	crash_opts.user_only = signal && !kernel;
 	cli_check(ptmod_listing_open(&style.listing, input.trace, &listing_opts, &err), &err);
-	calls = open_calls();
+	calls = open_calls_for_thread(&crash_opts.pid, &crash_opts.tid);
 	status = ptmod_crash_find(&crash, calls, &crash_opts, &err);
 	if (status == -ENODATA && crash_opts.user_only) {
 		crash_opts.user_only = false;

@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 
 int cmd_calls(int argc, char **argv);
+int cmd_index(int argc, char **argv);
 int cmd_info(int argc, char **argv);
 int cmd_cover(int argc, char **argv);
 int cmd_crash(int argc, char **argv);

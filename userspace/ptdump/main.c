@@ -31,6 +31,7 @@ static const struct command {
 	{ "latency", cmd_latency, "time every call of a function, and explain the slowest" },
 	{ "crash", cmd_crash, "show the stack, calls and instructions before a crash" },
 	{ "cover", cmd_cover, "write line, function and branch coverage" },
+	{ "index", cmd_index, "write FILE.idx, which makes later questions quick" },
 
 	{ .summary = "Hand it on" },
 	{ "export", cmd_export, "write a timeline, a flame graph, perf.data or raw trace" },

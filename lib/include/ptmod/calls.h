@@ -116,6 +116,9 @@ PTMOD_API int ptmod_calls_open(struct ptmod_calls **calls, struct ptmod_trace *t
 PTMOD_API int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *view,
 			      const struct ptmod_calls_handlers *handlers, struct ptmod_error *err);
 
+/* Sets the time window of the runs that follow, as in the options. <ptmod/index.h> makes it quick. */
+PTMOD_API void ptmod_calls_set_time(struct ptmod_calls *calls, uint64_t from_tsc, uint64_t to_tsc);
+
 /* Of the last run. */
 PTMOD_API const struct ptmod_totals *ptmod_calls_totals(const struct ptmod_calls *calls);
 

@@ -11,6 +11,7 @@ struct ptmod_crash_opts {
 	size_t size;
 	uint32_t nr_calls, nr_instructions; /* how many to keep; a call and its return are two */
 	bool user_only; /* leave out the kernel, which goes on for long after a program's fault */
+	int32_t pid, tid; /* if not 0, choose among these; unlike a filter, this can use an index */
 };
 
 struct ptmod_crash {

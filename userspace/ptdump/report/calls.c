@@ -2,6 +2,8 @@
 /* Calls and returns as indented lines, and the options that choose among them. */
 #include <inttypes.h>
 
+#include <ptmod/index.h>
+
 #include "cli/clock.h"
 #include "cli/input.h"
 #include "cli/json.h"
@@ -51,13 +53,43 @@ static struct {
 	bool lines;
 } held;
 
+/* Returns whether an index was found and is good. */
+static bool open_with_index(struct ptmod_calls **calls, const struct ptmod_decode_opts *opts)
+{
+	struct ptmod_error err;
+	int status;
+
+	cli_check(ptmod_calls_open(calls, input.trace, opts, &err), &err);
+	status = ptmod_index_load(*calls, &err);
+	if (status && status != -ENOENT && status != -EINVAL)
+		cli_warn("%s", err.message);
+	return !status;
+}
+
 struct ptmod_calls *open_calls(void)
 {
 	struct ptmod_calls *calls;
-	struct ptmod_error err;
 
-	cli_check(ptmod_calls_open(&calls, input.trace, &input.decode, &err), &err);
+	open_with_index(&calls, &input.decode);
 	return calls;
+}
+
+struct ptmod_calls *open_calls_for_thread(int32_t *pid, int32_t *tid)
+{
+	struct ptmod_decode_opts everyone = input.decode;
+	struct ptmod_calls *calls;
+
+	if (!everyone.pid && !everyone.tid)
+		return open_calls();
+	everyone.pid = 0;
+	everyone.tid = 0;
+	if (open_with_index(&calls, &everyone)) {
+		*pid = input.decode.pid;
+		*tid = input.decode.tid;
+		return calls;
+	}
+	ptmod_calls_close(calls);
+	return open_calls();
 }
 
 int finish_calls(struct ptmod_calls *calls)

@@ -47,6 +47,9 @@ void print_event(const struct insn_style *style, const struct ptmod_step *step);
 struct ptmod_calls *open_calls(void);
 int finish_calls(struct ptmod_calls *calls);
 
+/* An index knows no filters. If there is one, --pid and --tid are left to the caller. */
+struct ptmod_calls *open_calls_for_thread(int32_t *pid, int32_t *tid);
+
 extern struct ptmod_view_opts call_view;
 extern const struct cli_option view_options[];
 

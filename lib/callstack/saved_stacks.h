@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
+/* The state of the call stacks as bytes, which only the same build of the library can read. */
+#ifndef PTMOD_CALLSTACK_SAVED_STACKS_H
+#define PTMOD_CALLSTACK_SAVED_STACKS_H
+
+#include "callstack/callstack.h"
+#include "util/bytes.h"
+
+/* Routines are saved by their index, so they must be the same when it is read. */
+void stacks_save(const struct callstack *cs, struct byte_writer *out);
+
+/* @cs must have no lanes. The bytes need not be trusted. Returns 0, -ENOMEM or -EBADMSG. */
+int stacks_restore(struct callstack *cs, struct byte_reader *in);
+
+void inferred_callers_save(const struct inferred_callers *inferred, struct byte_writer *out);
+int inferred_callers_restore(struct inferred_callers *inferred, struct byte_reader *in);
+
+/* Differs between most builds whose bytes differ. */
+uint64_t saved_stacks_layout(void);
+
+#endif
