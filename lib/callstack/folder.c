@@ -128,12 +128,14 @@ static always_inline void pop(struct folder *folder, struct level *top, uint32_t
 
 /* Whether a jump out of @top's routine is a plain tail call, or the end of a stub. */
 static bool is_regular_jump(const struct folder *folder, const struct level *top,
-			    const struct site *to)
+			    const struct site *from, const struct site *to)
 {
 	if (top == folder->levels || top->nr_tail_calls >= MAX_FOLDED_TAIL_CALLS)
 		return false;
 	if (top->is_stub && top->is_called)
 		return to->entry >= ENTRY_UNNAMED;
+	if (to->entry == ENTRY_UNNAMED)
+		return !from->has_any_target && !top->is_stub;
 	/* A routine that is running may be rejoined. */
 	if (to->entry == ENTRY_FUNCTION)
 		return !folder->tallies.at[to->routine].nr_open;
@@ -173,7 +175,7 @@ static always_inline struct level *take_hop(struct folder *folder, struct level 
 		return top;
 	}
 	if (from->exit == EXIT_IRREGULAR || (from->place == to->place && !top->is_stub) ||
-	    !is_regular_jump(folder, top, to))
+	    !is_regular_jump(folder, top, from, to))
 		return NULL;
 	top = push(folder, top, hop, to);
 	top->return_ip = top[-1].return_ip;

@@ -32,6 +32,7 @@ struct outline_worker {
 struct pick {
 	uint32_t index; /* in the log */
 	uint32_t position;
+	uint32_t differences; /* between its entry and the exit before */
 };
 
 static const struct script *script_of(const struct outline_worker *worker, uint32_t entry)
@@ -77,23 +78,28 @@ static void take_path(struct outline_worker *worker, uint32_t entry)
 	}
 }
 
+/* Three of these hold HOP_STRIDE hops. */
+typedef uint32_t words __attribute__((__vector_size__(16), __aligned__(4), __may_alias__));
+
 /* @before is the last node of the run before. */
 static always_inline struct hop *copy_hops(struct outline_worker *worker, struct hop *to,
-					   uint32_t before, uint32_t entry, uint32_t position)
+					   uint32_t before, uint32_t entry, const struct pick *pick)
 {
 	const struct script *script = script_of(worker, entry);
 	const struct hop *from = (const struct hop *)worker->scripts.hops.at + script->hops;
-	const struct site *last = site_at(&worker->sites, before);
-	uint32_t count = script[1].hops - script->hops, done = 0;
+	uint32_t count = script[1].hops - script->hops, done = 0, position = pick->position;
+	words positions = { position, position, position, position };
 
 	*to = (struct hop){ before, script->first, position };
-	to += (last->exit != EXIT_JUMP) |
-	      (last->place != site_at(&worker->sites, script->first)->place);
+	to += (pick->differences & NO_PLACE) != 0;
 	do {
-		for (int i = 0; i < HOP_STRIDE; i++, done++) {
-			to[done] = from[done];
-			to[done].position += position;
-		}
+		const words *in = (const words *)(from + done);
+		words *out = (words *)(to + done);
+
+		out[0] = in[0] + (positions & (words){ 0, 0, ~0u, 0 });
+		out[1] = in[1] + (positions & (words){ 0, ~0u, 0, 0 });
+		out[2] = in[2] + (positions & (words){ ~0u, 0, 0, ~0u });
+		done += HOP_STRIDE;
 	} while (unlikely(done < count));
 	return to + count;
 }
@@ -104,23 +110,28 @@ static size_t take_runs(struct outline_worker *worker, const uint32_t *log, size
 	const struct site *last = site_at(&worker->sites, worker->last);
 	uint32_t exit = last->exit == EXIT_JUMP ? last->place : BRIEF_NO_EXIT;
 	const uint64_t *briefs = worker->scripts.briefs.at;
+	const struct hop *hops = worker->scripts.hops.at;
 	struct hop *hop = worker->hops + worker->nr_hops;
 	struct pick picks[PASS_RUNS], *end = picks;
 	uint32_t position = worker->position, taken;
 
 	for (taken = 0; taken < count && likely(!(log[taken] & LOG_FLAGS)); taken++) {
 		uint64_t brief = briefs[log[taken]];
+		uint32_t differences = brief_entry(brief) ^ exit;
 
-		*end = (struct pick){ taken, position };
-		end += brief_entry(brief) != exit;
+		*end = (struct pick){ taken, position, differences };
+		end += differences != 0;
 		exit = brief_exit(brief);
 		position += brief_instructions(brief);
 	}
+	/* Once a script is here, so that all their misses overlap. */
+	for (const struct pick *pick = picks; pick < end; pick++)
+		__builtin_prefetch(hops + script_of(worker, log[pick->index])->hops);
 	for (const struct pick *pick = picks; pick < end; pick++) {
 		uint32_t before =
 			pick->index ? script_of(worker, log[pick->index - 1])->last : worker->last;
 
-		hop = copy_hops(worker, hop, before, log[pick->index], pick->position);
+		hop = copy_hops(worker, hop, before, log[pick->index], pick);
 		if (unlikely(hop >= worker->hops + PASS_HOPS)) {
 			folder_take(&worker->folder, worker->hops, hop - worker->hops);
 			hop = worker->hops;

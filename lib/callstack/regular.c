@@ -103,6 +103,7 @@ void site_fill(struct sites *sites, uint32_t number)
 	site->place = sites->place_number;
 	site->exit = exit_of(sites, node);
 	site->entry = ENTRY_UNKNOWN;
+	site->has_any_target = node->kind == INSN_INDIRECT_JUMP && site->exit != EXIT_TABLE_JUMP;
 }
 
 static enum entry entry_of(const struct place *place, const struct node *node, enum exit exit)

@@ -36,7 +36,7 @@ enum entry {
 	ENTRY_UNKNOWN,
 	ENTRY_IRREGULAR,
 	ENTRY_STUB,
-	ENTRY_UNNAMED, /* a plain routine if it is called, but a jump there is no tail call */
+	ENTRY_UNNAMED, /* a plain routine if it is called, but only another mapping can tail-call it */
 	ENTRY_FUNCTION,
 };
 
@@ -46,7 +46,9 @@ struct site {
 	uint32_t routine; /* that starts here: its index in the worker's routines */
 	uint32_t ip; /* its low half, which is enough within a place */
 	uint8_t nr_bytes, nr_insns;
-	uint8_t exit, entry;
+	uint8_t exit;
+	uint8_t entry : 7;
+	bool has_any_target : 1; /* it ends in a jump that may go to a return address */
 };
 
 struct sites {

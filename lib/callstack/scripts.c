@@ -5,10 +5,10 @@
 static uint64_t make_brief(uint32_t instructions, const struct site *first, const struct site *last,
 			   bool has_hops)
 {
-	uint64_t entry = has_hops ? BRIEF_NO_ENTRY : first->place;
+	uint64_t entry = first->place | has_hops * BRIEF_HAS_HOPS;
 	uint64_t exit = last->exit == EXIT_JUMP ? last->place : BRIEF_NO_EXIT;
 
-	return instructions | entry << 16 | exit << (16 + PLACE_BITS);
+	return exit | (uint64_t)instructions << PLACE_BITS | entry << (15 + PLACE_BITS);
 }
 
 /* @script has its path and its first hop. Gives the next one those, and returns its brief. */

@@ -15,7 +15,7 @@ struct hop {
 };
 
 /* Hops are copied this many at a time, and so read and written past the last. */
-#define HOP_STRIDE 2
+#define HOP_STRIDE 4
 
 struct script {
 	uint32_t first, last; /* nodes */
@@ -24,25 +24,26 @@ struct script {
 };
 
 /*
- * A brief has the run's instructions, the place in which it starts and the one in which it goes
- * on. Where two runs meet in the same place and the second has no hop, there is nothing to do.
+ * A brief has the run's instructions, whether it has hops, the place in which it starts and the one
+ * in which it goes on. Where two runs meet in the same place, there is no hop between them.
  */
-#define BRIEF_NO_ENTRY NO_PLACE
+#define BRIEF_HAS_HOPS (1u << PLACE_BITS)
 #define BRIEF_NO_EXIT (NO_PLACE - 1)
 
 static inline uint32_t brief_instructions(uint64_t brief)
 {
-	return (uint16_t)brief;
+	return brief >> PLACE_BITS & 0x7fff;
 }
 
+/* With BRIEF_HAS_HOPS. */
 static inline uint32_t brief_entry(uint64_t brief)
 {
-	return brief >> 16 & NO_PLACE;
+	return brief >> (15 + PLACE_BITS);
 }
 
 static inline uint32_t brief_exit(uint64_t brief)
 {
-	return brief >> (16 + PLACE_BITS);
+	return brief & NO_PLACE;
 }
 
 /* A zeroed one is empty. */

@@ -9,23 +9,32 @@
 #include "decode/engine/batch_avx2.h"
 #include "decode/engine/fast_path.h"
 
-/* The last round was that of lane group @turn, and they take turns. */
+/* The lane groups take turns, and the last round was that of @turn. */
 static void log_rounds(struct batch_avx2 *batch)
 {
-	unsigned int turn = (batch->turn + batch->nr_groups * BATCH_MAX_ROUNDS - batch->nr_rounds) %
-			    batch->nr_groups;
+	unsigned int nr_groups = batch->nr_groups, nr_rounds = batch->nr_rounds, turn = batch->turn;
 
-	for (unsigned int round = 0; round < batch->nr_rounds; round++) {
-		turn = turn + 1 < batch->nr_groups ? turn + 1 : 0;
+	for (unsigned int back = 0; back < nr_groups && back < nr_rounds; back++) {
+		run_log *const *logs = batch->groups[turn].log;
+		uint32_t *ends[GROUP_LANES];
+
 #pragma GCC unroll 8
-		for (int lane = 0; lane < GROUP_LANES; lane++) {
-			run_log *log = batch->groups[turn].log[lane];
-			uint32_t index = batch->taken[round][lane].index;
-			size_t len = log->len;
+		for (int lane = 0; lane < GROUP_LANES; lane++)
+			ends[lane] = logs[lane]->at + logs[lane]->len;
+		for (unsigned int round = (nr_rounds - 1 - back) % nr_groups; round < nr_rounds;
+		     round += nr_groups) {
+#pragma GCC unroll 8
+			for (int lane = 0; lane < GROUP_LANES; lane++) {
+				uint32_t index = batch->taken[round][lane].index;
 
-			log->at[len] = index;
-			log->len = len + (index != IDLE_RUN_INDEX);
+				*ends[lane] = index;
+				ends[lane] += index != IDLE_RUN_INDEX;
+			}
 		}
+#pragma GCC unroll 8
+		for (int lane = 0; lane < GROUP_LANES; lane++)
+			logs[lane]->len = ends[lane] - logs[lane]->at;
+		turn = (turn ?: nr_groups) - 1;
 	}
 }
 

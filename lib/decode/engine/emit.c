@@ -59,7 +59,7 @@ void emitter_attach(struct emitter *emitter, struct code_cache *code, struct flo
 {
 	emitter->code = code;
 	emitter->batch = batch;
-	emitter->blocks_in_steps = 0;
+	emitter->blocks_in_steps = batch ? flow_batch_len(batch) : 0;
 	emitter->context_stored = false;
 	if (batch && code->runs.store)
 		batch->store = block_store_get(code->runs.store);

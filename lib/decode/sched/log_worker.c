@@ -12,6 +12,9 @@
 /* A reader that wants only a little, as after a seek, must not wait for all lanes to be filled. */
 #define BYTES_BEFORE_LANES (3 * WORK_UNIT_SIZE)
 
+/* Lanes advance in step. Their logs start this far apart, so as not to meet in one set of the cache. */
+#define LOG_STAGGER 32
+
 struct feeder {
 	struct unit_decoder **decoders;
 	unsigned int count;
@@ -94,8 +97,13 @@ int log_worker_fill(struct log_worker *worker, struct code_cache *code,
 	if (make_room(code, decoders[0]))
 		return error_nomem(err);
 	for (unsigned int i = 0; i < count; i++) {
-		batches[i]->log = worker->logs[i];
+		if (vec_reserve(&worker->logs[i], (size_t)i * LOG_STAGGER))
+			return error_nomem(err);
+	}
+	for (unsigned int i = 0; i < count; i++) {
 		flow_batch_clear(batches[i]);
+		batches[i]->log = worker->logs[i];
+		batches[i]->log.len = (size_t)i * LOG_STAGGER;
 		slow_path_attach(&decoders[i]->slow, code, batches[i]);
 	}
 	if (count > 1)
@@ -106,12 +114,13 @@ int log_worker_fill(struct log_worker *worker, struct code_cache *code,
 		finish_alone(&feeder, decoders[i], !i);
 		slow_path_detach(&decoders[i]->slow, &batch->subtotals);
 		worker->traffic.bytes += batch->subtotals.trace_bytes;
-		worker->traffic.runs += batch->log.len;
+		worker->traffic.runs += batch->log.len - (size_t)i * LOG_STAGGER;
 		worker->traffic.steps += batch->steps.len;
 		if (!feeder.ret && (code->cache.failed ||
 				    condenser->condense(condenser, &worker->state, code, batch)))
 			feeder.ret = error_nomem(err);
 		worker->logs[i] = batch->log;
+		worker->logs[i].len = 0;
 		batch->log = (run_log){ 0 };
 	}
 	return feeder.ret;
