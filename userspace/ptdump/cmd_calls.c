@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump calls: calls and returns in time order. */
+#include <sched.h>
+
 #include "cli/input.h"
 #include "commands.h"
+#include "report/call_printer.h"
 #include "report/report.h"
 
 static bool lines;
@@ -22,15 +25,39 @@ static const struct cli_command command = {
 	.max_operands = 1,
 };
 
+/* A listing of fewer is over before more threads would pay. */
+#define CALLS_ON_ONE_THREAD 50000
+
+static struct call_printer *printer;
+
+static unsigned int nr_jobs(void)
+{
+	cpu_set_t cpus;
+
+	if (input.decode.jobs || sched_getaffinity(0, sizeof(cpus), &cpus))
+		return input.decode.jobs ?: 1;
+	return CPU_COUNT(&cpus);
+}
+
 static int take_call(void *unused, const struct ptmod_call *call)
 {
-	static bool headed;
+	static uint64_t count;
+	static bool one_job;
 
 	(void)unused;
-	if (!headed)
+	if (!count++) {
 		print_calls_header();
-	headed = true;
-	print_call(call, lines);
+		one_job = nr_jobs() == 1;
+	}
+	/* No return is left to share a line with the call before this one. */
+	if (!printer && !one_job && count > CALLS_ON_ONE_THREAD && call->type == PTMOD_CALL_ENTER) {
+		print_calls_end();
+		printer = call_printer_open(nr_jobs(), lines);
+	}
+	if (printer)
+		call_printer_add(printer, call);
+	else
+		print_call(call, lines);
 	return 0;
 }
 
@@ -44,7 +71,10 @@ int cmd_calls(int argc, char **argv)
 	cli_parse(&command, argc, argv);
 	input_open(argv[0]);
 	calls = open_calls();
-	cli_check(ptmod_calls_run(calls, &call_view, &handlers, &err), &err);
+	status = ptmod_calls_run(calls, &call_view, &handlers, &err);
+	if (printer)
+		call_printer_close(printer);
+	cli_check(status, &err);
 	print_calls_end();
 	status = input_finish(ptmod_calls_totals(calls));
 	check_view(calls);

@@ -6,8 +6,8 @@
 #include "cli/out.h"
 
 /* One bit for each open level, the innermost lowest. We never nest deeper than a few. */
-static uint64_t is_array, has_members;
-static unsigned int depth;
+static _Thread_local uint64_t is_array, has_members;
+static _Thread_local unsigned int depth;
 
 static void put_string(const char *text, size_t size)
 {

@@ -13,6 +13,8 @@
 #define BULK_AFTER_BUFFERS 4
 
 struct outbuf out_buffer = { .fd = STDOUT_FILENO };
+_Thread_local struct outbuf *out_target = &out_buffer;
+static _Thread_local struct out_memory *diversion;
 
 static struct {
 	const char *path; /* as the user gave it, or NULL for stdout */
@@ -81,8 +83,40 @@ static void check_write(int error)
 		fail_to_write(-error);
 }
 
+static void grow_diversion(void)
+{
+	if (vec_reserve(&diversion->bytes, (size_t)OUT_RESERVE_MAX + 1))
+		cli_need(NULL);
+	out_target->at = diversion->bytes.at + diversion->bytes.len;
+	out_target->end = diversion->bytes.at + diversion->bytes.cap;
+}
+
+void out_divert(struct out_memory *memory)
+{
+	if (diversion)
+		diversion->bytes.len = out_target->at - diversion->bytes.at;
+	diversion = memory;
+	out_target = memory ? &memory->free_part : &out_buffer;
+	if (memory) {
+		memory->bytes.len = 0;
+		grow_diversion();
+	}
+}
+
+void out_write_memory(const struct out_memory *memory)
+{
+	start();
+	outbuf_write(&out_buffer, memory->bytes.at, memory->bytes.len);
+	check_write(out_buffer.error);
+}
+
 void out_make_room(void)
 {
+	if (diversion) {
+		diversion->bytes.len = out_target->at - diversion->bytes.at;
+		grow_diversion();
+		return;
+	}
 	if (capture.active) {
 		capture.overflowed = true;
 		out_buffer.at = capture.bytes;

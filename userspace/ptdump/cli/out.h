@@ -15,6 +15,15 @@
 
 extern struct outbuf out_buffer;
 
+/* What this thread prints into: out_buffer, unless it has been diverted. */
+extern _Thread_local struct outbuf *out_target;
+
+/* Text that any thread can print into. A zeroed one is empty. */
+struct out_memory {
+	VEC(char) bytes;
+	struct outbuf free_part;
+};
+
 /*
  * Sends results to @path, which @option gave and which is replaced only when they are whole. NULL
  * and "-" are stdout. Call it once out_guard.h knows the inputs.
@@ -59,26 +68,32 @@ void out_outlast_reader(void);
 void out_begin_capture(void);
 const char *out_end_capture(size_t *size);
 
+/* Empties @memory, and makes it this thread's output until a call with NULL. */
+void out_divert(struct out_memory *memory);
+
+/* Prints it for real. One thread at a time may. */
+void out_write_memory(const struct out_memory *memory);
+
 void out_make_room(void);
 
 /* Room for up to OUT_RESERVE_MAX bytes. Give the end of what was written to out_commit(). */
 static inline char *out_reserve(size_t size)
 {
 	/* Also for 0 bytes, so that the result is never NULL. */
-	if (unlikely((size_t)(out_buffer.end - out_buffer.at) <= size))
+	if (unlikely((size_t)(out_target->end - out_target->at) <= size))
 		out_make_room();
-	return out_buffer.at;
+	return out_target->at;
 }
 
 static inline void out_commit(char *end)
 {
-	out_buffer.at = end;
+	out_target->at = end;
 }
 
 static inline void out_char(char c)
 {
 	*out_reserve(1) = c;
-	out_buffer.at++;
+	out_target->at++;
 }
 
 void out_bytes(const void *bytes, size_t size);

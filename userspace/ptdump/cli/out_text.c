@@ -59,7 +59,7 @@ size_t out_escaped(const char *text, size_t size, size_t (*escape)(char *, const
 		char *to = out_reserve(part * MAX_GROWTH);
 
 		out_commit(to + escape(to, text, part));
-		written += out_buffer.at - to;
+		written += out_target->at - to;
 		text += part;
 		size -= part;
 	}
@@ -97,7 +97,7 @@ void out_spaces(size_t count)
 		size_t part = min_u64(count, OUT_RESERVE_MAX);
 
 		memset(out_reserve(part), ' ', part);
-		out_buffer.at += part;
+		out_target->at += part;
 		count -= part;
 	}
 }

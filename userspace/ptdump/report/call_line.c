@@ -3,7 +3,8 @@
 #include "cli/clock.h"
 #include "report/call_line.h"
 
-struct line_parts line_parts;
+static struct line_parts first_parts;
+_Thread_local struct line_parts *line_parts = &first_parts;
 
 /* @text right-aligned in @width columns, and @after spaces. */
 static void fill(struct line_part *part, const char *text, size_t size, size_t width, size_t after)
@@ -19,21 +20,21 @@ void fill_time(uint64_t tsc)
 {
 	struct label label = label_time(tsc);
 
-	fill(&line_parts.time, label.text, strlen(label.text), TIME_WIDTH, 1);
-	line_parts.time.key = tsc;
+	fill(&line_parts->time, label.text, strlen(label.text), TIME_WIDTH, 1);
+	line_parts->time.key = tsc;
 }
 
 void fill_thread(const struct ptmod_context *context)
 {
-	const struct ptmod_context *last = &line_parts.context;
+	const struct ptmod_context *last = &line_parts->context;
 	char text[2 * PUT_MAX];
 
-	if (line_parts.thread.size && context->tid == last->tid && context->cpu == last->cpu &&
+	if (line_parts->thread.size && context->tid == last->tid && context->cpu == last->cpu &&
 	    context->guest == last->guest && context->vm == last->vm &&
 	    context->vcpu == last->vcpu && context->vmcs == last->vmcs)
 		return;
-	fill(&line_parts.thread, text, put_thread(text, context) - text, THREAD_WIDTH - 1, 1);
-	line_parts.context = *context;
+	fill(&line_parts->thread, text, put_thread(text, context) - text, THREAD_WIDTH - 1, 1);
+	line_parts->context = *context;
 }
 
 void fill_span(struct line_part *part, uint64_t ticks)

@@ -24,10 +24,13 @@ struct line_part {
 	char text[48];
 } __attribute__((aligned(64)));
 
-extern struct line_parts {
+struct line_parts {
 	struct line_part time, thread, spans[1 << SPAN_BITS], names[NR_NAMES];
 	struct ptmod_context context; /* that @thread is of */
-} line_parts;
+};
+
+/* A thread that prints beside the first must point this at zeroed ones of its own. */
+extern _Thread_local struct line_parts *line_parts;
 
 void fill_time(uint64_t tsc);
 void fill_thread(const struct ptmod_context *context);
@@ -38,7 +41,7 @@ char *put_new_routine(char *to, struct line_part *part, const struct ptmod_routi
 /* For the lines from here on. */
 static inline void set_thread(const struct ptmod_context *context)
 {
-	const struct ptmod_context *last = &line_parts.context;
+	const struct ptmod_context *last = &line_parts->context;
 
 	if (context->tid <= 0 || context->tid != last->tid || context->guest || last->guest)
 		fill_thread(context);
@@ -56,12 +59,12 @@ static inline char *begin_line(uint64_t tsc, const uint64_t *ticks, uint32_t dep
 {
 	char *to = out_reserve(LINE_ROOM);
 
-	if (line_parts.time.key != tsc || !line_parts.time.size)
+	if (line_parts->time.key != tsc || !line_parts->time.size)
 		fill_time(tsc);
-	to = put_part(put_part(to, &line_parts.time), &line_parts.thread);
+	to = put_part(put_part(to, &line_parts->time), &line_parts->thread);
 	if (ticks) {
 		struct line_part *span =
-			&line_parts.spans[*ticks * 0x9e3779b97f4a7c15ull >> (64 - SPAN_BITS)];
+			&line_parts->spans[*ticks * 0x9e3779b97f4a7c15ull >> (64 - SPAN_BITS)];
 
 		if (span->key != *ticks || !span->size)
 			fill_span(span, *ticks);
@@ -79,7 +82,7 @@ static inline char *begin_line(uint64_t tsc, const uint64_t *ticks, uint32_t dep
 /* Leaves room for PUT_MAX more bytes. */
 static inline char *put_routine(char *to, const struct ptmod_routine *routine)
 {
-	struct line_part *name = &line_parts.names[routine->index % NR_NAMES];
+	struct line_part *name = &line_parts->names[routine->index % NR_NAMES];
 
 	if (name->key != (uintptr_t)routine || !name->size)
 		return put_new_routine(to, name, routine);

@@ -45,7 +45,7 @@ static const struct {
 #define ENTER_FLAGS (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED | PTMOD_CALL_EARLIER)
 
 /* A call is held back for one line, so that a leaf can share a line with its return. */
-static struct {
+static _Thread_local struct {
 	const struct ptmod_lane *lane; /* NULL if none is held */
 	struct ptmod_frame frame;
 	uint64_t tsc, cr3;
