@@ -36,6 +36,7 @@ struct crash {
 
 	VEC(struct ptmod_frame) stack;
 	bool cut; /* the stack is kept, in case this is the end */
+	size_t nr_uncut; /* of its frames */
 	struct kept_call *calls;
 	struct kept_insn *insns, last, faulting;
 	uint64_t all_calls, all_insns;
@@ -70,11 +71,16 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	if (call->lane->index != crash->lane || (!call->frame && !call->gap) ||
 	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
 		return 0;
-	if (crash->source->rejoining)
+	if (call->frame && crash->source->rejoining)
 		return keep_stack(crash, call);
 	/* The end of the trace cuts all frames, and that is the very stack to show. */
 	if (call->frame && (call->frame->flags & PTMOD_CALL_CUT)) {
+		crash->nr_uncut = crash->cut ? crash->nr_uncut : crash->stack.len;
 		crash->cut = true;
+		/* It may have become ambiguous since it was entered. */
+		if (crash->nr_uncut)
+			crash->stack.at[--crash->nr_uncut].flags =
+				call->frame->flags & ~PTMOD_CALL_CUT;
 		return 0;
 	}
 	kept = &crash->calls[crash->all_calls++ % (crash->opts.nr_calls + 1)];

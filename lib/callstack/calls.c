@@ -310,6 +310,8 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 	outliner_init(&calls->outliner, trace);
 	status = calls->routines ? sized_import(&calls->decode, sizeof(calls->decode), opts, err) :
 				   error_nomem(err);
+	if (!status && pass_find_fresh_starts(calls))
+		status = error_nomem(err);
 	if (status) {
 		ptmod_calls_close(calls);
 		return status;
@@ -341,6 +343,7 @@ void ptmod_calls_close(struct ptmod_calls *calls)
 		return;
 	ptmod_flow_close(calls->flow);
 	checkpoints_free(&calls->checkpoints);
+	vec_free(&calls->fresh_starts);
 	outliner_fini(&calls->outliner);
 	callstack_free(&calls->callstack);
 	inferred_callers_free(&calls->inferred);

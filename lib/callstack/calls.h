@@ -16,9 +16,10 @@ struct ptmod_calls {
 	uint64_t reported;
 	struct inferred_callers inferred;
 	bool has_inferred;
+	VEC(uint64_t) fresh_starts; /* see pass_find_fresh_starts() */
 	struct checkpoints checkpoints;
 	bool rejoining; /* the enters being reported are of frames that a checkpoint holds */
-	bool block_by_block; /* make no outlines: what tests hold those against */
+	bool block_by_block; /* no outlines and no checkpoints: what tests hold those against */
 
 	/* The flow of the last run, halted, so that the next finds its caches warm. */
 	struct ptmod_flow *flow;
@@ -67,8 +68,8 @@ int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
 static inline bool calls_suit_checkpoints(const struct ptmod_calls *calls,
 					  const struct ptmod_view_opts *view)
 {
-	return !calls->decode.from_tsc && !calls->decode.to_tsc && !view->stubs && !view->inlines &&
-	       !view->no_lookahead;
+	return !calls->block_by_block && !calls->decode.from_tsc && !calls->decode.to_tsc &&
+	       !view->stubs && !view->inlines && !view->no_lookahead;
 }
 
 /* Whether a run with @view can decode only some intervals. Its totals are still those of all. */

@@ -379,6 +379,12 @@ static void cut_stack(struct callstack *cs, struct lane *lane)
 	set_state(cs, lane, LANE_LOST);
 }
 
+void callstack_cut_all(struct callstack *cs)
+{
+	vec_for_each(lane, &cs->lanes)
+		cut_stack(cs, *lane);
+}
+
 /* @ran is the lane whose code was the last on the stream; the event may be in another context. */
 static void take_event(struct callstack *cs, struct lane *lane, struct lane *ran,
 		       const struct ptmod_event *event)

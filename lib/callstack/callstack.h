@@ -326,6 +326,8 @@ int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 			    const struct outline *outline, size_t first);
 /* The lane that a step in @context would run on. NULL means no memory. */
 struct lane *callstack_lane(struct callstack *cs, const struct ptmod_context *context);
+/* Any lane may have run in trace that was not kept. */
+void callstack_cut_all(struct callstack *cs);
 int callstack_finish(struct callstack *cs);
 void callstack_free(struct callstack *cs);
 

@@ -6,6 +6,7 @@
 #include "callstack/idioms.h"
 #include "callstack/pass.h"
 #include "recording/trace.h"
+#include "util/search.h"
 
 /* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
 static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
@@ -61,15 +62,56 @@ static int choose_flow(struct pass *pass, const struct observer *observer, enum 
 	return status;
 }
 
+int pass_find_fresh_starts(struct ptmod_calls *calls)
+{
+	const struct ptmod_trace *trace = calls->trace;
+	size_t count = ptmod_trace_info(trace)->nr_snapshots, kept = 0;
+
+	vec_for_each(stream, &trace->streams) {
+		vec_for_each(span, &stream->spans) {
+			size_t i = !span->starts_midway ?
+					   0 :
+					   partition_point(j, 0, count,
+							   ptmod_trace_snapshot(trace, j)->to_tsc <
+								   span->tsc);
+			uint64_t *start = i ? vec_slot(&calls->fresh_starts, i) : NULL;
+
+			if (i && !start)
+				return -ENOMEM;
+			if (start)
+				*start = min_u64(*start ?: UINT64_MAX, span->tsc);
+		}
+	}
+	vec_for_each(start, &calls->fresh_starts) {
+		if (*start)
+			calls->fresh_starts.at[kept++] = *start;
+	}
+	calls->fresh_starts.len = kept;
+	return 0;
+}
+
+static uint64_t next_fresh_start(const struct ptmod_calls *calls, uint64_t tsc)
+{
+	size_t count = calls->fresh_starts.len;
+	size_t i = partition_point(j, 0, count, calls->fresh_starts.at[j] <= tsc);
+
+	return i < count ? calls->fresh_starts.at[i] : UINT64_MAX;
+}
+
 /* Takes the steps of the flow that has been started, up to the first at or after @end_tsc. */
 static int follow(struct pass *pass, struct window *window, uint64_t end_tsc)
 {
 	struct ptmod_calls *calls = pass->calls;
+	uint64_t fresh_start = next_fresh_start(calls, calls->callstack.tsc);
 	const struct ptmod_step *step;
 	int status = 0, more = 0;
 
 	while (!status && (more = ptmod_flow_next(calls->flow, &step, pass->err)) > 0 &&
 	       step->tsc < end_tsc) {
+		if (unlikely(step->tsc >= fresh_start)) {
+			callstack_cut_all(&calls->callstack);
+			fresh_start = next_fresh_start(calls, step->tsc);
+		}
 		if (window)
 			status = window_step(window, &calls->callstack, step);
 		else if (pass->takes_checkpoints && flow_starts_unit(calls->flow))

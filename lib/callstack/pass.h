@@ -25,6 +25,12 @@ struct pass {
 	bool *explained; /* @err has been filled, perhaps by a pass inside this one */
 };
 
+/*
+ * Lists the times, in order, at which a snapshot begins that does not go on from the one before.
+ * That is no loss, and so no gap, but no stack outlasts it. Returns 0 or -ENOMEM.
+ */
+int pass_find_fresh_starts(struct ptmod_calls *calls);
+
 /* Empties the stacks first, and leaves the flow halted. The totals go to @pass->calls. */
 int pass_run(struct pass *pass);
 

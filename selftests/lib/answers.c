@@ -3,6 +3,7 @@
 #include <err.h>
 
 #include <ptmod/crash.h>
+#include <ptmod/index.h>
 #include <ptmod/latency.h>
 #include <ptmod/profile.h>
 
@@ -156,6 +157,13 @@ uint64_t answer(const struct asking *asking, enum question question)
 	opts.size = sizeof(opts);
 	must(ptmod_calls_open(&calls, asking->trace, &opts, &error), &error);
 	calls->block_by_block = asking->block_by_block;
+	if (asking->with_index) {
+		ptmod_calls_set_time(calls, 0, 0);
+		must(ptmod_index_build(calls, &error), &error);
+		if (calls->checkpoints.all.len < 2)
+			errx(1, "the trace is too short for an index");
+		ptmod_calls_set_time(calls, opts.from_tsc, opts.to_tsc);
+	}
 	if (question == ASK_CALLS || question == ASK_FUNCTION)
 		ask_calls(&hash, calls, question == ASK_FUNCTION ? asking->function : NULL, 0);
 	else if (question == ASK_LONG_CALLS)

@@ -23,7 +23,8 @@ extern const char *const question_names[NR_QUESTIONS];
 struct asking {
 	struct ptmod_trace *trace;
 	struct ptmod_decode_opts decode;
-	bool block_by_block;
+	bool block_by_block; /* and from the start of the trace in every pass */
+	bool with_index; /* one that is built in memory first */
 	const char *function;
 	uint64_t min_ns;
 };

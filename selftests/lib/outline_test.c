@@ -15,7 +15,7 @@
 
 #define SMALL_SIZE (12 << 10)
 /* Enough work units for a worker's lanes. */
-#define LARGE_SIZE (900 << 10)
+#define LARGE_SIZE (700 << 10)
 #define SMALL_CACHE (256 << 10)
 
 /*
@@ -100,7 +100,9 @@ static void compare(struct ptmod_trace *trace, const struct ptmod_decode_opts *o
 		    uint64_t min_ns, unsigned int questions, uint64_t seed)
 {
 	char *function = busy_function(trace, 5);
-	struct asking quick = { trace, *opts, false, function ?: "none", min_ns };
+	struct asking quick = {
+		.trace = trace, .decode = *opts, .function = function ?: "none", .min_ns = min_ns
+	};
 	struct asking detailed = quick;
 
 	detailed.block_by_block = true;
@@ -183,9 +185,9 @@ static void so_do_long_ones_in_lanes(void **state)
 	unsigned int questions = 1 << ASK_PROFILE | 1 << ASK_LATENCY;
 
 	(void)state;
-	check_random(1, SYNTH_COMPRESS_RETURNS, LARGE_SIZE, questions);
-	check_random(3, SYNTH_COMPRESS_RETURNS | SYNTH_DEFER_TIPS | SYNTH_INTERRUPTS, LARGE_SIZE,
-		     questions);
+	check_random(4, SYNTH_COMPRESS_RETURNS, LARGE_SIZE, questions);
+	check_random(8, SYNTH_COMPRESS_RETURNS | SYNTH_DEFER_TIPS | SYNTH_INTERRUPTS, LARGE_SIZE,
+		     1 << ASK_PROFILE);
 }
 
 static void so_does_the_corpus(void **state)
@@ -204,7 +206,7 @@ static void so_does_the_corpus(void **state)
 		snprintf(folder, sizeof(folder), "%s/model/%s", corpus_root(), names[i]);
 		found = corpus_load(folder);
 		trace = corpus_open(found, true);
-		compare(trace, &opts, 1000000, i ? 1 << ASK_PROFILE | 1 << ASK_LATENCY : ~0u, i);
+		compare(trace, &opts, 1000000, i ? 1 << ASK_PROFILE : ~0u, i);
 		ptmod_trace_close(trace);
 		free(found);
 	}

@@ -162,7 +162,8 @@ static bool is_last_speaker(const struct chunk *chunk, const struct ptmod_lane *
 	last = &chunk->speakers.at[chunk->speakers.len - 1];
 	/* Padding that differs costs only a copy. */
 	return last->lane == lane->index &&
-	       !memcmp((const char *)&last->context, lane->context, sizeof(last->context));
+	       !memcmp((const char *)&last->context, (const char *)lane->context,
+		       sizeof(last->context));
 }
 
 void call_printer_add(struct call_printer *printer, const struct ptmod_call *call)
