@@ -67,6 +67,9 @@ wait $debugger
 end_recorder
 like "gdb stopped at its breakpoint" "$(cat "$tmp/gdb")" 'Breakpoint 1, '
 ptdump insn --strict "$trace" >"$tmp/listing"
+status=$?
+# Five times, gdb runs the first NOP out of line, where it has written it over the entry point.
 is "the code under it is decoded whole" \
-	"$? $(grep -c 'in_text.*int3' "$tmp/listing") $(grep -c 'in_text.*nop' "$tmp/listing")" "0 6 160"
+	"$status $(grep -c 'in_text.* nop$' "$tmp/listing") $(grep -c ' _start.* nop$' "$tmp/listing")" \
+	"0 155 5"
 done_testing
