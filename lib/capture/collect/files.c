@@ -6,6 +6,7 @@
 #include "image/debug_file.h"
 #include "image/vdso.h"
 #include "capture/collect/parts.h"
+#include "capture/host.h"
 
 /* A larger debug file stays where it is, to be found by build ID when decoding. */
 #define MAX_DEBUG_FILE (256 << 20)
@@ -61,8 +62,7 @@ static void store_elf(struct output *output, struct output_file *file, struct el
 	GElf_Shdr header;
 	const char *name;
 
-	if (!blob_map_fd(&elf->blob, file->fd))
-		elf_file_parse(elf);
+	file_parse_elf(elf, file->fd);
 	while (file->nr_unused < ARRAY_SIZE(file->unused) &&
 	       (section = elf_file_next(elf, section, &header, &name))) {
 		if (is_unused_debug_section(name) && header.sh_size >= IMAGE_PIECE_SIZE &&
@@ -100,7 +100,6 @@ static void store_debug_file(struct output *output, int fd, uint64_t owner, enum
 		file.size = status.st_size;
 		store_elf(output, &file, elf);
 	}
-	close(file.fd);
 }
 
 static void store_debug_files(struct output *output, const struct file_copy *copy,
@@ -109,15 +108,17 @@ static void store_debug_files(struct output *output, const struct file_copy *cop
 	struct elf_file debug = { 0 }, shared = { 0 };
 	char root[64];
 	struct debug_search search = { root, copy->path, "" };
+	int fds[2];
 
 	snprintf(root, sizeof(root), "/proc/%d/root", copy->pid);
-	store_debug_file(output, open_found(&search, code, SIDEBAND_ROLE_DEBUG), copy->number,
-			 SIDEBAND_ROLE_DEBUG, &debug);
-	store_debug_file(output,
-			 open_found(&search, debug.elf ? &debug : code, SIDEBAND_ROLE_SHARED_DEBUG),
-			 copy->number, SIDEBAND_ROLE_SHARED_DEBUG, &shared);
+	fds[0] = open_found(&search, code, SIDEBAND_ROLE_DEBUG);
+	store_debug_file(output, fds[0], copy->number, SIDEBAND_ROLE_DEBUG, &debug);
+	fds[1] = open_found(&search, debug.elf ? &debug : code, SIDEBAND_ROLE_SHARED_DEBUG);
+	store_debug_file(output, fds[1], copy->number, SIDEBAND_ROLE_SHARED_DEBUG, &shared);
 	elf_file_close(&shared);
 	elf_file_close(&debug);
+	close_fd(&fds[0]);
+	close_fd(&fds[1]);
 }
 
 static void store_file(void *output, const struct file_copy *copy)

@@ -24,12 +24,27 @@ struct attempt {
 	int fd; /* or the most telling error so far */
 };
 
+static int read_piece(void *unused, uint64_t fd, uint64_t offset, void *to, size_t size)
+{
+	(void)unused;
+	return pread((int)fd, to, size, (off_t)offset) == (ssize_t)size ? 0 : -EIO;
+}
+
+bool file_parse_elf(struct elf_file *elf, int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && status.st_size && (uint64_t)status.st_size <= IMAGE_MAX_FILE &&
+	       !blob_open_stored(&elf->blob, read_piece, NULL, fd, status.st_size) &&
+	       elf_file_parse(elf);
+}
+
 struct build_id file_build_id(int fd)
 {
 	struct elf_file file = { 0 };
 	struct build_id id = { 0 };
 
-	if (!blob_map_fd(&file.blob, fd) && elf_file_parse(&file))
+	if (file_parse_elf(&file, fd))
 		id = elf_file_build_id(&file);
 	elf_file_close(&file);
 	return id;

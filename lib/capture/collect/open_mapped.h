@@ -34,6 +34,9 @@ uint32_t file_generation(int fd);
 /* Whether others than this kernel can write it, or it is another file's that can be. */
 bool file_changes_unseen(int fd);
 
+/* Reads as needed, since a mapping of a file that is cut short raises SIGBUS. @fd stays open. */
+bool file_parse_elf(struct elf_file *elf, int fd);
+
 struct build_id file_build_id(int fd);
 
 #endif
