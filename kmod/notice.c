@@ -215,6 +215,8 @@ static bool notice_wait_is_over(struct ptmod_trace *trace, struct ptmod_queued_n
 static void notice_pause_task(struct ptmod_task *task, bool pause)
 {
 	local_irq_disable();
+	if (!task->paused && !task->wait_tsc && READ_ONCE(task->trace->started))
+		task->wait_tsc = rdtsc();
 	task->paused = (task->paused & ~PTMOD_PAUSED_NOTICE) | (pause ? PTMOD_PAUSED_NOTICE : 0);
 	if (!(current->flags & PF_EXITING))
 		ptmod_trace_update_here(task->trace, PTMOD_CAUSE_HOLD);

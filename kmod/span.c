@@ -177,8 +177,15 @@ static noinline void span_describe(struct ptmod_ring *ring)
 
 static __always_inline void span_begin(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
+	struct ptmod_record *record;
+
 	ring->span_record = ring->record_head;
-	ptmod_ring_add(ring, PTMOD_RECORD_BEGIN, ring->in_gap ? PTMOD_CAUSE_RECOVERED : cause);
+	record = ptmod_ring_add(ring, PTMOD_RECORD_BEGIN,
+				ring->in_gap ? PTMOD_CAUSE_RECOVERED : cause);
+	if (ring->task && unlikely(ring->task->wait_tsc)) {
+		record->begin.wait_tsc = ring->task->wait_tsc;
+		ring->task->wait_tsc = 0;
+	}
 	if (ring->filter_changed || ring->filter.count || ring->vcpu.identity)
 		span_describe(ring);
 	ring->in_gap = false;
@@ -555,6 +562,7 @@ bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task)
 	task->paused &= ~PTMOD_PAUSED_HELD;
 	if (!task->paused && span_must_wait(ring)) {
 		task->paused = PTMOD_PAUSED_HELD;
+		task->wait_tsc = task->wait_tsc ?: rdtsc();
 		if (!was_held)
 			WRITE_ONCE(ring->control->holds, ++ring->holds);
 	}

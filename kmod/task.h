@@ -74,6 +74,7 @@ struct ptmod_task {
 	unsigned long pending_work; /* bits of enum ptmod_task_work */
 	struct callback_head work;
 	struct ptmod_code_change change;
+	u64 wait_tsc; /* of a wait that its next BEGIN has to tell of, or 0; written like paused */
 	struct list_head batch; /* under trace->places_lock */
 	struct mutex watch_lock; /* for the events in watches */
 	struct ptmod_watch watches[PTMOD_MAX_TRIGGERS];

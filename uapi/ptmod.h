@@ -643,6 +643,9 @@ struct ptmod_record {
 	__u32 tid;
 	union {
 		struct {
+			__u64 wait_tsc; /* since when the task has waited for the reader, or 0 */
+		} begin;
+		struct {
 			__u64 count;
 			__u64 since_tsc;
 		} lost;

@@ -6,6 +6,7 @@
  * - Calls of equal duration share an entry, so quantiles are exact without a record of each call.
  * - A call whose start or end is not in the trace, or is ambiguous, has no duration, and is counted
  *   apart.
+ * - Waiting for the recorder is no part of any duration.
  * - The total counts no time twice: a call adds only what the calls inside it have not.
  */
 #include <ptmod/latency.h>
@@ -37,9 +38,14 @@ struct breakdown {
 	uint32_t node, too_deep;
 };
 
-/* For each of a lane's open calls of the function, what the calls inside it have added. */
+struct open_call {
+	uint64_t inside; /* what the calls inside it have added */
+	uint64_t waited; /* for the recorder, less its lane's count as of when it was entered */
+};
+
+/* A lane's open calls of the function. */
 struct open_calls {
-	VEC(uint64_t) inside;
+	VEC(struct open_call) calls;
 };
 
 struct last_call {
@@ -54,7 +60,7 @@ struct ptmod_latency {
 	VEC(struct last_call) last_calls; /* of each duration, in the order first seen */
 	struct map by_ticks; /* to that place, plus one */
 	VEC(struct open_calls) lanes;
-	struct map suspended; /* from a frame's id to what the calls inside it have added */
+	struct map suspended; /* by a frame's id, and 0 or 1: each half of its open_call */
 	uint64_t nr_suspended;
 	size_t nr_slowest;
 	/* The slowest first, and then the median. */
@@ -82,25 +88,33 @@ static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
 }
 
 static int open_call(struct ptmod_latency *latency, struct open_calls *open,
-		     const struct ptmod_frame *frame)
+		     const struct ptmod_call *call)
 {
-	const uint64_t *inside = NULL;
+	const uint64_t *inside = NULL, *waited = NULL;
 
-	if (frame->flags & PTMOD_CALL_RESUMED) {
+	if (call->frame->flags & PTMOD_CALL_RESUMED) {
 		latency->nr_suspended -= !!latency->nr_suspended;
-		inside = map_find(&latency->suspended, frame->id, 0);
+		inside = map_find(&latency->suspended, call->frame->id, 0);
+		waited = map_find(&latency->suspended, call->frame->id, 1);
 	}
-	return vec_push(&open->inside, inside ? *inside : 0);
+	return vec_push(&open->calls,
+			(struct open_call){ inside ? *inside : 0,
+					    (waited ? *waited : 0) - call->lane->wait_ticks });
 }
 
 static int suspend_call(struct ptmod_latency *latency, const struct ptmod_frame *frame,
-			uint64_t inside)
+			struct open_call so_far)
 {
-	uint64_t *slot = inside ? map_insert(&latency->suspended, frame->id, 0) : &inside;
+	const uint64_t halves[] = { so_far.inside, so_far.waited };
 
-	if (!slot)
-		return -ENOMEM;
-	*slot = inside;
+	for (size_t i = 0; i < ARRAY_SIZE(halves); i++) {
+		uint64_t *slot = halves[i] ? map_insert(&latency->suspended, frame->id, i) : NULL;
+
+		if (slot)
+			*slot = halves[i];
+		else if (halves[i])
+			return -ENOMEM;
+	}
 	latency->nr_suspended++;
 	return 0;
 }
@@ -109,7 +123,9 @@ static int time_call(void *arg, const struct ptmod_call *call)
 {
 	struct ptmod_latency *latency = arg;
 	struct open_calls *open;
-	uint64_t *slot, inside;
+	struct open_call so_far = { 0 };
+	struct ptmod_call own;
+	uint64_t *slot;
 	bool whole;
 	int matches;
 
@@ -122,14 +138,20 @@ static int time_call(void *arg, const struct ptmod_call *call)
 	if (!open)
 		return -ENOMEM;
 	if (call->type == PTMOD_CALL_ENTER)
-		return open_call(latency, open, call->frame);
-	inside = open->inside.len ? open->inside.at[--open->inside.len] : 0;
+		return open_call(latency, open, call);
+	if (open->calls.len) {
+		so_far = open->calls.at[--open->calls.len];
+		so_far.waited += call->lane->wait_ticks;
+	}
 	if (call->frame->flags & PTMOD_CALL_SUSPENDED)
-		return suspend_call(latency, call->frame, inside);
+		return suspend_call(latency, call->frame, so_far);
+	own = *call;
+	own.ticks -= min_u64(own.ticks, so_far.waited);
+	call = &own;
 	whole = !(call->frame->flags &
 		  (PTMOD_CALL_INFERRED | PTMOD_CALL_CUT | PTMOD_CALL_AMBIGUOUS));
-	if (open->inside.len)
-		open->inside.at[open->inside.len - 1] += whole ? call->ticks : inside;
+	if (open->calls.len)
+		open->calls.at[open->calls.len - 1].inside += whole ? call->ticks : so_far.inside;
 	if (!whole) {
 		if (call->frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_CUT))
 			latency->summary.partial++;
@@ -149,7 +171,8 @@ static int time_call(void *arg, const struct ptmod_call *call)
 		(struct last_call){ call->frame->id, call->frame->start_tsc };
 	latency->summary.calls++;
 	latency->summary.sum_ticks += call->ticks;
-	latency->summary.total_ticks += call->ticks - min_u64(inside, call->ticks);
+	latency->summary.total_ticks += call->ticks - min_u64(so_far.inside, call->ticks);
+	latency->summary.wait_ticks += so_far.waited;
 	rank(latency, call);
 	return latency->opts.each ? latency->opts.each(latency->opts.each_arg, call) : 0;
 }
@@ -172,12 +195,14 @@ static int spend_on(struct breakdown *breakdown, const char *name, uint64_t tick
 static int spend(struct breakdown *breakdown, uint64_t tsc)
 {
 	const struct ptmod_lane *now = breakdown->lane, *before = &breakdown->before;
-	uint64_t left = tsc - min_u64(tsc, breakdown->tsc);
+	uint64_t waited = now->wait_ticks - before->wait_ticks;
+	uint64_t left = tsc - min_u64(tsc, breakdown->tsc + waited);
 	struct tree_node *node;
 
 	if (spend_on(breakdown, off_cpu, now->off_cpu_ticks - before->off_cpu_ticks, &left) ||
 	    spend_on(breakdown, untraced, now->untraced_ticks - before->untraced_ticks, &left) ||
-	    spend_on(breakdown, recorder, now->recorder_ticks - before->recorder_ticks, &left) ||
+	    spend_on(breakdown, recorder, now->recorder_ticks - before->recorder_ticks - waited,
+		     &left) ||
 	    spend_on(breakdown, other_side, now->other_side_ticks - before->other_side_ticks,
 		     &left))
 		return -ENOMEM;
@@ -395,7 +420,7 @@ static void forget_calls(void *arg)
 	latency->nr_slowest = 0;
 	latency->nr_suspended = 0;
 	vec_for_each(open, &latency->lanes)
-		vec_free(&open->inside);
+		vec_free(&open->calls);
 	vec_free(&latency->lanes);
 	map_free(&latency->suspended);
 	vec_free(&latency->durations);

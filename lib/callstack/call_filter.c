@@ -9,6 +9,11 @@
 
 #define MAX_INLINES 32
 
+static inline bool is_absence(const struct ptmod_call *call)
+{
+	return call->type == PTMOD_CALL_ON_CPU || call->type == PTMOD_CALL_WAITED;
+}
+
 static struct filter_frame *top_of(const struct filter_lane *lane)
 {
 	return lane->stack.len ? &lane->stack.at[lane->stack.len - 1] : NULL;
@@ -116,7 +121,7 @@ int call_filter_call(void *arg, struct ptmod_call *call)
 	lane->in_gap |= call->type == PTMOD_CALL_GAP && filter->reports_gap_ends;
 	top = top_of(lane);
 	call->depth = top ? top->depth : 0;
-	if (call->type == PTMOD_CALL_ON_CPU && (!top || !top->wanted))
+	if (is_absence(call) && (!top || !top->wanted))
 		return 0;
 	return report(filter, call);
 }
@@ -129,7 +134,7 @@ int call_filter_every_call(void *arg, struct ptmod_call *call)
 
 	if (!lane)
 		return -ENOMEM;
-	if (unlikely(call->type == PTMOD_CALL_ON_CPU && !lane->depth))
+	if (unlikely(is_absence(call) && !lane->depth))
 		return 0;
 	call->depth = lane->depth - (call->type == PTMOD_CALL_LEAVE);
 	lane->depth = call->depth + enters;

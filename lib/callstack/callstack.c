@@ -363,6 +363,24 @@ static void run_stretches(struct callstack *cs, struct lane *lane, const struct 
 	lane->last_tsc = cs->tsc;
 }
 
+/* Of the lane's time away, the last @ticks were spent waiting for the recorder. */
+static void end_wait(struct callstack *cs, struct lane *lane, uint64_t ticks)
+{
+	uint64_t away = cs->tsc - lane->state_tsc, waited = min_u64(ticks, away);
+	struct ptmod_call off = { PTMOD_CALL_ON_CPU, .ticks = away - waited, .wait_ticks = waited };
+	struct ptmod_call wait = { PTMOD_CALL_WAITED, .ticks = waited };
+
+	lane->public.off_cpu_ticks += off.ticks;
+	lane->public.recorder_ticks += waited;
+	lane->public.wait_ticks += waited;
+	lane->state = LANE_UNTRACED;
+	lane->state_tsc = lane->last_tsc = cs->tsc;
+	if (off.ticks && lane_top(lane))
+		stack_report(cs, lane, &off);
+	if (waited && lane_top(lane))
+		stack_report(cs, lane, &wait);
+}
+
 /* Any call or return may lie in a gap, so nothing that was known of the stack still holds. */
 static void cut_stack(struct callstack *cs, struct lane *lane)
 {
@@ -412,7 +430,9 @@ static void take_event(struct callstack *cs, struct lane *lane, struct lane *ran
 		branch_interrupt(cs, ran, event->ip, event->to);
 		break;
 	case PTMOD_EVENT_SWITCH_IN:
-		if (lane->state == LANE_OFF_CPU)
+		if (lane->state == LANE_OFF_CPU && event->value)
+			end_wait(cs, lane, event->value);
+		else if (lane->state == LANE_OFF_CPU)
 			set_state(cs, lane, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_SWITCH_OUT:

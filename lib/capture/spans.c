@@ -118,6 +118,21 @@ static void begin_span(struct spans *spans, const struct ptmod_record *record)
 	memset(spans->setup.filters, 0, sizeof(spans->setup.filters));
 }
 
+static int pass_wait(const struct spans *spans, const struct ptmod_record *record,
+		     struct ptmod_error *err)
+{
+	struct sideband wait = {
+		.type = SIDEBAND_WAIT,
+		.cpu = spans->cpu,
+		.pid = spans->span.pid,
+		.tid = spans->span.tid,
+		.tsc = record->tsc,
+		.count = record->tsc - min_u64(record->tsc, record->begin.wait_tsc),
+	};
+
+	return consumers_call(spans->consumers, sideband, &wait, err);
+}
+
 static void add_range(struct spans *spans, const struct ptmod_record *record)
 {
 	struct ptmod_cpu *setup = &spans->setup;
@@ -170,9 +185,10 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 	switch (record->type) {
 	case PTMOD_RECORD_BEGIN:
 		status = end_span(spans, record->tsc, err);
-		if (within(cutoff, spans, record))
-			begin_span(spans, record);
-		return status;
+		if (status || !within(cutoff, spans, record))
+			return status;
+		begin_span(spans, record);
+		return record->begin.wait_tsc ? pass_wait(spans, record, err) : 0;
 	case PTMOD_RECORD_END:
 		return end_span(spans, record->tsc, err);
 	case PTMOD_RECORD_GAP:

@@ -178,6 +178,18 @@ static int enter(struct ptmod_timeline *timeline, struct lane_tracks *tracks,
 		     routine_name(timeline, call->frame->routine, cr3));
 }
 
+static int show_absence(struct ptmod_timeline *timeline, const struct lane_tracks *tracks,
+			const struct ptmod_call *call)
+{
+	const char *name = call->type == PTMOD_CALL_WAITED ? "[ptmod]" : "[off CPU]";
+	uint64_t end_tsc = call->tsc - call->wait_ticks;
+	struct event event = event_at(timeline, call->lane, end_tsc - call->ticks);
+	int status = begin(timeline, tracks->calls, event, intern(timeline, name, true));
+
+	event = event_at(timeline, call->lane, end_tsc);
+	return status ?: emit(timeline, tracks->calls, &event);
+}
+
 static int take_call(void *arg, const struct ptmod_call *call)
 {
 	struct ptmod_timeline *timeline = arg;
@@ -204,10 +216,7 @@ static int take_call(void *arg, const struct ptmod_call *call)
 	case CALL_AFTER_GAP:
 		return 0;
 	default:
-		status = begin(timeline, tracks->calls,
-			       event_at(timeline, call->lane, call->tsc - call->ticks),
-			       intern(timeline, "[off CPU]", true));
-		return status ?: emit(timeline, tracks->calls, &event);
+		return show_absence(timeline, tracks, call);
 	}
 }
 

@@ -33,6 +33,7 @@ struct trace_private {
 	VEC(struct ptmod_snapshot) snapshots;
 	VEC(struct ptmod_fact) facts;
 	struct marks marks;
+	struct map waits; /* by thread and end: their ticks */
 	struct sideband clock; /* type 0 if there is none */
 };
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "recording/trace_private.h"
+#include "recording/waits.h"
 
 #define NS_PER_SECOND 1000000000ull
 
@@ -115,6 +116,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 	case SIDEBAND_VM_ENTRY:
 		ret = add_vcpu(priv, record, err);
 		break;
+	case SIDEBAND_WAIT:
+		return waits_add(trace, record, err);
 	case SIDEBAND_INFO:
 		return add_fact(priv, record, err);
 	case SIDEBAND_MARKS:

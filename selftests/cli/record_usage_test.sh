@@ -34,6 +34,7 @@ fails "a bad list of processes" 2 'ids such as' ptdump record -p 1,,2
 for list in 3-1 '0,' x 1-2-3 99999; do
 	fails "the list of CPUs $list" 2 'no list of CPUs' ptdump record -C $list
 done
+fails "lossless and lossy" 2 'leave out one' ptdump record --lossless --lossy true
 fails "lossless CPUs" 2 'needs a command or -p' ptdump record -a --lossless
 fails "a lossless flight recorder" 2 'leave out --lossless' ptdump record --flight --lossless true
 fails "a ring too small" 2 'from 16K to 1G' ptdump record --ring-size 4K true

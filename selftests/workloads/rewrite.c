@@ -4,12 +4,16 @@
  * trace fits either. "make FILE VERSION" writes one; the other commands run it, 1,000 times each:
  *
  *	run FILE	once
+ *	stall FILE	once, having stopped its parent
  *	write FILE	before and after it writes version 2 into the file, and after a pause
  *	store FILE	the same through a second mapping, which need not move the change time
  *	open FILE	the same through a descriptor that is open for writing all along
  *	storm COUNT PROGRAM...	makes COUNT records of sideband, and executes the program
+ *
+ * cflags: -static
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -28,6 +32,14 @@ static void must(int condition)
 {
 	if (!condition)
 		abort();
+}
+
+static __attribute__((noipa)) void *map_code(int fd)
+{
+	void *code = mmap(ADDRESS, SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd, 0);
+
+	must(code != MAP_FAILED);
+	return code;
 }
 
 static void run(void *code)
@@ -70,10 +82,13 @@ int main(int argc, char **argv)
 		return argc < 4 || write(fd, versions[*argv[3] == '2'], SIZE) != SIZE;
 	}
 	fd = open(argv[2], strcmp(argv[1], "open") ? O_RDONLY : O_RDWR);
-	code = mmap(ADDRESS, SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd, 0);
-	must(code != MAP_FAILED);
+	if (!strcmp(argv[1], "stall")) {
+		kill(getppid(), SIGSTOP);
+		usleep(PAUSE_US / 4);
+	}
+	code = map_code(fd);
 	run(code);
-	if (!strcmp(argv[1], "run"))
+	if (!strcmp(argv[1], "run") || !strcmp(argv[1], "stall"))
 		return 0;
 	usleep(PAUSE_US / 4);
 	change(argv[1], argv[2], fd);

@@ -162,6 +162,7 @@ static void print_last_calls(const struct ptmod_crash *crash)
 					      .gap = call->gap,
 					      .tsc = call->tsc,
 					      .ticks = call->ticks,
+					      .wait_ticks = call->wait_ticks,
 					      .instructions = call->instructions };
 
 		print_call(&shifted, false);

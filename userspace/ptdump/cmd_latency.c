@@ -144,9 +144,13 @@ static void print_latency(const struct ptmod_latency *latency)
 	const struct ptmod_slow_call *call;
 
 	out_text(latency_opts.function);
-	out_printf(": %s call%s, %s in all, including time off the CPU\n\n",
+	out_printf(": %s call%s, %s in all, including time off the CPU\n",
 		   label_count(summary->calls).text, summary->calls == 1 ? "" : "s",
 		   label_span(summary->total_ticks).text);
+	if (summary->wait_ticks)
+		out_printf("[ptmod] %s of waiting for the recorder is left out\n",
+			   label_span(summary->wait_ticks).text);
+	out_char('\n');
 	for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
 		print_column(quantiles[i].name, 11);
 	out_printf("%11s\n", "mean");
@@ -206,6 +210,7 @@ static void json_latency(const struct ptmod_latency *latency)
 	json_u64("partial_calls", summary->partial);
 	json_u64("ambiguous_calls", summary->ambiguous);
 	json_span("total", summary->total_ticks);
+	json_span("ptmod", summary->wait_ticks);
 	json_span("mean", summary->sum_ticks / summary->calls);
 	for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
 		json_span(strchr(quantiles[i].name, '.') ? "p999" : quantiles[i].name,

@@ -196,6 +196,7 @@ static void choose_limit(void)
 
 static void print_profile(struct ptmod_profile *profile, const struct ptmod_totals *totals)
 {
+	const struct ptmod_trace_info *info = ptmod_trace_info(input.trace);
 	const struct ptmod_profile_row *row;
 
 	progress_clear();
@@ -203,6 +204,8 @@ static void print_profile(struct ptmod_profile *profile, const struct ptmod_tota
 		json_object(NULL);
 		json_u64("instructions", totals->instructions);
 		json_u64("gaps", totals->gaps);
+		json_u64("waits", info->waits);
+		json_span("ptmod", info->wait_ticks);
 		json_array("rows");
 	} else {
 		(csv ? print_csv_header : print_header)();
@@ -221,6 +224,10 @@ static void print_profile(struct ptmod_profile *profile, const struct ptmod_tota
 	} else if (row && !csv) {
 		out_str("    ...  --limit 0 shows all\n");
 	}
+	if (with_totals && info->waits && !csv && !input.json)
+		out_printf(
+			"[ptmod] %s of waiting for the recorder, in the whole recording, is left out\n",
+			label_span(info->wait_ticks).text);
 	ptmod_profile_free(profile);
 }
 

@@ -9,6 +9,7 @@
 #include "decode/packets/cyc_calibrate.h"
 #include "decode/packets/gap.h"
 #include "decode/engine/libipt_engine.h"
+#include "recording/waits.h"
 
 static struct emitter *emitter_of(struct unit_decoder *decoder)
 {
@@ -48,7 +49,11 @@ static void report_gap(struct unit_decoder *decoder, enum ptmod_gap_cause cause,
 
 static void report_switch(struct unit_decoder *decoder, enum ptmod_event_type type, uint64_t offset)
 {
-	emit_event(emitter_of(decoder), &(struct ptmod_event){ .type = type, .offset = offset });
+	struct ptmod_event event = { .type = type, .offset = offset };
+
+	if (type == PTMOD_EVENT_SWITCH_IN)
+		event.value = trace_wait_before(decoder->unit.trace, span_of(decoder));
+	emit_event(emitter_of(decoder), &event);
 }
 
 /* A loss is reported for any thread, and whenever it may reach into the time asked for. */

@@ -32,6 +32,7 @@ struct ptmod_lane {
 	uint64_t untraced_ticks; /* in the kernel, or outside the filters */
 	uint64_t other_side_ticks; /* the host's in the guest, and the guest's in the host */
 	uint64_t recorder_ticks; /* in the driver's breakpoints, or waiting for the recorder */
+	uint64_t wait_ticks; /* of those, the waiting */
 };
 
 enum ptmod_frame_kind {
@@ -67,6 +68,7 @@ enum ptmod_call_type {
 	PTMOD_CALL_LEAVE,
 	PTMOD_CALL_GAP,
 	PTMOD_CALL_ON_CPU, /* the lane is back after @ticks off the CPU */
+	PTMOD_CALL_WAITED, /* or after @ticks of waiting for the recorder */
 };
 
 /* Skip those of a type that you do not know. */
@@ -79,6 +81,7 @@ struct ptmod_call {
 	uint64_t tsc; /* never runs backwards */
 	/* Leave: since the call, with callees. A cut frame ends when its lane last ran. */
 	uint64_t ticks, instructions;
+	uint64_t wait_ticks; /* on CPU: a wait this long lies between those @ticks and @tsc */
 };
 
 /* Which calls to report. */

@@ -93,7 +93,8 @@ enum ptmod_event_type {
 	PTMOD_EVENT_MNT, /* @value */
 	PTMOD_EVENT_CFE, /* Event Trace: @value is type | vector << 8 */
 	PTMOD_EVENT_TRIG, /* @value is the trigger bits */
-	PTMOD_EVENT_SWITCH_IN, /* a stretch of trace begins: the thread is on the CPU */
+	/* A stretch of trace begins. The thread has just waited @value ticks for the recorder. */
+	PTMOD_EVENT_SWITCH_IN,
 	PTMOD_EVENT_SWITCH_OUT, /* and ends */
 };
 

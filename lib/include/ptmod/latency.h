@@ -30,6 +30,7 @@ struct ptmod_latency_summary {
 	size_t nr_durations;
 	uint64_t ambiguous; /* calls whose start or end cannot be told, and are left out */
 	uint64_t sum_ticks; /* of all durations, for their mean */
+	uint64_t wait_ticks; /* that those calls waited for the recorder; no duration includes it */
 };
 
 /* This struct never grows. */

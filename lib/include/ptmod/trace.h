@@ -98,6 +98,7 @@ struct ptmod_trace_info {
 	int32_t end_pid, end_tid; /* @end_tid took the signal; -1 if unknown */
 	uint64_t end_tsc;
 	bool cut_off; /* a recording lacks its end */
+	uint64_t waits, wait_ticks; /* of all threads, for the recorder */
 };
 
 /* The output of one CPU, or of one thread. */

@@ -154,12 +154,12 @@ void json_frame(const struct ptmod_frame *frame, bool lines)
 /* A wait is reported at its end, but like every whole duration it is shown at its start. */
 static uint64_t line_tsc(const struct ptmod_call *call)
 {
-	return call->tsc - (call->type == PTMOD_CALL_ON_CPU ? call->ticks : 0);
+	return call->tsc - (call->type >= PTMOD_CALL_ON_CPU ? call->ticks + call->wait_ticks : 0);
 }
 
 static void json_call(const struct ptmod_call *call, bool lines)
 {
-	static const char *const types[] = { "call", "return", "gap", "on-cpu" };
+	static const char *const types[] = { "call", "return", "gap", "on-cpu", "ptmod" };
 
 	json_object(NULL);
 	json_string("type", types[call->type]);
@@ -169,7 +169,7 @@ static void json_call(const struct ptmod_call *call, bool lines)
 		json_frame(call->frame, lines);
 	if (call->type == PTMOD_CALL_GAP)
 		json_string("cause", ptmod_gap_name(call->gap->gap.cause));
-	if (call->type == PTMOD_CALL_LEAVE || call->type == PTMOD_CALL_ON_CPU)
+	if (call->type == PTMOD_CALL_LEAVE || call->type >= PTMOD_CALL_ON_CPU)
 		json_span("duration", call->ticks);
 	if (call->type == PTMOD_CALL_LEAVE)
 		json_u64("instructions", call->instructions);
@@ -241,7 +241,7 @@ void print_call(const struct ptmod_call *call, bool lines)
 	const struct ptmod_context *context = call->lane->context;
 	char *to;
 
-	if (call->type > PTMOD_CALL_ON_CPU)
+	if (call->type > PTMOD_CALL_WAITED)
 		return;
 	if (input.json) {
 		json_call(call, lines);
@@ -273,7 +273,7 @@ void print_call(const struct ptmod_call *call, bool lines)
 		if (call->type == PTMOD_CALL_GAP)
 			out_printf("[gap: %s]", ptmod_gap_name(call->gap->gap.cause));
 		else
-			out_str("[off CPU]");
+			out_str(call->type == PTMOD_CALL_WAITED ? "[ptmod]" : "[off CPU]");
 	}
 	out_char('\n');
 }
