@@ -34,7 +34,7 @@ static void must(int condition)
 		abort();
 }
 
-static __attribute__((noipa)) void *map_code(int fd)
+static __attribute__((noinline, used)) void *map_code(int fd)
 {
 	void *code = mmap(ADDRESS, SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd, 0);
 

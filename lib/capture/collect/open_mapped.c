@@ -34,7 +34,8 @@ bool file_parse_elf(struct elf_file *elf, int fd)
 {
 	struct stat status;
 
-	return !fstat(fd, &status) && status.st_size && (uint64_t)status.st_size <= IMAGE_MAX_FILE &&
+	return !fstat(fd, &status) && status.st_size &&
+	       (uint64_t)status.st_size <= IMAGE_MAX_FILE &&
 	       !blob_open_stored(&elf->blob, read_piece, NULL, fd, status.st_size) &&
 	       elf_file_parse(elf);
 }
