@@ -68,7 +68,8 @@ TEST(only_changes_to_code_are_logged)
 	ASSERT_EQ(6, pwrite(memory, "secret", 6, (off_t)code));
 	EXPECT_EQ(0, next_event(log).type);
 
-	ASSERT_EQ(0, mprotect(code, PAGE, PROT_READ | PROT_EXEC));
+	/* Newer kernels let only a debugger write to what is read-only. */
+	ASSERT_EQ(0, mprotect(code, PAGE, RWX));
 	EXPECT_EQ(PTMOD_TEXT_BEGIN, next_event(log).type);
 	event = next_event(log);
 	EXPECT_EQ(PTMOD_TEXT_MAPPED, event.type);
