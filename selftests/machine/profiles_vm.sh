@@ -5,7 +5,7 @@
 # vm: --profile broadwell --unkind 1
 # vm: --profile recent --unkind 1
 # vm-full: --profile hybrid --unkind 1
-# vm: --profile cascadelake
+# vm-full: --profile cascadelake
 # vm: --profile svm
 # vm: --profile nopt
 # shellcheck source=selftests/tap.sh

@@ -6,14 +6,13 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/vmalloc.h>
-#include <asm/tlbflush.h>
 
 static u8 page[PAGE_SIZE] __aligned(PAGE_SIZE);
 static pte_t *pte, plain;
 
 static void flush(void *unused)
 {
-	__flush_tlb_all();
+	asm volatile("invlpg %0" : : "m"(page[0]) : "memory");
 }
 
 static void protect(pte_t value)
