@@ -124,7 +124,8 @@ for form in '' piped; do
 	is "each pause is a gap${form:+: $form}" "$(story paused.data)" "paused x x paused x paused"
 done
 fails "which fails --strict" 3 aux-action ptdump stat --strict paused.data
-check "and can be exported" ptdump export -o again.data paused.data
+ptdump export -o again.data paused.data 2>/dev/null
+is "an export keeps the gaps" "$(story again.data)" "full x x full x full"
 build paused.data pausing <three-runs
 is "without samples, any new start of tracing may follow a pause" "$(story paused.data)" \
 	"x paused x paused x paused"

@@ -226,6 +226,9 @@ static int prepare(struct perf_export *perf, struct ptmod_error *err)
 	struct ptmod_trace *trace = perf->job.trace;
 	uint32_t stream = perf->job.ranges.at->stream;
 
+	/* The earliest range may be a gap, in a stream that has no trace. */
+	for (size_t i = 1; i < perf->job.ranges.len && !perf->job.ranges.at[i - 1].size; i++)
+		stream = perf->job.ranges.at[i].stream;
 	perf->timed = ptmod_trace_info(trace)->tsc_hz && trace->streams.at[stream].cpu >= 0 &&
 		      has_tsc(perf, stream);
 	vec_for_each(range, &perf->job.ranges) {

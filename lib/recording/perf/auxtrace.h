@@ -19,6 +19,7 @@ struct aux_buffer {
 /* The kernel's word that the ring had got this far at this time. */
 struct aux_mark {
 	uint64_t ring_offset, tsc;
+	int32_t pid, tid;
 };
 
 /* All that one ring held: a CPU's, or with cpu -1 a thread's. */

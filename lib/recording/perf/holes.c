@@ -166,6 +166,16 @@ static int compare_marks(const void *left, const void *right)
 	return compare_u64(a->tsc, b->tsc) ?: compare_u64(a->tid, b->tid);
 }
 
+/* A ring without trace has no stream for its losses. Our own exports keep their marks so. */
+static void mark_losses(struct walk *walk, const struct aux_queue *queue)
+{
+	vec_for_each(loss, &queue->losses)
+		mark(walk, &(struct trace_span){ .tsc = loss->tsc,
+						 .pid = loss->pid,
+						 .tid = loss->tid,
+						 .loss = TRACE_LOSS_RING_FULL });
+}
+
 static int find_marks(struct walk *walk, const struct aux *aux)
 {
 	vec_for_each(queue, &aux->queues) {
@@ -173,6 +183,8 @@ static int find_marks(struct walk *walk, const struct aux *aux)
 
 		if (!ring)
 			return -ENOMEM;
+		if (!queue->buffers.len)
+			mark_losses(walk, queue);
 		ring->per_task = queue->shared;
 		if (queue->owner_tid >= 0) {
 			ring->pid = queue->owner_pid;
@@ -220,7 +232,7 @@ int holes_publish(struct holes *holes, const struct aux *aux, struct ptmod_trace
 		if (!status && aux->queues.at[i].owner_tid == TRACE_TID_BY_TIME)
 			status = note_losses(holes, aux, &trace->streams.at[i], err);
 	}
-	if (!status && (pauses || holes->changes.len > nr_changes)) {
+	if (!status && (pauses || aux->nr_losses || holes->changes.len > nr_changes)) {
 		vec_sort(&holes->changes, compare_changes);
 		status = find_marks(&walk, aux) ? error_nomem(err) :
 						  add_marks(&walk, trace, setup, err);

@@ -174,7 +174,8 @@ static int convert_aux(struct conversion *now)
 		trace_warn(
 			now->perf->trace,
 			"the CPU could not trace while VMX was on, so parts are missing; stop the guests, or use a newer CPU");
-	mark = (struct aux_mark){ body.offset + body.size, now->out.tsc };
+	mark = (struct aux_mark){ body.offset + body.size, now->out.tsc, now->sample.pid,
+				  now->sample.tid };
 	status = note_departure(now, DEPARTURE_TRACE_STOPPED) ?: find_queue(now, &queue);
 	if (status)
 		return status;
