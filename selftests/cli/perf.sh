@@ -44,21 +44,14 @@ total() {
 		sed -n "s/.*\"$total_key\": *\([0-9][0-9]*\).*/\1/p" | head -n 1
 }
 
-# equals_perf NAME FILE THREADS [GAPS]: what perf_script found is that many threads of FILE, and all of it.
+# equals_perf NAME FILE THREADS: what perf_script found is that many threads of FILE, and all of it.
 equals_perf() {
 	equal=0
 	for thread in perf/*; do
 		! thread_equals "$2" "${thread#perf/}" 2>/dev/null >>perf.errors || equal=$((equal + 1))
 	done
 	is "$1" "$equal threads, $(total "$2" instructions) instructions, $(total "$2" gaps) gaps$(
-		head -n 5 perf.errors)" "$3 threads, $(cat perf/* | wc -l) instructions, ${4:-0} gaps"
-}
-
-# snapshots_equal_perf FORM: the same, but the rings have wrapped between some of the snapshots.
-snapshots_equal_perf() {
-	perf_script "$1.data"
-	equals_perf "$1: the instructions of perf script" "$1.data" 1 "$(total "$1.data" gaps)"
-	fails "$1: what was overwritten is a gap" 3 'ring full' ptdump stat --strict "$1.data"
+		head -n 5 perf.errors)" "$3 threads, $(cat perf/* | wc -l) instructions, 0 gaps"
 }
 
 # form_equals_perf FORM THREADS

@@ -10,7 +10,6 @@ record_with_perf cpu thread pipeline snapshot pipe compressed kcore
 form_equals_perf cpu 4
 form_equals_perf thread 1
 form_equals_perf pipeline 3
-snapshots_equal_perf snapshot
 form_equals_perf pipe 4
 form_equals_perf compressed 4
 form_equals_perf kcore 1

@@ -6,12 +6,11 @@
 # shellcheck source=selftests/cli/perf.sh
 . "$top/selftests/cli/perf.sh"
 
-record_with_perf defaults attached thread-snapshot kernel untimed cycles filter system lossy \
+record_with_perf defaults attached kernel untimed cycles filter system lossy \
 	samples running
 form_equals_perf defaults 1
 like "the machine's vdso comes from perf's cache" "$(ptdump top defaults.data)" 'vdso'
 form_equals_perf attached 1
-snapshots_equal_perf thread-snapshot
 form_equals_perf kernel 1
 form_equals_perf untimed 1
 form_equals_perf cycles 1

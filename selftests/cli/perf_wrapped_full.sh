@@ -11,12 +11,26 @@ i=0
 while [ $i -lt 2000 ]; do i=$((i + 1)); done
 taskset -p 1 $$
 END
-in_machine "cd '$tmp' && ptlog start &&
-	taskset 1 perf record --no-bpf-event --no-buildid-cache --buildid-mmap -m 16,256K -Se \
-		-e intel_pt//u -o /tmp/wrapped.data -- sh travel &&
-	ptlog stop && cp /tmp/wrapped.data \"\$PTMOD_VM_LOG\" ."
+cat >"$tmp/record" <<'END'
+set -e
+ptlog start
+taskset 1 perf record --no-bpf-event --no-buildid-cache --buildid-mmap -m 16,256K -Se \
+	-e intel_pt//u -o /tmp/at-exit.data -- sh travel
+ptlog stop
+cp /tmp/at-exit.data .
+cp "$PTMOD_VM_LOG" at-exit.log
+for form in snapshot thread-snapshot; do
+	ptlog start
+	"$1" "$2" "$PWD" $form
+	ptlog stop
+	cp "$PTMOD_VM_LOG" $form.log
+done
+END
+in_machine "cd '$tmp' && sh record '$top/selftests/cli/perf-forms' '$workloads'"
 
-fails "what the ring has overwritten is a gap" 3 'ring full' ptdump stat --strict wrapped.data
-check "which stands where the thread's flow is missing" \
-	"$build/selftests/zoo/against_log_tool" wrapped.data log
+for form in at-exit snapshot thread-snapshot; do
+	fails "$form: what was overwritten is a gap" 3 'ring full' ptdump stat --strict $form.data
+	check "$form: it stands where flow is missing, and nothing counts twice" \
+		"$build/selftests/zoo/against_log_tool" $form.data $form.log
+done
 done_testing
