@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * stress SEED OPERATIONS: several threads do random things to the same few traces. The seed fixes
- * each thread's operations; how they interleave is up to the scheduler. It prints how often each
- * succeeded, and fails if the driver gives an undocumented error or is not clean at the end.
+ * stress SEED OPERATIONS: several threads do random things to a few traces on the same CPUs. The
+ * seed fixes each thread's operations; how they interleave is up to the scheduler. It prints how
+ * often each succeeded, and fails if the driver gives an undocumented error or is not clean at the
+ * end.
  */
 #include <err.h>
 #include <pthread.h>
@@ -13,16 +14,17 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define NR_THREADS 4
-#define NR_RINGS 2
-#define NR_CONTROLS 2
-#define NR_CHILDREN 3
+#define NR_CONTROLS 4
+#define NR_RINGS (2 * NR_CONTROLS) /* ring n is trace n / 2's, on CPU n % 2 */
+#define NR_CHILDREN 6
 #define RING (32 * KIB)
 
 /* dup2() replaces these, so that one thread can close a file that another is using. */
 #define FIRST_FD 100
 #define CONTROL_FD(n) (FIRST_FD + (n))
 #define RING_FD(n) (FIRST_FD + NR_CONTROLS + (n))
-#define SWITCH_FD RING_FD(NR_RINGS)
+#define NOTICES_FD RING_FD(NR_RINGS)
+#define SWITCH_FD (NOTICES_FD + 1)
 
 struct worker {
 	pthread_t thread;
@@ -89,9 +91,9 @@ static int unmap_ring(struct worker *worker)
 	return 0;
 }
 
-static int open_ring(unsigned int n)
+static int open_ring(unsigned int n, bool by_node)
 {
-	int fd = ring_open(nth_cpu(n));
+	int fd = by_node ? ring_open(nth_cpu(n % 2)) : ring_of(CONTROL_FD(n / 2), nth_cpu(n % 2));
 
 	if (fd >= 0)
 		must(!fcntl(fd, F_SETFL, O_NONBLOCK));
@@ -103,7 +105,7 @@ static int renew_ring(struct worker *worker, unsigned int n)
 	/* A ring takes one open file at a time. */
 	replace(RING_FD(n), open("/dev/null", O_RDWR));
 	unmap_ring(worker);
-	return open_ring(n);
+	return open_ring(n, one_in(worker, 4));
 }
 
 static int reopen_ring(struct worker *worker)
@@ -111,7 +113,7 @@ static int reopen_ring(struct worker *worker)
 	return renew_ring(worker, below(worker, NR_RINGS));
 }
 
-/* Trace n has CPU n, and sometimes wants the other too. */
+/* Most traces are of tasks and on both CPUs, so that they take turns there. */
 static int configure_one(struct worker *worker, unsigned int n)
 {
 	struct ptmod_config config = config_for(0);
@@ -120,13 +122,15 @@ static int configure_one(struct worker *worker, unsigned int n)
 
 	CPU_ZERO(&cpus);
 	CPU_SET(nth_cpu(n), &cpus);
-	if (one_in(worker, 3))
+	if (!one_in(worker, 3))
 		CPU_SET(nth_cpu(n + 1), &cpus);
-	config.scope = below(worker, PTMOD_SCOPE_CPU + 1);
+	config.scope = one_in(worker, 4) ? PTMOD_SCOPE_CPU : below(worker, PTMOD_SCOPE_CPU);
+	config.flags |= below(worker, 2) * PTMOD_F_ON_DEMAND;
 	config.mode = below(worker, PTMOD_MODE_FLIGHT + 1);
 	if (config.scope != PTMOD_SCOPE_CPU)
 		config.flags |= below(worker, 2) * PTMOD_F_CHILDREN |
-				below(worker, 2) * PTMOD_F_HOLD_FROZEN;
+				below(worker, 2) * PTMOD_F_HOLD_FROZEN |
+				one_in(worker, 4) * PTMOD_F_NOTICES;
 	if (one_in(worker, 5))
 		config.flags |= PTMOD_F_KERNEL | below(worker, 2) * PTMOD_F_GUESTS;
 	config.options = one_in(worker, 3) ? 1U << below(worker, 10) : 0;
@@ -138,8 +142,8 @@ static int configure_one(struct worker *worker, unsigned int n)
 	garble(worker, &config, sizeof(config));
 	/* Only our own children may be made to wait, or nobody would be left to release them. */
 	config.pid = child;
-	if (config.mode != PTMOD_MODE_LOSSLESS && !(config.flags & PTMOD_F_HOLD_FROZEN) &&
-	    one_in(worker, 2))
+	if (config.mode != PTMOD_MODE_LOSSLESS &&
+	    !(config.flags & (PTMOD_F_HOLD_FROZEN | PTMOD_F_NOTICES)) && one_in(worker, 2))
 		config.pid = 0;
 	return configure(CONTROL_FD(n), &config);
 }
@@ -152,11 +156,16 @@ static int configure_any(struct worker *worker)
 static int renew_trace(struct worker *worker)
 {
 	unsigned int n = below(worker, NR_CONTROLS);
-	int error = replace(CONTROL_FD(n), control_open());
+	int error;
 
+	/* Only when all have gone can a trace of CPUs get in, or perf's guard be dropped. */
+	for (unsigned int i = one_in(worker, 8) ? 0 : NR_CONTROLS; i < NR_CONTROLS; i++)
+		replace(CONTROL_FD(i), control_open());
+	error = replace(CONTROL_FD(n), control_open());
 	for (int tries = 0; tries < 4 && (!tries || error); tries++)
 		error = configure_one(worker, n);
-	renew_ring(worker, n);
+	renew_ring(worker, 2 * n);
+	renew_ring(worker, 2 * n + 1);
 	return error;
 }
 
@@ -230,6 +239,31 @@ static int use_switch(struct worker *worker)
 		return replace(SWITCH_FD, ioctl(any_control(worker), PTMOD_IOC_OPEN_SWITCH, 0));
 	return request(SWITCH_FD, one_in(worker, 3) ? PTMOD_IOC_THREAD_OFF : PTMOD_IOC_THREAD_ON,
 		       NULL);
+}
+
+static int answer_notice(struct worker *worker)
+{
+	struct ptmod_notice notice = { .size = sizeof(notice) };
+
+	if (one_in(worker, 5))
+		return replace(NOTICES_FD, ioctl(any_control(worker), PTMOD_IOC_OPEN_NOTICES, 0));
+	request(NOTICES_FD, PTMOD_IOC_GET_NOTICE, &notice);
+	return request(NOTICES_FD, PTMOD_IOC_ANSWER_NOTICE, NULL);
+}
+
+/* Several traces should be under way most of the time. */
+static int count_running(struct worker *worker)
+{
+	int running = 0;
+
+	(void)worker;
+	for (int n = 0; n < NR_CONTROLS; n++) {
+		struct ptmod_status status = { .size = sizeof(status) };
+
+		request(CONTROL_FD(n), PTMOD_IOC_GET_STATUS, &status);
+		running += status.state == (PTMOD_STATE_CONFIGURED | PTMOD_STATE_STARTED);
+	}
+	return running > 1 ? 0 : EAGAIN;
 }
 
 static int map_ring(struct worker *worker)
@@ -378,6 +412,7 @@ static struct operation {
 	{ "munmap", unmap_ring, 70, 0, 0 },	   { "set triggers", set_triggers, 70, 0, 0 },
 	{ "new trace", renew_trace, 25, 0, 0 },	   { "fork", fork_child, 30, 0, 0 },
 	{ "kill", kill_child, 15, 0, 0 },	   { "hotplug", plug_cpu, 5, 0, 0 },
+	{ "notice", answer_notice, 200, 0, 0 },	   { "see several", count_running, 100, 0, 0 },
 };
 
 static bool is_documented(int error)
@@ -430,7 +465,7 @@ int main(int argc, char **argv)
 	for (int i = 0; i < NR_CONTROLS; i++)
 		replace(CONTROL_FD(i), control_open());
 	for (int i = 0; i < NR_RINGS; i++)
-		must(!open_ring(i));
+		must(!open_ring(i, true));
 	for (int i = 0; i < 2 * NR_CHILDREN; i++)
 		fork_child(&workers[0]);
 	for (int i = 0; i < NR_THREADS; i++) {

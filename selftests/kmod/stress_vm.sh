@@ -12,7 +12,7 @@ modprobe -q msr
 
 kmemleak=/sys/kernel/debug/kmemleak
 if [ "${PTMOD_VM_KERNEL-}" = debug ]; then
-	operations=${PTMOD_OPERATIONS:-100000} cycles=${PTMOD_CYCLES:-200} checkers=yes
+	operations=${PTMOD_OPERATIONS:-1000000} cycles=${PTMOD_CYCLES:-200} checkers=yes
 else
 	operations=5000 cycles=2 checkers=
 fi
@@ -23,7 +23,7 @@ is "$operations random operations leave the driver working and nothing behind" "
 diag_file "$tmp/out"
 diag_file "$tmp/err"
 # In a short run, a rare kind may always come at the wrong moment.
-vital='command|mmap|fork'
+vital='command|mmap|fork|see several'
 [ -z "$checkers" ] || vital='.*'
 like "each kind is counted" "$(cat "$tmp/out")" '^command .* tried, .* succeeded$'
 unlike "they were not all refused" "$(cat "$tmp/out")" "^($vital) .* 0 succeeded"
