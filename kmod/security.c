@@ -3,7 +3,6 @@
  * Asks lockdown and the security modules whether the calling task may have a trace, with the
  * questions that perf would ask for it. Process context.
  */
-#include <linux/cpu.h>
 #include <linux/perf_event.h>
 #include <linux/security.h>
 
@@ -16,15 +15,13 @@
  */
 static int security_ask_for_cpu(struct perf_event_attr *attr)
 {
-	struct perf_event *event;
+	struct perf_event *event =
+		perf_event_create_kernel_counter(attr, raw_smp_processor_id(), NULL, NULL, NULL);
 
-	cpus_read_lock();
-	event = perf_event_create_kernel_counter(attr, cpumask_first(cpu_online_mask), NULL, NULL,
-						 NULL);
-	if (!IS_ERR(event))
-		perf_event_release_kernel(event);
-	cpus_read_unlock();
-	return PTR_ERR_OR_ZERO(event);
+	/* The CPU has just gone offline, which perf finds out only after it has asked. */
+	if (event == ERR_PTR(-ENODEV))
+		return 0;
+	return IS_ERR(event) ? PTR_ERR(event) : perf_event_release_kernel(event);
 }
 
 static int security_ask_for_kernel(struct perf_event_attr *attr)
