@@ -25,7 +25,9 @@ ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/ring_dev.o kmod/control_dev
 # Loading and unloading
 ptmod-y += kmod/main.o
 
-ccflags-y := -I$(src) '-Dpr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+# Kernels before 5.18 are built as C89.
+ccflags-y := -std=gnu11 -Wno-declaration-after-statement -I$(src)
+ccflags-y += '-Dpr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 
 # Stable kernels backport interface changes, so ask the headers and not the version number.
 ptmod-have = $(shell grep -qs '$(2)' $(3) && echo -DHAVE_$(1))
@@ -43,7 +45,18 @@ ptmod-features := \
 	$(call ptmod-have-in,ITS_ARRAY,struct its_array,arch/x86/include/asm/module.h) \
 	$(call ptmod-have-in,CPUID_API,cpuid_count,arch/x86/include/asm/cpuid/api.h) \
 	$(call ptmod-have-in,WRMSRQ,wrmsrq_safe,arch/x86/include/asm/msr.h) \
+	$(call ptmod-have-in,VMA_ITERATOR,VMA_ITERATOR,include/linux/mm_types.h) \
+	$(call ptmod-have-in,FOLIO,struct folio {,include/linux/mm_types.h) \
+	$(call ptmod-have-in,FAULT_IN_READABLE,fault_in_readable,include/linux/pagemap.h) \
+	$(call ptmod-have-in,GET_KRETPROBE,get_kretprobe,include/linux/kprobes.h) \
+	$(call ptmod-have-in,PANIC_NOTIFIER_H,panic_notifier_list,include/linux/panic_notifier.h) \
+	$(call ptmod-have-in,MEMSLOT_BUCKETS,id_hash,include/linux/kvm_host.h) \
+	$(call ptmod-have-in,GUEST_MODE_STAT,u64 guest_mode,arch/x86/include/asm/kvm_host.h) \
+	$(call ptmod-have-in,SWITCH_PREV_STATE,int prev_state,include/trace/events/sched.h) \
+	$(call ptmod-have-in,TIMER_DELETE_SYNC,timer_delete_sync,include/linux/timer.h) \
+	$(call ptmod-have,INT_ACTIVE_MEMCG,\<int_active_memcg\>,$(objtree)/Module.symvers) \
 	$(call ptmod-have,PERF_ALLOW_KERNEL,\<perf_allow_kernel\>,$(objtree)/Module.symvers) \
 	$(call ptmod-have-in,PERF_ALLOW_ATTR,perf_allow_kernel.struct,include/linux/perf_event.h) \
 	$(call ptmod-have,TASK_WORK_ADD,\<task_work_add\>,$(objtree)/Module.symvers)
 ccflags-y += $(ptmod-features)
+ccflags-y += $(if $(filter -DHAVE_VMA_ITERATOR,$(ptmod-features)),,-include kmod/backports.h)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What differs between the supported kernels, 6.1 and later. Kbuild sets the HAVE_ macros. */
+/* What differs between the supported kernels. Kbuild sets the HAVE_ macros. */
 #ifndef PTMOD_COMPAT_H
 #define PTMOD_COMPAT_H
 
@@ -24,6 +24,24 @@
 
 #ifndef HAVE_INODE_GET_CTIME
 #define inode_get_ctime(inode) ((inode)->i_ctime)
+#endif
+
+#ifndef HAVE_TIMER_DELETE_SYNC
+#define timer_delete_sync del_timer_sync
+#endif
+
+#ifdef HAVE_GUEST_MODE_STAT
+#define ptmod_vcpu_is_nested(vcpu) ((vcpu)->stat.guest_mode)
+#else
+#define ptmod_vcpu_is_nested(vcpu) ((vcpu)->arch.hflags & HF_GUEST_MASK)
+#endif
+
+/* Before 6.1, it is the call and not the task's state that lets the freezer pass a sleeper by. */
+#ifdef TASK_FREEZABLE
+#define ptmod_schedule_freezable schedule_timeout
+#else
+#define TASK_FREEZABLE 0
+#define ptmod_schedule_freezable freezable_schedule_timeout
 #endif
 
 #ifdef HAVE_CLASS_OWNER

@@ -6,6 +6,7 @@
  * can be given a meaning later.
  */
 #include <linux/cpumask.h>
+#include <linux/errno.h>
 #include <linux/log2.h>
 
 #include "config.h"

@@ -234,7 +234,7 @@ static void notice_wait(struct ptmod_trace *trace, struct ptmod_queued_notice *n
 	while (!notice_wait_is_over(trace, notice, since)) {
 		prepare_to_wait(&notices->waiters, &wait, state);
 		mutex_unlock(&notices->lock);
-		schedule_timeout(WAIT_STEP);
+		ptmod_schedule_freezable(WAIT_STEP);
 		finish_wait(&notices->waiters, &wait);
 		mutex_lock(&notices->lock);
 	}

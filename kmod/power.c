@@ -5,7 +5,10 @@
  *
  * The reboot notifier may sleep. The others run with interrupts off, and take no lock.
  */
+#include <linux/kernel.h>
+#ifdef HAVE_PANIC_NOTIFIER_H
 #include <linux/panic_notifier.h>
+#endif
 #include <linux/reboot.h>
 #include <linux/syscore_ops.h>
 

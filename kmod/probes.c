@@ -38,8 +38,13 @@ enum {
 	NR_PROBES
 };
 
+#ifdef HAVE_SWITCH_PREV_STATE
 static void probe_switch(void *unused, bool preempt, struct task_struct *prev,
 			 struct task_struct *next, unsigned int prev_state)
+#else
+static void probe_switch(void *unused, bool preempt, struct task_struct *prev,
+			 struct task_struct *next)
+#endif
 {
 	ptmod_span_switch(next);
 }

@@ -6,6 +6,7 @@
 #include <linux/hashtable.h>
 #include <linux/refcount.h>
 
+#include "compat.h"
 #include "trace.h"
 
 struct perf_event;

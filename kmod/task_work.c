@@ -66,7 +66,7 @@ static void task_work_hold(struct ptmod_task *task)
 		prepare_to_wait(&trace->held_tasks, &wait, PTMOD_TASK_HELD);
 		if (!task_work_try_hold(task))
 			break;
-		schedule_timeout(msecs_to_jiffies(trace->config.flush_ms));
+		ptmod_schedule_freezable(msecs_to_jiffies(trace->config.flush_ms));
 	}
 	finish_wait(&trace->held_tasks, &wait);
 }

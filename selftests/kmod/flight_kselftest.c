@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The flight recorder and its triggers. */
+#include <sched.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
@@ -388,6 +389,52 @@ TEST(debug_registers_are_shared_fairly)
 	EXPECT_EQ(-1, take_debug_register());
 	session_close(session);
 	EXPECT_GE(take_debug_register(), 0);
+}
+
+static long calls_to_cpu(unsigned int cpu)
+{
+	FILE *file = fopen("/proc/interrupts", "r");
+	char *line = NULL, *at;
+	long calls = 0;
+	size_t size;
+
+	must(file);
+	while (getline(&line, &size, file) > 0) {
+		at = strstr(line, "CAL:");
+		for (unsigned int i = 0; at && i <= cpu; i++)
+			calls = strtol(at + !i * strlen("CAL:"), &at, 10);
+	}
+	free(line);
+	fclose(file);
+	return calls;
+}
+
+/* The kernel sends a few calls of its own. A flush would send one in each period. */
+TEST(flight_recorder_sends_no_ipi)
+{
+	struct child children[2] = { child_start(count_forever, 0), child_start(count_forever, 0) };
+	struct ptmod_config config = config_for(0);
+	struct session *session;
+	long calls;
+
+	NEED(on_model() && nr_online_cpus() == 2, "needs a quiet machine with two CPUs");
+	config.scope = PTMOD_SCOPE_CPU;
+	config.mode = PTMOD_MODE_FLIGHT;
+	config.ring_size = 64 * KIB;
+	config.flush_ms = 10;
+	session = session_start(config);
+	for (int i = 0; i < 2; i++) {
+		cpu_set_t set = { { 1UL << nth_cpu(i) } };
+
+		ASSERT_EQ(0, sched_setaffinity(children[i].pid, sizeof(set), &set));
+		child_go(&children[i]);
+	}
+	calls = calls_to_cpu(0) + calls_to_cpu(1);
+	sleep_ms(100 * config.flush_ms);
+	EXPECT_LT(calls_to_cpu(0) + calls_to_cpu(1) - calls, 10);
+	EXPECT_GT(session_status(session).bytes, config.ring_size);
+	for (int i = 0; i < 2; i++)
+		child_kill(&children[i]);
 }
 
 TEST_HARNESS_MAIN

@@ -6,6 +6,7 @@
 # vm-full: --profile recent --unkind 1
 # vm-full: --profile hybrid --unkind 1
 # vm-full: --kargs initcall_blacklist=pt_init --kargs numa=fake=2 --kargs init_on_alloc=0 --unkind 1
+# vm-full: --kernel 5.10 --unkind 2
 # vm-full: --kernel 6.12 --profile recent --unkind 3
 # vm-full: --kernel 7.x --profile hybrid --unkind 4
 # timeout: 900

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Living beside perf, other agents, VMX and CPU hotplug. */
+#include <sys/klog.h>
+
 #include "support/harness.h"
 #include "support/perf.h"
 
@@ -8,6 +10,9 @@
 #define CTL_TOPA 0x100
 #define CTL_BRANCH_EN 0x2000
 #define STATUS_STOPPED 0x20
+#define CONSOLE_LEVEL "/proc/sys/kernel/printk"
+#define SYSLOG_READ_CLEAR 4
+#define SYSLOG_CLEAR 5
 #define NEED_PERF() NEED(perf_pt_type() >= 0, "perf has no intel_pt driver")
 
 TEST(perf_is_refused_while_ptmod_traces)
@@ -149,6 +154,36 @@ TEST(unknown_agent_is_left_alone)
 	EXPECT_EQ(EBUSY, error);
 	EXPECT_EQ(PTMOD_REASON_BUSY_OTHER, config.refusal.reason);
 	EXPECT_EQ(cpu, config.refusal.cpu);
+}
+
+/* The kernel reports an NMI that nobody claims. Level 0 keeps even that off the console. */
+TEST(an_nmi_of_another_source_is_never_claimed)
+{
+	static char log[4 * MIB];
+	struct ptmod_config config = config_for(0);
+	long level = read_number(CONSOLE_LEVEL), strays, reported = 0;
+	struct session *session;
+	char text[32];
+
+	NEED(on_model(), "cannot send an NMI");
+	config.mode = PTMOD_MODE_FLIGHT;
+	config.ring_size = 64 * KIB;
+	ASSERT_EQ(0, write_text(CONSOLE_LEVEL, "0"));
+	klogctl(SYSLOG_CLEAR, NULL, 0);
+	strays = model_counter("stray_nmis");
+	model_set("stray-nmi");
+	session = session_trace(config, count_job, 10 * COUNT);
+	model_set("stray-nmi=0");
+	session_close(session);
+	sleep_ms(100);
+	strays = model_counter("stray_nmis") - strays;
+	ASSERT_GE(klogctl(SYSLOG_READ_CLEAR, log, sizeof(log) - 1), 0);
+	snprintf(text, sizeof(text), "%ld", level);
+	write_text(CONSOLE_LEVEL, text);
+	for (const char *at = log; (at = strstr(at, "NMI received for unknown reason")); at++)
+		reported++;
+	EXPECT_GT(strays, 2);
+	EXPECT_EQ(strays, reported);
 }
 
 #define NEED_VMX_CONFLICT() \

@@ -22,6 +22,7 @@ struct driver {
 	void (*drain)(void);
 };
 
+static struct child partner;
 static struct session *session;
 static struct perf_ring perf;
 
@@ -43,6 +44,20 @@ static int start_ptmod(pid_t pid)
 	config.ring_size = RING;
 	session = session_start(config);
 	return session->rings[0].fd;
+}
+
+/* Fifteen other tasks have traces too, and the partner takes its turns in one of them. */
+static int start_ptmod_among_16(pid_t pid)
+{
+	struct ptmod_config config = config_for(partner.pid);
+
+	config.mode = PTMOD_MODE_FLIGHT;
+	config.flush_ms = 60000;
+	for (int i = 0; i < 15; i++) {
+		session_start(config);
+		config.pid = child_start(count_job, 0).pid;
+	}
+	return start_ptmod(pid);
 }
 
 static void drain_ptmod(void)
@@ -85,6 +100,15 @@ static int start_perf_record(pid_t pid)
 	return fd;
 }
 
+/* Likewise: sixteen sessions of "perf record", of which two take turns. */
+static int start_perf_record_among_16(pid_t pid)
+{
+	start_perf_record(partner.pid);
+	for (int i = 0; i < 14; i++)
+		start_perf_record(child_start(count_job, 0).pid);
+	return start_perf_record(pid);
+}
+
 static void drain_perf(void)
 {
 	perf.page->aux_tail = perf.page->aux_head;
@@ -95,6 +119,8 @@ static const struct driver drivers[] = {
 	{ "none", start_none, drain_none },
 	{ "ptmod", start_ptmod, drain_ptmod },
 	{ "perf-record", start_perf_record, drain_perf },
+	{ "ptmod-16", start_ptmod_among_16, drain_ptmod },
+	{ "perf-record-16", start_perf_record_among_16, drain_perf },
 	{ "perf-bare", start_bare_perf, drain_perf },
 };
 
@@ -182,7 +208,7 @@ static const struct driver *find_driver(const char *name)
 int main(int argc, char **argv)
 {
 	struct pollfd waiters[2] = { { .events = POLLIN }, { .events = POLLIN } };
-	struct child workload, partner;
+	struct child workload;
 	const struct driver *driver;
 	bool switches;
 	int alive[2];
@@ -193,7 +219,7 @@ int main(int argc, char **argv)
 	switches = !strcmp(argv[2], "switches");
 	ignore_the_clock();
 	run_in_real_time(1);
-	/* The partner is not traced, so each switch starts the hardware or stops it. */
+	/* Unless the partner is traced too, each switch starts the hardware or stops it. */
 	partner = child_start(yield, INT64_MAX);
 	must(!pipe(alive));
 	workload = child_start(switches ? measure_switches : measure_numbers, atol(argv[3]));

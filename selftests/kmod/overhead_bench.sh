@@ -44,6 +44,15 @@ measure_all switches 10000 10000
 show "context switch" "\$3"
 targets
 
+# With 16 traces, each switch stops one and starts another.
+for driver in ptmod-16 perf-record-16; do
+	"$programs/overhead" $driver switches 10000 >"$tmp/$driver" || bail_out "$driver cannot run"
+	diag "for each $unit, $driver: $(cost $driver 1) kernel instructions," \
+		"$(cost $driver 2) MSR accesses"
+done
+target "instructions for each $unit with 16 traces, ptmod / perf-record" \
+	"$(ratio "$(cost ptmod-16 1)" "$(cost perf-record-16 1)")" at-most 0.1
+
 # Just over 12 MiB, which is a whole number of each driver's watermarks.
 measure_all numbers 445000 $((12 << 20))
 show "MiB of trace" "\$4 / 1048576"

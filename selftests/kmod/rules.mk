@@ -31,8 +31,13 @@ $(B)/selftests/kmod/compat: selftests/kmod/compat.c uapi/ptmod.h
 	$(Q)$(CC) $(WARNINGS) -I. -idirafter /usr/include/x86_64-linux-gnu -O1 -m32 -static \
 		-ffreestanding -nostdlib -fno-pie -fno-stack-protector -o $@ $<
 
+$(B)/selftests/kmod/forbid_perf: selftests/kmod/forbid_perf.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(BASE_CFLAGS) -O1 -o $@ $< -lbpf
+
 ifneq ($(call chosen,$(wildcard selftests/kmod/*.sh)),)
-test-programs: $(KMOD_PROGRAMS) $(B)/selftests/kmod/compat
+test-programs: $(KMOD_PROGRAMS) $(B)/selftests/kmod/compat $(B)/selftests/kmod/forbid_perf
 endif
 
 $(B)/lint/selftests/kmod/%: TIDY_FLAGS += -isystem $(KSELFTEST_DIR)

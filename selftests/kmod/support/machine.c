@@ -2,6 +2,7 @@
 /* The CPUs, their MSRs, and the model if the tests run on it. */
 #include <sched.h>
 
+#include "userspace/ptmod-vm/protocol.h"
 #include "support.h"
 
 static cpu_set_t first_affinity;
@@ -86,6 +87,15 @@ bool model_set(const char *switches)
 	}
 	must(waitpid(pid, &status, 0) == pid && !status);
 	return true;
+}
+
+long model_counter(const char *name)
+{
+	char answer[HOST_CONTROL_SIZE] = "counters";
+	const char *line;
+
+	must(!host_call(HOST_CONTROL, answer, sizeof(answer)) && (line = strstr(answer, name)));
+	return strtol(line + strlen(name), NULL, 10);
 }
 
 static bool access_msr(unsigned int cpu, uint32_t number, uint64_t *value, bool writing)

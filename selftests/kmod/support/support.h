@@ -70,6 +70,7 @@ bool on_model(void);
 bool on_debug_kernel(void);
 bool may_disrupt(void);
 bool model_set(const char *switches);
+long model_counter(const char *name);
 bool read_msr(unsigned int cpu, uint32_t number, uint64_t *value);
 bool write_msr(unsigned int cpu, uint32_t number, uint64_t value);
 bool all_is_free(void);

@@ -9,7 +9,7 @@
 #include "../protocol.h"
 #include "hardware.h"
 
-#define MAX_CPUS 8
+#define MAX_CPUS 64
 
 enum insn_kind {
 	INSN_PLAIN,
@@ -166,6 +166,7 @@ struct pmu {
 	unsigned int pmi_blocks; /* until the ToPA PMI on its way arrives; 0 if there is none */
 	uint64_t pmi_bytes; /* or until this many bytes have been written */
 	bool repeated;
+	bool stray; /* what is on its way is no PMI, but an NMI of another source */
 };
 
 struct svm {
@@ -204,6 +205,7 @@ enum counter {
 	COUNT_BYTES,
 	COUNT_PMIS,
 	COUNT_LOST_PMIS,
+	COUNT_STRAY_NMIS,
 	COUNT_STOPS,
 	COUNT_OVERFLOWS,
 	COUNT_PTWRITES,

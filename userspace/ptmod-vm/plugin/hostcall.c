@@ -29,6 +29,7 @@ static const char *const counter_names[COUNTERS] = {
 	[COUNT_BYTES] = "trace_bytes",	       [COUNT_PMIS] = "pmis",
 	[COUNT_LOST_PMIS] = "lost_pmis",       [COUNT_STOPS] = "topa_stops",
 	[COUNT_OVERFLOWS] = "overflows",       [COUNT_PTWRITES] = "ptwrites",
+	[COUNT_STRAY_NMIS] = "stray_nmis",
 };
 
 void write_number(const char *path, uint64_t number)

@@ -190,6 +190,7 @@ enum switch_id {
 	SW_CBR,
 	SW_SMI,
 	SW_LOST_PMI,
+	SW_STRAY_NMI,
 	SW_OVERFLOW,
 	SW_BDM70,
 	SW_SKL014,

@@ -11,6 +11,7 @@
 #define APIC_LVTPC (APIC_BASE + 0x340)
 #define LVT_MASKED BIT(16)
 #define LVT_MESSAGE BITS(10, 0)
+#define MESSAGE_NMI 0x400
 
 #define COUNTER_MASK BITS(47, 0)
 #define SELECT_EVENT BITS(15, 0)
@@ -28,6 +29,16 @@
 /* A skid in bytes also ends after this many blocks for each byte, in case few packets follow. */
 #define SKID_BLOCKS_PER_BYTE 8
 #define LONGEST_REPEAT_DELAY 2000
+/* Long enough for the PMI's handler to have returned. */
+#define STRAY_NMI_DELAY 20000
+
+static void interrupt_self(struct cpu *cpu, uint32_t message)
+{
+	uint32_t id = 0;
+
+	physical_read(cpu, APIC_ID, &id, sizeof(id));
+	physical_write(cpu, APIC_BASE | id >> 24 << 12, &message, sizeof(message));
+}
 
 /* About a timer tick. A host that holds the machine up for longer must not look like a lock-up. */
 #define LONGEST_TIME_STEP BIT(24)
@@ -35,16 +46,14 @@
 /* Delivery masks the LVT entry; a PMI that finds it masked is dropped. */
 static void signal_apic(struct cpu *cpu)
 {
-	uint32_t entry = LVT_MASKED, id = 0, masked, message;
+	uint32_t entry = LVT_MASKED, masked;
 
 	physical_read(cpu, APIC_LVTPC, &entry, sizeof(entry));
 	if (entry & LVT_MASKED)
 		return;
 	masked = entry | LVT_MASKED;
-	message = entry & LVT_MESSAGE;
 	physical_write(cpu, APIC_LVTPC, &masked, sizeof(masked));
-	physical_read(cpu, APIC_ID, &id, sizeof(id));
-	physical_write(cpu, APIC_BASE | id >> 24 << 12, &message, sizeof(message));
+	interrupt_self(cpu, entry & LVT_MESSAGE);
 }
 
 void pmi_deliver(struct cpu *cpu)
@@ -52,12 +61,22 @@ void pmi_deliver(struct cpu *cpu)
 	struct pmu *pmu = &cpu->pmu;
 
 	pmu->pmi_blocks = 0;
+	if (pmu->stray) {
+		pmu->stray = false;
+		cpu->counts[COUNT_STRAY_NMIS]++;
+		interrupt_self(cpu, MESSAGE_NMI);
+		return;
+	}
 	pmu->status |= GLOBAL_STATUS_TOPA;
 	cpu->counts[COUNT_PMIS]++;
 	signal_apic(cpu);
 	pmu->repeated = !pmu->repeated && tracing(cpu) && happens(cpu, SW_DOUBLE_PMI);
 	if (pmu->repeated) {
 		pmu->pmi_blocks = 1 + random_below(cpu, LONGEST_REPEAT_DELAY);
+		pmu->pmi_bytes = UINT64_MAX;
+	} else if (happens(cpu, SW_STRAY_NMI)) {
+		pmu->stray = true;
+		pmu->pmi_blocks = STRAY_NMI_DELAY;
 		pmu->pmi_bytes = UINT64_MAX;
 	}
 }
@@ -73,12 +92,13 @@ void pmi_raise(struct cpu *cpu)
 		cpu->counts[COUNT_LOST_PMIS]++;
 		return;
 	}
-	if (pmu->pmi_blocks && !pmu->repeated)
+	if (pmu->pmi_blocks && !pmu->repeated && !pmu->stray)
 		return;
 	/* With one entry nothing follows the region, so a longer skid would lose trace. */
 	if (single_entry(cpu) && !switches[SW_LOST_PMI])
 		skid %= EARLY_PMI_BYTES / 4;
 	pmu->repeated = false;
+	pmu->stray = false;
 	pmu->pmi_blocks = 1 + skid * SKID_BLOCKS_PER_BYTE;
 	pmu->pmi_bytes = cpu->counts[COUNT_BYTES] + skid;
 	cpu->gate->open = true;
@@ -95,7 +115,7 @@ void pmi_advance(struct cpu *cpu)
 /* Clearing TraceEn can lose a PMI that is on its way, or let it arrive long after. */
 void pmi_trace_stopped(struct cpu *cpu)
 {
-	if (!cpu->pmu.pmi_blocks)
+	if (!cpu->pmu.pmi_blocks || cpu->pmu.stray)
 		return;
 	if (cpu->pmu.repeated) {
 		cpu->pmu.pmi_blocks = switches[SW_LATE_PMI] ? cpu->pmu.pmi_blocks : 0;

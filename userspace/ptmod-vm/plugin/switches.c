@@ -26,6 +26,7 @@ static const struct {
 	[SW_CBR] = { "cbr", 5000, true },
 	[SW_SMI] = { "smi", 50000, true },
 	[SW_LOST_PMI] = { "lost-pmi", 4, false },
+	[SW_STRAY_NMI] = { "stray-nmi", 1, false },
 	[SW_OVERFLOW] = { "overflow", 20000, false },
 	[SW_BDM70] = { "bdm70", 1, false },
 	[SW_SKL014] = { "skl014", 1, false },

@@ -95,12 +95,24 @@ static void send_mtc(struct cpu *cpu, uint64_t period)
 /*
  * The emulated CPU is so slow that an MTC for every period would drown the flow. Silicon may drop
  * MTCs, and the model sends only as many as keep the time unambiguous.
+ *
+ * Out of context the clock is read only at the end, so of the MTCs since @before, the first and
+ * the last that are not dropped stand for all.
  */
-static void send_mtcs(struct cpu *cpu)
+static void send_mtcs(struct cpu *cpu, uint64_t before)
 {
 	struct timing *timing = &cpu->timing;
 	uint64_t period = timing->now / mtc_ticks(cpu);
+	uint64_t first = before / mtc_ticks(cpu) + 1, earliest = period;
 
+	if (!cpu->trace.context_en) {
+		while (first < period && first - timing->mtc < MTC_STRIDE &&
+		       happens(cpu, SW_DROP_MTC))
+			first++;
+		if (first < period && first - timing->mtc < MTC_STRIDE)
+			send_mtc(cpu, first);
+		earliest = MIN(first + 1, period);
+	}
 	if (period - timing->mtc > MTC_LONGEST_PAUSE && cpu->msr.ctl & CTL_TSC_EN) {
 		timing_start(cpu);
 		timing_report(cpu);
@@ -110,7 +122,9 @@ static void send_mtcs(struct cpu *cpu)
 		timing->mtc = period - 1;
 	while (period - timing->mtc > MTC_STRIDE)
 		send_mtc(cpu, timing->mtc + MTC_STRIDE);
-	if (period != timing->mtc && !happens(cpu, SW_DROP_MTC))
+	while (period > timing->mtc && period >= earliest && happens(cpu, SW_DROP_MTC))
+		period--;
+	if (period > timing->mtc && period >= earliest)
 		send_mtc(cpu, period);
 }
 
@@ -124,12 +138,14 @@ static void change_frequency(struct cpu *cpu)
 /* Reads the clock. Never call it inside a group of packets that belong together. */
 void timing_tick(struct cpu *cpu)
 {
+	uint64_t before = cpu->timing.now;
+
 	cpu->timing.blocks = 0;
 	if (!(cpu->msr.ctl & (CTL_MTC_EN | CTL_CYC_EN)))
 		return;
 	cpu->timing.now = clock_tsc();
 	if (cpu->msr.ctl & CTL_MTC_EN)
-		send_mtcs(cpu);
+		send_mtcs(cpu, before);
 	if (happens(cpu, SW_CBR))
 		change_frequency(cpu);
 }

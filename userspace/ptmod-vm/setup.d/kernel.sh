@@ -7,10 +7,10 @@
 # choose_kernel NAME: set kernel to the usual form of NAME, and kernel_dir to its folder.
 choose_kernel() {
 	case ${1:-6.1} in
-	6.1 | 6.12 | debug) kernel=${1:-6.1} ;;
+	5.10 | 6.1 | 6.12 | debug) kernel=${1:-6.1} ;;
 	7 | 7.x) kernel=7.x ;;
 	*)
-		say "there is no kernel '$1': choose 6.1, 6.12, 7.x or debug"
+		say "there is no kernel '$1': choose 5.10, 6.1, 6.12, 7.x or debug"
 		exit 2
 		;;
 	esac
@@ -65,7 +65,10 @@ make_debian_kernel() {
 	depmod -b . "$release"
 
 	compiler=$(sed -n 's/^CONFIG_CC_VERSION_TEXT="[^ ]*\(gcc-[0-9]*\) .*/\1/p' build/.config)
-	if ! grep -qx "VERSION_CODENAME=$1" /etc/os-release || ! command -v "$compiler"; then
+	if [ "$1" = bullseye ]; then
+		# Its programs run on the libraries of any later release, and take a later compiler.
+		compiler=gcc
+	elif ! grep -qx "VERSION_CODENAME=$1" /etc/os-release || ! command -v "$compiler"; then
 		unpack_compiler "$1" "$compiler"
 	fi
 	write_make "$compiler"
@@ -77,6 +80,7 @@ use_kernel() {
 	[ ! -e "$kernel_dir/.complete" ] || return 0
 	need depmod kmod
 	case $kernel in
+	5.10) set -- bullseye linux-headers-amd64 ;;
 	6.1) set -- bookworm linux-headers-amd64 ;;
 	6.12) set -- bookworm linux-headers-6.12-amd64 ;;
 	7.x) set -- trixie linux-headers-amd64 ;;
