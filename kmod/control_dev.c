@@ -48,6 +48,8 @@ union request {
 	struct ptmod_triggers triggers;
 	struct ptmod_status status;
 	struct ptmod_vm vm;
+	struct ptmod_vm_release vm_release;
+	struct ptmod_vm_tasks vm_tasks;
 };
 
 static const struct ptmod_refusal no_refusal = { .cpu = -1 };
@@ -201,6 +203,21 @@ static int control_get_vm(struct control *control, union request *request)
 	return ptmod_kvm_get_vm(control->trace, &request->vm);
 }
 
+static int control_hold_vms(struct control *control, union request *request)
+{
+	return ptmod_kvm_hold_vms(control->trace);
+}
+
+static int control_release_vm(struct control *control, union request *request)
+{
+	return ptmod_kvm_release_vm(control->trace, &request->vm_release);
+}
+
+static int control_set_vm_tasks(struct control *control, union request *request)
+{
+	return ptmod_kvm_set_tasks(control->trace, &request->vm_tasks);
+}
+
 static long switch_ioctl(struct ptmod_trace *trace, unsigned int number, unsigned long argument)
 {
 	if (number != PTMOD_IOC_THREAD_ON && number != PTMOD_IOC_THREAD_OFF)
@@ -280,6 +297,9 @@ static const struct command {
 	{ PTMOD_IOC_SET_RANGES, control_set_ranges, sizeof(struct ptmod_ranges) },
 	{ PTMOD_IOC_SET_TRIGGERS, control_set_triggers, sizeof(struct ptmod_triggers) },
 	{ PTMOD_IOC_GET_VM, control_get_vm, sizeof(struct ptmod_vm) },
+	{ PTMOD_IOC_HOLD_VMS, control_hold_vms },
+	{ PTMOD_IOC_RELEASE_VM, control_release_vm, sizeof(struct ptmod_vm_release) },
+	{ PTMOD_IOC_SET_VM_TASKS, control_set_vm_tasks, sizeof(struct ptmod_vm_tasks) },
 	{ PTMOD_IOC_OPEN_SWITCH, control_open_switch },
 	{ PTMOD_IOC_OPEN_TEXT, control_open_text },
 	{ PTMOD_IOC_OPEN_RING, control_open_ring, sizeof(struct ptmod_open_ring) },

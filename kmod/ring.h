@@ -21,14 +21,17 @@
 struct perf_event;
 struct ptmod_task;
 
-/* The records that a span may need: LOST, BEGIN, the ranges, VM, END and TRIGGER. */
-#define PTMOD_SPAN_RECORDS (PTMOD_MAX_RANGES + 5)
+/* The records that a span may need: LOST, BEGIN, the ranges, VM, GUEST_TASK, END and TRIGGER. */
+#define PTMOD_SPAN_RECORDS (PTMOD_MAX_RANGES + 6)
 
 /* The vCPU that VM entries go into. */
 struct ptmod_vcpu {
 	typeof_member(struct ptmod_record, vm) record;
 	const void *identity; /* NULL for none */
 	u64 vm_cookie;
+	struct ptmod_guest_task_record task;
+	u32 has_task;
+	u32 epoch; /* a new one begins a new span */
 };
 
 struct ptmod_ring {
@@ -39,6 +42,7 @@ struct ptmod_ring {
 	bool selected; /* the trace is interested in the running task */
 	bool in_gap; /* the running task's GAP record is written */
 	bool low; /* there is less room than the reader should leave */
+	bool in_guest; /* user mode is not traced, as it may be a guest's */
 	bool trigger_due;
 	bool hold_due;
 	bool filter_changed;

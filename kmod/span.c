@@ -145,7 +145,7 @@ static void span_load_filter(struct ptmod_ring *ring)
 {
 	const struct ptmod_filter *filter = &ring->filter;
 
-	ring->ctl = ring->trace->ctl;
+	ring->ctl = ring->trace->ctl & ~(ring->in_guest ? RTIT_CTL_USR : 0);
 	if (ring->ctl & RTIT_CTL_CR3EN)
 		ptmod_wrmsr(MSR_IA32_RTIT_CR3_MATCH, ring->trace->config.cr3);
 	for (u32 i = 0; i < filter->count; i++) {
@@ -173,6 +173,9 @@ static noinline void span_describe(struct ptmod_ring *ring)
 	}
 	if (ring->vcpu.identity)
 		ptmod_ring_add(ring, PTMOD_RECORD_VM, PTMOD_CAUSE_NONE)->vm = ring->vcpu.record;
+	if (ring->vcpu.identity && ring->vcpu.has_task)
+		ptmod_ring_add(ring, PTMOD_RECORD_GUEST_TASK, PTMOD_CAUSE_NONE)->guest_task =
+			ring->vcpu.task;
 }
 
 static __always_inline void span_begin(struct ptmod_ring *ring, enum ptmod_cause cause)
@@ -332,12 +335,21 @@ static __always_inline void span_take_cpu(struct ptmod_ring *ring)
 		ring->filter_changed = true;
 }
 
+static void span_set_in_guest(struct ptmod_ring *ring, bool in_guest)
+{
+	ring->in_guest = in_guest;
+	ring->ctl = in_guest ? ring->ctl & ~RTIT_CTL_USR : ring->ctl | RTIT_CTL_USR;
+}
+
 /* Take note that @running is on the CPU, and that @task is its entry, if it has one. */
 static __always_inline void span_select(struct ptmod_ring *ring, struct task_struct *running,
 					struct ptmod_task *task)
 {
 	struct ptmod_trace *trace = ring->trace;
 
+	/* If that is still a vCPU's thread, its next entry mutes the ring again. */
+	if (unlikely(ring->in_guest))
+		span_set_in_guest(ring, false);
 	ring->task = task;
 	if (task) {
 		if (__this_cpu_read(ptmod_cpu_ring) != ring)
@@ -521,6 +533,15 @@ void ptmod_span_mark(struct ptmod_ring *ring, u32 index, u64 ip, u64 value)
 		span_lose(ring, PTMOD_CAUSE_RING_FULL);
 		span_continue(ring, PTMOD_CAUSE_REQUEST, true);
 	}
+	span_leave(ring);
+}
+
+/* In a trace of user mode alone, a guest is left out as the kernel is. The span goes on. */
+void ptmod_span_mute(struct ptmod_ring *ring, bool in_guest)
+{
+	span_stop(ring);
+	span_set_in_guest(ring, in_guest);
+	span_continue(ring, PTMOD_CAUSE_VM, false);
 	span_leave(ring);
 }
 

@@ -102,6 +102,7 @@ struct ptmod_trace {
 	wait_queue_head_t held_tasks;
 	unsigned long probes; /* those that are attached */
 	struct ptmod_vms *vms;
+	bool probes_kvm;
 	struct ptmod_notices *notices; /* set once, or NULL */
 
 	struct mutex places_lock; /* for the rest of this group */

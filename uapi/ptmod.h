@@ -35,6 +35,7 @@
 #define PTMOD_MAX_VMS 1024
 #define PTMOD_MAX_VM_SLOTS 512
 #define PTMOD_MAX_KCODE_QUEUED (256U << 20)
+#define PTMOD_MAX_VCPUS 4096
 #define PTMOD_MAX_FILE_WATCHES (1U << 20)
 
 /* Capabilities */
@@ -291,6 +292,9 @@ struct ptmod_vm_slot {
 	__u64 host_address;
 };
 
+#define PTMOD_VM_STATE_WAITS (1U << 0) /* for PTMOD_IOC_RELEASE_VM */
+#define PTMOD_VM_STATE_LEFT (1U << 1) /* the VMM has exited or run exec: pid names other memory */
+
 /*
  * PTMOD_IOC_GET_VM gives the memory of a VM named by a PTMOD_RECORD_VM, as it was at the VM's
  * latest traced entry. It still answers after the VM is gone. ENOENT for an unknown id.
@@ -302,6 +306,42 @@ struct ptmod_vm {
 	__u32 nr_slots; /* in: room in the array; out: slots there are, perhaps more */
 	__u32 pid; /* out: the VMM */
 	__u64 generation; /* out: changes whenever the slots do */
+	__u32 state; /* out: PTMOD_VM_STATE_* */
+	__u32 request; /* out: counts its waits. The next two are of the vCPU that caused the last */
+	__u64 cr3; /* out: as KVM last read it, which may be long ago */
+	__u32 flags; /* out: PTMOD_VM_* */
+	__u32 reserved;
+};
+
+/* PTMOD_IOC_RELEASE_VM ends a VM's wait, unless there has been a later request. */
+struct ptmod_vm_release {
+	__u32 size;
+	__u32 vm;
+	__u32 request;
+	__u32 reserved;
+};
+
+/* Guest-physical addresses of the variables of one CPU of a 64-bit Linux guest; 0 if unknown. */
+struct ptmod_guest_cpu {
+	__u64 running; /* current_task */
+	__u64 chosen; /* rq.curr */
+	__u64 switches; /* rq.nr_switches */
+};
+
+/* PTMOD_IOC_SET_VM_TASKS asks for PTMOD_RECORD_GUEST_TASK. It takes CAP_SYS_PTRACE. */
+struct ptmod_vm_tasks {
+	__u32 size;
+	__u32 vm;
+	__u64 cpus; /* pointer to an array of struct ptmod_guest_cpu, by vCPU number */
+	__u64 direct_map; /* the guest's address of its physical address 0 */
+	__u64 image; /* its addresses from here on lie in its kernel's image, */
+	__u64 image_base; /* which starts at this physical address */
+	__u32 nr_cpus; /* 0 to stop */
+	__u32 pid; /* this and the next three are offsets in task_struct */
+	__u32 tid;
+	__u32 name;
+	__u32 mm;
+	__u32 space; /* the offset of context.ctx_id in mm_struct */
 };
 
 /* The numbers hold the size of the size field, so they stay the same as the structs grow. */
@@ -319,6 +359,13 @@ struct ptmod_vm {
 #define PTMOD_IOC_SET_RANGES _IOWR(PTMOD_IOC_MAGIC, 9, __u32)
 #define PTMOD_IOC_SET_TRIGGERS _IOWR(PTMOD_IOC_MAGIC, 10, __u32)
 #define PTMOD_IOC_GET_VM _IOWR(PTMOD_IOC_MAGIC, 11, __u32)
+/*
+ * Returns a new close-on-exec descriptor. While that is open, a VM waits at its first traced entry
+ * and at the first in each paging mode, and poll() gives POLLIN. It takes CAP_SYS_PTRACE.
+ */
+#define PTMOD_IOC_HOLD_VMS _IO(PTMOD_IOC_MAGIC, 27)
+#define PTMOD_IOC_RELEASE_VM _IOW(PTMOD_IOC_MAGIC, 28, __u32)
+#define PTMOD_IOC_SET_VM_TASKS _IOW(PTMOD_IOC_MAGIC, 29, __u32)
 /*
  * Switch tracing of the calling thread on or off, with no lock and no call to another CPU. New
  * tasks inherit the setting. ESRCH if the trace does not follow the caller.
@@ -593,6 +640,7 @@ enum ptmod_record_type {
 	PTMOD_RECORD_VM, /* follows a BEGIN: every VM entry in that span is into this vCPU */
 	PTMOD_RECORD_TRIGGER, /* follows the END of the span in which a trigger fired */
 	PTMOD_RECORD_BREAKPOINT, /* in a span: a task hit one; offset may lag behind the hit */
+	PTMOD_RECORD_GUEST_TASK, /* follows a VM: the guest's task at the span's first entry */
 };
 
 enum ptmod_cause {
@@ -632,6 +680,14 @@ enum ptmod_cause {
 #define PTMOD_VM_PAE (1U << 3) /* CR4.PAE */
 #define PTMOD_VM_LA57 (1U << 4) /* CR4.LA57 */
 #define PTMOD_VM_LONG (1U << 5) /* EFER.LMA */
+
+struct ptmod_guest_task_record {
+	__u32 pid;
+	__u32 tid;
+	__u32 switches; /* of tasks on this vCPU so far */
+	__u32 space; /* the low half of the id of its address space; 0 in a kernel thread */
+	__u8 name[16];
+};
 
 struct ptmod_record {
 	__u16 type; /* enum ptmod_record_type */
@@ -676,6 +732,7 @@ struct ptmod_record {
 			__u32 index; /* of the trigger */
 			__u32 reserved;
 		} breakpoint;
+		struct ptmod_guest_task_record guest_task;
 		__u64 payload[4];
 	};
 };

@@ -17,12 +17,21 @@ static char *put_guest(char *to, int32_t vm, uint64_t vmcs)
 void ptmod_context_label(const struct ptmod_trace *trace, const struct ptmod_context *context,
 			 char *label)
 {
+	const struct ptmod_guest_task *task = ptmod_trace_guest_task(trace, context->guest_task);
 	const char *name;
 
-	if (context->guest) {
+	if (task && task->tid) {
+		task = task->last;
+		label = put_guest(label, context->vm, context->vmcs);
+		label += sprintf(label, " %s %d", task->name, task->tid);
+		if (task->tid != task->pid)
+			sprintf(label, " of %s %d", task->process_name, task->pid);
+	} else if (context->guest) {
 		label = put_guest(label, context->vm, context->vmcs);
 		if (context->vcpu >= 0)
-			sprintf(label, " vCPU %d", context->vcpu);
+			label += sprintf(label, " vCPU %d%s", context->vcpu, task ? " idle" : "");
+		if (context->guest_space)
+			sprintf(label, " CR3 0x%" PRIx64, context->guest_space);
 	} else if (context->tid > 0) {
 		name = ptmod_trace_thread_name(trace, context->tid, UINT64_MAX);
 		sprintf(label, "%.64s %d", name && *name ? name : "thread", context->tid);

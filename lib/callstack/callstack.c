@@ -43,9 +43,15 @@ static void set_state(struct callstack *cs, struct lane *lane, enum lane_state s
 /* Threads move between streams; what has no name of its own is known by its stream. */
 static void lane_key(const struct ptmod_context *context, uint64_t key[2])
 {
-	if (context->guest && context->vm >= 0) {
-		key[0] = 1ull << 32 | (uint32_t)context->vm;
+	if (context->guest_task && context->guest_tid) {
+		key[0] = 2ull << 32 | (uint32_t)context->vm;
+		key[1] = (uint64_t)context->guest_pid << 32 | (uint32_t)context->guest_tid;
+	} else if (context->guest_task) {
+		key[0] = 3ull << 32 | (uint32_t)context->vm; /* each vCPU has its idle task */
 		key[1] = context->vcpu;
+	} else if (context->guest && context->vm >= 0) {
+		key[0] = (uint64_t)context->vcpu << 34 | 1ull << 32 | (uint32_t)context->vm;
+		key[1] = context->guest_space;
 	} else if (context->guest && context->vmcs) {
 		key[0] = 2;
 		key[1] = context->vmcs;
@@ -82,7 +88,8 @@ static struct lane *find_lane(struct callstack *cs, const struct ptmod_context *
 static bool is_same_lane(const struct ptmod_context *a, const struct ptmod_context *b)
 {
 	return a->tid == b->tid && a->guest == b->guest && a->stream == b->stream &&
-	       (!a->guest || (a->vm == b->vm && a->vcpu == b->vcpu && a->vmcs == b->vmcs));
+	       (!a->guest || (a->vm == b->vm && a->vcpu == b->vcpu && a->vmcs == b->vmcs &&
+			      a->guest_task == b->guest_task && a->guest_space == b->guest_space));
 }
 
 static bool is_on_cpu(const struct lane *lane)

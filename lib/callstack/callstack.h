@@ -13,7 +13,7 @@
  *   routines.c   which routine holds an address
  *   traits.c     what a routine's code does to the stack
  *
- * A lane is what has a call stack: a thread, a vCPU in its guest, or else a stream. A routine is
+ * A lane is what has a call stack: a thread, a guest's task or vCPU, or else a stream. A routine is
  * what can be called: a function, an inlined function, or an address without a symbol.
  *
  * Invariants:

@@ -33,6 +33,10 @@ static int64_t owner_of(const struct lane *lane)
 
 	if (!context->guest)
 		return context->pid;
+	if (context->guest_task || context->guest_space)
+		return INT64_MIN + (int64_t)(key_add(key_add(context->vm, context->guest_pid),
+						     context->guest_space) >>
+					     2);
 	return context->vm >= 0 ? INT64_MIN + context->vm : -(int64_t)(context->vmcs >> 12) - 2;
 }
 

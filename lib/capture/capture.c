@@ -468,7 +468,6 @@ void ptmod_capture_close(struct ptmod_capture *capture)
 	vec_free(&capture->rings);
 	filter_symbols_free(&capture->filters.symbols);
 	vec_free(&capture->driver.tasks);
-	map_free(&capture->vm_generations);
 	close_fd(&capture->wake_fd);
 	close_fd(&capture->drain_fd);
 	close_fd(&capture->ended_fd);

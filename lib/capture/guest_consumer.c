@@ -1,22 +1,16 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * The readers copy the vCPUs' trace, and hand it in batches to one thread that finds the pages.
+ * The readers copy the vCPUs' trace, and queue it for the one thread that copies the guests' code.
  * They never wait for that thread: what it cannot keep up with is dropped, with a warning.
  */
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <pthread.h>
 
-#include "capture/guest/pages.h"
+#include "capture/guest/copier.h"
 #include "capture/guest_consumer.h"
-#include "capture/host.h"
 #include "packet/packet.h"
-#include "util/thread_pool.h"
 
 #define MAX_WAITING (256 << 20)
 #define MAX_PIECE (1 << 20)
-#define MAX_EXPECTED 16
-#define BATCH_PAUSE_US 10000
 
 struct stream {
 	int32_t cpu;
@@ -26,32 +20,16 @@ struct stream {
 	size_t nr_new; /* of its bytes */
 };
 
-struct timed_slot {
-	struct guest_slot slot;
-	uint64_t vm, tsc; /* the slots of one memory map come with the same time */
-};
-
 struct guest_consumer {
 	struct writer *writer;
-	bool has_kvm;
 	VEC(struct stream) streams;
+	struct guest_copier *copier; /* NULL if guests' memory may not be read */
+	bool active; /* a relaxed atomic: a hint of how often to poll */
 
-	/* Only the pool's one thread uses these. */
-	struct guest_pages pages;
-	struct guest_batch batch;
-
-	struct thread_pool pool; /* its lock guards what follows */
-	bool active; /* also read without the lock, as a hint of how often to poll */
+	pthread_mutex_t lock; /* for what follows */
 	bool overran;
-	int error;
-	struct guest_batch waiting; /* has all the VMs, and owns them */
+	struct guest_batch waiting;
 	size_t waiting_bytes;
-	VEC(struct timed_slot) slots;
-	struct {
-		int32_t pid;
-		int fd;
-	} expected[MAX_EXPECTED];
-	size_t nr_expected;
 };
 
 static void warn(struct guest_consumer *consumer, const char *text)
@@ -59,164 +37,54 @@ static void warn(struct guest_consumer *consumer, const char *text)
 	writer_add(consumer->writer, &(struct sideband){ SIDEBAND_WARNING, .name = text }, NULL);
 }
 
-/* The VMs' slots belong to this thread; it copies them under the lock. */
-static int take_batch(struct guest_consumer *consumer, struct guest_batch *batch)
-{
-	__typeof__(batch->pieces) spare = batch->pieces;
-	int ret = 0;
-
-	batch->pieces = consumer->waiting.pieces;
-	consumer->waiting.pieces = spare;
-	consumer->waiting_bytes = 0;
-	batch->vms.len = 0;
-	vec_for_each(vm, &consumer->waiting.vms) {
-		ret |= vec_push(&batch->vms, *vm);
-		(*vm)->memory.slots.len = 0;
-		vec_for_each(slot, &consumer->slots) {
-			if (slot->vm == (*vm)->id)
-				ret |= vec_push(&(*vm)->memory.slots, slot->slot);
-		}
-	}
-	return ret;
-}
-
-static bool find_pages(void *arg, unsigned int worker)
+/* @batch is empty, and leaves its arrays for the next one. */
+static void take_batch(void *arg, struct guest_batch *batch)
 {
 	struct guest_consumer *consumer = arg;
-	int ret;
+	struct guest_batch spare = *batch;
 
-	(void)worker;
-	if (!consumer->waiting.pieces.len)
-		return false;
-	ret = take_batch(consumer, &consumer->batch);
-	thread_pool_unlock(&consumer->pool);
-	ret = guest_pages_collect(&consumer->pages, &consumer->batch) ?: ret;
-	/* Each batch starts with a cold cache, so let the next one grow. */
-	usleep(BATCH_PAUSE_US);
-	thread_pool_lock(&consumer->pool);
-	consumer->error = consumer->error ?: ret;
-	return true;
-}
-
-static int open_memory(int32_t pid)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
-void guest_consumer_expect(struct guest_consumer *consumer, int32_t pid)
-{
-	int fd = open_memory(pid);
-	size_t slot;
-
-	if (fd < 0)
-		return;
-	thread_pool_lock(&consumer->pool);
-	slot = consumer->nr_expected % MAX_EXPECTED;
-	if (consumer->nr_expected++ >= MAX_EXPECTED)
-		close(consumer->expected[slot].fd);
-	consumer->expected[slot].pid = pid;
-	consumer->expected[slot].fd = fd;
-	thread_pool_unlock(&consumer->pool);
-}
-
-/* The memory of a process that has exited opens without an error, and is empty. */
-static bool is_readable(int fd)
-{
-	char byte;
-
-	return fd >= 0 && pread(fd, &byte, 1, 0) != 0;
-}
-
-static int open_vmm(struct guest_consumer *consumer, int32_t pid)
-{
-	int fd = open_memory(pid), error = fd < 0 ? errno : ESRCH;
-	char text[256];
-
-	for (size_t i = 0; !is_readable(fd) && i < min_u64(consumer->nr_expected, MAX_EXPECTED);
-	     i++) {
-		if (consumer->expected[i].pid != pid)
-			continue;
-		close_fd(&fd);
-		fd = fcntl(consumer->expected[i].fd, F_DUPFD_CLOEXEC, 0);
-	}
-	if (is_readable(fd))
-		return fd;
-	snprintf(text, sizeof(text), "the guest of VMM %d has no code in the recording: %s", pid,
-		 error == EACCES || error == EPERM ?
-			 "its memory may not be read; record as root or with CAP_SYS_PTRACE" :
-			 "the VMM exited before its memory could be opened; record it with --vm");
-	warn(consumer, text);
-	return fd;
-}
-
-static int add_vm(struct guest_consumer *consumer, const struct sideband *entry)
-{
-	struct guest_vm *vm;
-
-	vec_for_each(known, &consumer->waiting.vms) {
-		if ((*known)->id == entry->vcpu.vm)
-			return 0;
-	}
-	vm = calloc(1, sizeof(*vm));
-	if (!vm || vec_push(&consumer->waiting.vms, vm)) {
-		free(vm);
-		return -ENOMEM;
-	}
-	vm->id = entry->vcpu.vm;
-	vm->pid = entry->pid;
-	vm->memory.fd = open_vmm(consumer, entry->pid);
-	if (!consumer->pool.threads && thread_pool_start(&consumer->pool, 1))
-		return -ENOMEM;
-	__atomic_store_n(&consumer->active, true, __ATOMIC_RELAXED);
-	return 0;
-}
-
-/* The entry that brought a memory map comes right after it, and retires the map before. */
-static void retire_slots(struct guest_consumer *consumer, const struct sideband *entry)
-{
-	bool has_new_map = false;
-	size_t kept = 0;
-
-	vec_for_each(slot, &consumer->slots)
-		has_new_map |= slot->vm == entry->vcpu.vm && slot->tsc == entry->tsc;
-	vec_for_each(slot, &consumer->slots) {
-		if (!has_new_map || slot->vm != entry->vcpu.vm || slot->tsc == entry->tsc)
-			consumer->slots.at[kept++] = *slot;
-	}
-	consumer->slots.len = kept;
+	pthread_mutex_lock(&consumer->lock);
+	*batch = consumer->waiting;
+	consumer->waiting = spare;
+	consumer->waiting_bytes = 0;
+	pthread_mutex_unlock(&consumer->lock);
 }
 
 static int add_entry(struct guest_consumer *consumer, const struct sideband *entry)
 {
+	if (!__atomic_exchange_n(&consumer->active, true, __ATOMIC_RELAXED) && !consumer->copier)
+		warn(consumer, "guests have no code in the recording, as their memory may not be "
+			       "read; record as root or with CAP_SYS_PTRACE");
 	vec_for_each(stream, &consumer->streams) {
-		if (stream->cpu == entry->cpu && vec_push(&stream->entries, *entry))
+		if (consumer->copier && stream->cpu == entry->cpu &&
+		    vec_push(&stream->entries, *entry))
 			return -ENOMEM;
 	}
-	retire_slots(consumer, entry);
-	return add_vm(consumer, entry);
+	return 0;
+}
+
+static int add_sighting(struct guest_consumer *consumer, const struct sideband *task)
+{
+	struct guest_sighting sighting = { task->guest_task.vm, task->guest_task.space, task->tsc };
+	int ret = 0;
+
+	pthread_mutex_lock(&consumer->lock);
+	if (consumer->copier && consumer->waiting_bytes < MAX_WAITING) {
+		ret = vec_push(&consumer->waiting.sightings, sighting);
+		consumer->waiting_bytes += sizeof(sighting);
+	}
+	pthread_mutex_unlock(&consumer->lock);
+	return ret;
 }
 
 static int add_sideband(void *state, const struct sideband *record, struct ptmod_error *err)
 {
-	struct guest_consumer *consumer = state;
-	struct timed_slot slot = {
-		{ record->slot.guest_address, record->slot.size, record->slot.host_address },
-		record->slot.vm,
-		record->tsc,
-	};
-	int ret;
+	int ret = 0;
 
-	if (record->type == SIDEBAND_EXEC && consumer->has_kvm)
-		guest_consumer_expect(consumer, record->pid);
-	if (record->type != SIDEBAND_VM_ENTRY && record->type != SIDEBAND_VM_SLOT)
-		return 0;
-	thread_pool_lock(&consumer->pool);
-	ret = record->type == SIDEBAND_VM_ENTRY ? add_entry(consumer, record) :
-						  vec_push(&consumer->slots, slot);
-	thread_pool_unlock(&consumer->pool);
+	if (record->type == SIDEBAND_VM_ENTRY)
+		ret = add_entry(state, record);
+	else if (record->type == SIDEBAND_GUEST_TASK)
+		ret = add_sighting(state, record);
 	return ret ? error_nomem(err) : 0;
 }
 
@@ -237,16 +105,15 @@ static int queue_piece(struct guest_consumer *consumer, struct guest_piece *piec
 	bool has_room, first_overrun;
 	int ret = 0;
 
-	thread_pool_lock(&consumer->pool);
+	pthread_mutex_lock(&consumer->lock);
 	has_room = consumer->waiting_bytes < MAX_WAITING;
 	first_overrun = !has_room && !consumer->overran;
 	consumer->overran |= !has_room;
 	if (has_room) {
 		ret = vec_push(&consumer->waiting.pieces, *piece);
 		consumer->waiting_bytes += piece->trace.bytes.cap + sizeof(*piece);
-		thread_pool_wake(&consumer->pool);
 	}
-	thread_pool_unlock(&consumer->pool);
+	pthread_mutex_unlock(&consumer->lock);
 	if (!has_room || ret)
 		trace_buffer_free(&piece->trace);
 	if (first_overrun)
@@ -351,48 +218,22 @@ const struct consumer_ops guest_consumer_ops = {
 };
 
 int guest_consumer_open(struct guest_consumer **opened, struct writer *writer,
-			struct ptmod_error *err)
+			const struct device *device, bool is_flight, struct ptmod_error *err)
 {
 	struct guest_consumer *consumer = calloc(1, sizeof(*consumer));
+	struct guest_copier_opts opts = { writer, device, is_flight, take_batch, consumer };
 
 	if (!consumer)
 		return error_nomem(err);
 	consumer->writer = writer;
-	consumer->has_kvm = !access("/dev/kvm", F_OK);
-	consumer->pages.writer = writer;
-	thread_pool_init(&consumer->pool, find_pages, consumer);
+	pthread_mutex_init(&consumer->lock, NULL);
 	*opened = consumer;
-	return 0;
+	return guest_copier_start(&consumer->copier, &opts, err);
 }
 
 bool guest_consumer_is_active(const struct guest_consumer *consumer)
 {
 	return consumer && __atomic_load_n(&consumer->active, __ATOMIC_RELAXED);
-}
-
-static void free_consumer(struct guest_consumer *consumer)
-{
-	vec_for_each(stream, &consumer->streams) {
-		trace_buffer_free(&stream->piece.trace);
-		vec_free(&stream->entries);
-	}
-	vec_for_each(piece, &consumer->waiting.pieces)
-		trace_buffer_free(&piece->trace);
-	vec_for_each(vm, &consumer->waiting.vms) {
-		close_fd(&(*vm)->memory.fd);
-		vec_free(&(*vm)->memory.slots);
-		free(*vm);
-	}
-	for (size_t i = 0; i < min_u64(consumer->nr_expected, MAX_EXPECTED); i++)
-		close(consumer->expected[i].fd);
-	guest_pages_free(&consumer->pages);
-	vec_free(&consumer->batch.pieces);
-	vec_free(&consumer->batch.vms);
-	vec_free(&consumer->streams);
-	vec_free(&consumer->waiting.pieces);
-	vec_free(&consumer->waiting.vms);
-	vec_free(&consumer->slots);
-	free(consumer);
 }
 
 int guest_consumer_close(struct guest_consumer *consumer, struct ptmod_error *err)
@@ -403,10 +244,14 @@ int guest_consumer_close(struct guest_consumer *consumer, struct ptmod_error *er
 		return 0;
 	vec_for_each(stream, &consumer->streams)
 		ret = hand_over(consumer, stream, false, err) ?: ret;
-	thread_pool_stop(&consumer->pool);
-	/* The writer tells of its own errors. */
-	if (consumer->error == -ENOMEM)
-		ret = error_nomem(err);
-	free_consumer(consumer);
+	ret = guest_copier_finish(consumer->copier, err) ?: ret;
+	vec_for_each(stream, &consumer->streams) {
+		trace_buffer_free(&stream->piece.trace);
+		vec_free(&stream->entries);
+	}
+	guest_batch_free(&consumer->waiting);
+	vec_free(&consumer->streams);
+	pthread_mutex_destroy(&consumer->lock);
+	free(consumer);
 	return ret;
 }

@@ -4,17 +4,16 @@
 #define PTMOD_CAPTURE_GUEST_CONSUMER_H
 
 #include "capture/consumer.h"
+#include "capture/device.h"
 #include "recording/writer.h"
 
 struct guest_consumer;
 
 extern const struct consumer_ops guest_consumer_ops;
 
+/* @device must stay open until the consumer is closed. Close it even if this fails. */
 int guest_consumer_open(struct guest_consumer **opened, struct writer *writer,
-			struct ptmod_error *err);
-
-/* Opens the memory of a process ahead of its first VM entry, in case it exits soon after. */
-void guest_consumer_expect(struct guest_consumer *consumer, int32_t pid);
+			const struct device *device, bool is_flight, struct ptmod_error *err);
 
 /* Whether a vCPU has run. Its trace should then be passed on promptly. */
 bool guest_consumer_is_active(const struct guest_consumer *consumer);

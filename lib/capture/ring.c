@@ -163,6 +163,8 @@ static int note_records(struct ring *ring, struct ptmod_error *err)
 			ring->begin_tsc = record->tsc;
 		if (record->type == PTMOD_RECORD_VM)
 			status = vcpus_note_entry(ring, record, err);
+		if (record->type == PTMOD_RECORD_GUEST_TASK)
+			status = vcpus_note_task(ring, record, err);
 	}
 	return status;
 }

@@ -25,6 +25,7 @@ struct ring {
 	struct ring_view view;
 	struct spans spans;
 	uint64_t begin_tsc; /* of the last span that was seen ahead of its bytes */
+	uint32_t vm; /* that it enters, if any */
 	pthread_t reader;
 	bool reading;
 };
@@ -87,7 +88,6 @@ struct ptmod_capture {
 
 	pthread_mutex_t lock; /* guards what follows; taken before the locks of the consumers */
 	struct ptmod_error failure; /* the first that a thread met */
-	struct map vm_generations; /* of the memory maps that have been passed on */
 };
 
 #define REQUEST_QUIT 0x1

@@ -159,14 +159,14 @@ static int end_gap(struct ptmod_timeline *timeline, struct lane_tracks *tracks, 
 	return emit(timeline, tracks->calls, &end);
 }
 
-/* A guest's frame is named with its CR3 where that differs from its caller's. */
+/* Unless the track says whose it is, a guest's frame is named with its CR3 where that differs from its caller's. */
 static int enter(struct ptmod_timeline *timeline, struct lane_tracks *tracks,
 		 const struct ptmod_call *call, struct event event)
 {
 	const struct ptmod_context *context = call->lane->context;
 	uint64_t cr3 = 0;
 
-	if (context->guest) {
+	if (context->guest && !context->guest_task && !context->guest_space) {
 		tracks->cr3s.len = call->depth;
 		if (!call->depth || tracks->cr3s.at[call->depth - 1] != context->cr3)
 			cr3 = context->cr3;

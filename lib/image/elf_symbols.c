@@ -86,5 +86,7 @@ int symbols_from_elf(struct symbols *symbols, struct object *object)
 		ret = read_table(symbols, &object->debug, ".symtab");
 	if (!ret)
 		ret = read_table(symbols, &object->file, ".dynsym");
+	if (!ret && !symbols->all.len && object->public.kind == PTMOD_OBJECT_GUEST)
+		ret = symbols_from_dynamic(symbols, object);
 	return ret ? ret : read_unwind_entries(symbols, object);
 }

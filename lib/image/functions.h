@@ -40,6 +40,7 @@ static inline int symbols_add(struct symbols *symbols, struct symbol symbol)
 
 /* The sources. */
 int symbols_from_elf(struct symbols *symbols, struct object *object);
+int symbols_from_dynamic(struct symbols *symbols, struct object *object);
 int symbols_from_plt(struct symbols *symbols, struct object *object);
 int symbols_from_kallsyms(struct symbols *symbols, struct object *object);
 int symbols_from_perf_map(struct symbols *symbols, struct object *object);

@@ -10,18 +10,13 @@
 #define PAE_TABLE_MASK 0xffffffe0ull
 #define UPPER_HALF (1ull << 63)
 
-#define NO_PAGE                                                                                   \
-	"this guest page could not be read while recording; its process or its VM had ended, or " \
-	"the guest is nested or encrypted"
-
 void image_set_guest_source(struct image *image, guest_page_fn *fetch, void *arg)
 {
 	image->guests.fetch = fetch;
 	image->guests.fetch_arg = arg;
 }
 
-/* Drops the bits of CR3 that are a PCID or cache flags. */
-static struct guest_root root_of(uint64_t vm, uint64_t cr3, uint64_t paging)
+struct guest_root guest_root_of(uint64_t vm, uint64_t cr3, uint64_t paging)
 {
 	struct guest_root root = { vm, cr3 & ~PAGE_MASK & ~UPPER_HALF, paging & 0xf };
 
@@ -71,12 +66,12 @@ static struct object *add_object(struct image *image, const char *name, struct p
 
 	if (object) {
 		object->loaded[OBJECT_CODE] = true;
-		object->gap_problem = NO_PAGE;
+		object->gap_problem = GUEST_NO_CODE;
 	}
 	return object;
 }
 
-static int add_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm_image **found,
+int guest_find_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm_image **found,
 		  struct ptmod_error *err)
 {
 	uint64_t *slot = map_insert(&image->guests.vms, id, 0);
@@ -95,8 +90,10 @@ static int add_vm(struct image *image, uint64_t id, int32_t pid, struct guest_vm
 	vm->pid = pid;
 	vm->upper = add_half(image, vm, &root);
 	vm->unknown = add_half(image, vm, &root);
-	if (!vm->upper || !vm->unknown)
+	vm->switching = add_half(image, vm, &root);
+	if (!vm->upper || !vm->unknown || !vm->switching)
 		return error_nomem(err);
+	vm->switching->shows = vm->upper;
 	vm->upper->is_upper = true;
 	vm->object = add_object(image, "[guest]", err);
 	kernel = add_object(image, "[guest kernel]", err);
@@ -112,7 +109,7 @@ int guest_add_entry(struct image *image, const struct sideband *record, struct p
 {
 	struct history_entry entry = { .tsc = record->tsc, .order = ++image->order };
 	struct guest_vm_image *vm;
-	int ret = add_vm(image, record->vcpu.vm, record->pid, &vm, err);
+	int ret = guest_find_vm(image, record->vcpu.vm, record->pid, &vm, err);
 
 	if (ret)
 		return ret;
@@ -136,25 +133,37 @@ static struct guest_half *find_half(struct image *image, struct guest_vm_image *
 	return slot ? (struct guest_half *)(uintptr_t)*slot : NULL;
 }
 
-/* NULL if the record that held the bytes was lost. */
-static int find_content(struct image *image, const struct sideband *record, const uint8_t **bytes,
-			struct ptmod_error *err)
+int guest_find_half(struct image *image, struct guest_vm_image *vm, const struct guest_root *root,
+		    struct guest_half **found, struct ptmod_error *err)
+{
+	*found = find_half(image, vm, root, true);
+	if (!*found && image->spaces.len == IMAGE_MAX_SPACES)
+		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
+	if (!*found)
+		return error_nomem(err);
+	return (*found)->mapping ? 0 : map_half(image, *found, vm->object, err);
+}
+
+int guest_add_content(struct image *image, struct guest_half *half, uint64_t number,
+		      const void *bytes, struct ptmod_error *err)
 {
 	struct map *contents = &image->guests.contents;
-	uint64_t *slot = map_find(contents, record->page.content, 0);
+	uint64_t *slot;
+	void *copy;
 
-	if (!slot && record->nr_bytes == GUEST_PAGE_SIZE) {
-		void *copy;
-
-		if (contents->len == GUEST_MAX_CONTENTS)
-			return error_too_many(image->info, "guest pages", GUEST_MAX_CONTENTS, err);
-		copy = pool_copy(&image->pool, record->bytes, GUEST_PAGE_SIZE);
-		slot = copy ? map_insert(contents, record->page.content, 0) : NULL;
-		if (!slot)
-			return error_nomem(err);
-		*slot = (uintptr_t)copy;
-	}
-	*bytes = slot ? (const uint8_t *)(uintptr_t)*slot : NULL;
+	if (image->guests.nr_pages++ == GUEST_MAX_PAGES)
+		return error_too_many(image->info, "places of guest pages", GUEST_MAX_PAGES, err);
+	if (!bytes || map_find(contents, number, 0))
+		return 0;
+	if (contents->len == GUEST_MAX_CONTENTS)
+		return error_too_many(image->info, "guest pages", GUEST_MAX_CONTENTS, err);
+	copy = pool_copy(&image->pool, bytes, GUEST_PAGE_SIZE);
+	slot = copy ? map_insert(contents, number, 0) : NULL;
+	if (!slot)
+		return error_nomem(err);
+	*slot = (uintptr_t)copy;
+	object_of(image->mappings.at[half->mapping - 1]->public.object)->public.stored_bytes +=
+		GUEST_PAGE_SIZE;
 	return 0;
 }
 
@@ -182,38 +191,38 @@ static int place_page(struct image *image, struct guest_half *half, const struct
 	return histories_add(&guests->pages, (uintptr_t)half->vm->upper, entry);
 }
 
+/* A recording of version 1 has no checks: each page holds until the next at its address. */
 int guest_add_page(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
-	struct guest_root root = root_of(record->page.vm, record->page.cr3, record->page.paging);
-	const uint8_t *bytes = NULL;
+	struct guest_root root =
+		guest_root_of(record->page.vm, record->page.cr3, record->page.paging);
 	struct guest_vm_image *vm;
 	struct guest_half *half;
-	struct object *object;
-	int ret = add_vm(image, root.vm, record->pid, &vm, err);
+	const uint64_t *bytes;
+	int ret = guest_find_vm(image, root.vm, record->pid, &vm, err);
 
 	if (!ret)
-		ret = find_content(image, record, &bytes, err);
+		ret = guest_find_half(image, vm, &root, &half, err);
+	if (!ret)
+		ret = guest_add_content(image, record->page.address < UPPER_HALF ? half : vm->upper,
+					record->page.content,
+					record->nr_bytes == GUEST_PAGE_SIZE ? record->bytes : NULL,
+					err);
+	bytes = map_find(&image->guests.contents, record->page.content, 0);
 	if (ret || !bytes)
 		return ret;
-	if (image->guests.nr_pages++ == GUEST_MAX_PAGES)
-		return error_too_many(image->info, "places of guest pages", GUEST_MAX_PAGES, err);
-	half = find_half(image, vm, &root, true);
-	if (!half && image->spaces.len == IMAGE_MAX_SPACES)
-		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
-	if (!half || place_page(image, half, record, bytes))
-		return error_nomem(err);
-	object = record->page.address < UPPER_HALF ?
-			 vm->object :
-			 object_of(image->mappings.at[vm->upper->mapping - 1]->public.object);
-	object->public.stored_bytes += record->nr_bytes;
 	image->changed = true;
-	return half->mapping ? 0 : map_half(image, half, vm->object, err);
+	return place_page(image, half, record, (const uint8_t *)(uintptr_t)*bytes) ?
+		       error_nomem(err) :
+		       0;
 }
 
-void guest_commit(struct image *image)
+int guest_commit(struct image *image, struct ptmod_error *err)
 {
 	struct guests *guests = &image->guests;
+	int ret = guest_commit_copies(image, err);
 
+	guest_commit_tasks(image);
 	histories_sort(&guests->entries);
 	histories_sort(&guests->pages);
 	vec_for_each(pages, &guests->pages.all) {
@@ -221,6 +230,7 @@ void guest_commit(struct image *image)
 
 		range_map_set(&half->space->maps, pages->entries.at, pages->entries.len);
 	}
+	return ret;
 }
 
 void guest_free(struct guests *guests)
@@ -230,16 +240,38 @@ void guest_free(struct guests *guests)
 	vec_free(&guests->halves);
 	histories_free(&guests->entries);
 	histories_free(&guests->pages);
+	histories_free(&guests->copies);
+	histories_free(&guests->checks);
+	histories_free(&guests->turns);
+	histories_free(&guests->task_names);
+	vec_free(&guests->tasks);
+	map_free(&guests->task_index);
+	map_free(&guests->places);
+	map_free(&guests->files);
 	map_free(&guests->vms);
 	map_free(&guests->roots);
 	map_free(&guests->contents);
 	map_free(&guests->upper_contents);
 }
 
+/* Page-table isolation gives a process two top tables. The lower one maps none of its code. */
+static uint64_t space_of(struct image *image, struct guest_vm_image *vm, struct guest_root root)
+{
+	uint64_t cr3 = root.cr3;
+
+	if (!vm->has_user_code)
+		return 0;
+	root.cr3 &= ~(uint64_t)GUEST_PAGE_SIZE;
+	return root.paging < SIDEBAND_PAGING_4_LEVEL || find_half(image, vm, &root, false) ?
+		       cr3 :
+		       root.cr3;
+}
+
 void guest_resolve(struct image *image, const struct image_query *query,
 		   struct image_context *context)
 {
 	const struct history *entries = histories_find(&image->guests.entries, context->tid);
+	const struct history_entry *entry;
 	const struct sideband_vcpu *vcpu;
 	const struct guest_half *half;
 	struct guest_vm_image *vm;
@@ -247,28 +279,32 @@ void guest_resolve(struct image *image, const struct image_query *query,
 
 	if (!entries)
 		return;
-	vcpu = history_at(entries, query->tsc, NULL)->pointer;
+	entry = history_at(entries, query->tsc, NULL);
+	vcpu = entry->pointer;
 	context->tsc_ratio = vcpu->tsc_ratio;
 	context->tsc_offset = vcpu->tsc_offset;
 	if (!query->guest)
 		return;
 	vm = (struct guest_vm_image *)(uintptr_t)*map_find(&image->guests.vms, vcpu->vm, 0);
-	root = root_of(vcpu->vm, query->cr3, vcpu->paging);
+	root = guest_root_of(vcpu->vm, query->cr3, vcpu->paging);
 	/* With a source of pages, this look-up adds to the roots and the spaces. */
 	pthread_mutex_lock(&image->lock);
 	half = find_half(image, vm, &root, image->guests.fetch);
+	context->guest_space = space_of(image, vm, root);
 	pthread_mutex_unlock(&image->lock);
 	if (!half)
 		half = vm->unknown;
 	context->vm = vm->pid;
 	context->vcpu = (int32_t)vcpu->id;
+	context->turn = guest_turn_at(image, context->tid, entry->tsc);
+	context->switch_space = vm->has_tasks ? vm->switching->space->number : 0;
 	context->spaces[0] = context->spaces[1] = half->space->number;
 	if (!vm->upper_differs && !image->guests.fetch && root.paging != SIDEBAND_PAGING_NESTED)
 		context->spaces[1] = vm->upper->space->number;
 }
 
 const uint8_t *guest_code(struct image *image, const struct guest_half *half, uint64_t ip,
-			  uint64_t tsc, const uint8_t *bytes, struct image_code *code)
+			  const uint8_t *bytes, struct image_code *code)
 {
 	const struct guests *guests = &image->guests;
 	const uint8_t *page = bytes ? bytes - (ip & PAGE_MASK) : NULL;
@@ -276,7 +312,7 @@ const uint8_t *guest_code(struct image *image, const struct guest_half *half, ui
 	code->first = max_u64(code->first, ip & ~PAGE_MASK);
 	code->last = min_u64(code->last, ip | PAGE_MASK);
 	if (guests->fetch)
-		page = guests->fetch(guests->fetch_arg, &half->root, ip & ~PAGE_MASK, tsc);
+		page = guests->fetch(guests->fetch_arg, &half->root, ip & ~PAGE_MASK);
 	if (ip >= UPPER_HALF)
 		half = half->vm->upper;
 	code->mapping = guest_names_at(image, half, ip, page, code) ?: half->mapping;

@@ -162,6 +162,7 @@ static bool changes_answers(enum sideband_type type)
 {
 	return type == SIDEBAND_FORK || type == SIDEBAND_EXEC || type == SIDEBAND_SWITCH ||
 	       type == SIDEBAND_TEXT_POKE || type == SIDEBAND_VM_ENTRY ||
+	       type == SIDEBAND_GUEST_CODE || type == SIDEBAND_GUEST_CHECK ||
 	       type == SIDEBAND_GUEST_PAGE;
 }
 
@@ -201,6 +202,14 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 	case SIDEBAND_LOST:
 		ret = loss_add(image, record);
 		break;
+	case SIDEBAND_GUEST_CODE:
+		return guest_add_copy(image, record, err);
+	case SIDEBAND_GUEST_CHECK:
+		return guest_add_check(image, record, err);
+	case SIDEBAND_GUEST_TASK:
+		return guest_add_task(image, record, err);
+	case SIDEBAND_GUEST_FILE:
+		return guest_add_file(image, record, err);
 	case SIDEBAND_SWITCH:
 		ret = add_switch(image, record);
 		break;
@@ -253,8 +262,9 @@ int image_commit(struct image *image, struct ptmod_error *err)
 		return ret;
 	image->changed = false;
 	image->generation++;
-	guest_commit(image);
-	return process_commit(image, err) ?: file_changes_commit(image, err);
+	return guest_commit(image, err)		  ?:
+		       process_commit(image, err) ?:
+						    file_changes_commit(image, err);
 }
 
 uint32_t image_nr_objects(const struct image *image)

@@ -25,6 +25,12 @@ struct image_query {
 	bool guest; /* PIP.NR */
 };
 
+/* The tasks that a guest ran in one span, by their numbers. */
+struct guest_turn {
+	uint32_t first, last; /* @last is 0 if unknown */
+	uint32_t nr_switches; /* between them, or UINT32_MAX if unknown */
+};
+
 struct image_context {
 	int32_t pid, tid;
 	int32_t vm, vcpu; /* the VMM's pid and the vCPU's number in a guest, else -1 */
@@ -32,6 +38,10 @@ struct image_context {
 	uint64_t valid_until; /* ask again from this TSC on; UINT64_MAX for never */
 	/* In a guest, guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset. Ratio 0: unknown. */
 	uint64_t tsc_ratio, tsc_offset;
+	const struct guest_turn *turn; /* in a guest whose tasks are known, else NULL */
+	uint64_t guest_space; /* as in struct ptmod_context */
+	/* A guest's upper half lacks the instruction that switches tasks. This space has it. */
+	uint32_t switch_space;
 };
 
 /*
@@ -65,6 +75,23 @@ int image_code_at(struct image *image, uint32_t space, uint64_t ip, struct image
 
 /* The first time after @tsc at which any bytes come into doubt; UINT64_MAX for never. */
 uint64_t image_next_doubt(const struct image *image, uint64_t tsc);
+
+/* Whether a guest may switch tasks in the span that thread @tid began at @tsc. */
+bool image_guest_switches(const struct image *image, int32_t tid, uint64_t tsc);
+
+/*
+ * The number of the task that thread @tid's vCPU had at its VM entry at @tsc, or 0. A note that is
+ * more than @max_age old says nothing: the driver has lost those in between.
+ */
+uint32_t image_guest_task_at(const struct image *image, int32_t tid, uint64_t tsc,
+			     uint64_t max_age);
+
+/* NULL if there is none of that number. */
+const struct ptmod_guest_task *image_guest_task(const struct image *image, uint32_t number);
+
+/* Whether @task, which may be NULL, has these ids and this name. 0 and NULL match any. */
+bool guest_task_matches(const struct ptmod_guest_task *task, int32_t pid, int32_t tid,
+			const char *name);
 
 /* When the last process in @space ended, or UINT64_MAX. A hint: its code is still to be had. */
 uint64_t image_space_end(struct image *image, uint32_t space);

@@ -124,12 +124,16 @@ static const uint8_t *find_given(const struct lookup *lookup)
 
 static const uint8_t *find_bytes(const struct lookup *lookup, struct space *space)
 {
-	const struct history_entry *placed = find_placed(lookup, space, false);
-	const uint8_t *bytes = placed ? bytes_of(lookup, placed) : NULL;
+	const struct history_entry *placed;
+	const uint8_t *bytes;
 
+	if (space->guest && (space->guest->is_bracketed || space->guest->shows))
+		return guest_copied_code(lookup->image, space->guest, lookup->ip, lookup->tsc,
+					 lookup->code);
+	placed = find_placed(lookup, space, false);
+	bytes = placed ? bytes_of(lookup, placed) : NULL;
 	if (space->guest)
-		return guest_code(lookup->image, space->guest, lookup->ip, lookup->tsc, bytes,
-				  lookup->code);
+		return guest_code(lookup->image, space->guest, lookup->ip, bytes, lookup->code);
 	if (!bytes) {
 		placed = find_placed(lookup, space, true);
 		bytes = placed ? bytes_of(lookup, placed) : NULL;

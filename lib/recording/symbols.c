@@ -15,6 +15,12 @@ const struct ptmod_mapping *ptmod_mapping_get(struct ptmod_trace *trace, uint32_
 	return mapping_get(trace->image, mapping);
 }
 
+const struct ptmod_guest_task *ptmod_trace_guest_task(const struct ptmod_trace *trace,
+						      uint32_t number)
+{
+	return image_guest_task(trace->image, number);
+}
+
 static const char *unmapped_problem(const struct ptmod_trace *trace)
 {
 	switch (ptmod_trace_info(trace)->kind) {

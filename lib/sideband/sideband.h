@@ -37,14 +37,13 @@ enum sideband_type {
 	SIDEBAND_SNAPSHOT = 14, /* one ends now; @name says why, such as "signal" */
 	SIDEBAND_END = 15, /* the command, @pid, ended with @status; @tid took the signal, or -1 */
 	SIDEBAND_VM_ENTRY = 16, /* thread @tid of the VMM @pid enters @vcpu on @cpu */
-	SIDEBAND_VM_SLOT = 17, /* memory of the VMM @pid's guest: @slot */
 
 	/* The writer makes these itself. */
 	SIDEBAND_SETUP = 18, /* @bytes is the struct ptmod_cpu of set-up number @count */
 	SIDEBAND_MONOTONIC = 19, /* CLOCK_MONOTONIC was @count ns */
 	SIDEBAND_CODE = 20, /* the function @name of @pid is at @map; @bytes in version 1 */
 	SIDEBAND_FILE = 21, /* @file is stored in the recording, unless @name says why not */
-	SIDEBAND_GUEST_PAGE = 22, /* @page of the VMM @pid's guest; @bytes, the first time */
+	SIDEBAND_GUEST_PAGE = 22, /* version 1: @page of the VMM @pid's guest, and its @bytes */
 	SIDEBAND_STREAM = 23, /* stream number @count is that of @cpu */
 
 	/*
@@ -53,6 +52,16 @@ enum sideband_type {
 	 */
 	SIDEBAND_COPY = 24,
 	SIDEBAND_CHECKED = 25, /* the @count SIDEBAND_WATCHED copies so far are all, up to @tsc */
+
+	/*
+	 * Of the VMM @pid's guest. A page is @guest_code from @tsc on, in the times that a check covers.
+	 * @bytes are its content the first time, and then two masks if any bytes are unknown.
+	 */
+	SIDEBAND_GUEST_CODE = 26,
+	SIDEBAND_GUEST_CHECK = 27, /* the pages of @guest_check were as recorded until @tsc */
+	SIDEBAND_GUEST_TASK =
+		28, /* @guest_task, called @name, runs as @tid enters; or, at -1, exists */
+	SIDEBAND_GUEST_FILE = 29, /* @bytes are part of @guest_file; the first part has its @name */
 
 	/*
 	 * The file whose maps have @change.inode is unknown from @change.since on. From @tsc on it is
@@ -111,6 +120,10 @@ struct sideband_vcpu {
 #define SIDEBAND_EXISTING 0x1
 /* A map of constants, not of code. */
 #define SIDEBAND_DATA 0x2
+/* A guest's file that lists symbols as /proc/kallsyms does. */
+#define SIDEBAND_KALLSYMS 0x1
+/* A guest's page that ring 3 may run. */
+#define SIDEBAND_USER_PAGE 0x1
 /* A map that can be written while it is executable, directly or through another mapping. */
 #define SIDEBAND_WRITABLE 0x4
 /* A copy without bytes: from its time on, those of the mapping hold again. */
@@ -151,10 +164,27 @@ struct sideband {
 			uint64_t zero, mult, shift;
 		} clock;
 		struct sideband_vcpu vcpu;
-		/* A slot replaces those that it overlaps; @host_address 0 only removes them. */
 		struct {
-			uint64_t guest_address, size, host_address, vm;
-		} slot;
+			uint64_t address, cr3;
+			uint32_t vm, paging;
+			uint32_t content; /* a number for its bytes; 0 if they are unknown */
+			uint32_t file, file_page; /* that names it, or 0 */
+		} guest_code;
+		struct {
+			uint64_t since, cr3;
+			uint32_t vm, paging;
+			uint32_t is_upper; /* the upper half of all address spaces */
+		} guest_check;
+		struct {
+			uint32_t vm;
+			int32_t pid, tid;
+			uint32_t switches, space;
+		} guest_task;
+		struct {
+			uint64_t offset, size;
+			uint64_t switch_address; /* of a kernel: where it switches tasks, or 0 */
+			uint32_t vm, number;
+		} guest_file;
 		struct {
 			uint64_t address, cr3, paging, vm;
 			uint64_t content; /* a number for its bytes; 0 if it could not be read */

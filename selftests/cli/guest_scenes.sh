@@ -42,7 +42,7 @@ end_vmms() {
 # Through its page cache, the machine would write to the host a page at a time.
 keep() {
 	dd if="$trace" of="$folder/$1.ptm" bs=4M oflag=direct status=none
-	grep ^vcpu "$tmp/out" | sort -k 2n -k 3n >"$folder/$1.vcpus"
+	sed -n /^vcpu/p "$tmp/out" | sort -k 2n -k 3n >"$folder/$1.vcpus"
 }
 
 modprobe kvm-amd
@@ -52,6 +52,19 @@ ptlog start
 
 record --flight=16M --ring-size 16M -k -- sh -c "$vmm $workloads/guest_one; $vmm $workloads/guest_two"
 keep command
+
+scene() {
+	name=$1
+	shift
+	record "$@"
+	keep "$name"
+}
+scene changes -k -- "$vmm" "$workloads/guest_changes"
+scene ring3-all -a -- "$workloads/ring3"
+scene ring3 -- "$workloads/ring3"
+ptlog set overflow=300
+scene overflows -k -- "$vmm" "$workloads/guest_one"
+ptlog set overflow=0
 
 start_vmms
 mount -t tmpfs tmpfs /sys/module

@@ -126,6 +126,32 @@ ptdump insn --times --vm "$one" --vcpu 0 --guest-elf "$workloads/guest_one" all.
 	awk '/ without_exits/ && $1 != last { last = $1; count++ } END { print count + 0 }' >ticks
 check "the guest's TSC is put on the host's clock" [ "$(cat ticks)" -ge 4 ]
 
+# invented SCENE: how many more instructions its guest has, at any address, than the log.
+invented() {
+	while read -r _ _ _ tid; do
+		ptlog ips --file log --guest --tid "$tid"
+	done <"$1.vcpus" >ran
+	ptdump insn --ips --guest "$1.ptm" 2>/dev/null |
+		awk 'NR == FNR { left[$1]++; next } left[$1]-- <= 0 { more++ }
+			END { print (FNR < 100 ? "none decoded" : more + 0) }' ran -
+}
+set -- --guest-elf "$workloads/guest_changes" changes.ptm
+is "code that changes is never decoded with other bytes" "$(invented changes)" 0
+like "it is a gap" "$(ptdump stat "$@" 2>&1)" 'missing code'
+is "the rest of its page is not" "$(count unchanged "$@" 2>/dev/null)" 202
+like "a guest that is no Linux is said to be known by CR3" "$(ptdump top "$@" 2>&1)" 'only by CR3'
+like "with a filter on its tasks, it is a gap" "$(ptdump stat --guest-pid 1 "$@" 2>&1)" 'unknown guest task'
+
+like "the model overflowed" "$(ptdump stat overflows.ptm 2>&1)" overflow
+is "after an overflow, no code of the host is the guest's" "$(invented overflows)" 0
+is "nor the reverse" "$(ptdump insn --ips --host overflows.ptm 2>/dev/null | grep -c '^0*.\{1,6\}$')" 0
+unlike "and neither is missing code" "$(ptdump stat overflows.ptm 2>&1)" 'missing code|mismatch'
+
+for scene in ring3 ring3-all; do
+	is "$scene: a trace of user mode leaves a guest's ring 3 out, and none of its VMM" \
+		"$(count never_called $scene.ptm) $(ptdump calls -f after_exit $scene.ptm | grep -c 'after_exit(')" "0 5"
+done
+
 # Raw: the VMs are told apart by nothing but their VMCS and CR3.
 ptdump export --format raw -o raw/ all.ptm
 for guest in one two; do

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "capture/guest/pages.h"
+#include "capture/guest/round.h"
 #include "fuzz/fuzz.h"
 
 #define VMM_PID 9
@@ -31,9 +31,12 @@ static bool read_guest(const struct guest_memory *memory, const struct guest_inp
 		       uint64_t *physical, uint64_t *word)
 {
 	struct guest_root root = { VM_ID, input->cr3, input->paging };
+	struct guest_place place;
 
-	return guest_translate(memory, &root, input->address, physical) &&
-	       guest_read(memory, *physical, word, sizeof(*word));
+	if (!guest_translate(memory, &root, input->address, &place))
+		return false;
+	*physical = place.physical;
+	return guest_read(memory, *physical, word, sizeof(*word));
 }
 
 /* If anything outside the slots were read, what lies there would change the answer. */
@@ -50,6 +53,11 @@ static void check_confined(const struct guest_memory *memory, const struct guest
 	close(other.fd);
 }
 
+static uint64_t no_time(void)
+{
+	return 0;
+}
+
 static void record(struct guest_vm *vm, uint8_t paging, const uint8_t *packets, size_t size, int fd)
 {
 	struct guest_piece piece = {
@@ -61,35 +69,40 @@ static void record(struct guest_vm *vm, uint8_t paging, const uint8_t *packets, 
 		.span = { .tsc = 1, .pid = VMM_PID, .tid = VMM_PID },
 	};
 	struct writer_opts opts = { .fd = fd, .name = "guest.ptm", .no_compression = true };
-	struct guest_pages pages = { 0 };
-	struct guest_batch batch = { 0 };
+	struct guest_round round = { &piece, 1, UINT32_MAX, true };
+	struct guest_store store = { 0 };
 
 	piece.trace.bytes.at = fuzz_copy(packets, size);
 	piece.trace.bytes.len = piece.trace.bytes.cap = size;
-	REQUIRE(!vec_push(&batch.pieces, piece) && !vec_push(&batch.vms, vm));
-	REQUIRE(!writer_open(&pages.writer, &opts, NULL));
-	REQUIRE(!writer_add_setup(pages.writer, &piece.setup, NULL));
-	REQUIRE(!writer_add_stream(pages.writer, 0, NULL));
-	REQUIRE(!writer_add(pages.writer, &piece.entry, NULL));
-	REQUIRE(!writer_begin_span(pages.writer, 0, &piece.span, NULL));
-	REQUIRE(!writer_trace(pages.writer, 0, packets, size, NULL));
-	REQUIRE(!guest_pages_collect(&pages, &batch));
-	REQUIRE(!writer_close(pages.writer, NULL, NULL));
-	guest_pages_free(&pages);
-	vec_free(&batch.pieces);
-	vec_free(&batch.vms);
+	vm->store = &store;
+	REQUIRE(!writer_open(&store.writer, &opts, NULL));
+	REQUIRE(!writer_add_setup(store.writer, &piece.setup, NULL));
+	REQUIRE(!writer_add_stream(store.writer, 0, NULL));
+	REQUIRE(!writer_add(store.writer, &piece.entry, NULL));
+	REQUIRE(!writer_begin_span(store.writer, 0, &piece.span, NULL));
+	REQUIRE(!writer_trace(store.writer, 0, packets, size, NULL));
+	guest_take_baseline(vm, &(struct guest_root){ VM_ID, 0, paging }, 0);
+	guest_run_round(vm, &round);
+	guest_vm_flush(vm);
+	REQUIRE(!store.error || store.error == -E2BIG);
+	REQUIRE(!writer_close(store.writer, NULL, NULL));
+	guest_store_free(&store);
+	trace_buffer_free(&piece.trace);
+	vm->store = NULL;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static uint8_t stored[HOST_SIZE];
-	struct guest_vm vm = { .id = VM_ID, .pid = VMM_PID };
+	struct guest_vm vm = {
+		.id = VM_ID, .pid = VMM_PID, .clock = no_time, .upper.root.vm = VM_ID
+	};
 	struct guest_input input;
 
 	memset(stored, 0, sizeof(stored));
 	fuzz_take(&data, &size, &input, sizeof(input));
 	for (size_t i = 0; i < input.nr_stores; i++) {
-		struct guest_store store;
+		struct guest_word store;
 
 		fuzz_take(&data, &size, &store, sizeof(store));
 		memcpy(stored + store.host_address, &store.value, sizeof(store.value));
@@ -110,7 +123,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		close(fd);
 		fuzz_trace_file(path, size);
 	}
-	close(vm.memory.fd);
-	vec_free(&vm.memory.slots);
+	guest_vm_free(&vm);
 	return 0;
 }

@@ -44,7 +44,7 @@ struct guest_input {
 	uint8_t nr_stores;
 } __attribute__((__packed__));
 
-struct guest_store {
+struct guest_word {
 	uint16_t host_address;
 	uint64_t value;
 } __attribute__((__packed__));

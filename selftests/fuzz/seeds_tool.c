@@ -149,6 +149,27 @@ static void add_records(struct writer *writer)
 		  .bytes = page,
 		  .nr_bytes = sizeof(page),
 		  .page = { code.address, 0x1000, SIDEBAND_PAGING_4_LEVEL, 1, 1 } },
+		{ .type = SIDEBAND_GUEST_FILE,
+		  .flags = SIDEBAND_KALLSYMS,
+		  .pid = PID,
+		  .bytes = "ffffffff81000000 T f\n",
+		  .nr_bytes = 21,
+		  .guest_file = { 0, 21, 0xffffffff81000002, 1, 1 } },
+		{ .type = SIDEBAND_GUEST_CODE,
+		  .pid = PID,
+		  .bytes = page,
+		  .nr_bytes = 1024,
+		  .guest_code = { 0xffffffff81000000, 0, 1, 0, 1, 1, 0 } },
+		{ .type = SIDEBAND_GUEST_CHECK,
+		  .pid = PID,
+		  .tsc = 0x2800,
+		  .guest_check = { .vm = 1, .is_upper = 1 } },
+		{ .type = SIDEBAND_GUEST_TASK,
+		  .pid = PID,
+		  .tid = PID,
+		  .tsc = 5,
+		  .name = "task",
+		  .guest_task = { 1, 7, 8, 0, 0 } },
 		{ .type = SIDEBAND_SNAPSHOT, .tsc = 0x3000, .name = "signal" },
 		{ .type = SIDEBAND_END, .pid = PID, .tid = PID, .tsc = 0x3000, .status = 11 },
 	};
@@ -245,12 +266,12 @@ static void seed_guest_mode(const char *name, uint8_t paging, int levels, int en
 	begin(name);
 	put(&input, sizeof(input));
 	for (int level = 1; level < levels; level++)
-		PUT(struct guest_store, { level << 12, (level + 1) << 12 | 1 });
+		PUT(struct guest_word, { level << 12, (level + 1) << 12 | 1 });
 	if (levels)
-		PUT(struct guest_store,
+		PUT(struct guest_word,
 		    { levels << 12 | (FUZZ_CODE_ADDRESS >> 12) * entry_size, 0x8001 });
 	for (int at = 0; at < 64; at += 8)
-		PUT(struct guest_store, { 0x8000 + at, load_le(code.bytes + at, 8) });
+		PUT(struct guest_word, { 0x8000 + at, load_le(code.bytes + at, 8) });
 	put(guest_packets, sizeof(guest_packets));
 }
 

@@ -170,10 +170,64 @@ TEST(each_vm_has_its_own_id)
 		EXPECT_EQ(id, record_new_vm(session));
 }
 
+/* Starts a VMM that enters its guest once. The guest's first instruction sets @memory[PAGE - 1]. */
+static pid_t start_vmm(const struct session *session, int holder, uint8_t *memory)
+{
+	static const uint8_t mark[] = { 0xc6, 0x06, 0xff, 0x1f, 0x01 }; /* movb $1, 0x1fff */
+	pid_t pid = fork();
+	struct guest guest;
+
+	if (pid)
+		return pid;
+	close(holder);
+	guest = guest_create(0, memory);
+	memcpy(memory, mark, sizeof(mark));
+	guest_run(&guest, session->fd);
+	_exit(0);
+}
+
+TEST(vm_waits_for_its_holder)
+{
+	struct ptmod_config config = guests_config(0);
+	struct session *session;
+	struct pollfd holder = { .events = POLLIN };
+
+	NEED_KVM();
+	config.flags |= PTMOD_F_CHILDREN;
+	session = session_start(config);
+	holder.fd = ioctl(session->fd, PTMOD_IOC_HOLD_VMS, 0);
+	ASSERT_LE(0, holder.fd);
+	EXPECT_EQ(-1, ioctl(session->fd, PTMOD_IOC_HOLD_VMS, 0));
+	/* The first is released, the second is killed, and the third outlasts the holder. */
+	for (uint32_t id = 1; id <= 3; id++) {
+		struct ptmod_vm vm = { sizeof(vm), .vm = id };
+		struct ptmod_vm_release release = { sizeof(release), .vm = id };
+		uint8_t *memory = shared_memory(PAGE);
+		pid_t pid = start_vmm(session, holder.fd, memory);
+
+		ASSERT_EQ(1, poll(&holder, 1, -1));
+		EXPECT_EQ(0, request(session->fd, PTMOD_IOC_RELEASE_VM, &release));
+		ASSERT_EQ(0, request(session->fd, PTMOD_IOC_GET_VM, &vm));
+		EXPECT_EQ(PTMOD_VM_STATE_WAITS, vm.state);
+		EXPECT_EQ(OPCODE_HLT, memory[PAGE - 1]);
+		release.request = vm.request;
+		if (id == 2) {
+			kill(pid, SIGKILL);
+			waitpid(pid, NULL, 0);
+		}
+		EXPECT_EQ(0, id == 3 ? close(holder.fd) :
+				       request(session->fd, PTMOD_IOC_RELEASE_VM, &release));
+		waitpid(pid, NULL, 0);
+		EXPECT_EQ(id == 2 ? OPCODE_HLT : 1, memory[PAGE - 1]);
+		ASSERT_EQ(0, request(session->fd, PTMOD_IOC_GET_VM, &vm));
+		EXPECT_TRUE(vm.state & PTMOD_VM_STATE_LEFT);
+	}
+}
+
 TEST(memory_map_is_kept_up_to_date)
 {
 	struct ptmod_vm_slot slots[2] = { 0 };
-	struct ptmod_vm vm = { sizeof(vm), 1, (uintptr_t)slots, ARRAY_SIZE(slots), 0, 0 };
+	struct ptmod_vm vm = { sizeof(vm), 1, (uintptr_t)slots, .nr_slots = ARRAY_SIZE(slots) };
 	struct ptmod_record before, after;
 	struct session *session;
 	struct guest guest;

@@ -14,13 +14,15 @@
 
 #include <ptmod/symbols.h>
 
-#include "capture/guest/pages.h"
+#include "capture/guest/round.h"
 #include "lib/draft.h"
 
 #define NR_VMS 2
 #define MEMORY_SIZE (1 << 20)
 #define PAGE GUEST_PAGE_SIZE
 #define PRESENT 0x1
+#define WRITABLE 0x2
+#define FLAGS 0xfff
 #define SAME_RATE (1ull << 48)
 #define SPAN_TICKS 100000
 
@@ -34,20 +36,26 @@ struct machine {
 	struct guest_vm vm;
 	struct sideband_vcpu vcpu;
 	uint8_t *memory;
-	uint64_t free_page;
+	uint64_t free_page, rights;
 };
 
 static struct machine machines[NR_VMS], *const one = machines, *const two = machines + 1;
-static struct guest_pages pages;
+static struct guest_store store;
 static struct ptmod_trace *trace;
 static struct draft draft;
 static uint64_t now;
+
+/* Copies are made between two spans. */
+static uint64_t read_clock(void)
+{
+	return now - 1;
+}
 
 static int set_up(void **state)
 {
 	(void)state;
 	draft_begin(&draft, true);
-	pages = (struct guest_pages){ .writer = draft.writer };
+	store = (struct guest_store){ .writer = draft.writer };
 	now = 1ull << 40;
 	for (int i = 0; i < NR_VMS; i++) {
 		struct guest_slot slot = { .size = MEMORY_SIZE };
@@ -55,7 +63,12 @@ static int set_up(void **state)
 
 		assert_int_equal(ftruncate(fd, MEMORY_SIZE), 0);
 		machines[i] = (struct machine){
-			.vm = { .id = i + 1, .pid = 100 * (i + 1), .memory.fd = fd },
+			.vm = { .id = i + 1,
+				.pid = 100 * (i + 1),
+				.memory.fd = fd,
+				.store = &store,
+				.clock = read_clock,
+				.upper.root.vm = i + 1 },
 			.vcpu = { 0, 0, SAME_RATE, i + 1, SIDEBAND_PAGING_4_LEVEL },
 			.memory =
 				mmap(NULL, MEMORY_SIZE, PROT_WRITE | PROT_READ, MAP_SHARED, fd, 0),
@@ -84,16 +97,17 @@ static uint64_t *entry_of(struct machine *machine, uint64_t cr3, uint64_t addres
 		uint64_t *entry = (uint64_t *)(machine->memory + table) + (address >> shift & 511);
 
 		if (!*entry)
-			*entry = (machine->free_page += PAGE) | PRESENT;
+			*entry = (machine->free_page += PAGE) | PRESENT |
+				 (shift == 12 ? machine->rights : WRITABLE);
 		if (shift == 12)
 			return entry;
-		table = *entry & ~PRESENT;
+		table = *entry & ~FLAGS;
 	}
 }
 
 static void load(struct machine *machine, uint64_t cr3, uint64_t address, size_t count)
 {
-	draft_code(machine->memory + (*entry_of(machine, cr3, address) & ~PRESENT), count);
+	draft_code(machine->memory + (*entry_of(machine, cr3, address) & ~FLAGS), count);
 }
 
 static uint64_t guest_tsc(const struct machine *machine, uint64_t tsc)
@@ -116,20 +130,21 @@ static void leave(struct machine *machine)
 		.entry = { .type = SIDEBAND_VM_ENTRY, .pid = pid, .tid = tid, .tsc = now },
 		.span = { .tsc = now, .end_tsc = now + SPAN_TICKS - 1, .pid = pid, .tid = tid },
 	};
-	struct guest_batch batch = { 0 };
 
+	if (!machine->vm.nr_snapshots)
+		guest_take_baseline(&machine->vm, &(struct guest_root){ machine->vm.id, 0, 0 },
+				    now - 2);
 	piece.entry.vcpu = machine->vcpu;
 	draft_disable(&draft);
 	draft_add(&draft, piece.entry);
 	piece.trace = draft.packets;
 	draft_span(&draft, piece.span);
 	draft.packets = (struct trace_buffer){ 0 };
-	assert_int_equal(vec_push(&batch.pieces, piece), 0);
-	assert_int_equal(vec_push(&batch.vms, &machine->vm), 0);
-	assert_int_equal(guest_pages_collect(&pages, &batch), 0);
-	vec_free(&batch.pieces);
-	vec_free(&batch.vms);
 	now += SPAN_TICKS;
+	guest_run_round(&machine->vm, &(struct guest_round){ &piece, 1, now - 2, false });
+	guest_vm_flush(&machine->vm);
+	assert_int_equal(store.error, 0);
+	trace_buffer_free(&piece.trace);
 }
 
 static void run(struct machine *machine, uint64_t cr3, uint64_t ip)
@@ -141,12 +156,11 @@ static void run(struct machine *machine, uint64_t cr3, uint64_t ip)
 /* The VMs are gone before anything is decoded. */
 static void finish(void)
 {
-	guest_pages_free(&pages);
+	guest_store_free(&store);
 	draft_end(&draft);
 	for (int i = 0; i < NR_VMS; i++) {
 		munmap(machines[i].memory, MEMORY_SIZE);
-		close(machines[i].vm.memory.fd);
-		vec_free(&machines[i].vm.memory.slots);
+		guest_vm_free(&machines[i].vm);
 	}
 	trace = draft_open(&draft);
 }
@@ -203,7 +217,7 @@ static void page_table_isolation(void **state)
 	uint64_t entry_page = *entry_of(one, CR3_A, KERNEL);
 
 	(void)state;
-	memcpy(one->memory + (entry_page & ~PRESENT), load_cr3, sizeof(load_cr3));
+	memcpy(one->memory + (entry_page & ~FLAGS), load_cr3, sizeof(load_cr3));
 	*entry_of(one, CR3_B, KERNEL) = entry_page;
 	load(one, CR3_A, KERNEL + PAGE, 7);
 	load(one, CR3_B, USER, 3);
@@ -232,19 +246,110 @@ static void five_levels(void **state)
 	assert_flow("12000000400000+3 400000+5");
 }
 
-static void code_changes_between_runs(void **state)
+/* Each version is known only from the first copy that has it. */
+static void change_code(uint64_t address, uint64_t rights, const char *flow)
+{
+	one->rights = rights;
+	load(one, CR3_A, address, 3);
+	run(one, CR3_A, address);
+	load(one, CR3_A, address, 5);
+	run(one, CR3_A, address);
+	run(one, CR3_A, address);
+	finish();
+	assert_flow(flow);
+}
+
+static void constant_code_changes(void **state)
 {
 	(void)state;
-	for (size_t count = 3; count < 6; count++) {
-		load(one, CR3_A, USER, count);
-		load(one, CR3_A, KERNEL, 10 - count);
-		at(one, 10, CR3_A, USER);
-		draft_tip(&draft, KERNEL);
-		leave(one);
+	change_code(USER, 0, "400000+3 400000+2 gap 400000+5");
+}
+
+static void writable_code_changes(void **state)
+{
+	(void)state;
+	change_code(USER, WRITABLE, "400000+3 400000+2 gap 400000+5");
+}
+
+static void kernel_code_changes(void **state)
+{
+	(void)state;
+	change_code(KERNEL, 0, "ffffffff81000000+3 ffffffff81000000+2 gap ffffffff81000000+5");
+}
+
+/* It may have done so between the equal copies too, the earlier ones included. */
+static void code_goes_back_and_forth(void **state)
+{
+	static const size_t counts[] = { 3, 3, 5, 5, 3, 3 };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		memset(one->memory + (*entry_of(one, CR3_A, USER) & ~FLAGS), 0, PAGE);
+		load(one, CR3_A, USER, counts[i]);
+		run(one, CR3_A, USER);
 	}
 	finish();
-	assert_flow("400000+3 ffffffff81000000+7 400000+4 ffffffff81000000+6 "
-		    "400000+5 ffffffff81000000+5");
+	assert_flow(
+		"400000+2 gap 400000+2 gap 400000+2 gap 400000+2 gap 400000+2 gap 400000+2 gap");
+}
+
+static void page_is_mapped_after_the_baseline(void **state)
+{
+	(void)state;
+	load(one, CR3_A, USER, 3);
+	run(one, CR3_A, USER);
+	load(one, CR3_A, USER + PAGE, 5);
+	run(one, CR3_A, USER + PAGE);
+	run(one, CR3_A, USER + PAGE);
+	finish();
+	assert_flow("400000+3 gap 401000+5");
+}
+
+/* The same program is at the same CR3 again, so another may have run in between. */
+static void cr3_is_used_again(void **state)
+{
+	const uint64_t stacks[] = { 0x7ffc00000000, 0x7ffd00000000 };
+	uint64_t *top = (uint64_t *)(one->memory + CR3_A);
+
+	(void)state;
+	load(one, CR3_A, USER, 3);
+	entry_of(one, CR3_A, stacks[0]);
+	run(one, CR3_A, USER);
+	top[stacks[0] >> 39] = 0;
+	entry_of(one, CR3_A, stacks[1]);
+	run(one, CR3_A, USER);
+	run(one, CR3_A, USER);
+	*entry_of(one, CR3_A, USER) = 0;
+	run(one, CR3_A, USER);
+	finish();
+	assert_flow("400000+3 gap 400000+3 gap");
+}
+
+static void address_spaces_disagree_on_the_kernel(void **state)
+{
+	(void)state;
+	load(one, CR3_A, KERNEL, 3);
+	load(one, CR3_B, KERNEL, 5);
+	run(one, CR3_A, KERNEL);
+	run(one, CR3_B, KERNEL);
+	finish();
+	assert_flow("gap gap");
+}
+
+/* The PIP of a VM exit may be among the lost packets, and is not sent again. */
+static void overflow_hides_the_side(void **state)
+{
+	static const uint8_t overflow[] = { 0x02, 0xf3, 0x7d, 0, 0, 0x40, 0, 0, 0 };
+
+	(void)state;
+	load(one, CR3_A, USER, 3);
+	at(one, 10, CR3_A, USER);
+	draft_bytes(&draft, overflow, sizeof(overflow));
+	draft_tip(&draft, USER);
+	at(one, 20, CR3_A, USER + 1);
+	leave(one);
+	finish();
+	assert_flow("gap 400001+2");
 }
 
 static void kernel_of_an_ended_process(void **state)
@@ -366,9 +471,9 @@ static void program_is_found_where_it_was_loaded(void **state)
 	char wanted[128];
 
 	(void)state;
-	memcpy(one->memory + (*entry_of(one, CR3_A, ip) & ~PRESENT),
+	memcpy(one->memory + (*entry_of(one, CR3_A, ip) & ~FLAGS),
 	       (const void *)(uintptr_t)(ip - ip % PAGE), PAGE);
-	draft_code(two->memory + (*entry_of(two, CR3_A, ip) & ~PRESENT) + ip % PAGE, 3);
+	draft_code(two->memory + (*entry_of(two, CR3_A, ip) & ~FLAGS) + ip % PAGE, 3);
 	run(one, CR3_A, ip);
 	run(two, CR3_A, ip);
 	finish();
@@ -387,7 +492,14 @@ int main(void)
 		TEST(pcids_name_no_other_space),
 		TEST(page_table_isolation),
 		TEST(five_levels),
-		TEST(code_changes_between_runs),
+		TEST(constant_code_changes),
+		TEST(writable_code_changes),
+		TEST(kernel_code_changes),
+		TEST(code_goes_back_and_forth),
+		TEST(page_is_mapped_after_the_baseline),
+		TEST(cr3_is_used_again),
+		TEST(address_spaces_disagree_on_the_kernel),
+		TEST(overflow_hides_the_side),
 		TEST(kernel_of_an_ended_process),
 		TEST(wild_tables_give_gaps),
 		TEST(time_is_the_hosts),

@@ -68,9 +68,9 @@ static void set_64(uint64_t table, size_t index, uint64_t entry)
 static uint64_t walk(enum sideband_paging paging, uint64_t cr3, uint64_t address)
 {
 	struct guest_root root = { .cr3 = cr3, .paging = paging };
-	uint64_t physical;
+	struct guest_place place;
 
-	return guest_translate(&memory, &root, address, &physical) ? physical : UNMAPPED;
+	return guest_translate(&memory, &root, address, &place) ? place.physical : UNMAPPED;
 }
 
 static void without_paging(void **state)

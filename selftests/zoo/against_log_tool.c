@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * against_log_tool TRACE LOG: holds each thread's flow against the machine's log. The stretches
+ * against_log_tool TRACE LOG [guest]: holds each thread's flow against the machine's log. The stretches
  * between a thread's gaps must come in its log in order, and whatever the log has besides must fall
  * in a gap. Prints "instructions that ran, decoded, gaps, threads", or else the first fault.
  *
@@ -31,6 +31,7 @@ struct thread {
 static VEC(struct thread *) threads;
 static struct map by_tid;
 static bool by_cpu;
+static struct ptmod_decode_opts opts = { .size = sizeof(opts) };
 static uint64_t nr_ran, nr_decoded, nr_gaps;
 
 /* In the kernel's text and in programs that are not relocated, this is the address's low half. */
@@ -83,8 +84,10 @@ static void read_log(const char *path)
 	while (fread(&chunk, sizeof(chunk), 1, file)) {
 		if (chunk.size > sizeof(records) || !fread(records, chunk.size, 1, file))
 			errx(2, "%s is damaged", path);
-		add_chunk(thread_of((int32_t)(by_cpu ? chunk.context.cpu : chunk.context.tid)),
-			  records, records + chunk.size);
+		if (!opts.side || chunk.context.flags & LOG_GUEST)
+			add_chunk(thread_of((int32_t)(by_cpu ? chunk.context.cpu :
+							       chunk.context.tid)),
+				  records, records + chunk.size);
 	}
 	fclose(file);
 }
@@ -194,11 +197,12 @@ int main(int argc, char **argv)
 	int status;
 
 	by_cpu = argc == 4 && !strcmp(argv[3], "by-cpu");
-	if (argc != 3 && !by_cpu)
-		errx(2, "usage: against_log_tool TRACE LOG [by-cpu]");
+	opts.side = argc == 4 && !strcmp(argv[3], "guest") ? PTMOD_SIDE_GUEST : PTMOD_SIDE_BOTH;
+	if (argc != 3 && !by_cpu && !opts.side)
+		errx(2, "usage: against_log_tool TRACE LOG [by-cpu|guest]");
 	read_log(argv[2]);
 	if (ptmod_trace_open(&trace, argv[1], NULL, &error) ||
-	    ptmod_flow_open(&flow, trace, NULL, &error))
+	    ptmod_flow_open(&flow, trace, &opts, &error))
 		errx(2, "%s", error.message);
 	while ((status = ptmod_flow_next(flow, &step, &error)) > 0) {
 		int32_t tid = by_cpu ? step->context->cpu : step->context->tid;

@@ -10,6 +10,7 @@
 #   prints   a regular expression that a line of the command's output matches
 #   least    the percentage that must be decoded; the default, 100, allows no gap
 #   comm     a name of tasks that are logged even while they are not traced
+#   side     "guest" to look at guests alone
 #   machine  options of ptmod-vm;  before  commands to run first;  flags  options of record
 #
 # ZOO='NAME...' chooses the members, ZOO_SCALE their size, and ZOO_KEEP=FOLDER keeps their files.
@@ -33,10 +34,10 @@ use_servers() {
 # record_member NAME: in its folder, leaves trace.ptm, log, output and "wanted".
 record_member() (
 	set -e
-	least=100 comm=$1 machine='' before=: flags=''
+	least=100 comm=$1 machine='' before=: flags='' side=''
 	# shellcheck disable=SC1090
 	. "$zoo/members/$1.sh"
-	printf '%s\n' "$least" "$prints" >wanted
+	printf '%s\n' "$least" "$prints" "$side" >wanted
 	# shellcheck disable=SC2086
 	"$top/selftests/machine/ptmod-vm" $machine --log log -c "$before
 		ptlog start --comm $comm
@@ -51,9 +52,9 @@ try_member() {
 	mkdir -p "$folder" && cd "$folder" && folder=$PWD || return
 	record_member "$1" >messages 2>&1
 	is "$1 is recorded" $? 0 || { diag_file messages; return 1; }
-	{ read -r least && read -r prints; } <wanted
+	{ read -r least && read -r prints && read -r side; } <wanted
 	like "$1 does its work" "$(cat output)" "$prints"
-	run "$build/selftests/zoo/against_log_tool" trace.ptm log
+	run "$build/selftests/zoo/against_log_tool" trace.ptm log ${side:+"$side"}
 	is "$1 has no invented instruction, and none missing outside a gap" "$status" 0 ||
 		{ diag "$(cat "$tmp/out" "$tmp/err")"; return 1; }
 	read -r ran decoded gaps _ <"$tmp/out"

@@ -101,6 +101,24 @@ static void json_threads(void)
 	json_end();
 }
 
+static void json_guest_tasks(void)
+{
+	const struct ptmod_guest_task *task;
+
+	if (!ptmod_trace_guest_task(input.trace, 1))
+		return;
+	json_array("guest_tasks");
+	for (uint32_t i = 1; (task = ptmod_trace_guest_task(input.trace, i)); i++) {
+		json_object(NULL);
+		json_i64("vm", task->vm);
+		json_i64("pid", task->pid);
+		json_i64("tid", task->tid);
+		json_string("name", task->name);
+		json_end();
+	}
+	json_end();
+}
+
 static void json_objects(void)
 {
 	const struct ptmod_object *object;
@@ -159,6 +177,7 @@ static void json_info(const struct ptmod_trace_info *info, int nr_damaged)
 	json_end();
 	json_streams();
 	json_threads();
+	json_guest_tasks();
 	json_objects();
 	json_snapshots();
 	json_array("warnings");
@@ -265,6 +284,23 @@ static void print_threads(void)
 	end_list(count);
 }
 
+static void print_guest_tasks(void)
+{
+	const struct ptmod_guest_task *task;
+	size_t count = 0;
+
+	for (uint32_t i = 1; (task = ptmod_trace_guest_task(input.trace, i)); i++) {
+		if (!task->tid || !take_row(&count))
+			continue;
+		if (count == 1)
+			out_printf("\n%8s %8s %11s  %s\n", "guest VM", "pid", "tid", "name");
+		out_printf("%8d %8d %11d  ", task->vm, task->pid, task->tid);
+		out_text(task->name);
+		out_char('\n');
+	}
+	end_list(count);
+}
+
 static void print_objects(void)
 {
 	const struct ptmod_object *object;
@@ -336,6 +372,7 @@ int cmd_info(int argc, char **argv)
 		print_summary(info, nr_damaged);
 		print_streams();
 		print_threads();
+		print_guest_tasks();
 		print_objects();
 		print_snapshots();
 		warn_of_missing_code();

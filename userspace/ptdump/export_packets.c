@@ -80,7 +80,8 @@ int export_packets(bool perf, const char *path)
 	const struct ptmod_trace_info *info;
 	struct ptmod_totals totals = { 0 };
 
-	if (decode->side || decode->vm || decode->vcpu_plus_one || decode->cr3)
+	if (decode->side || decode->vm || decode->vcpu_plus_one || decode->cr3 ||
+	    decode->guest_pid || decode->guest_tid || decode->guest_name)
 		cli_usage_error(
 			"this format is not decoded, so only --pid, --tid and times can filter it");
 	cli_refuse("engine stats", "is for decoding, and this format is not decoded");

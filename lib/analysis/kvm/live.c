@@ -134,10 +134,11 @@ int ptmod_kvm_watch_open(struct ptmod_kvm_watch **watch, const struct ptmod_kvm_
 	if (!options.path == !options.stat)
 		return error_set(err, -EINVAL,
 				 "events need one place to go; set either path or stat");
-	if (options.stat && options.stat->opts.grouping == PTMOD_KVM_BY_FUNCTION)
+	if (options.stat && (options.stat->opts.grouping == PTMOD_KVM_BY_FUNCTION ||
+			     options.stat->opts.grouping >= PTMOD_KVM_BY_PROCESS))
 		return error_set(
 			err, -EINVAL,
-			"a guest's functions are known only from its trace; use ptdump record --vm, or try --by guest-ip");
+			"a guest's functions and tasks are known only from its trace; use ptdump record --vm, or try --by guest-ip");
 	opened = calloc(1, sizeof(*opened));
 	if (!opened)
 		return error_nomem(err);

@@ -5,7 +5,12 @@
 #include <strings.h>
 
 #include "analysis/kvm/stat.h"
+#include "image/image.h"
+#include "recording/trace.h"
 #include "util/pool.h"
+
+/* The driver notes a vCPU's task anew at its first entry in each 10 ms. */
+#define NOTES_PER_SECOND 20
 
 enum role {
 	IGNORED,
@@ -84,6 +89,34 @@ static struct table_row *find_reason(struct ptmod_kvm_stat *stat, const struct k
 	return table_add(&stat->reasons, event->space, event->code, name);
 }
 
+static struct table_row *find_task(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread)
+{
+	const struct ptmod_guest_task *task = thread->task;
+	bool by_thread = stat->opts.grouping == PTMOD_KVM_BY_THREAD;
+	char name[GUEST_NAME_MAX], *to = name + sprintf(name, "VM %d ", thread->pid);
+	uint64_t key;
+
+	if (!task || !task->tid)
+		to += sprintf(to, task ? "[idle]" : "[unknown]");
+	else if (by_thread && task->tid != task->pid)
+		to += sprintf(to, "%s %d of ", task->name, task->tid);
+	if (task && task->tid)
+		to += sprintf(to, "%s %d", task->process_name, task->pid);
+	key = hash_bytes(name, to - name, 0);
+	return table_find(&stat->groups, key, 0) ?: table_add(&stat->groups, key, 0, name);
+}
+
+static bool is_wanted_task(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread)
+{
+	const struct ptmod_decode_opts *wanted = &stat->wanted;
+
+	if (guest_task_matches(thread->task, wanted->guest_pid, wanted->guest_tid,
+			       wanted->guest_name))
+		return true;
+	stat->report.without_task += !thread->task;
+	return false;
+}
+
 static struct table_row *find_group(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread)
 {
 	enum ptmod_kvm_grouping grouping = stat->opts.grouping;
@@ -92,6 +125,8 @@ static struct table_row *find_group(struct ptmod_kvm_stat *stat, const struct kv
 	char name[GUEST_NAME_MAX];
 	struct table_row *row;
 
+	if (grouping >= PTMOD_KVM_BY_PROCESS)
+		return find_task(stat, thread);
 	if (grouping == PTMOD_KVM_BY_VCPU) {
 		key1 = thread->vcpu;
 		key2 = thread->pid;
@@ -124,7 +159,8 @@ static int count(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread,
 	reason = find_reason(stat, named);
 	if (!reason)
 		return error_nomem(err);
-	if (stat->opts.reason && strcasecmp(reason->name, stat->opts.reason))
+	if ((stat->opts.reason && strcasecmp(reason->name, stat->opts.reason)) ||
+	    !is_wanted_task(stat, thread))
 		return 0;
 	row = stat->opts.grouping == PTMOD_KVM_BY_REASON ? reason : find_group(stat, thread);
 	if (!row || durations_add(&row->times, end->time - thread->begin.time))
@@ -146,6 +182,37 @@ static int count(struct ptmod_kvm_stat *stat, const struct kvm_thread *thread,
 	return 0;
 }
 
+static const struct ptmod_guest_task *task_at(const struct ptmod_trace *trace, int32_t tid,
+					      uint64_t entry_ns)
+{
+	return ptmod_trace_guest_task(
+		trace,
+		image_guest_task_at(trace->image, tid, ptmod_trace_ns_to_tsc(trace, entry_ns),
+				    ptmod_trace_info(trace)->tsc_hz / NOTES_PER_SECOND));
+}
+
+/* Returns whether @event has been put off until its thread's next entry. */
+static bool await_entry(const struct ptmod_kvm_stat *stat, struct kvm_thread *thread,
+			const struct kvm_event *event)
+{
+	if (!stat->tasks || event->point == KVM_ENTRY)
+		return false;
+	thread->awaits_entry = true;
+	thread->awaited = thread->begin;
+	thread->end = *event;
+	return true;
+}
+
+static int count_awaited(struct ptmod_kvm_stat *stat, struct kvm_thread *thread,
+			 struct ptmod_error *err)
+{
+	struct kvm_thread then = *thread;
+
+	thread->awaits_entry = false;
+	then.begin = thread->awaited;
+	return count(stat, &then, &thread->end, err);
+}
+
 int kvm_stat_pair(void *arg, const struct kvm_event *event, struct ptmod_error *err)
 {
 	struct ptmod_kvm_stat *stat = arg;
@@ -161,7 +228,11 @@ int kvm_stat_pair(void *arg, const struct kvm_event *event, struct ptmod_error *
 	thread->last_time = event->time;
 	if (event->vcpu >= 0)
 		thread->vcpu = event->vcpu;
-	if (role == ENDS && thread->begun)
+	if (stat->tasks && event->point == KVM_ENTRY)
+		thread->task = task_at(stat->tasks, thread->tid, event->time);
+	if (thread->awaits_entry && event->point == KVM_ENTRY)
+		status = count_awaited(stat, thread, err);
+	if (!status && role == ENDS && thread->begun && !await_entry(stat, thread, event))
 		status = count(stat, thread, event, err);
 	if (role != IGNORED) {
 		thread->begun = role == BEGINS;

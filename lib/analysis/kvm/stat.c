@@ -4,6 +4,7 @@
  * is too short for its format is counted as lost.
  */
 #include "analysis/kvm/stat.h"
+#include "image/image.h"
 
 static int add_format(void *arg, const char *format, struct ptmod_error *err)
 {
@@ -190,6 +191,29 @@ static int number_vcpus(struct ptmod_kvm_stat *stat, const struct ptmod_trace *t
 	return status < 0 ? status : 0;
 }
 
+static int find_tasks(struct ptmod_kvm_stat *stat, const struct ptmod_trace *trace,
+		      struct ptmod_error *err)
+{
+	const struct ptmod_decode_opts *wanted = &stat->wanted;
+	int status = sized_import(&stat->wanted, sizeof(*wanted), stat->opts.decode, err);
+
+	stat->decode = *wanted;
+	stat->decode.size = sizeof(stat->decode);
+	stat->decode.guest_pid = stat->decode.guest_tid = 0;
+	stat->decode.guest_name = NULL;
+	if (status ||
+	    (stat->opts.grouping < PTMOD_KVM_BY_PROCESS &&
+	     guest_task_matches(NULL, wanted->guest_pid, wanted->guest_tid, wanted->guest_name)))
+		return status;
+	if (!ptmod_trace_guest_task(trace, 1))
+		return error_set(
+			err, -ENODATA,
+			"%s holds no tasks of a guest; record a Linux guest that has BTF with ptdump record --vm",
+			stat->source);
+	stat->tasks = trace;
+	return 0;
+}
+
 int ptmod_kvm_stat_read(struct ptmod_kvm_stat *stat, struct ptmod_trace *trace,
 			struct ptmod_error *err)
 {
@@ -200,10 +224,11 @@ int ptmod_kvm_stat_read(struct ptmod_kvm_stat *stat, struct ptmod_trace *trace,
 	if (stat->source)
 		return error_set(err, -EBUSY, "these statistics have had their input; open others");
 	stat->source = ptmod_trace_info(trace)->name;
-	if (opts->vcpu_plus_one || opts->each || opts->grouping == PTMOD_KVM_BY_VCPU)
+	status = find_tasks(stat, trace, err);
+	if (!status && (opts->vcpu_plus_one || opts->each || opts->grouping == PTMOD_KVM_BY_VCPU))
 		status = number_vcpus(stat, trace, err);
 	if (!status && opts->grouping == PTMOD_KVM_BY_FUNCTION)
-		status = guest_open(&stat->guest, trace, opts->decode, err);
+		status = guest_open(&stat->guest, trace, &stat->decode, err);
 	status = status ?: kvm_read(trace, &sink, err);
 	status = status ?: kvm_stat_check(stat, err);
 	return status ?: order_flush(&stat->order, err);
@@ -221,6 +246,7 @@ int ptmod_kvm_stat_report(struct ptmod_kvm_stat *stat, enum ptmod_kvm_order orde
 		.rows = table->sorted.at,
 		.nr_rows = table->sorted.len,
 		.lost = sum->lost,
+		.without_task = sum->without_task,
 		.arch = stat->formats.arm ? "arm64" : "x86",
 		.decoded = stat->guest ? guest_totals(stat->guest) : NULL,
 	};
@@ -238,7 +264,7 @@ void ptmod_kvm_stat_reset(struct ptmod_kvm_stat *stat)
 {
 	table_free(&stat->reasons);
 	table_free(&stat->groups);
-	stat->report.lost = 0;
+	stat->report.lost = stat->report.without_task = 0;
 }
 
 int ptmod_kvm_stat_open(struct ptmod_kvm_stat **stat, const struct ptmod_kvm_opts *opts,
@@ -250,7 +276,7 @@ int ptmod_kvm_stat_open(struct ptmod_kvm_stat **stat, const struct ptmod_kvm_opt
 
 	if (status)
 		return status;
-	if (options.event > PTMOD_KVM_TRAP || options.grouping > PTMOD_KVM_BY_VCPU)
+	if (options.event > PTMOD_KVM_TRAP || options.grouping > PTMOD_KVM_BY_THREAD)
 		return error_set(err, -EINVAL,
 				 "libptmod %s knows no such event or grouping; upgrade the library",
 				 PTMOD_VERSION);

@@ -17,6 +17,11 @@ struct kvm_thread {
 		*function; /* of its last exit, if that is asked for and known */
 	bool begun;
 	struct kvm_event begin;
+
+	/* The guest's task at an exit is known from the entry that follows. */
+	const struct ptmod_guest_task *task;
+	bool awaits_entry; /* to count the event from @awaited to @end */
+	struct kvm_event awaited, end;
 };
 
 struct ptmod_kvm_stat {
@@ -32,6 +37,9 @@ struct ptmod_kvm_stat {
 
 	struct order order;
 	struct guest *guest;
+	const struct ptmod_trace *tasks; /* that has them, if they are asked for */
+	struct ptmod_decode_opts decode; /* without its filters on them, which are in @wanted */
+	struct ptmod_decode_opts wanted;
 	struct table reasons, groups;
 	uint64_t nr_exits;
 	struct ptmod_kvm_report report;

@@ -1,231 +1,222 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Only decoding tells which pages a guest's code ran through. Each batch is decoded with a cold
- * cache, so every page is read again, and one that has changed is stored anew.
+ * A record holds from its time until the page's next one, and of two with the same time the later
+ * counts. So what a copy disproves is taken back by a record at the time of the copy before.
+ *
+ * A byte that has changed twice may also have changed back and forth between two equal copies. It
+ * is restless, and unknown for the page's whole life.
  */
-#include "capture/guest/extract.h"
-#include "capture/guest/pages.h"
-#include "decode/sched/count_worker.h"
-#include "image/builder.h"
-#include "recording/reader.h"
+#include <stdarg.h>
+#include <stdio.h>
 
-struct content {
-	uint64_t number;
+#include "capture/guest/pages.h"
+
+struct guest_content {
+	uint32_t number;
+	bool stored;
 	uint8_t bytes[GUEST_PAGE_SIZE];
 };
 
-struct known_page {
-	const struct content *content; /* the last that was stored */
-	uint64_t batch; /* that last read it */
+/* The masks have a bit for each byte. */
+struct guest_changes {
+	uint8_t latest[GUEST_PAGE_SIZE];
+	uint8_t ever[GUEST_MASK_SIZE], last[GUEST_MASK_SIZE], restless[GUEST_MASK_SIZE];
 };
 
-static struct guest_vm *find_vm(const struct guest_pages *pages, uint64_t id)
+void guest_store_add(struct guest_store *store, struct sideband *record)
 {
-	vec_for_each(vm, &pages->batch->vms) {
-		if ((*vm)->id == id)
-			return *vm;
-	}
-	return NULL;
+	record->cpu = -1;
+	if (!store->error)
+		store->error = writer_add(store->writer, record, NULL);
 }
 
-static bool read_through(const struct guest_vm *vm, const struct guest_root *root, uint64_t address,
-			 uint8_t *to)
+void guest_store_warn(struct guest_store *store, const char *format, ...)
 {
-	uint64_t physical;
+	char text[256];
+	va_list args;
 
-	return guest_translate(&vm->memory, root, address, &physical) &&
-	       guest_read(&vm->memory, physical, to, GUEST_PAGE_SIZE);
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	writer_add(store->writer, &(struct sideband){ SIDEBAND_WARNING, .name = text }, NULL);
 }
 
-static void remember_root(struct guest_vm *vm, const struct guest_root *root)
+void guest_store_free(struct guest_store *store)
 {
-	for (size_t i = 0; i < min_u64(vm->nr_recent, GUEST_RECENT_ROOTS); i++) {
-		if (!memcmp(&vm->recent[i], root, sizeof(*root)))
-			return;
-	}
-	vm->recent[vm->nr_recent++ % GUEST_RECENT_ROOTS] = *root;
+	map_free(&store->contents);
+	pool_free(&store->pool);
 }
 
-/* A process that has exited has no tables any more, but it had the same kernel as the others. */
-static bool read_page(struct guest_vm *vm, const struct guest_root *root, uint64_t address,
-		      uint8_t *to)
+static bool has_room(struct guest_store *store)
 {
-	bool in_kernel = address >> 63;
-
-	if (read_through(vm, root, address, to)) {
-		if (in_kernel)
-			remember_root(vm, root);
-		return true;
+	if (!store->error &&
+	    (store->contents.len >= GUEST_MAX_CONTENTS || store->nr_records >= GUEST_MAX_PAGES)) {
+		guest_store_warn(store,
+				 "the guests ran through more pages than a recording holds, so "
+				 "their later code is missing; record for a shorter time");
+		store->error = -E2BIG;
 	}
-	for (size_t i = 0; in_kernel && i < min_u64(vm->nr_recent, GUEST_RECENT_ROOTS); i++) {
-		if (read_through(vm, &vm->recent[i], address, to))
-			return true;
-	}
-	return false;
+	return !store->error;
 }
 
-static void give_up(struct guest_pages *pages)
+static struct guest_content *keep_content(struct guest_store *store, const uint8_t *bytes)
 {
-	struct sideband warning = {
-		.type = SIDEBAND_WARNING,
-		.name = "the guests ran through more pages than a recording holds, so the later "
-			"ones are missing; record for a shorter time",
-	};
+	struct guest_content *content;
+	uint64_t *slot;
 
-	writer_add(pages->writer, &warning, NULL);
-	pages->error = -E2BIG;
-}
-
-static const struct content *keep_content(struct guest_pages *pages, const uint8_t *bytes,
-					  bool *is_new)
-{
-	uint64_t *slot = map_insert(&pages->contents, hash_bytes(bytes, GUEST_PAGE_SIZE, 0),
-				    hash_bytes(bytes, GUEST_PAGE_SIZE, 1));
-	struct content *content;
-
-	*is_new = slot && !*slot;
-	if (!*is_new)
-		return slot ? (const struct content *)(uintptr_t)*slot : NULL;
-	content = pool_alloc(&pages->pool, sizeof(*content));
-	if (content) {
-		content->number = pages->contents.len;
-		memcpy(content->bytes, bytes, GUEST_PAGE_SIZE);
+	if (!has_room(store))
+		return NULL;
+	slot = map_insert(&store->contents, hash_bytes(bytes, GUEST_PAGE_SIZE, 0),
+			  hash_bytes(bytes, GUEST_PAGE_SIZE, 1));
+	if (slot && *slot)
+		return (struct guest_content *)(uintptr_t)*slot;
+	content = slot ? pool_alloc(&store->pool, sizeof(*content)) : NULL;
+	if (!content) {
+		store->error = -ENOMEM;
+		return NULL;
 	}
+	content->number = store->contents.len;
+	memcpy(content->bytes, bytes, GUEST_PAGE_SIZE);
 	*slot = (uintptr_t)content;
 	return content;
 }
 
-static void refresh(struct guest_pages *pages, struct known_page *page,
-		    const struct guest_root *root, uint64_t address, uint64_t tsc)
+/* @unknown is NULL if all of the content is known. */
+static void record_page(struct guest_store *store, const struct guest_page *page, uint64_t tsc,
+			const uint8_t *unknown, const uint8_t *restless)
 {
-	struct guest_vm *vm = find_vm(pages, root->vm);
+	uint8_t bytes[GUEST_PAGE_SIZE + 2 * GUEST_MASK_SIZE], *end = bytes;
+	struct guest_content *content = page->content;
 	struct sideband record = {
-		.type = SIDEBAND_GUEST_PAGE,
-		.cpu = -1,
+		.type = SIDEBAND_GUEST_CODE,
+		.flags = page->user ? SIDEBAND_USER_PAGE : 0,
+		.pid = page->pid,
+		.tid = page->pid,
 		.tsc = tsc,
-		.page = { address, root->cr3, root->paging, root->vm, 0 },
+		.guest_code = { page->address, page->root->cr3, page->root->vm, page->root->paging,
+				content ? content->number : 0, page->origin.file,
+				page->origin.page },
+		.bytes = bytes,
 	};
-	uint8_t bytes[GUEST_PAGE_SIZE];
-	bool is_new;
 
-	if (!vm || !read_page(vm, root, address, bytes) ||
-	    (page->content && !memcmp(page->content->bytes, bytes, sizeof(bytes))))
-		return;
-	if (pages->contents.len >= GUEST_MAX_CONTENTS || pages->nr_records >= GUEST_MAX_PAGES) {
-		give_up(pages);
-		return;
+	if (content && !content->stored) {
+		end = mempcpy(end, content->bytes, GUEST_PAGE_SIZE);
+		content->stored = true;
 	}
-	page->content = keep_content(pages, bytes, &is_new);
-	if (!page->content) {
-		pages->error = -ENOMEM;
-		return;
-	}
-	pages->nr_records++;
-	record.pid = record.tid = vm->pid;
-	record.page.content = page->content->number;
-	record.bytes = bytes;
-	record.nr_bytes = is_new ? sizeof(bytes) : 0;
-	pages->error = writer_add(pages->writer, &record, NULL);
+	if (unknown)
+		end = mempcpy(mempcpy(end, unknown, GUEST_MASK_SIZE), restless, GUEST_MASK_SIZE);
+	record.nr_bytes = end - bytes;
+	if (has_room(store))
+		guest_store_add(store, &record);
+	store->nr_records++;
 }
 
-/* A page that can no longer be read is taken to be as it last was. */
-static const uint8_t *fetch(void *arg, const struct guest_root *root, uint64_t address,
-			    uint64_t tsc)
+/* Replaces what was said of the time since the last copy. */
+static void revise(struct guest_store *store, const struct guest_page *page, const uint8_t *unknown,
+		   const uint8_t *restless)
 {
-	struct guest_pages *pages = arg;
-	uint64_t root_key = hash_bytes(root, sizeof(*root), 0);
-	const uint64_t *known = map_find(&pages->places, root_key, address);
-	struct known_page found = { 0 },
-			  *page = known ? (struct known_page *)(uintptr_t)*known : &found;
-	uint64_t *slot;
+	if (!page->is_new)
+		record_page(store, page, page->before, unknown, restless);
+	if (page->unconfirmed)
+		record_page(store, page, page->after, unknown, restless);
+}
 
-	if (page->batch != pages->nr_batches && !pages->error)
-		refresh(pages, page, root, address, tsc);
-	page->batch = pages->nr_batches;
-	if (found.content) {
-		void *kept = pool_copy(&pages->pool, &found, sizeof(found));
+static void note_copy(struct guest_page *page, const struct guest_copy *copy, bool unconfirmed)
+{
+	page->before = copy->before;
+	page->after = copy->after;
+	page->is_new = false;
+	page->unconfirmed = unconfirmed;
+}
 
-		slot = kept ? map_insert(&pages->places, root_key, address) : NULL;
-		if (slot)
-			*slot = (uintptr_t)kept;
-	}
+void guest_page_begin(struct guest_store *store, struct guest_page *page,
+		      const struct guest_copy *copy, uint64_t since)
+{
+	bool is_new = !since || since > copy->before;
+
+	page->content = keep_content(store, copy->bytes);
+	note_copy(page, copy, is_new);
+	page->after = since && is_new ? since : copy->after;
+	page->is_new = is_new;
+	record_page(store, page, since ?: copy->after, NULL, NULL);
+}
+
+const uint8_t *guest_page_bytes(const struct guest_page *page)
+{
+	if (page->changes)
+		return page->changes->latest;
 	return page->content ? page->content->bytes : NULL;
 }
 
-static int decode_piece(struct count_worker *counter, const struct ptmod_trace *trace,
-			const struct guest_piece *from, struct trace_buffer *guest_only)
+/* Sets @differs. Returns whether a byte has changed that was not restless already. */
+static bool find_changes(const struct guest_changes *changes, const uint8_t *old,
+			 const uint8_t *bytes, uint8_t *differs)
 {
-	int ret = guest_extract(from->trace.bytes.at, from->trace.bytes.len, guest_only);
-	struct trace_span span = from->span;
-	struct work_unit piece = {
-		.trace = trace,
-		.cpu = from->entry.cpu,
-		.spans = &span,
-		.nr_spans = 1,
-		.to = guest_only->bytes.len,
-		.memory = guest_only->bytes.at,
-		.setup = &from->setup,
-	};
+	bool found = false;
 
-	span.offset = 0;
-	span.size = piece.to;
-	return ret > 0 ? count_worker_add(counter, &piece, NULL) : ret;
-}
-
-static int decode_batch(struct guest_pages *pages, struct ptmod_trace *trace)
-{
-	struct count_worker *counter = malloc(sizeof(*counter));
-	struct trace_buffer guest_only = { 0 };
-	struct ptmod_decode_opts opts;
-	int ret = counter ? decode_opts_import(&opts, NULL, NULL) : -ENOMEM;
-
-	image_set_guest_source(trace->image, fetch, pages);
-	vec_for_each(piece, &pages->batch->pieces)
-		ret = ret ? ret : trace_add(trace, &piece->entry, NULL);
-	if (!ret)
-		ret = trace_commit(trace, NULL);
-	if (!ret)
-		ret = count_worker_init(counter, trace->image, &opts);
-	if (!ret) {
-		vec_for_each(piece, &pages->batch->pieces)
-			ret = ret ? ret : decode_piece(counter, trace, piece, &guest_only);
-		count_worker_fini(counter);
+	for (size_t i = 0; i < GUEST_MASK_SIZE; i++) {
+		differs[i] = 0;
+		for (size_t bit = 0; bit < 8; bit++)
+			differs[i] |= (old[8 * i + bit] != bytes[8 * i + bit]) << bit;
+		found |= differs[i] & ~changes->restless[i];
 	}
-	trace_buffer_free(&guest_only);
-	free(counter);
-	return ret;
+	return found;
 }
 
-static int compare_pieces(const void *left, const void *right)
+static void record_changes(struct guest_store *store, struct guest_page *page,
+			   const struct guest_copy *copy, const uint8_t *differs)
 {
-	const struct guest_piece *a = left, *b = right;
+	struct guest_changes *changes = page->changes;
+	uint8_t unknown[GUEST_MASK_SIZE];
 
-	if (a->span.tsc != b->span.tsc)
-		return a->span.tsc < b->span.tsc ? -1 : 1;
-	return a->span.offset < b->span.offset ? -1 : a->span.offset > b->span.offset;
+	for (size_t i = 0; i < GUEST_MASK_SIZE; i++) {
+		changes->restless[i] |= differs[i] & changes->ever[i];
+		changes->ever[i] |= differs[i];
+		/* The stretch begins before the last copy was finished. */
+		unknown[i] = differs[i] | changes->restless[i] |
+			     (page->unconfirmed ? changes->last[i] : 0);
+		changes->last[i] = differs[i];
+	}
+	page->content = keep_content(store, copy->bytes);
+	revise(store, page, unknown, changes->restless);
+	record_page(store, page, copy->after, changes->restless, changes->restless);
 }
 
-int guest_pages_collect(struct guest_pages *pages, struct guest_batch *batch)
+void guest_page_compare(struct guest_store *store, struct guest_page *page,
+			const struct guest_copy *copy)
 {
-	static const struct trace_reader no_file = { .kind = PTMOD_TRACE_RECORDING };
-	struct ptmod_trace *trace;
-	int ret = trace_create(&trace, &no_file, NULL, NULL, NULL);
+	const uint8_t *old = guest_page_bytes(page);
+	uint8_t differs[GUEST_MASK_SIZE];
+	bool changed = false;
 
-	vec_sort(&batch->pieces, compare_pieces);
-	pages->batch = batch;
-	pages->nr_batches++;
-	if (!ret && !pages->error)
-		ret = decode_batch(pages, trace);
-	ptmod_trace_close(trace);
-	vec_for_each(piece, &batch->pieces)
-		trace_buffer_free(&piece->trace);
-	batch->pieces.len = 0;
-	return ret || pages->error == -E2BIG ? ret : pages->error;
+	if (old && memcmp(old, copy->bytes, GUEST_PAGE_SIZE) != 0) {
+		page->changes = page->changes ?: calloc(1, sizeof(*page->changes));
+		if (!page->changes) {
+			store->error = -ENOMEM;
+			return;
+		}
+		changed = find_changes(page->changes, old, copy->bytes, differs);
+		memcpy(page->changes->latest, copy->bytes, GUEST_PAGE_SIZE);
+	}
+	if (changed)
+		record_changes(store, page, copy, differs);
+	/* A copy that is no later than the last one's end confirms nothing of what follows that. */
+	if (changed || copy->before >= page->after)
+		note_copy(page, copy, changed);
 }
 
-void guest_pages_free(struct guest_pages *pages)
+void guest_page_end(struct guest_store *store, struct guest_page *page, bool ever)
 {
-	map_free(&pages->contents);
-	map_free(&pages->places);
-	pool_free(&pages->pool);
+	uint8_t all[GUEST_MASK_SIZE];
+
+	if (page->content && ever) {
+		memset(all, 0xff, sizeof(all));
+		revise(store, page, all, all);
+	} else if (page->content) {
+		page->content = NULL;
+		revise(store, page, NULL, NULL);
+	}
+	page->content = NULL;
+	free(page->changes);
+	page->changes = NULL;
 }

@@ -1,49 +1,71 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* Finds the guest pages that some trace ran through, and stores those that are new or changed. */
+/* Brackets one guest page: turns its copies into records of which bytes were known, and when. */
 #ifndef PTMOD_CAPTURE_GUEST_PAGES_H
 #define PTMOD_CAPTURE_GUEST_PAGES_H
 
 #include "capture/guest/memory.h"
 #include "recording/writer.h"
-#include "util/pool.h"
 
-#define GUEST_RECENT_ROOTS 8
-
-/* Trace of one vCPU. */
-struct guest_piece {
-	struct sideband entry;
-	struct trace_span span;
-	struct ptmod_cpu setup;
-	struct trace_buffer trace;
-};
-
-struct guest_vm {
-	uint64_t id;
-	int32_t pid;
-	struct guest_memory memory;
-	struct guest_root recent[GUEST_RECENT_ROOTS]; /* through which its kernel was last found */
-	size_t nr_recent;
-};
-
-struct guest_batch {
-	VEC(struct guest_piece) pieces;
-	VEC(struct guest_vm *) vms;
-};
-
-/* Zeroed but for the writer, it is empty. For one thread. */
-struct guest_pages {
+/* What the guests of one recording share. Zeroed but for the writer, it is empty. */
+struct guest_store {
 	struct writer *writer;
-	const struct guest_batch *batch;
-	uint64_t nr_batches;
 	struct pool pool;
 	struct map contents; /* by two hashes of the bytes */
-	struct map places; /* by root and address */
 	size_t nr_records;
-	int error;
+	uint32_t nr_files;
+	uint64_t file_bytes, file_bytes_seen;
+	int error; /* -E2BIG once it is full. Nothing more is known from then on */
 };
 
-/* Empties the batch of its pieces. Returns 0 or a negative errno. */
-int guest_pages_collect(struct guest_pages *pages, struct guest_batch *batch);
-void guest_pages_free(struct guest_pages *pages);
+/* The stored file that names a page, and the page's number in it. */
+struct guest_origin {
+	uint32_t file, page;
+};
+
+/* One reading of a page. */
+struct guest_copy {
+	const uint8_t *bytes;
+	uint64_t before; /* trace with an earlier time ran before it was read */
+	uint64_t after; /* and trace with this time or a later one, afterwards */
+};
+
+struct guest_content;
+struct guest_changes;
+
+/* Zeroed but for the first three, it is unknown. */
+struct guest_page {
+	const struct guest_root *root;
+	uint64_t address;
+	int32_t pid; /* of the VMM */
+	struct guest_origin origin;
+	bool user; /* ring 3 may run it */
+	struct guest_content *content; /* the last one recorded; NULL while unknown */
+	struct guest_changes *changes; /* NULL until it has changed */
+	uint64_t before, after; /* of the last copy */
+	bool is_new; /* nothing is known of it before that copy */
+	bool unconfirmed; /* a record holds from @after on, and rests on that copy alone */
+
+	/* For the owner. */
+	uint64_t physical, tables, first_round, round;
+	bool watched, conflicts;
+};
+
+void guest_store_add(struct guest_store *store, struct sideband *record);
+__printf(2, 3) void guest_store_warn(struct guest_store *store, const char *format, ...);
+void guest_store_free(struct guest_store *store);
+
+/* The first copy of a page that is unknown. It is known to have been so from @since on, or 0. */
+void guest_page_begin(struct guest_store *store, struct guest_page *page,
+		      const struct guest_copy *copy, uint64_t since);
+
+/* A further copy. Bytes that differ from the last one are unknown between the two. */
+void guest_page_compare(struct guest_store *store, struct guest_page *page,
+			const struct guest_copy *copy);
+
+/* It is gone, or another: unknown since its last copy. With @ever, since its first. */
+void guest_page_end(struct guest_store *store, struct guest_page *page, bool ever);
+
+/* The last copy, or NULL. */
+const uint8_t *guest_page_bytes(const struct guest_page *page);
 
 #endif

@@ -21,6 +21,8 @@ static void report_gap(struct slow_path *slow, enum ptmod_gap_cause cause, uint3
 					.offset = from,
 					.ip = slow->state == FLOW_DISABLED ? 0 : slow->ip,
 					.gap = { cause, mapping, to - from } });
+	if (cause != PTMOD_GAP_NO_CODE || slow->ip >> 63)
+		exec_context_miss_guest_kernel(&slow->exec);
 }
 
 static uint64_t next_offset(const struct slow_path *slow)
@@ -148,6 +150,12 @@ static void apply_overflow(struct slow_path *slow)
 {
 	/* The CPU ran on from the last known branch before it dropped the first packet. */
 	slow->ip = 0;
+	/* A lost PIP is not sent again, so only the next PSB+ says which side runs, and its CR3. */
+	if (exec_context_may_run_guest(&slow->exec)) {
+		slow_path_abandon(slow, PTMOD_GAP_OVERFLOW, 0);
+		slow->disabled_at = 0;
+		return;
+	}
 	report_gap(slow, PTMOD_GAP_OVERFLOW, 0, slow->item.offset, slow->item.offset);
 	become_lost(slow, FLOW_OVERFLOWED, items_offset(&slow->items));
 	slow->disabled_at = 0;
@@ -269,6 +277,8 @@ static void drop_item(struct slow_path *slow)
 
 	exec_context_stamp(&slow->exec, slow->item.stamp);
 	report_gap(slow, cause, 0, slow->recovery.offset, end);
+	if (slow->item.type == ITEM_TNT && slow->recovery.target >> 63)
+		exec_context_miss_guest_kernel(&slow->exec);
 	slow->recovery.offset = end;
 	slow->has_item = false;
 }

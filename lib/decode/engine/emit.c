@@ -102,12 +102,29 @@ static void update_muted(struct emitter *emitter)
 		subtotals_add_time(&emitter->subtotals, emitter->tsc);
 }
 
+static bool is_wanted_task(const struct emitter *emitter)
+{
+	const struct ptmod_decode_opts *opts = emitter->opts;
+
+	return guest_task_matches(
+		image_guest_task(emitter->code->cache.image, emitter->context.guest_task),
+		opts->guest_pid, opts->guest_tid, opts->guest_name);
+}
+
 void emitter_set_context(struct emitter *emitter, const struct ptmod_context *context)
 {
 	end_step(emitter);
 	emitter->context = *context;
 	emitter->context_stored = false;
 	emitter->wanted = is_wanted(emitter->opts, context);
+	if (emitter->wanted && !is_wanted_task(emitter)) {
+		emitter->wanted = false;
+		/* It may have been the one. */
+		if (context->guest && !context->guest_task)
+			emit_gap(emitter,
+				 &(struct ptmod_event){ .type = PTMOD_EVENT_GAP,
+							.gap.cause = PTMOD_GAP_GUEST_TASK });
+	}
 	update_muted(emitter);
 }
 

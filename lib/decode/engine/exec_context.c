@@ -34,27 +34,46 @@ static void report_switch(struct exec_context *exec, enum ptmod_event_type type)
 		   &(struct ptmod_event){ .type = type, .offset = exec->query.offset });
 }
 
+/* Between the first switch and the last, no VM exit has shown who ran. */
+static uint32_t guest_task(const struct exec_context *exec)
+{
+	const struct guest_turn *turn = exec->resolved.turn;
+
+	if (!turn)
+		return 0;
+	if (!exec->guest_switches && (!turn->nr_switches || !exec->may_miss_switches))
+		return turn->first;
+	return exec->guest_switches == turn->nr_switches ? turn->last : 0;
+}
+
 static void resolve(struct exec_context *exec)
 {
 	struct image_context *resolved = &exec->resolved;
+	const struct ptmod_guest_task *task;
 	bool switched;
 
 	exec->query.tsc = exec->emitter.tsc;
 	image_resolve(exec_context_cache(exec)->image, &exec->query, resolved);
+	task = image_guest_task(exec_context_cache(exec)->image, guest_task(exec));
 	switched = exec->settled && resolved->tid != exec->emitter.context.tid;
 	if (switched)
 		report_switch(exec, PTMOD_EVENT_SWITCH_OUT);
-	emitter_set_context(&exec->emitter,
-			    &(struct ptmod_context){ .pid = resolved->pid,
-						     .tid = resolved->tid,
-						     .cpu = exec->cpu,
-						     .vm = resolved->vm,
-						     .vcpu = resolved->vcpu,
-						     .stream = exec->query.stream,
-						     .cr3 = exec->query.cr3,
-						     .vmcs = exec->query.vmcs,
-						     .guest = exec->query.guest,
-						     .speculative = exec->speculative });
+	emitter_set_context(
+		&exec->emitter,
+		&(struct ptmod_context){ .pid = resolved->pid,
+					 .tid = resolved->tid,
+					 .cpu = exec->cpu,
+					 .vm = resolved->vm,
+					 .vcpu = resolved->vcpu,
+					 .stream = exec->query.stream,
+					 .cr3 = exec->query.cr3,
+					 .vmcs = exec->query.vmcs,
+					 .guest = exec->query.guest,
+					 .speculative = exec->speculative,
+					 .guest_task = guest_task(exec),
+					 .guest_pid = task ? task->pid : -1,
+					 .guest_tid = task ? task->tid : -1,
+					 .guest_space = task ? 0 : resolved->guest_space });
 	if (switched)
 		report_switch(exec, PTMOD_EVENT_SWITCH_IN);
 	choose_views(exec);
@@ -93,6 +112,8 @@ void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
 	exec->cbr = 0;
 	exec->speculative = false;
 	exec->settled = false;
+	exec->guest_switches = 0;
+	exec->may_miss_switches = false;
 	exec->stamp = (struct stamp){ 0 };
 	exec->bias = span->tsc;
 	exec->end_tsc = span->end_tsc ? min_u64(span->end_tsc, LATEST_TSC) : LATEST_TSC;
@@ -166,6 +187,11 @@ static void take_state(struct exec_context *exec, const struct item *item)
 {
 	const struct state_change *change = &item->change;
 
+	if (change->has_cr3 && change->guest && !exec->query.guest) {
+		exec->guest_switches = 0;
+		/* A decoder may start at any PSB+, which is no entry. */
+		exec->may_miss_switches = item->type == ITEM_PSB;
+	}
 	if (change->has_cr3) {
 		exec->query.cr3 = change->cr3;
 		exec->query.guest = change->guest;
@@ -205,6 +231,34 @@ void exec_context_change(struct exec_context *exec, const struct item *item, uin
 		report(exec, PTMOD_EVENT_PAGING, ip, change->cr3);
 	if (new_mode)
 		report(exec, PTMOD_EVENT_MODE, ip, change->mode);
+}
+
+uint32_t exec_context_switch_view(struct exec_context *exec, uint64_t ip)
+{
+	struct cache *cache = exec_context_cache(exec);
+	uint32_t view;
+
+	if (!exec->resolved.switch_space || !(ip >> 63))
+		return 0;
+	view = cache_view(cache, exec->resolved.switch_space, 64, exec->horizon);
+	return cache_range(cache, view, ip)->bytes &&
+			       !cache_range(cache, exec->views[1], ip)->bytes ?
+		       view :
+		       0;
+}
+
+void exec_context_guest_switch(struct exec_context *exec)
+{
+	exec->guest_switches++;
+	resolve(exec);
+}
+
+void exec_context_miss_guest_kernel(struct exec_context *exec)
+{
+	if (!exec->resolved.turn || exec->may_miss_switches)
+		return;
+	exec->may_miss_switches = true;
+	resolve(exec);
 }
 
 void exec_context_header(struct exec_context *exec, const struct item *header)

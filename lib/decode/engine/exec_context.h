@@ -26,6 +26,10 @@ struct exec_context {
 	uint64_t latest; /* that the time can be in this segment */
 	uint64_t horizon; /* the segment's end, if any code comes into doubt before it; else 0 */
 
+	/* A guest switches tasks only after a span's last VM entry: another would end the span. */
+	uint32_t guest_switches; /* that were seen since the last entry */
+	bool may_miss_switches;
+
 	uint32_t views[2]; /* for addresses with bit 63 clear, and set */
 	uint32_t epoch; /* changes when they do */
 };
@@ -46,6 +50,20 @@ void exec_context_stamp(struct exec_context *exec, struct stamp stamp);
 
 /* Takes on @item's change of state, and reports it with events at @ip. */
 void exec_context_change(struct exec_context *exec, const struct item *item, uint64_t ip);
+
+/* The view that has the instruction at @ip, if that is where a guest switches tasks; else 0. */
+uint32_t exec_context_switch_view(struct exec_context *exec, uint64_t ip);
+
+/* The guest has switched tasks, or may have where the flow is unknown. */
+void exec_context_guest_switch(struct exec_context *exec);
+void exec_context_miss_guest_kernel(struct exec_context *exec);
+
+/* Whether lost packets may have held a VM entry or exit. */
+static inline bool exec_context_may_run_guest(const struct exec_context *exec)
+{
+	return exec->resolved.tsc_ratio || exec->query.guest ||
+	       (exec->query.vmcs && exec->query.tid <= 0);
+}
 
 /* Takes on the state and time of a PSB+, which are no events. */
 void exec_context_header(struct exec_context *exec, const struct item *header);

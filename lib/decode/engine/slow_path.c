@@ -314,6 +314,24 @@ static void pass_node(struct slow_path *slow, const struct node *node, const str
 	}
 }
 
+/* The place where a guest switches tasks has no code in its view, so that no fast path passes it. */
+static bool pass_guest_switch(struct slow_path *slow)
+{
+	uint32_t view = exec_context_switch_view(&slow->exec, slow->ip);
+	struct cache *cache = cache_of(slow);
+	node_id id = view ? cache_find(cache, view, slow->ip) : 0;
+	const struct node *node = cache_decoded(cache, id);
+
+	if (!node->nr_insns || (node->nr_insns == 1 && node->kind != INSN_PLAIN))
+		return false;
+	id = cache_cut(cache, id, 1);
+	emit_block(&slow->exec.emitter, id, OUTCOME_UNKNOWN);
+	slow->ip = node_end(cache_node(cache, id));
+	slow->node = 0;
+	exec_context_guest_switch(&slow->exec);
+	return true;
+}
+
 static void step(struct slow_path *slow)
 {
 	const struct item *item = slow->bits == NO_BITS ? slow_path_peek(slow) : NULL;
@@ -330,7 +348,8 @@ static void step(struct slow_path *slow)
 	/* A copy, since nodes move. */
 	node = *cache_decoded(cache_of(slow), slow->node);
 	if (node.kind == INSN_NO_CODE) {
-		slow_path_lose_code(slow, node.mapping);
+		if (!pass_guest_switch(slow))
+			slow_path_lose_code(slow, node.mapping);
 	} else if (node.kind == INSN_INVALID || loop_guard_trips(&slow->guard, node.ip)) {
 		slow_path_abandon(slow, PTMOD_GAP_MISMATCH, node.mapping);
 	} else if (item && item->type == ITEM_DISABLE && slow_path_disables(slow, &node, item)) {

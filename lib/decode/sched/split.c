@@ -5,6 +5,7 @@
  */
 #include "decode/packets/items.h"
 #include "decode/sched/split.h"
+#include "image/image.h"
 #include "util/search.h"
 
 #define WORK_UNIT_MAX_SPANS 4096
@@ -105,9 +106,11 @@ static void enter_long_span(struct split *split, const struct trace_span *span)
 	split->to = span->offset + min_u64(end * WORK_UNIT_SIZE, span->size);
 }
 
+/* A decoder knows a guest's task only by counting its switches from the last VM entry on. */
 static bool is_long(const struct split *split, const struct trace_span *span)
 {
-	return span->size > WORK_UNIT_SIZE && span_is_wanted(span, split->opts);
+	return span->size > WORK_UNIT_SIZE && span_is_wanted(span, split->opts) &&
+	       !image_guest_switches(split->trace->image, span->tid, span->tsc);
 }
 
 void split_seek(struct split *split, size_t index, uint64_t offset)

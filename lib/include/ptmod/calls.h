@@ -22,7 +22,10 @@ struct ptmod_routine {
 	uint32_t index; /* counts from 0 without holes */
 };
 
-/* What has a call stack: a thread, a vCPU while in its guest, or else a stream. */
+/*
+ * What has a call stack: a thread of the host or of a guest, a vCPU in one address space of a guest
+ * whose tasks are unknown, or else a stream.
+ */
 struct ptmod_lane {
 	const struct ptmod_context *context; /* its latest */
 	uint32_t index; /* counts from 0 without holes */

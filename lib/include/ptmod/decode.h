@@ -37,6 +37,10 @@ struct ptmod_decode_opts {
 	/* Called now and then on the caller's thread, with bytes of trace. */
 	void (*progress)(void *arg, uint64_t done, uint64_t total);
 	void *progress_arg;
+
+	/* More filters. Where a guest's task is unknown, they give a gap. */
+	int32_t guest_pid, guest_tid;
+	const char *guest_name; /* of the thread or its process; it must outlive the decoder */
 };
 
 /* The gaps of one cause, and the first of them. */

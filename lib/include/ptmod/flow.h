@@ -52,6 +52,9 @@ struct ptmod_context {
 	uint64_t cr3, vmcs;
 	bool guest;
 	bool speculative; /* inside a transaction */
+	uint32_t guest_task; /* for ptmod_trace_guest_task(); 0 if unknown */
+	int32_t guest_pid, guest_tid; /* that task's, if there is one */
+	uint64_t guest_space; /* if not, the CR3 of the guest's process; 0 if it has no processes */
 };
 
 enum ptmod_gap_cause {
@@ -67,6 +70,7 @@ enum ptmod_gap_cause {
 	PTMOD_GAP_NO_SYNC, /* bytes before the first PSB */
 	PTMOD_GAP_PAUSED, /* by an aux-action of perf's */
 	PTMOD_GAP_OTHER_CPU, /* the thread ran on a CPU that was not traced */
+	PTMOD_GAP_GUEST_TASK, /* only with a filter on a guest's tasks: it is unknown which ran */
 	PTMOD_GAP_CAUSES_MAX = 32,
 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
  * Statistics of KVM's exits, from its tracepoints. They come from a recording, from a file of
- * "perf kvm stat record", or live. None of this needs Intel PT, apart from PTMOD_KVM_BY_FUNCTION.
+ * "perf kvm stat record", or live. None of this needs Intel PT, apart from guests' names.
  */
 #ifndef PTMOD_KVM_H
 #define PTMOD_KVM_H
@@ -22,6 +22,8 @@ enum ptmod_kvm_grouping {
 	PTMOD_KVM_BY_FUNCTION, /* of the guest; the trace must hold its flow */
 	PTMOD_KVM_BY_IP, /* of the guest */
 	PTMOD_KVM_BY_VCPU,
+	PTMOD_KVM_BY_PROCESS, /* of a Linux guest; the trace must hold its tasks */
+	PTMOD_KVM_BY_THREAD, /* the same */
 };
 
 /* Numbers are sorted from the largest down. */
@@ -65,7 +67,7 @@ struct ptmod_kvm_opts {
 	int32_t vcpu_plus_one;
 	const char *reason; /* in any case of letters */
 
-	const struct ptmod_decode_opts *decode; /* for PTMOD_KVM_BY_FUNCTION */
+	const struct ptmod_decode_opts *decode; /* for PTMOD_KVM_BY_FUNCTION, and guests' tasks */
 	void (*each)(void *arg, const struct ptmod_kvm_exit *exit);
 	void *arg;
 };
@@ -87,6 +89,7 @@ struct ptmod_kvm_report {
 	uint64_t lost; /* tracepoint records that were dropped, are damaged or came too late */
 	const char *arch; /* "x86" or "arm64" */
 	const struct ptmod_totals *decoded; /* with PTMOD_KVM_BY_FUNCTION, else NULL */
+	uint64_t without_task; /* left out by a filter on guests' tasks, as theirs is unknown */
 };
 
 struct ptmod_kvm_stat;

@@ -117,6 +117,16 @@ struct ptmod_thread {
 	int32_t vcpu; /* that it runs for the VMM @pid, or -1 */
 };
 
+/* A task of a Linux guest, under one of its names. The names come from the guest: escape them. */
+struct ptmod_guest_task {
+	int32_t vm; /* the VMM's pid */
+	int32_t pid, tid; /* in the guest's first pid namespace; 0 for the idle tasks */
+	const char *name;
+	const char *process_name; /* of its first thread, or else its own */
+	uint64_t first_tsc;
+	const struct ptmod_guest_task *last; /* the same thread under its last name */
+};
+
 struct ptmod_snapshot {
 	uint64_t from_tsc, to_tsc; /* from the end of the one before, up to its trigger */
 	const char *trigger;
@@ -135,6 +145,9 @@ PTMOD_API const struct ptmod_thread *ptmod_trace_thread(const struct ptmod_trace
 							size_t index);
 PTMOD_API const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_trace *trace,
 							    size_t index);
+/* These count from 1, as in struct ptmod_context. */
+PTMOD_API const struct ptmod_guest_task *ptmod_trace_guest_task(const struct ptmod_trace *trace,
+								uint32_t number);
 PTMOD_API const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *trace, size_t index);
 
 /* Sentences for the user, such as that the file is cut off. Decoding may add more. */

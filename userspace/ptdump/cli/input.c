@@ -52,6 +52,11 @@ const struct cli_option decode_options[] = {
 	{ "vm", 0, "PID", opt_positive, &input.decode.vm, "only the guest of this VMM" },
 	{ "vcpu", 0, "N", opt_vcpu, &input.decode.vcpu_plus_one, "only this vCPU" },
 	{ "cr3", 0, "0xC", opt_address, &input.decode.cr3, "only this address space" },
+	{ "guest-pid", 0, "N", opt_positive, &input.decode.guest_pid,
+	  "only this process of a Linux guest" },
+	{ "guest-tid", 0, "N", opt_positive, &input.decode.guest_tid, "only this thread of one" },
+	{ "guest-comm", 0, "NAME", opt_string, &input.decode.guest_name,
+	  "only its processes and threads of this name" },
 	{ .help = "How to decode" },
 	{ "jobs", 'j', "N", opt_jobs, &input.decode.jobs, "workers (default: one for each CPU)" },
 	{ "engine", 0, "fast|libipt", opt_choice, &input.decode.engine,
@@ -103,7 +108,8 @@ static bool is_filtered(void)
 	const struct ptmod_decode_opts *opts = &input.decode;
 
 	return opts->from_tsc || opts->to_tsc || opts->pid || opts->tid || opts->vm ||
-	       opts->vcpu_plus_one || opts->cr3 || opts->side;
+	       opts->vcpu_plus_one || opts->cr3 || opts->side || opts->guest_pid ||
+	       opts->guest_tid || opts->guest_name;
 }
 
 int input_finish(const struct ptmod_totals *totals)

@@ -18,6 +18,8 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_OTHER_CPU] = "a thread ran on a CPU that -C left out; add it, or pin the thread",
 	[PTMOD_GAP_FILE] = "copy the file again, or record anew",
 	[PTMOD_GAP_SIDEBAND] = "record fewer processes, or on a less busy machine",
+	[PTMOD_GAP_GUEST_TASK] =
+		"no VM exit showed which task ran there, or the guest is no Linux with BTF; try --cr3",
 	[PTMOD_GAP_NO_CODE] =
 		"give the code with --sysroot, or for a raw trace with --elf or --image",
 	[PTMOD_GAP_MISMATCH] =

@@ -23,6 +23,8 @@ static const struct {
 	[PTMOD_KVM_BY_FUNCTION] = { "guest-function", "Guest Function" },
 	[PTMOD_KVM_BY_IP] = { "guest-ip", "Guest Address" },
 	[PTMOD_KVM_BY_VCPU] = { "vcpu", "VM/VCPU" },
+	[PTMOD_KVM_BY_PROCESS] = { "guest-process", "Guest Process" },
+	[PTMOD_KVM_BY_THREAD] = { "guest-thread", "Guest Thread" },
 };
 
 static double microseconds(uint64_t ns)

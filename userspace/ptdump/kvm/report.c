@@ -30,6 +30,11 @@ static const struct cli_option options[] = {
 	  "show the guest's path to this exit and the host's path through it; needs their trace" },
 	{ "min-time", 0, "TIME", opt_duration, &call_view.min_ns,
 	  "with --exit: only calls that took this long, such as 10us" },
+	{ "guest-pid", 0, "N", opt_positive, &input.decode.guest_pid,
+	  "only the exits of this process of a Linux guest; needs the guest's trace" },
+	{ "guest-tid", 0, "N", opt_positive, &input.decode.guest_tid, "only those of this thread" },
+	{ "guest-comm", 0, "NAME", opt_string, &input.decode.guest_name,
+	  "only those of processes and threads of this name" },
 	{ "input", 'i', "FILE", opt_string, &input_path, NULL },
 	{ "jobs", 'j', "N", opt_jobs, &input.decode.jobs, "workers that decode the trace" },
 	{ "engine", 0, "fast|libipt", opt_choice, &input.decode.engine,
@@ -50,7 +55,7 @@ static const struct cli_command command = {
 		 "they happen. Neither needs Intel PT, and each has its own --help.",
 	.example = "ptdump kvm stat record -p 812 -- sleep 10\n"
 		   "ptdump kvm stat --event ioport --key time\n"
-		   "ptdump kvm stat --by guest-function --guest-kallsyms kallsyms\n"
+		   "ptdump kvm stat --by guest-process --reason MSR_WRITE\n"
 		   "ptdump kvm stat --reason EPT_VIOLATION --exit slowest",
 	.options = options,
 	.more_options = { report_options, kvm_query_options, trace_options },
@@ -83,13 +88,17 @@ static int show_report(const struct ptmod_kvm_report *report)
 	int status;
 
 	kvm_print_report(report);
+	input.matched = report->samples;
 	status = input_finish(report->decoded ? report->decoded : &nothing_decoded);
 	if (report->lost)
 		cli_warn(
 			"%s tracepoint records were lost, so counts are too low and some times too "
 			"long; record with a larger ring",
 			label_count(report->lost).text);
-	return input.strict && report->lost ? EXIT_GAPS : status;
+	if (report->without_task)
+		cli_warn("%s events are left out because their guest's task is unknown",
+			 label_count(report->without_task).text);
+	return input.strict && (report->lost || report->without_task) ? EXIT_GAPS : status;
 }
 
 int kvm_report(int argc, char **argv)
@@ -110,6 +119,11 @@ int kvm_report(int argc, char **argv)
 	cli_check(ptmod_kvm_stat_open(&stat, &kvm_query.opts, &err), &err);
 	cli_check(ptmod_kvm_stat_read(stat, input.trace, &err), &err);
 	cli_check(ptmod_kvm_stat_report(stat, kvm_query.order, &report, &err), &err);
+	/* The path to an exit is shown whole, whichever tasks it leads through. */
+	if (chosen.wanted) {
+		input.decode.guest_pid = input.decode.guest_tid = 0;
+		input.decode.guest_name = NULL;
+	}
 	status = chosen.wanted ? show_exit(report) : show_report(report);
 	ptmod_kvm_stat_close(stat);
 	return status;

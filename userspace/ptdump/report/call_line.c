@@ -31,7 +31,8 @@ void fill_thread(const struct ptmod_context *context)
 
 	if (line_parts->thread.size && context->tid == last->tid && context->cpu == last->cpu &&
 	    context->guest == last->guest && context->vm == last->vm &&
-	    context->vcpu == last->vcpu && context->vmcs == last->vmcs)
+	    context->vcpu == last->vcpu && context->vmcs == last->vmcs &&
+	    context->guest_task == last->guest_task)
 		return;
 	fill(&line_parts->thread, text, put_thread(text, context) - text, THREAD_WIDTH - 1, 1);
 	line_parts->context = *context;

@@ -257,7 +257,7 @@ void print_call(const struct ptmod_call *call, bool lines)
 		held.lane = call->lane;
 		held.frame = *call->frame;
 		held.tsc = call->tsc;
-		held.cr3 = context->guest ? context->cr3 : 0;
+		held.cr3 = context->guest && !context->guest_task ? context->cr3 : 0;
 		held.depth = call->depth;
 		held.lines = lines;
 		return;

@@ -30,6 +30,12 @@ void json_context(const struct ptmod_context *context)
 		json_known("vm", context->vm);
 		json_known("vcpu", context->vcpu);
 	}
+	if (context->guest_task) {
+		json_known("guest_pid", context->guest_pid);
+		json_known("guest_tid", context->guest_tid);
+		json_string("guest_comm",
+			    ptmod_trace_guest_task(input.trace, context->guest_task)->name);
+	}
 	json_space(context->guest ? context->vmcs : 0, context->cr3);
 }
 
@@ -50,6 +56,8 @@ char *put_thread(char *to, const struct ptmod_context *context)
 {
 	if (context->guest && context->vm >= 0) {
 		to = put_u64(mempcpy(to, "vm", 2), context->vm);
+		if (context->guest_task && context->guest_tid)
+			return put_u64(mempcpy(to, ":", 1), context->guest_tid);
 		return context->vcpu < 0 ? to : put_u64(mempcpy(to, "/", 1), context->vcpu);
 	}
 	if (context->guest)

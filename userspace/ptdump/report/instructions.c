@@ -52,7 +52,8 @@ static void print_context(const struct ptmod_context *context)
 	if (context->tid == last.tid && context->cpu == last.cpu && context->cr3 == last.cr3 &&
 	    context->guest == last.guest &&
 	    (!context->guest ||
-	     (context->vm == last.vm && context->vcpu == last.vcpu && context->vmcs == last.vmcs)))
+	     (context->vm == last.vm && context->vcpu == last.vcpu && context->vmcs == last.vmcs &&
+	      context->guest_task == last.guest_task)))
 		return;
 	ptmod_context_label(input.trace, context, label);
 	out_str(last.guest && !context->guest ? "[host " : "[");
