@@ -490,6 +490,18 @@ int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 	return cs->error;
 }
 
+void callstack_go_on(struct callstack *cs, const struct ptmod_step *step, uint64_t tsc,
+		     uint64_t instructions, const struct ptmod_block *last)
+{
+	struct lane *lane = cs->by_stream.at[step->context->stream];
+
+	cs->tsc = max_u64(cs->tsc, tsc);
+	cs->moment += instructions;
+	lane->public.instructions += instructions;
+	lane->last_tsc = cs->tsc;
+	note_branch(lane, last);
+}
+
 int callstack_step(struct callstack *cs, const struct ptmod_step *step)
 {
 	return callstack_outlined_step(cs, step, NULL, 0);

@@ -324,6 +324,9 @@ int callstack_step(struct callstack *cs, const struct ptmod_step *step);
 /* The same for a step whose blocks stand for the stretches of @outline from @first on. */
 int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 			    const struct outline *outline, size_t first);
+/* Quiet steps after @step, the last at @tsc and ending with @last, all at once. */
+void callstack_go_on(struct callstack *cs, const struct ptmod_step *step, uint64_t tsc,
+		     uint64_t instructions, const struct ptmod_block *last);
 /* The lane that a step in @context would run on. NULL means no memory. */
 struct lane *callstack_lane(struct callstack *cs, const struct ptmod_context *context);
 /* Any lane may have run in trace that was not kept. */

@@ -13,9 +13,16 @@
 #define PASS_RUNS 256
 #define PASS_HOPS (4 * PASS_RUNS)
 
+/* Where a new time splits a run. Zero until one does. */
+struct halves {
+	uint32_t lead_last, rest_first; /* nodes; 0 if there is no rest */
+	uint32_t lead_instructions;
+};
+
 struct outline_worker {
 	struct sites sites;
 	struct scripts scripts;
+	struct arena halves; /* by run */
 	struct folder folder;
 	const struct runs *runs;
 	uint64_t flushes, generation; /* of the cache and the outliner that the sites are for */
@@ -24,6 +31,8 @@ struct outline_worker {
 	uint32_t position; /* its instructions so far */
 	uint32_t last; /* node */
 	bool begun;
+	bool follows; /* a step in the same context, with no event between */
+	bool goes_on; /* and in the place where that ended */
 	size_t nr_hops;
 	struct hop hops[PASS_HOPS + RUN_MAX_NODES + HOP_STRIDE];
 };
@@ -46,15 +55,18 @@ static void pass_on_hops(struct outline_worker *worker)
 	worker->nr_hops = 0;
 }
 
-static void take_node(struct outline_worker *worker, uint32_t node)
+static always_inline void take_node(struct outline_worker *worker, uint32_t node)
 {
 	const struct site *site = site_filled(&worker->sites, node);
 
-	if (!worker->begun)
+	if (!worker->begun) {
+		worker->goes_on =
+			worker->follows && site_stays(site_at(&worker->sites, worker->last), site);
 		folder_begin(&worker->folder, node);
-	else if (!site_stays(site_at(&worker->sites, worker->last), site))
+	} else if (!site_stays(site_at(&worker->sites, worker->last), site)) {
 		worker->hops[worker->nr_hops++] =
 			(struct hop){ worker->last, node, worker->position };
+	}
 	if (worker->nr_hops >= PASS_HOPS)
 		pass_on_hops(worker);
 	worker->begun = true;
@@ -76,6 +88,44 @@ static void take_path(struct outline_worker *worker, uint32_t entry)
 		if (insn_needs_trace(cache_kind(worker->sites.cache, paths[i])))
 			part = LOG_REST;
 	}
+}
+
+static noinline void find_halves(struct outline_worker *worker, uint32_t run, struct halves *halves)
+{
+	const struct script *script = script_of(worker, run);
+	const uint32_t *paths = worker->runs->paths.at;
+	uint32_t i = script->path;
+
+	do {
+		halves->lead_last = paths[i] >> NODE_ID_SHIFT;
+		halves->lead_instructions += site_at(&worker->sites, halves->lead_last)->nr_insns;
+	} while (!insn_needs_trace(cache_kind(worker->sites.cache, paths[i++])) &&
+		 i < script[1].path);
+	halves->rest_first = i < script[1].path ? paths[i] >> NODE_ID_SHIFT : 0;
+}
+
+/* Takes what take_path() does. A run without hops needs only the two ends of each half. */
+static void take_half(struct outline_worker *worker, uint32_t entry)
+{
+	uint32_t run = entry & ~LOG_FLAGS, first, instructions;
+	uint64_t brief = ((const uint64_t *)worker->scripts.briefs.at)[run];
+	struct halves *halves = (struct halves *)worker->halves.at + run;
+	const struct script *script = script_of(worker, run);
+
+	if (!(entry & LOG_FLAGS) || brief_entry(brief) & BRIEF_HAS_HOPS) {
+		take_path(worker, entry);
+		return;
+	}
+	if (unlikely(!halves->lead_instructions))
+		find_halves(worker, run, halves);
+	first = entry & LOG_LEAD ? script->first : halves->rest_first;
+	if (!first)
+		return;
+	instructions = entry & LOG_LEAD ? halves->lead_instructions :
+					  brief_instructions(brief) - halves->lead_instructions;
+	take_node(worker, first);
+	worker->position += instructions - site_at(&worker->sites, first)->nr_insns;
+	worker->last = entry & LOG_LEAD ? halves->lead_last : script->last;
 }
 
 /* Three of these hold HOP_STRIDE hops. */
@@ -152,12 +202,13 @@ static uint32_t outline_step(struct outline_worker *worker, const uint32_t *log,
 		if (log[i] & LOG_NODE)
 			take_node(worker, log[i++] & ~LOG_FLAGS);
 		else if ((log[i] & LOG_FLAGS) || !worker->begun)
-			take_path(worker, log[i++]);
+			take_half(worker, log[i++]);
 		else
 			i += take_runs(worker, log + i, min_u64(count - i, PASS_RUNS));
 	}
 	if (worker->begun) {
-		pass_on_hops(worker);
+		if (worker->nr_hops)
+			pass_on_hops(worker);
 		folder_end(&worker->folder, worker->last, worker->position);
 	}
 	return worker->position;
@@ -171,6 +222,8 @@ static void outline_steps(struct outline_worker *worker, struct flow_batch *batc
 	vec_for_each(step, &batch->steps) {
 		size_t first = outline->stretches.len;
 
+		worker->follows = kept && batch->steps.at[kept - 1].nr_blocks &&
+				  batch->steps.at[kept - 1].context == step->context;
 		if (step->nr_blocks) {
 			batch->subtotals.instructions += outline_step(
 				worker, batch->log.at + step->first_block, step->nr_blocks);
@@ -178,6 +231,9 @@ static void outline_steps(struct outline_worker *worker, struct flow_batch *batc
 			step->nr_blocks = outline->stretches.len - first;
 			if (!step->nr_blocks)
 				continue;
+			outline->stretches.at[first].is_quiet =
+				worker->goes_on && step->nr_blocks == 1 &&
+				!outline->stretches.at[first].folded_frames;
 		}
 		batch->steps.at[kept++] = *step;
 	}
@@ -197,6 +253,7 @@ static void forget_code(struct outline_worker *worker)
 {
 	sites_fini(&worker->sites);
 	scripts_free(&worker->scripts);
+	arena_free(&worker->halves);
 	folder_free(&worker->folder);
 }
 
@@ -220,6 +277,8 @@ static int follow_cache(struct outline_worker *worker, const struct outliner *ou
 	worker->runs = &code->runs;
 	worker->folder.sites = &worker->sites;
 	worker->folder.folding = outliner->folding;
+	if (arena_reserve(&worker->halves, code->runs.nr_runs * sizeof(struct halves)))
+		return -ENOMEM;
 	return scripts_update(&worker->scripts, &worker->sites, &code->runs);
 }
 

@@ -35,6 +35,7 @@ struct stretch {
 	uint32_t folded_instructions, folded_frames; /* stubs have frames too */
 	/* They may cover the next stretches as well, if regular calls lead to those. */
 	uint32_t first_sum, nr_sums;
+	bool is_quiet; /* it is a whole step, which only goes on in the place of the one before */
 };
 
 struct outline {

@@ -5,6 +5,7 @@
  */
 #include "callstack/idioms.h"
 #include "callstack/pass.h"
+#include "decode/engine/flow_batch.h"
 #include "recording/trace.h"
 #include "util/search.h"
 
@@ -26,11 +27,30 @@ static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
 	return status ?: callstack_step(cs, &part);
 }
 
-static int take_step(struct pass *pass, const struct ptmod_step *step)
+/* With fine timing, most steps only move the clock on. @stretch is the first after @step. */
+static void take_quiet_steps(struct pass *pass, const struct ptmod_step *step,
+			     const struct stretch *stretch, uint64_t end_tsc)
+{
+	uint64_t instructions = 0, others_tsc;
+	size_t count, taken = 0;
+	const struct flow_batch_step *ahead = flow_ahead(pass->calls->flow, &count, &others_tsc);
+
+	end_tsc = min_u64(end_tsc, others_tsc);
+	while (taken < count && ahead[taken].nr_blocks && ahead[taken].tsc < end_tsc &&
+	       stretch[taken].is_quiet)
+		instructions += stretch[taken++].instructions;
+	if (taken)
+		callstack_go_on(&pass->calls->callstack, step, flow_skip(pass->calls->flow, taken),
+				instructions, stretch[taken - 1].last);
+}
+
+/* It may take more steps, but none at or after @end_tsc. */
+static int take_step(struct pass *pass, const struct ptmod_step *step, uint64_t end_tsc)
 {
 	struct callstack *cs = &pass->calls->callstack;
 	const struct outline *outline;
 	size_t first;
+	int status;
 
 	if (!pass->calls->flow_is_outlined) {
 		pass->may_have_ptwrite = true;
@@ -39,7 +59,11 @@ static int take_step(struct pass *pass, const struct ptmod_step *step)
 	outline = (const struct outline *)flow_digest(pass->calls->flow, &first);
 	pass->may_have_ptwrite |= outline->may_have_ptwrite_bits ||
 				  (step->event && step->event->type == PTMOD_EVENT_PTWRITE);
-	return callstack_outlined_step(cs, step, outline, first);
+	status = callstack_outlined_step(cs, step, outline, first);
+	if (!status && step->nr_blocks)
+		take_quiet_steps(pass, step, outline->stretches.at + first + step->nr_blocks,
+				 end_tsc);
+	return status;
 }
 
 /* Gets the flow that suits @observer ready, and leaves it halted. */
@@ -117,7 +141,7 @@ static int follow(struct pass *pass, struct window *window, uint64_t end_tsc)
 		else if (pass->takes_checkpoints && flow_starts_unit(calls->flow))
 			status = checkpoints_offer(&calls->checkpoints, &calls->callstack,
 						   calls->flow, step->tsc);
-		status = status ?: take_step(pass, step);
+		status = status ?: take_step(pass, step, min_u64(end_tsc, fresh_start));
 	}
 	*pass->explained |= more < 0;
 	calls->totals = *ptmod_flow_totals(calls->flow);

@@ -21,6 +21,15 @@ kib() {
 	awk -v name="$1" '$1 == name { value = $3 } END { print value }' "$tmp/measured"
 }
 
+# The operands of ptdump for a case of the corpus.
+operands() {
+	awk -v folder="$1" '
+		$1 == "cpu:" { printf "--cpu %s ", $2 }
+		$1 == "image:" { printf "--image %s/%s@%s ", folder, $2, $3 }
+		$1 == "ptdump-options:" { $1 = ""; printf "%s ", $0 }
+		END { print folder "/trace.pt" }' "$1/case.txt"
+}
+
 ratio() {
 	awk -v a="$1" -v b="$2" 'BEGIN { printf "%.2f\n", a / b }'
 }

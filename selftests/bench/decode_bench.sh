@@ -6,15 +6,6 @@ need_corpus
 
 ROUNDS=5
 
-# The operands of ptdump for a case of the corpus.
-operands() {
-	awk -v folder="$1" '
-		$1 == "cpu:" { printf "--cpu %s ", $2 }
-		$1 == "image:" { printf "--image %s/%s@%s ", folder, $2, $3 }
-		$1 == "ptdump-options:" { $1 = ""; printf "%s ", $0 }
-		END { print folder "/trace.pt" }' "$1/case.txt"
-}
-
 # count NAME CASE: sets $cold and $warm to the ratios.
 count() {
 	"$tools/libipt_tool" counts "$2" >"$tmp/wanted"

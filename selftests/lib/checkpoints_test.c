@@ -53,7 +53,7 @@ static void an_index_changes_no_answer(void **state)
 		struct asking asking = { .trace = synth_open(synth), .min_ns = 500 };
 		struct ptmod_totals totals = totals_of(asking.trace);
 		uint64_t ticks = totals.last_tsc - totals.first_tsc;
-		char *function = busy_function(asking.trace, 150);
+		char *function = busy_function(asking.trace, 30);
 
 		assert_non_null(function);
 		asking.function = function;

@@ -204,6 +204,27 @@ const struct flow_digest *flow_digest(const struct ptmod_flow *flow, size_t *fir
 	return source->batch->digest;
 }
 
+const struct flow_batch_step *flow_ahead(const struct ptmod_flow *flow, size_t *count,
+					 uint64_t *end_tsc)
+{
+	const struct source *source = flow->heap;
+
+	*count = source->batch->steps.len - source->step;
+	*end_tsc = UINT64_MAX;
+	for (size_t child = 1; child <= 2 && child < flow->nr_sources; child++)
+		*end_tsc = min_u64(*end_tsc, source[child].tsc);
+	return source->batch->steps.at + source->step;
+}
+
+uint64_t flow_skip(struct ptmod_flow *flow, size_t count)
+{
+	struct source *source = flow->heap;
+
+	while (count--)
+		source->tsc = max_u64(source->tsc, source->batch->steps.at[source->step++].tsc);
+	return source->tsc;
+}
+
 bool flow_starts_unit(const struct ptmod_flow *flow)
 {
 	return flow->step_starts_unit;

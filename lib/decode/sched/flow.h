@@ -9,6 +9,7 @@
 
 struct code_cache;
 struct flow_batch;
+struct flow_batch_step;
 
 struct flow_condenser {
 	/*
@@ -43,6 +44,13 @@ void flow_halt(struct ptmod_flow *flow);
 /* These are about the step that was given last. Its entries in the digest start at *@first. */
 const struct flow_digest *flow_digest(const struct ptmod_flow *flow, size_t *first);
 bool flow_starts_unit(const struct ptmod_flow *flow);
+
+/* The steps of its batch after it. Those before *@end_tsc come next, whatever the other streams have. */
+const struct flow_batch_step *flow_ahead(const struct ptmod_flow *flow, size_t *count,
+					 uint64_t *end_tsc);
+
+/* Leaves out @count of those. Returns the time that the last would have had. */
+uint64_t flow_skip(struct ptmod_flow *flow, size_t count);
 
 /* If it starts a work unit: the positions from which it is given again, and all after it. */
 void flow_tell(const struct ptmod_flow *flow, struct stream_position *positions);
