@@ -307,6 +307,7 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 		return error_nomem(err);
 	calls->trace = trace;
 	calls->routines = routines_new(trace);
+	calls->outlines_pay = pass_outlines_pay(trace);
 	outliner_init(&calls->outliner, trace);
 	status = calls->routines ? sized_import(&calls->decode, sizeof(calls->decode), opts, err) :
 				   error_nomem(err);

@@ -23,7 +23,7 @@ struct ptmod_calls {
 
 	/* The flow of the last run, halted, so that the next finds its caches warm. */
 	struct ptmod_flow *flow;
-	bool flow_is_outlined;
+	bool flow_is_outlined, outlines_pay;
 	struct outliner outliner;
 };
 

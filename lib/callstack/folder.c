@@ -158,6 +158,10 @@ static always_inline struct level *take_hop(struct folder *folder, struct level 
 		while (unlikely(!top--->is_called));
 		return top;
 	}
+	/* It is a thunk only if the frame began with it. Otherwise it is a jump like any other. */
+	if (from->exit == EXIT_MAYBE_THUNK)
+		return from->place == to->place && hop->position - top->hop.position > 1 ? top :
+											   NULL;
 	if (unlikely(to->entry == ENTRY_UNKNOWN))
 		find_entry(folder, hop->to);
 	if (unlikely(to->entry == ENTRY_IRREGULAR || top == folder->levels + FOLDER_MAX_DEPTH))

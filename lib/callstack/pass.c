@@ -3,11 +3,15 @@
  * A pass reads outlines, unless its observer wants to see steps or instructions. Both forms leave
  * the stacks in the same state, so a pass can change from one to the other.
  */
+#include <ptmod/packet.h>
+
 #include "callstack/idioms.h"
 #include "callstack/pass.h"
 #include "decode/engine/flow_batch.h"
-#include "recording/trace.h"
+#include "decode/packets/work_unit.h"
 #include "util/search.h"
+
+#define SAMPLED_PACKETS 2000
 
 /* A step ends with an emulated PTWRITE, so that its handler sees the stack there, as for a real one. */
 static int step_in_parts(struct callstack *cs, const struct ptmod_step *step)
@@ -66,11 +70,38 @@ static int take_step(struct pass *pass, const struct ptmod_step *step, uint64_t 
 	return status;
 }
 
+/* With a CYC before nearly every packet, each run is a step: there is nothing to leave out. */
+bool pass_outlines_pay(struct ptmod_trace *trace)
+{
+	struct ptmod_packet_opts opts = { .size = sizeof(opts), .trace = trace };
+	const struct ptmod_packet_item *item;
+	const struct ptmod_stream *stream;
+	struct ptmod_packets *packets;
+	uint64_t size = 0;
+	int nr_cycs = 0;
+
+	for (uint32_t i = 0; (stream = ptmod_trace_stream(trace, i)); i++) {
+		if (stream->size <= size)
+			continue;
+		size = stream->size;
+		opts.stream = i;
+		opts.from = stream->offset;
+		opts.to = stream->offset + min_u64(size, WORK_UNIT_SIZE);
+	}
+	if (size <= WORK_UNIT_SIZE || ptmod_packets_open(&packets, &opts, NULL))
+		return true;
+	for (int i = 0; i < SAMPLED_PACKETS && ptmod_packets_next(packets, &item, NULL) > 0; i++)
+		nr_cycs += item->kind == PTMOD_ITEM_PACKET && item->packet.type == PTMOD_PACKET_CYC;
+	ptmod_packets_close(packets);
+	return nr_cycs < SAMPLED_PACKETS / 4;
+}
+
 /* Gets the flow that suits @observer ready, and leaves it halted. */
 static int choose_flow(struct pass *pass, const struct observer *observer, enum folding folding)
 {
 	struct ptmod_calls *calls = pass->calls;
-	bool outlined = !observer->step && !observer->instruction && !calls->block_by_block;
+	bool outlined = !observer->step && !observer->instruction && !calls->block_by_block &&
+			calls->outlines_pay;
 	struct ptmod_decode_opts opts = calls->decode;
 	int status = 0;
 

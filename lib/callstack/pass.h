@@ -31,6 +31,9 @@ struct pass {
  */
 int pass_find_fresh_starts(struct ptmod_calls *calls);
 
+/* By a sample of the packets. It changes only the speed. */
+bool pass_outlines_pay(struct ptmod_trace *trace);
+
 /* Empties the stacks first, and leaves the flow halted. The totals go to @pass->calls. */
 int pass_run(struct pass *pass);
 

@@ -65,9 +65,8 @@ static enum exit exit_of(const struct sites *sites, const struct node *node)
 	/* The rules look at every block of such a routine. */
 	if ((traits & ~TRAIT_COLD) || (traits && node->kind == INSN_INDIRECT_JUMP))
 		return EXIT_IRREGULAR;
-	/* It may be a thunk. */
 	if (idiom_jumps_through_register(node->code, node->nr_bytes))
-		return EXIT_IRREGULAR;
+		return EXIT_MAYBE_THUNK;
 	switch (insn_class(node->kind)) {
 	case PTMOD_CLASS_OTHER:
 	case PTMOD_CLASS_COND:

@@ -26,6 +26,7 @@
 enum exit {
 	EXIT_JUMP, /* or no branch */
 	EXIT_TABLE_JUMP, /* through one pointer at a fixed address, as in a PLT */
+	EXIT_MAYBE_THUNK, /* its one instruction jumps through a register */
 	EXIT_CALL,
 	EXIT_RETURN,
 	EXIT_IRREGULAR,
