@@ -279,6 +279,13 @@ static always_inline bool fast_return(struct callstack *cs, struct lane *lane,
 	return true;
 }
 
+static inline bool lies_within(const struct lane *lane, const struct ptmod_block *block)
+{
+	return block->ip - lane->first < lane->size &&
+	       block->ip + block->nr_bytes - lane->first <= lane->size &&
+	       block->mapping == lane->mapping;
+}
+
 /* Applies the lane's last branch, which led to @block. */
 static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
 				       const struct ptmod_block *block)
@@ -294,6 +301,10 @@ static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
 		lane->branch.kind = BRANCH_NONE;
 		return;
 	}
+	/* As within a step, so that no stack depends on where the steps are cut. */
+	if (kind == BRANCH_INDIRECT && top && !top->stub && !needs_each_block(top) &&
+	    !lane->interruption.active && lies_within(lane, block))
+		kind = BRANCH_NONE;
 	if (kind != BRANCH_NONE || lane->interruption.active ||
 	    block->ip - lane->first >= lane->size || block->mapping != lane->mapping) {
 		if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
@@ -302,13 +313,6 @@ static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
 	}
 	if (unlikely(lane->state != LANE_RUNNING))
 		set_state(cs, lane, LANE_RUNNING);
-}
-
-static inline bool lies_within(const struct lane *lane, const struct ptmod_block *block)
-{
-	return block->ip - lane->first < lane->size &&
-	       block->ip + block->nr_bytes - lane->first <= lane->size &&
-	       block->mapping == lane->mapping;
 }
 
 static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptmod_step *step)

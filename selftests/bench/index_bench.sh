@@ -19,8 +19,10 @@ target "index, peak MiB of memory" "$(ratio "$(kib index)" 1024)" at-most 512
 rare=$(ptdump top --json t.ptm | jq -r '[.rows[] | select(.calls == 1 and .self == .total and
 	.self > 5 and (.function | test("^[a-z_]+$")) and (.function | test("exit") | not))][-1].function')
 at=$(ptdump crash --json t.ptm | jq '.time_ns / 2 | floor')
+at=$(ptdump insn --json --time "${at}ns," t.ptm | grep -m 1 '"time_ns"' | jq .time_ns)
 window="calls -j1 --time ${at}ns,$((at + 1000000))ns t.ptm"
-measure 3 window "ptdump $window" crash "ptdump crash -j1 t.ptm" rare "ptdump latency -j1 $rare t.ptm"
+measure 3 window "ptdump $window" crash "ptdump crash -j1 t.ptm" \
+	rare "ptdump latency -j1 $rare t.ptm"
 for job in window crash rare; do
 	diag "$job: $(ms $job) ms, $(kib $job) KiB"
 	target "$job, top's time over its own" "$(ratio "$(ms top)" "$(ms $job)")" at-least 50
@@ -31,6 +33,6 @@ rm t.ptm.idx
 ptdump $window >wanted
 same "the window is the same without the index" window.out wanted
 check "and has calls" test -s wanted
-ptdump latency $rare t.ptm >wanted
+ptdump latency "$rare" t.ptm >wanted
 same "so is the latency" rare.out wanted
 done_testing
