@@ -83,6 +83,11 @@ int blob_load(struct blob *blob, const char *path)
 	return ret;
 }
 
+int blob_allocate(struct blob *blob, uint64_t size)
+{
+	return map_private(blob, size, -1);
+}
+
 int blob_copy(struct blob *blob, const void *bytes, size_t size)
 {
 	int ret = map_private(blob, size, -1);

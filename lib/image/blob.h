@@ -25,6 +25,7 @@ struct blob {
 /* These return 0 or a negative errno; anything but a regular file gives -EINVAL. */
 int blob_map(struct blob *blob, const char *path);
 int blob_map_fd(struct blob *blob, int fd);
+int blob_allocate(struct blob *blob, uint64_t size);
 int blob_copy(struct blob *blob, const void *bytes, size_t size);
 int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t file,
 		     uint64_t size);

@@ -20,6 +20,7 @@ struct wanted {
 	const char *link; /* a file name, or NULL */
 	uint32_t crc; /* counts if there is no build ID */
 	const struct blob *owner;
+	bool supplementary; /* @id is the checksum in its .debug_sup */
 };
 
 bool elf_file_has_dwarf(struct elf_file *file)
@@ -71,10 +72,31 @@ static uint32_t crc32_of(const struct blob *blob)
 	return ~crc;
 }
 
+/* .debug_sup holds a version, which end of the link this is, a name, and a checksum's size. */
+static const char *read_sup(struct elf_file *file, bool supplementary, struct build_id *checksum)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_file_data(file, elf_file_section(file, ".debug_sup", &header));
+	const uint8_t *bytes, *end;
+	size_t left;
+
+	if (!data || data->d_size < 5)
+		return NULL;
+	bytes = data->d_buf;
+	end = memchr(bytes + 3, 0, data->d_size - 4);
+	if (!end || bytes[2] != supplementary)
+		return NULL;
+	left = bytes + data->d_size - (end + 2);
+	*checksum = build_id_from(end + 2, min_u64(end[1], left));
+	return (const char *)bytes + 3;
+}
+
 static bool is_wanted(const struct wanted *wanted, struct elf_file *file)
 {
 	struct build_id id = elf_file_build_id(file);
 
+	if (wanted->supplementary)
+		return read_sup(file, true, &id) && build_id_equal(&id, &wanted->id);
 	if (!wanted->id.size)
 		return crc32_of(&file->blob) == wanted->crc;
 	/* A link often has the name of the stripped file itself. */
@@ -154,14 +176,32 @@ bool debug_file_find(struct debug_search *search, struct elf_file *file)
 	return !elf_file_has_dwarf(file) && find(&wanted);
 }
 
+static bool read_shared_link(struct wanted *wanted, struct elf_file *file)
+{
+	size_t size;
+	const uint8_t *id = read_link(wanted, file, ".gnu_debugaltlink", &size);
+
+	if (id) {
+		wanted->id = build_id_from(id, size);
+		return true;
+	}
+	wanted->link = read_sup(file, false, &wanted->id);
+	wanted->supplementary = true;
+	return wanted->link;
+}
+
+bool debug_file_shared_id(struct elf_file *file, struct build_id *id)
+{
+	struct wanted wanted = { 0 };
+	bool linked = read_shared_link(&wanted, file);
+
+	*id = wanted.id;
+	return linked;
+}
+
 bool debug_file_find_shared(struct debug_search *search, struct elf_file *file)
 {
 	struct wanted wanted = { search, .owner = &file->blob };
-	size_t size;
-	const uint8_t *id = read_link(&wanted, file, ".gnu_debugaltlink", &size);
 
-	if (!id)
-		return false;
-	wanted.id = build_id_from(id, size);
-	return find(&wanted);
+	return read_shared_link(&wanted, file) && find(&wanted);
 }

@@ -18,6 +18,9 @@ struct debug_search {
 bool debug_file_find(struct debug_search *search, struct elf_file *file);
 bool debug_file_find_shared(struct debug_search *search, struct elf_file *file);
 
+/* Whether @file has DWARF in a shared file, and that file's build ID or DWARF 5 checksum. */
+bool debug_file_shared_id(struct elf_file *file, struct build_id *id);
+
 bool elf_file_has_dwarf(struct elf_file *file);
 
 /* Whether lines, functions and inlined frames can do without that section. */

@@ -3,6 +3,8 @@
  * Symbols from an ELF file's tables, and bounds from its FDEs. Only those that lie in code count.
  */
 #include "image/functions.h"
+#include "image/go_table.h"
+#include "image/mini_debug.h"
 
 static enum symbol_rank rank_of(const GElf_Sym *entry)
 {
@@ -57,6 +59,32 @@ static int read_table(struct symbols *symbols, struct elf_file *file, const char
 	return 0;
 }
 
+/* The names are copied, so that the unpacked file need not be kept. */
+static int read_mini_debug(struct symbols *symbols, struct object *object)
+{
+	struct elf_file mini = { 0 };
+	size_t copied = 0, budget;
+	int ret;
+
+	if (!mini_debug_open(&mini, &object->file))
+		return 0;
+	ret = read_table(symbols, &mini, ".symtab");
+	/* Names may share their bytes, but not without bound. */
+	for (budget = 4 * mini.blob.size; copied < symbols->all.len; copied++) {
+		struct symbol *symbol = &symbols->all.at[copied];
+		size_t length = strlen(symbol->name);
+
+		symbol->name =
+			length < budget ? pool_copy(&object->pool, symbol->name, length) : NULL;
+		if (!symbol->name)
+			break;
+		budget -= length;
+	}
+	symbols->all.len = copied;
+	elf_file_close(&mini);
+	return ret;
+}
+
 static bool is_code(const struct object *object, uint64_t address, uint64_t size)
 {
 	const struct segment *segment = object_segment(object, address);
@@ -84,6 +112,8 @@ int symbols_from_elf(struct symbols *symbols, struct object *object)
 
 	if (!ret && !symbols->all.len)
 		ret = read_table(symbols, &object->debug, ".symtab");
+	if (!ret && !symbols->all.len)
+		ret = read_mini_debug(symbols, object) ?: symbols_from_go(symbols, object);
 	if (!ret)
 		ret = read_table(symbols, &object->file, ".dynsym");
 	if (!ret && !symbols->all.len && object->public.kind == PTMOD_OBJECT_GUEST)

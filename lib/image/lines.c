@@ -9,14 +9,16 @@
 #include <stdio.h>
 
 #include "image/debug_file.h"
+#include "image/debuginfod.h"
+#include "image/dwarf_copy.h"
 #include "image/functions.h"
+#include "image/go_table.h"
 #include "image/lines.h"
 #include "image/image_private.h"
 #include "util/search.h"
 
 #define MAX_DEPTH 128 /* of scopes, and of inlined calls */
 #define MAX_RANGES (4 << 20)
-#define MAX_UNPACKED_SECTION (1ull << 30)
 
 struct die_range {
 	uint64_t start, end;
@@ -30,6 +32,7 @@ struct die_ranges {
 struct dwarf {
 	Dwarf *main, *shared;
 	struct elf_file shared_file;
+	struct elf_file main_copy, shared_copy; /* only where libdw cannot read the files */
 	/* Our own index, since clang writes no .debug_aranges. */
 	struct die_ranges units;
 	struct map subprograms; /* the struct die_ranges of each unit that was asked about */
@@ -66,10 +69,13 @@ static bool load_sections(struct elf_file *file)
 	return true;
 }
 
-static Dwarf *open_dwarf(struct elf_file *file)
+static Dwarf *open_dwarf(struct elf_file *file, struct elf_file *copy)
 {
-	return file->elf && load_sections(file) ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) :
-						  NULL;
+	if (dwarf_has_zstd(file))
+		file = dwarf_copy_open(copy, file) ? copy : NULL;
+	else if (!file->elf || !load_sections(file))
+		file = NULL;
+	return file ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
 }
 
 /* Left to itself, libdw would open whatever the link names, and not check its build ID. */
@@ -78,20 +84,23 @@ static bool link_shared(struct object *object, struct dwarf *dwarf, struct elf_f
 	struct debug_search search = { object->image->sysroot, object->public.path, "" };
 	struct blob *blob = &dwarf->shared_file.blob;
 	GElf_Shdr header;
+	struct build_id id;
 
-	if (!elf_file_section(file, ".gnu_debugaltlink", &header))
+	if (!debug_file_shared_id(file, &id) &&
+	    !elf_file_section(file, ".gnu_debugaltlink", &header))
 		return true;
 	if (!object_open_stored(object, blob, object->stored, SIDEBAND_ROLE_SHARED_DEBUG) &&
 	    debug_file_find_shared(&search, file))
 		blob_map(blob, search.found);
-	if (elf_file_parse(&dwarf->shared_file))
-		dwarf->shared = open_dwarf(&dwarf->shared_file);
+	if (blob->bytes ? elf_file_parse(&dwarf->shared_file) :
+			  debuginfod_open(&dwarf->shared_file, &id, object))
+		dwarf->shared = open_dwarf(&dwarf->shared_file, &dwarf->shared_copy);
 	if (dwarf->shared)
 		dwarf_setalt(dwarf->main, dwarf->shared);
 	else
 		warnings_add(object->image->warnings,
 			     "%s has no source lines, as the DWARF that it shares with other files "
-			     "(.gnu_debugaltlink) is missing; install its whole debug package",
+			     "(through dwz) is missing; install its whole debug package",
 			     object->public.path);
 	return dwarf->shared;
 }
@@ -141,7 +150,11 @@ static void load_dwarf(struct object *object)
 	object->dwarf = dwarf = calloc(1, sizeof(*dwarf));
 	if (!dwarf)
 		return;
-	dwarf->main = open_dwarf(file);
+	dwarf->main = open_dwarf(file, &dwarf->main_copy);
+	if (!dwarf->main)
+		warnings_add(object->image->warnings,
+			     "%s has no source lines, as its DWARF is damaged or too large",
+			     object->public.path);
 	if (!dwarf->main || !link_shared(object, dwarf, file))
 		return;
 	while (!dwarf_get_units(dwarf->main, unit, &unit, NULL, NULL, &die, NULL)) {
@@ -169,14 +182,35 @@ void object_free_dwarf(struct object *object)
 	dwarf_end(dwarf->main);
 	dwarf_end(dwarf->shared);
 	elf_file_close(&dwarf->shared_file);
+	elf_file_close(&dwarf->main_copy);
+	elf_file_close(&dwarf->shared_copy);
 	free(dwarf);
+}
+
+/* Moves @die to the entry that it is an instance or the definition of. */
+static bool follow_origin(Dwarf_Die *die)
+{
+	Dwarf_Attribute link;
+
+	if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
+	    !dwarf_attr(die, DW_AT_specification, &link))
+		return false;
+	/* libdw 0.188 looks for DWARF 5's form in the wrong file; GNU's has the same bytes. */
+	if (link.form == DW_FORM_ref_sup4)
+		link.form = DW_FORM_GNU_ref_alt;
+	return dwarf_formref_die(&link, die);
 }
 
 static const char *attribute_text(Dwarf_Die *die, unsigned int name)
 {
 	Dwarf_Attribute attribute;
+	Dwarf_Die origin = *die;
 
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+	for (int i = 0; i < MAX_DEPTH && !dwarf_hasattr(&origin, name); i++) {
+		if (!follow_origin(&origin))
+			break;
+	}
+	return dwarf_formstring(dwarf_attr_integrate(&origin, name, &attribute));
 }
 
 static uint32_t attribute_number(Dwarf_Die *die, unsigned int name)
@@ -253,13 +287,14 @@ static int line_at(struct object *object, Dwarf_Die *unit, uint64_t address,
 	return source->file && line ? 0 : -ENOENT;
 }
 
-static int jit_line_at(const struct object *object, uint64_t address, struct ptmod_source *source)
+/* For the lines that come from a jitdump file or Go's table. */
+static int listed_line_at(struct object *object, uint64_t address, struct ptmod_source *source)
 {
-	const struct ptmod_line *lines = object->lines.at;
-	size_t at = partition_point(i, 0, object->lines.len,
-				    lines[i].address + lines[i].size <= address);
+	const struct ptmod_line *lines;
+	size_t count = ptmod_object_lines(&object->public, &lines);
+	size_t at = partition_point(i, 0, count, lines[i].address + lines[i].size <= address);
 
-	if (at == object->lines.len || address < lines[at].address)
+	if (at == count || address < lines[at].address)
 		return -ENOENT;
 	*source = (struct ptmod_source){ .file = lines[at].file, .line = lines[at].line };
 	return 0;
@@ -270,8 +305,8 @@ int object_source_at(struct object *object, uint64_t address, struct ptmod_sourc
 	Dwarf_Die *unit = unit_at(object, address);
 	int ret;
 
-	if (object->public.kind == PTMOD_OBJECT_JIT)
-		return jit_line_at(object, address, source);
+	if (!object->dwarf)
+		return listed_line_at(object, address, source);
 	if (!unit)
 		return -ENOENT;
 	pthread_mutex_lock(&object->lock);
@@ -450,6 +485,8 @@ static void load_lines(struct object *object)
 	Dwarf_Die die;
 
 	object_load(object, OBJECT_DWARF, load_dwarf);
+	if (!object->dwarf)
+		lines_from_go(object);
 	if (!object->dwarf || !object->dwarf->units.all.len)
 		return;
 	while (!dwarf_get_units(object->dwarf->main, unit, &unit, NULL, NULL, &die, NULL)) {

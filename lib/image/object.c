@@ -3,6 +3,8 @@
  * Objects and mappings. Both are made only while the image is being filled, and never move. An
  * object's parts are loaded on first use, by whichever thread asks, and do not change after that.
  */
+#include "image/debug_file.h"
+#include "image/debuginfod.h"
 #include "image/image_private.h"
 
 struct object *object_create(struct image *image, enum ptmod_object_kind kind, const char *path,
@@ -95,8 +97,14 @@ void object_load_code(struct object *object)
 
 static void load_debug_file(struct object *object)
 {
+	struct build_id id;
+
 	object_load_code(object);
 	object_locate_debug_file(object);
+	if (object->debug.blob.bytes || elf_file_has_dwarf(&object->file))
+		return;
+	id = elf_file_build_id(&object->file);
+	debuginfod_open(&object->debug, &id, object);
 }
 
 bool object_parse_elf(struct object *object)

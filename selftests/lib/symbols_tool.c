@@ -4,6 +4,7 @@
  *	addresses, runs from IP up to its next return.
  * symbols_tool frames TRACE [SYSROOT]: prints for each address on standard input what
  *	"addr2line -a -f -i" would.
+ * symbols_tool functions TRACE: prints for each its function and source line.
  */
 #include <err.h>
 #include <stdio.h>
@@ -73,13 +74,36 @@ static void print_frames(const char *path, const char *sysroot)
 	ptmod_trace_close(trace);
 }
 
+static void print_functions(const char *path)
+{
+	struct ptmod_trace *trace;
+	struct ptmod_error error;
+	char line[32];
+
+	if (ptmod_trace_open(&trace, path, NULL, &error))
+		errx(1, "%s", error.message);
+	while (fgets(line, sizeof(line), stdin)) {
+		uint64_t ip = strtoull(line, NULL, 16);
+		const struct ptmod_function *function = ptmod_function_at(trace, 1, ip);
+		struct ptmod_source source = { 0 };
+
+		ptmod_source_at(trace, 1, ip, &source);
+		printf("%s %s:%u\n", function ? function->name : "??", source.file ?: "??",
+		       source.line);
+	}
+	ptmod_trace_close(trace);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 5 && !strcmp(argv[1], "record"))
 		record(argv[2], argv[3], strtoull(argv[4], NULL, 16));
 	else if (argc >= 3 && !strcmp(argv[1], "frames"))
 		print_frames(argv[2], argv[3]);
+	else if (argc == 3 && !strcmp(argv[1], "functions"))
+		print_functions(argv[2]);
 	else
-		errx(2, "usage: symbols_tool record ELF PATH IP | frames TRACE [SYSROOT]");
+		errx(2,
+		     "usage: symbols_tool record ELF PATH IP | frames TRACE [SYSROOT] | functions TRACE");
 	return 0;
 }
