@@ -211,20 +211,16 @@ static int describe_system(struct ptmod_capture *capture, struct ptmod_error *er
 	return status;
 }
 
-static int start_threads(struct ptmod_capture *capture, struct ptmod_error *err)
+/* The readers come before the trace, or a ring could be full by the time that it has one. */
+static int start_readers(struct ptmod_capture *capture, struct ptmod_error *err)
 {
-	int status;
-
 	capture->wake_fd = eventfd(0, EFD_CLOEXEC);
 	capture->drain_fd = eventfd(0, EFD_CLOEXEC);
 	capture->ended_fd = eventfd(0, EFD_CLOEXEC);
 	if (capture->wake_fd < 0 || capture->drain_fd < 0 || capture->ended_fd < 0)
 		return error_set(err, -errno, "cannot make an eventfd: %s; raise 'ulimit -n'",
 				 strerror(errno));
-	status = capture_is_flight(capture) ? 0 : rings_start_readers(capture, err);
-	if (!status)
-		status = notices_start(capture, err);
-	return status ?: monitor_start(capture, err);
+	return capture_is_flight(capture) ? 0 : rings_start_readers(capture, err);
 }
 
 static int control(struct ptmod_capture *capture, unsigned long request, const char *verb,
@@ -257,9 +253,13 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 	if (!status && capture->text)
 		status = text_watch_start(capture->text, err);
 	if (!status)
+		status = start_readers(capture, err);
+	if (!status)
 		status = control(capture, PTMOD_IOC_START, "start tracing", err);
 	if (!status)
-		status = start_threads(capture, err);
+		status = notices_start(capture, err);
+	if (!status)
+		status = monitor_start(capture, err);
 	if (!status && capture->command.pid)
 		status = command_release(&capture->command, err);
 	if (status) {

@@ -38,7 +38,11 @@ static int add_stream(void *state, int32_t cpu, struct ptmod_error *err)
 	struct file_consumer *consumer = state;
 	int index = writer_add_stream(consumer->writer, cpu, err);
 
-	return index < 0 ? index : 0;
+	if (index < 0)
+		return index;
+	return vec_push(&consumer->latest, (struct stream_setup){ .index = -1 }) ?
+		       error_nomem(err) :
+		       0;
 }
 
 static int add_kernel(void *state, struct ptmod_error *err)
@@ -53,14 +57,16 @@ static int begin_span(void *state, uint32_t stream, const struct trace_span *spa
 {
 	struct trace_span numbered = *span;
 	struct file_consumer *consumer = state;
-	int index;
+	struct stream_setup *latest = &consumer->latest.at[stream];
 
-	pthread_mutex_lock(&consumer->lock);
-	index = find_setup(consumer, setup, err);
-	pthread_mutex_unlock(&consumer->lock);
-	if (index < 0)
-		return index;
-	numbered.setup = index;
+	if (latest->index < 0 || memcmp(&latest->setup, setup, sizeof(*setup)) != 0) {
+		pthread_mutex_lock(&consumer->lock);
+		*latest = (struct stream_setup){ *setup, find_setup(consumer, setup, err) };
+		pthread_mutex_unlock(&consumer->lock);
+	}
+	if (latest->index < 0)
+		return latest->index;
+	numbered.setup = latest->index;
 	return writer_begin_span(consumer->writer, stream, &numbered, err);
 }
 
@@ -120,6 +126,7 @@ int file_consumer_close(struct file_consumer *consumer, struct writer_totals *to
 	int status = consumer->writer ? writer_close(consumer->writer, totals, err) : 0;
 
 	consumer->writer = NULL;
+	vec_free(&consumer->latest);
 	vec_free(&consumer->setups);
 	map_free(&consumer->by_hash);
 	return status;

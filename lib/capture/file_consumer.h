@@ -9,8 +9,14 @@
 #include "recording/writer.h"
 #include "util/map.h"
 
+struct stream_setup {
+	struct ptmod_cpu setup;
+	int index; /* negative until there is one */
+};
+
 struct file_consumer {
 	struct writer *writer;
+	VEC(struct stream_setup) latest; /* of each stream; it spares most spans the lock */
 	pthread_mutex_t lock; /* guards the set-ups, which all readers add to */
 	VEC(struct ptmod_cpu) setups; /* as the writer numbers them */
 	struct map by_hash; /* (hash, attempt) to the number plus one */

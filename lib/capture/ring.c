@@ -206,6 +206,7 @@ static void *read_ring(void *arg)
 	int more = 0;
 
 	host_raise_priority();
+	sem_post(&ring->started);
 	/* The poll also tells the driver that the tails have moved. */
 	while (more > 0 || (!more && !fds[0].revents)) {
 		bool prompt =
@@ -227,11 +228,17 @@ static void *read_ring(void *arg)
 int rings_start_readers(struct ptmod_capture *capture, struct ptmod_error *err)
 {
 	vec_for_each(ring, &capture->rings) {
-		int status = host_thread(&ring->reader, "ptmod-reader", read_ring, ring, err);
+		int status;
 
+		sem_init(&ring->started, 0, 0);
+		status = host_thread(&ring->reader, "ptmod-reader", read_ring, ring, err);
 		if (status)
 			return status;
 		ring->reading = true;
+	}
+	vec_for_each(ring, &capture->rings) {
+		while (sem_wait(&ring->started) && errno == EINTR)
+			continue;
 	}
 	return 0;
 }

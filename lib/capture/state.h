@@ -6,6 +6,8 @@
 #ifndef PTMOD_CAPTURE_STATE_H
 #define PTMOD_CAPTURE_STATE_H
 
+#include <semaphore.h>
+
 #include "capture/command.h"
 #include "capture/driver_config.h"
 #include "capture/file_consumer.h"
@@ -27,6 +29,7 @@ struct ring {
 	uint64_t begin_tsc; /* of the last span that was seen ahead of its bytes */
 	uint32_t vm; /* that it enters, if any */
 	pthread_t reader;
+	sem_t started; /* posted once the reader runs */
 	bool reading;
 };
 

@@ -42,6 +42,22 @@ uint32_t image_nr_objects(const struct image *image);
 /* NULL past the last. */
 const struct ptmod_object *image_object(const struct image *image, uint32_t index);
 
+#define FILE_BYTES_PER_ITEM 16
+
+/*
+ * How many records or spans, or things that one of those makes, a recording of @bytes may hold.
+ * Memory so grows no faster than the file, and a small file cannot ask for much.
+ */
+static inline size_t limit_for_size(uint64_t bytes, size_t least)
+{
+	return max_u64(least, min_u64(bytes / FILE_BYTES_PER_ITEM, INT32_MAX));
+}
+
+static inline size_t limit_for(const struct ptmod_trace_info *info, size_t least)
+{
+	return limit_for_size(info->kind == PTMOD_TRACE_RECORDING ? info->file_bytes : 0, least);
+}
+
 static inline int error_too_many(const struct ptmod_trace_info *info, const char *what,
 				 size_t limit, struct ptmod_error *err)
 {

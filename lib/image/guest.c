@@ -137,8 +137,8 @@ int guest_find_half(struct image *image, struct guest_vm_image *vm, const struct
 		    struct guest_half **found, struct ptmod_error *err)
 {
 	*found = find_half(image, vm, root, true);
-	if (!*found && image->spaces.len == IMAGE_MAX_SPACES)
-		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
+	if (!*found && image->spaces.len == limit_for(image->info, IMAGE_MAX_SPACES))
+		return error_too_many(image->info, "address spaces", image->spaces.len, err);
 	if (!*found)
 		return error_nomem(err);
 	return (*found)->mapping ? 0 : map_half(image, *found, vm->object, err);

@@ -14,8 +14,8 @@ struct object *object_create(struct image *image, enum ptmod_object_kind kind, c
 	struct object *object;
 	const char *slash;
 
-	if (image->objects.len == IMAGE_MAX_OBJECTS) {
-		error_too_many(image->info, "files of code", IMAGE_MAX_OBJECTS, err);
+	if (image->objects.len == limit_for(image->info, IMAGE_MAX_OBJECTS)) {
+		error_too_many(image->info, "files of code", image->objects.len, err);
 		return NULL;
 	}
 	path = pool_intern(&image->pool, path, strlen(path));
@@ -164,8 +164,8 @@ int mapping_add(struct image *image, const struct ptmod_mapping *mapping, struct
 		return error_nomem(err);
 	if (*slot)
 		return (int)*slot;
-	if (image->mappings.len == IMAGE_MAX_MAPPINGS)
-		return error_too_many(image->info, "mappings", IMAGE_MAX_MAPPINGS, err);
+	if (image->mappings.len == limit_for(image->info, IMAGE_MAX_MAPPINGS))
+		return error_too_many(image->info, "mappings", image->mappings.len, err);
 	added = pool_alloc(&image->pool, sizeof(*added));
 	if (!added || vec_push(&image->mappings, added))
 		return error_nomem(err);

@@ -310,8 +310,8 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	    !add_existing_processes(image, &image->copies) &&
 	    !add_existing_processes(image, &image->jit) && !assign_spaces(image))
 		return 0;
-	if (image->spaces.len == IMAGE_MAX_SPACES)
-		return error_too_many(image->info, "address spaces", IMAGE_MAX_SPACES, err);
+	if (image->spaces.len == limit_for(image->info, IMAGE_MAX_SPACES))
+		return error_too_many(image->info, "address spaces", image->spaces.len, err);
 	return error_nomem(err);
 }
 

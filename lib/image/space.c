@@ -6,7 +6,7 @@ struct space *space_create(struct image *image)
 {
 	struct space *space;
 
-	if (image->spaces.len == IMAGE_MAX_SPACES)
+	if (image->spaces.len == limit_for(image->info, IMAGE_MAX_SPACES))
 		return NULL;
 	space = pool_alloc(&image->pool, sizeof(*space));
 	if (!space || vec_push(&image->spaces, space))

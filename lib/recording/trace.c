@@ -119,8 +119,8 @@ int trace_find_thread(struct trace_private *priv, int32_t pid, int32_t tid, stru
 	if (!slot)
 		return error_nomem(err);
 	if (!*slot) {
-		if (priv->threads.len == TRACE_MAX_THREADS)
-			return error_too_many(&priv->info, "threads", TRACE_MAX_THREADS, err);
+		if (priv->threads.len == trace_limit(priv, TRACE_MAX_THREADS))
+			return error_too_many(&priv->info, "threads", priv->threads.len, err);
 		if (vec_push(&priv->threads, (struct ptmod_thread){ pid, tid, "", 0, -1 }))
 			return error_nomem(err);
 		*slot = priv->threads.len;
@@ -132,8 +132,8 @@ int trace_add_setup(struct ptmod_trace *trace, const struct ptmod_cpu *cpu, stru
 {
 	struct ptmod_cpu setup = *cpu;
 
-	if (trace->setups.len == TRACE_MAX_SETUPS)
-		return error_too_many(&trace_private(trace)->info, "CPU set-ups", TRACE_MAX_SETUPS,
+	if (trace->setups.len == trace_limit(trace_private(trace), TRACE_MAX_SETUPS))
+		return error_too_many(&trace_private(trace)->info, "CPU set-ups", trace->setups.len,
 				      err);
 	setup.nr_filters = min_u64(setup.nr_filters, PTMOD_MAX_FILTERS);
 	setup.mtc_freq &= 0xf;
@@ -169,8 +169,8 @@ int trace_add_span(struct ptmod_trace *trace, uint32_t stream, const struct trac
 {
 	struct trace_private *priv = trace_private(trace);
 
-	if (priv->nr_spans == TRACE_MAX_SPANS)
-		return error_too_many(&priv->info, "stretches of trace", TRACE_MAX_SPANS, err);
+	if (priv->nr_spans == trace_limit(priv, TRACE_MAX_SPANS))
+		return error_too_many(&priv->info, "stretches of trace", priv->nr_spans, err);
 	if (stream >= trace->streams.len || span->setup >= trace->setups.len ||
 	    span->offset > INT64_MAX || span->size > INT64_MAX - span->offset ||
 	    span->offset < stream_end(&trace->streams.at[stream]))

@@ -22,6 +22,7 @@ struct trace_private {
 	struct pool pool;
 	struct warnings warnings;
 	size_t nr_spans, nr_records;
+	uint64_t content_bytes; /* of a recording, without its holes; the limits grow with it */
 
 	struct ptmod_trace_info info;
 	VEC(struct ptmod_stream) streams;
@@ -40,6 +41,11 @@ struct trace_private {
 static inline struct trace_private *trace_private(const struct ptmod_trace *trace)
 {
 	return (struct trace_private *)trace;
+}
+
+static inline size_t trace_limit(const struct trace_private *priv, size_t least)
+{
+	return limit_for_size(priv->content_bytes, least);
 }
 
 /* Adds the spans that came since the last call to the totals of streams and threads. */

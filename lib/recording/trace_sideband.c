@@ -104,8 +104,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 	struct trace_private *priv = trace_private(trace);
 	int ret = 0;
 
-	if (priv->nr_records == TRACE_MAX_RECORDS)
-		return error_too_many(&priv->info, "sideband records", TRACE_MAX_RECORDS, err);
+	if (priv->nr_records == trace_limit(priv, TRACE_MAX_RECORDS))
+		return error_too_many(&priv->info, "sideband records", priv->nr_records, err);
 	priv->nr_records++;
 	switch (record->type) {
 	case SIDEBAND_COMM:

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
  * Writes a recording. Calls copy their input and return; threads of the writer's own, with all
- * signals blocked, compress and write. A call waits only when 64 MiB or 256 files are queued.
+ * signals blocked, compress and write. A call waits only when its own queue is full: each
+ * stream has one, and the sideband another.
  *
  * Any thread may call, but only one at a time for each stream. Once a write has failed, as on a
  * full disk, every call returns that error; the file still opens up to its last whole chunk.

@@ -200,31 +200,75 @@ static void stored_files_unpack_only_so_far(void **state)
 	fclose(file);
 }
 
-static void writer_stops_short_of_them(void **state)
+static void holes_raise_no_limit(void **state)
 {
-	struct trace_span span = { .loss = TRACE_LOSS_RING_FULL };
+	struct ptm_record record = { SIDEBAND_SETUP, .words = { TRACE_MAX_SETUPS } };
+	FILE *file = begin_file();
+
+	(void)state;
+	memcpy(payload, &record, sizeof(record));
+	put_chunk(file, PTM_SIDEBAND, 0, sizeof(record));
+	fflush(file);
+	assert_int_equal(ftruncate(fileno(file), 2L * TRACE_MAX_SETUPS * FILE_BYTES_PER_ITEM), 0);
+	assert_refused(file, "CPU set-ups");
+}
+
+/* These pack to next to nothing, which is the worst case. The file opens, whole or cut. */
+static void write_past_limit(size_t nr_spans, size_t nr_records, struct sideband record)
+{
+	struct trace_span span = { .loss = TRACE_LOSS_RING_FULL, .tid = -1 };
 	struct ptmod_trace *trace;
 	struct draft draft;
 
-	(void)state;
 	draft_begin(&draft, true);
-	for (size_t count = 0; count <= TRACE_MAX_SPANS; count++)
+	for (size_t i = 0; i < nr_spans; i++)
 		writer_begin_span(draft.writer, 0, &span, NULL);
-	assert_int_equal(writer_close(draft.writer, NULL, NULL), -E2BIG);
+	for (size_t i = 1; i <= nr_records; i++) {
+		record.tid = (int32_t)i;
+		draft_add(&draft, record);
+	}
+	draft_end(&draft);
 	trace = draft_open(&draft);
-	assert_in_range(ptmod_trace_info(trace)->losses, 6000000, TRACE_MAX_SPANS);
+	assert_int_equal(ptmod_trace_info(trace)->losses, nr_spans);
+	if (record.type == SIDEBAND_COMM)
+		assert_int_equal(ptmod_trace_info(trace)->nr_threads, nr_records);
+	assert_null(ptmod_trace_warning(trace, 0));
+	assert_int_equal(ftruncate(draft.fd, ptmod_trace_info(trace)->file_bytes / 16 * 15), 0);
 	ptmod_trace_close(trace);
+	ptmod_trace_close(draft_open(&draft));
 	draft_free(&draft);
+}
+
+static void many_spans_open(void **state)
+{
+	(void)state;
+	write_past_limit(TRACE_MAX_SPANS / 8 * 9, 0, (struct sideband){ 0 });
+}
+
+static void many_records_open(void **state)
+{
+	(void)state;
+	write_past_limit(0, TRACE_MAX_RECORDS / 8 * 9, (struct sideband){ .type = SIDEBAND_END });
+}
+
+static void many_threads_open(void **state)
+{
+	(void)state;
+	write_past_limit(0, TRACE_MAX_THREADS / 8 * 9,
+			 (struct sideband){ .type = SIDEBAND_COMM, .pid = 1, .name = "t" });
 }
 
 int main(void)
 {
-	struct CMUnitTest tests[ARRAY_SIZE(floods) + 5] = {
+	struct CMUnitTest tests[ARRAY_SIZE(floods) + 8] = {
 		[ARRAY_SIZE(floods)] = cmocka_unit_test(too_many_spans),
 		cmocka_unit_test(too_many_chunks),
 		cmocka_unit_test(too_many_jit_moves),
 		cmocka_unit_test(stored_files_unpack_only_so_far),
-		cmocka_unit_test(writer_stops_short_of_them),
+		cmocka_unit_test(holes_raise_no_limit),
+		cmocka_unit_test(many_spans_open),
+		cmocka_unit_test(many_records_open),
+		cmocka_unit_test(many_threads_open),
 	};
 	bool full = !strcmp(getenv("PTMOD_SUITE") ?: "", "full");
 

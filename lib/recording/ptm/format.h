@@ -18,8 +18,10 @@ struct ptm_header {
 #define PTM_MAX_CHUNK (2 << 20) /* unpacked */
 #define PTM_UNPACKED_BASE (256ull << 20) /* of stored files, in memory */
 #define PTM_UNPACKED_PER_BYTE 32 /* more, for each byte of the recording */
-#define PTM_MAX_CHUNKS (4 << 20)
-#define PTM_MAX_SIDEBAND (640ull << 20) /* all of it, unpacked */
+#define PTM_MAX_CHUNKS (4 << 20) /* or, if that is more, one for this much of the file: */
+#define PTM_BYTES_PER_CHUNK 64
+#define PTM_MAX_SIDEBAND (640ull << 20) /* all of it, unpacked; or this many times the file: */
+#define PTM_SIDEBAND_PER_BYTE 16
 #define PTM_TRACE_CHUNK (256 << 10) /* the most trace in one */
 
 enum ptm_chunk_kind {
@@ -29,6 +31,7 @@ enum ptm_chunk_kind {
 	PTM_FILE = 4, /* bytes of stored file @key from @offset */
 	PTM_ATTACHMENT = 5, /* on channel @key */
 	PTM_END = 6, /* the length of each stream; @key is the number of sideband chunks */
+	PTM_PADDING = 7, /* makes the file large enough for what it holds */
 };
 
 enum ptm_packing {

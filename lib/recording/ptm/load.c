@@ -4,6 +4,8 @@
  * whole chunk is left. It gives a warning, and trace that is missing becomes a span with
  * TRACE_LOSS_FILE, so that the decoder never joins what lay on its two sides.
  */
+#include <unistd.h>
+
 #include "recording/trace_private.h"
 #include "recording/ptm/recording.h"
 
@@ -12,6 +14,7 @@ struct loader {
 	struct ptmod_trace *trace;
 	uint8_t *payload;
 	uint64_t sideband_bytes, span_bytes;
+	uint64_t max_chunks, max_sideband, max_spans;
 	uint64_t next_sideband;
 	bool whole;
 	struct ptmod_error *err;
@@ -39,9 +42,9 @@ static int list_chunks(struct loader *loader)
 		position = place.position + sizeof(place.chunk) + place.chunk.stored_size;
 		if (position > file->size)
 			break;
-		if (count++ == PTM_MAX_CHUNKS)
+		if (count++ == loader->max_chunks)
 			return error_too_many(&trace_private(loader->trace)->info, "chunks",
-					      PTM_MAX_CHUNKS, loader->err);
+					      loader->max_chunks, loader->err);
 		if (place.chunk.kind <= PTM_END && vec_push(&recording->chunks, place))
 			return error_nomem(loader->err);
 	}
@@ -78,9 +81,13 @@ static int need_stream(struct loader *loader, uint64_t index, int32_t cpu)
 
 static int need_setup(struct loader *loader, uint64_t index, const void *bytes, size_t size)
 {
+	struct trace_private *priv = trace_private(loader->trace);
+	size_t limit = trace_limit(priv, TRACE_MAX_SETUPS);
 	struct ptmod_cpu cpu = { 0 };
 	int ret = 0;
 
+	if (index >= limit)
+		return error_too_many(&priv->info, "CPU set-ups", limit, loader->err);
 	if (size)
 		memcpy(&cpu, bytes, min_u64(size, sizeof(cpu)));
 	while (ret >= 0 && loader->trace->setups.len <= index)
@@ -148,9 +155,9 @@ static int load_sideband(struct loader *loader, const struct ptm_place *place)
 	if (place->chunk.key < loader->next_sideband)
 		return 0;
 	loader->sideband_bytes += place->chunk.size;
-	if (loader->sideband_bytes > PTM_MAX_SIDEBAND)
+	if (loader->sideband_bytes > loader->max_sideband)
 		return error_too_many(&trace_private(loader->trace)->info, "bytes of sideband",
-				      PTM_MAX_SIDEBAND, loader->err);
+				      loader->max_sideband, loader->err);
 	ret = read_payload(loader, place);
 	if (ret <= 0)
 		return ret;
@@ -235,9 +242,9 @@ static int load_spans(struct loader *loader, const struct ptm_place *place)
 	int ret;
 
 	loader->span_bytes += place->chunk.size;
-	if (loader->span_bytes / sizeof(*spans) > TRACE_MAX_SPANS + PTM_MAX_CHUNKS)
+	if (loader->span_bytes / sizeof(*spans) > loader->max_spans + loader->max_chunks)
 		return error_too_many(&trace_private(loader->trace)->info, "stretches of trace",
-				      TRACE_MAX_SPANS, loader->err);
+				      loader->max_spans, loader->err);
 	ret = read_payload(loader, place);
 	if (ret <= 0)
 		return ret;
@@ -308,11 +315,38 @@ static int note_cut(struct loader *loader)
 	return ret;
 }
 
+/* Holes cost a file nothing, so they must not raise its limits. */
+static uint64_t content_bytes(const struct trace_file *file)
+{
+	uint64_t bytes = 0;
+	off_t data, hole = 0;
+
+	while ((data = lseek(file->fd, hole, SEEK_DATA)) >= 0 &&
+	       (hole = lseek(file->fd, data, SEEK_HOLE)) > data)
+		bytes += hole - data;
+	lseek(file->fd, 0, SEEK_SET);
+	return bytes ? min_u64(bytes, file->size) : file->size;
+}
+
+static void set_limits(struct loader *loader)
+{
+	struct trace_private *priv = trace_private(loader->trace);
+	uint64_t bytes = content_bytes(loader->recording->file);
+
+	priv->content_bytes = bytes;
+	loader->max_chunks =
+		max_u64(PTM_MAX_CHUNKS, min_u64(bytes / PTM_BYTES_PER_CHUNK, UINT32_MAX));
+	loader->max_sideband = max_u64(PTM_MAX_SIDEBAND, bytes * PTM_SIDEBAND_PER_BYTE);
+	loader->max_spans = trace_limit(priv, TRACE_MAX_SPANS);
+}
+
 static int load_all(struct loader *loader)
 {
 	struct recording *recording = loader->recording;
-	int ret = list_chunks(loader);
+	int ret;
 
+	set_limits(loader);
+	ret = list_chunks(loader);
 	vec_for_each(place, &recording->chunks) {
 		if (!ret && place->chunk.kind == PTM_SIDEBAND)
 			ret = load_sideband(loader, place);

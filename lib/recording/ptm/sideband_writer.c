@@ -28,11 +28,15 @@ static void flush_locked(struct output *output)
 	queue_push(output->queue, queued);
 }
 
-void output_flush(struct output *output)
+uint64_t output_flush(struct output *output)
 {
+	uint64_t nr_chunks;
+
 	pthread_mutex_lock(&output->lock);
 	flush_locked(output);
+	nr_chunks = output->nr_chunks;
 	pthread_mutex_unlock(&output->lock);
+	return nr_chunks;
 }
 
 static void append(struct output *output, const void *bytes, size_t size)

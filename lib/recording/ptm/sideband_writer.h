@@ -20,8 +20,8 @@ struct output {
 void output_record(struct output *output, const struct sideband *record);
 __printf(2, 3) void output_warning(struct output *output, const char *format, ...);
 
-/* Queues the records that are held back. */
-void output_flush(struct output *output);
+/* Queues the records that are held back. Returns how many chunks of records there are by now. */
+uint64_t output_flush(struct output *output);
 
 /* A number for a file that is yet to be stored. */
 uint64_t output_new_file(struct output *output);

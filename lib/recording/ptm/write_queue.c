@@ -4,36 +4,28 @@
  * the head of the queue packed and nobody writing. After an error they are still taken off the
  * queue, so that no producer waits for ever.
  */
-#include <unistd.h>
 #include <zstd.h>
 
-#include "recording/trace_private.h"
 #include "recording/ptm/write_queue.h"
 #include "util/pool.h"
 #include "util/system.h"
 #include "util/thread_pool.h"
 
-#define MAX_QUEUED (64 << 20)
-#define MAX_QUEUED_FILES 8 /* chunks; stored files must not crowd out the trace */
-#define MAX_PACKERS 8
+#define MAX_QUEUED_FILES 8 /* chunks; stored files must not hold up the sideband */
+#define MAX_BACKLOG (3 << 20) /* more than this is left uncompressed; above those files' size */
+#define MAX_SPARES 8
 #define ZSTD_LEVEL 1
 #define MIN_PACKED 128
-
-/* All decoding hangs on the sideband, so a chunk of it that is this small is written twice. */
-#define MAX_DOUBLED (32 << 10)
+#define MIN_TIMED (16 << 10)
 
 struct packer {
 	ZSTD_CCtx *context;
-	uint8_t *scratch;
+	VEC(uint8_t) scratch;
 };
 
 struct queue {
-	int fd;
-	bool no_compression;
-
-	/* These belong to the thread that is writing. */
-	uint64_t position;
-	uint64_t nr_chunks, nr_spans, nr_records, sideband_bytes;
+	struct appender *appender;
+	bool compress;
 
 	/* Its lock guards all below but the packers, of which each of its threads owns one. */
 	struct thread_pool pool;
@@ -42,8 +34,10 @@ struct queue {
 	struct queued *unpacked; /* the first that no thread has taken */
 	size_t bytes, nr_files;
 	bool writing;
-	int error; /* stored atomically for queue_error(); relaxed, as it publishes nothing else */
-	struct packer packers[MAX_PACKERS];
+	uint64_t pack_cost, write_cost; /* moving means, in ns for each KiB */
+	struct queued *spares[MAX_SPARES]; /* for trace; fresh memory would cost page faults */
+	size_t nr_spares, nr_packers;
+	struct packer packers[];
 };
 
 struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset,
@@ -62,43 +56,34 @@ struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t of
 	return queued;
 }
 
-static int append(struct queue *queue, const void *bytes, size_t size)
+struct queued *queue_new_trace(struct queue *queue, uint32_t stream, uint64_t offset)
 {
-	int ret = write_all(queue->fd, bytes, size);
+	struct queued *queued;
 
-	if (!ret)
-		queue->position += size;
-	return ret;
+	thread_pool_lock(&queue->pool);
+	queued = queue->nr_spares ? queue->spares[--queue->nr_spares] : NULL;
+	thread_pool_unlock(&queue->pool);
+	if (!queued)
+		return queued_create(PTM_TRACE, stream, offset, NULL, PTM_TRACE_CHUNK);
+	queued->chunk =
+		(struct ptm_chunk){ PTM_CHUNK_MAGIC, PTM_TRACE, .key = stream, .offset = offset };
+	return queued;
 }
 
-/* A file must stay within what a reader takes. That adds a span to each stream of a cut file. */
-static bool fits(struct queue *queue, const struct queued *queued, int copies)
+static size_t bytes_of(const struct queued *queued)
 {
-	const struct ptm_chunk *chunk = &queued->chunk;
-
-	queue->nr_chunks += copies;
-	queue->nr_records += queued->nr_records;
-	if (chunk->kind == PTM_SPANS)
-		queue->nr_spans += chunk->size / sizeof(struct ptm_span);
-	if (chunk->kind == PTM_SIDEBAND)
-		queue->sideband_bytes += chunk->size;
-	return queue->nr_chunks <= PTM_MAX_CHUNKS && queue->nr_records <= TRACE_MAX_RECORDS &&
-	       queue->nr_spans <= TRACE_MAX_SPANS - TRACE_MAX_STREAMS &&
-	       queue->sideband_bytes <= PTM_MAX_SIDEBAND;
+	return queued->chunk.size + (queued->trace ? queued->trace->chunk.size : 0);
 }
 
-static int write_chunk(struct queue *queue, struct queued *queued)
+static size_t stored_bytes_of(const struct queued *queued)
 {
-	struct ptm_chunk *chunk = &queued->chunk;
-	int copies = chunk->kind == PTM_SIDEBAND && chunk->stored_size <= MAX_DOUBLED ? 2 : 1;
-	int ret = fits(queue, queued, copies) ? 0 : -E2BIG;
+	return queued->chunk.stored_size + (queued->trace ? queued->trace->chunk.stored_size : 0);
+}
 
-	while (!ret && copies--) {
-		chunk->header_sum = ptm_header_sum(chunk, queue->position);
-		ret = append(queue, (uint8_t *)queued + offsetof(struct queued, chunk),
-			     sizeof(*chunk) + chunk->stored_size);
-	}
-	return ret;
+static void add_cost(uint64_t *mean, uint64_t began, size_t bytes)
+{
+	if (bytes >= MIN_TIMED)
+		*mean = (7 * *mean + (monotonic_ns() - began) * 1024 / bytes) / 8;
 }
 
 /* Packing pays if it saves an eighth. */
@@ -107,13 +92,14 @@ static void pack(struct packer *packer, struct queued *queued, bool compress)
 	struct ptm_chunk *chunk = &queued->chunk;
 
 	chunk->stored_size = chunk->size;
-	if (compress && chunk->size >= MIN_PACKED && packer->context && packer->scratch) {
-		size_t size = ZSTD_compressCCtx(packer->context, packer->scratch,
+	if (compress && chunk->size >= MIN_PACKED && packer->context &&
+	    !vec_reserve(&packer->scratch, chunk->size)) {
+		size_t size = ZSTD_compressCCtx(packer->context, packer->scratch.at,
 						chunk->size - chunk->size / 8, queued->payload,
 						chunk->size, ZSTD_LEVEL);
 
 		if (!ZSTD_isError(size)) {
-			memcpy(queued->payload, packer->scratch, size);
+			memcpy(queued->payload, packer->scratch.at, size);
 			chunk->stored_size = size;
 			chunk->packing = PTM_ZSTD;
 		}
@@ -121,67 +107,83 @@ static void pack(struct packer *packer, struct queued *queued, bool compress)
 	chunk->payload_sum = hash_bytes(queued->payload, chunk->stored_size, 0);
 }
 
-/* This and the next are called with the lock held, and drop it while they work. */
+/* This and the next two are called with the lock held. The others drop it while they work. */
+static void retire_first(struct queue *queue)
+{
+	struct queued *queued = queue->first;
+
+	queue->first = queued->next;
+	queue->bytes -= bytes_of(queued);
+	queue->nr_files -= queued->chunk.kind == PTM_FILE;
+	if (queued->trace && queue->nr_spares < MAX_SPARES)
+		queue->spares[queue->nr_spares++] = queued->trace;
+	else
+		free(queued->trace);
+	free(queued);
+	pthread_cond_broadcast(&queue->has_room);
+}
+
 static void write_ready(struct queue *queue)
 {
 	while (!queue->writing && queue->first && queue->first->packed) {
 		struct queued *queued = queue->first;
-		int ret = queue->error;
+		uint64_t began = monotonic_ns();
 
 		queue->writing = true;
 		thread_pool_unlock(&queue->pool);
-		if (!ret)
-			ret = write_chunk(queue, queued);
+		appender_write(queue->appender, queued);
 		thread_pool_lock(&queue->pool);
 		queue->writing = false;
-		if (!queue->error)
-			__atomic_store_n(&queue->error, ret, __ATOMIC_RELAXED);
-		queue->first = queued->next;
-		queue->bytes -= queued->chunk.size;
-		queue->nr_files -= queued->chunk.kind == PTM_FILE;
-		free(queued);
-		pthread_cond_broadcast(&queue->has_room);
+		add_cost(&queue->write_cost, began, stored_bytes_of(queued));
+		retire_first(queue);
 	}
 }
 
-/* When packing is what holds the queue up, a larger file is better than lost trace. */
+/*
+ * When packing is what holds the queue up, a larger file is better than lost trace. When the file
+ * is, as on a slow disk, packing is the quicker way.
+ */
 static bool pack_next(void *arg, unsigned int worker)
 {
 	struct queue *queue = arg;
-	bool behind = queue->bytes > MAX_QUEUED / 2 && !queue->writing;
-	bool compress = !queue->no_compression && !queue->error && !behind;
+	bool behind = queue->bytes > MAX_BACKLOG && queue->pack_cost > queue->write_cost;
+	bool compress = queue->compress && !behind && !queue_error(queue);
 	struct queued *queued = queue->unpacked;
+	uint64_t began = monotonic_ns();
 
 	if (!queued)
 		return false;
 	queue->unpacked = queued->next;
 	thread_pool_unlock(&queue->pool);
 	pack(&queue->packers[worker], queued, compress);
+	if (queued->trace)
+		pack(&queue->packers[worker], queued->trace, compress);
 	thread_pool_lock(&queue->pool);
+	if (compress)
+		add_cost(&queue->pack_cost, began, bytes_of(queued));
 	queued->packed = true;
 	write_ready(queue);
 	return true;
 }
 
-int queue_open(struct queue **opened, const struct writer_opts *opts)
+int queue_open(struct queue **opened, struct appender *appender, bool compress,
+	       unsigned int nr_threads)
 {
-	struct ptm_header header = { .version = PTM_VERSION, .version_inverted = ~PTM_VERSION };
-	size_t wanted = min_u64(sysconf(_SC_NPROCESSORS_ONLN) / 4 + 1, MAX_PACKERS);
-	struct queue *queue = calloc(1, sizeof(*queue));
+	struct queue *queue = calloc(1, sizeof(*queue) + nr_threads * sizeof(*queue->packers));
 	int ret;
 
 	if (!queue)
 		return -ENOMEM;
-	queue->fd = opts->fd;
-	queue->no_compression = opts->no_compression;
+	queue->appender = appender;
+	queue->compress = compress;
+	queue->nr_packers = nr_threads;
 	thread_pool_init(&queue->pool, pack_next, queue);
 	pthread_cond_init(&queue->has_room, NULL);
-	memcpy(header.magic, PTM_MAGIC, sizeof(header.magic));
-	for (size_t i = 0; i < wanted; i++)
-		queue->packers[i] = (struct packer){ ZSTD_createCCtx(), malloc(PTM_MAX_CHUNK) };
-	ret = append(queue, &header, sizeof(header)) ?: thread_pool_start(&queue->pool, wanted);
+	for (size_t i = 0; compress && i < nr_threads; i++)
+		queue->packers[i].context = ZSTD_createCCtx();
+	ret = thread_pool_start(&queue->pool, nr_threads);
 	if (!queue->pool.nr_threads) {
-		queue_close(queue, &(uint64_t){ 0 });
+		queue_close(queue);
 		return ret;
 	}
 	*opened = queue;
@@ -190,48 +192,65 @@ int queue_open(struct queue **opened, const struct writer_opts *opts)
 
 static bool is_full(const struct queue *queue, const struct queued *queued)
 {
-	return queue->bytes >= MAX_QUEUED ||
+	return queue->bytes >= QUEUE_MAX_BYTES ||
 	       (queued->chunk.kind == PTM_FILE && queue->nr_files >= MAX_QUEUED_FILES);
 }
 
-void queue_push(struct queue *queue, struct queued *first)
+static void push(struct queue *queue, struct queued *queued, bool wait)
 {
+	if (!queued) {
+		appender_fail(queue->appender, -ENOMEM);
+		return;
+	}
 	thread_pool_lock(&queue->pool);
-	if (!first && !queue->error)
-		__atomic_store_n(&queue->error, -ENOMEM, __ATOMIC_RELAXED);
-	while (first && is_full(queue, first))
+	while (wait && is_full(queue, queued))
 		pthread_cond_wait(&queue->has_room, &queue->pool.lock);
 	if (queue->first)
-		queue->last->next = first;
+		queue->last->next = queued;
 	else
-		queue->first = first;
+		queue->first = queued;
 	if (!queue->unpacked)
-		queue->unpacked = first;
-	for (struct queued *queued = first; queued; queued = queued->next) {
-		queue->last = queued;
-		queue->bytes += queued->chunk.size;
-		queue->nr_files += queued->chunk.kind == PTM_FILE;
-	}
+		queue->unpacked = queued;
+	queue->last = queued;
+	queue->bytes += bytes_of(queued);
+	queue->nr_files += queued->chunk.kind == PTM_FILE;
 	thread_pool_wake(&queue->pool);
+	thread_pool_unlock(&queue->pool);
+}
+
+void queue_push(struct queue *queue, struct queued *queued)
+{
+	push(queue, queued, true);
+}
+
+void queue_push_now(struct queue *queue, struct queued *queued)
+{
+	push(queue, queued, false);
+}
+
+void queue_wait_for_room(struct queue *queue, size_t max_bytes)
+{
+	thread_pool_lock(&queue->pool);
+	while (queue->bytes >= max_bytes)
+		pthread_cond_wait(&queue->has_room, &queue->pool.lock);
 	thread_pool_unlock(&queue->pool);
 }
 
 int queue_error(struct queue *queue)
 {
-	return __atomic_load_n(&queue->error, __ATOMIC_RELAXED);
+	return appender_error(queue->appender);
 }
 
-int queue_close(struct queue *queue, uint64_t *file_bytes)
+void queue_close(struct queue *queue)
 {
-	int ret;
-
+	if (!queue)
+		return;
 	thread_pool_stop(&queue->pool);
-	for (size_t i = 0; i < MAX_PACKERS; i++) {
+	for (size_t i = 0; i < queue->nr_packers; i++) {
 		ZSTD_freeCCtx(queue->packers[i].context);
-		free(queue->packers[i].scratch);
+		vec_free(&queue->packers[i].scratch);
 	}
-	*file_bytes = queue->position;
-	ret = queue->error;
+	while (queue->nr_spares)
+		free(queue->spares[--queue->nr_spares]);
 	free(queue);
-	return ret;
 }

@@ -1,37 +1,40 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* Chunks on their way to the file. Several threads pack them; they are written in order. */
+/*
+ * Chunks on their way to the file, with the threads that pack them and write them in order. Each
+ * stream that has trace has a queue, and one more takes all that is not trace.
+ */
 #ifndef PTMOD_RECORDING_PTM_WRITE_QUEUE_H
 #define PTMOD_RECORDING_PTM_WRITE_QUEUE_H
 
-#include <pthread.h>
-
-#include "recording/ptm/format.h"
+#include "recording/ptm/appender.h"
 #include "recording/writer.h"
 
-struct queue;
+#define QUEUE_MAX_BYTES (64 << 20)
 
-struct queued {
-	struct queued *next;
-	bool packed;
-	size_t nr_records; /* of sideband in it */
-	struct ptm_chunk chunk;
-	uint8_t payload[];
-};
+struct queue;
 
 /* A chunk with a copy of @size bytes, or if @bytes is NULL an empty one with that room; or NULL. */
 struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset,
 			     const void *bytes, size_t size);
 
-/* Writes the file's header. Errors are negative errno values. */
-int queue_open(struct queue **opened, const struct writer_opts *opts);
+/* Errors are negative errno values. */
+int queue_open(struct queue **opened, struct appender *appender, bool compress,
+	       unsigned int nr_threads);
 
-/*
- * Takes over @first and those linked after it, which stay together. NULL counts as lack of
- * memory. The first error stays, and nothing is written after it.
- */
-void queue_push(struct queue *queue, struct queued *first);
+/* An empty chunk with room for PTM_TRACE_CHUNK bytes, or NULL. */
+struct queued *queue_new_trace(struct queue *queue, uint32_t stream, uint64_t offset);
+
+/* Takes over @queued, once there is room for it. NULL counts as lack of memory. */
+void queue_push(struct queue *queue, struct queued *queued);
+
+/* The same in two steps, for callers that must not wait while they hold a lock. */
+void queue_push_now(struct queue *queue, struct queued *queued);
+void queue_wait_for_room(struct queue *queue, size_t max_bytes);
+
+/* The first error of any queue of the file. */
 int queue_error(struct queue *queue);
 
-int queue_close(struct queue *queue, uint64_t *file_bytes);
+/* Writes what is left. @queue may be NULL. */
+void queue_close(struct queue *queue);
 
 #endif

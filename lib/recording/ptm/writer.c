@@ -3,15 +3,24 @@
  * The writer's calls, and the cutting of streams into chunks. A chunk of trace directly follows
  * the chunk of its spans; the reader takes neither without the other.
  *
- * Lock order: the writer's or a stream's, then the sideband's, then the queue's.
+ * Lock order: the writer's or a stream's, then the sideband's, then a queue's. Nobody waits for
+ * room for trace with a lock held, so writer_flush() never waits behind trace.
  */
+#include <unistd.h>
+
 #include "recording/ptm/sideband_writer.h"
 
 #define MAX_SPANS_IN_CHUNK 4096
+#define MAX_SIDEBAND_THREADS 4
+
+/* The streams that have trace share this much room in their queues, but each has the least. */
+#define ALL_QUEUED (128 << 20)
+#define LEAST_QUEUED (4 << 20)
 
 struct stream {
 	pthread_mutex_t lock; /* guards the rest against writer_flush() on another thread */
 	uint32_t index;
+	struct queue *queue; /* NULL until its first span */
 	uint64_t offset; /* of what is held back */
 	struct queued *trace; /* or NULL */
 	VEC(struct ptm_span) spans; /* if one is open, it is the last */
@@ -19,7 +28,10 @@ struct stream {
 };
 
 struct writer {
+	struct appender appender;
 	struct output output;
+	bool compress;
+	uint32_t nr_queues; /* of streams; a relaxed atomic, as it only shares out room */
 	const struct collector_ops *collect; /* or NULL */
 	struct collector *collector;
 	char *name;
@@ -36,10 +48,10 @@ static int write_error(const char *name, int code, struct ptmod_error *err)
 		return 0;
 	if (code == -ENOMEM)
 		return error_nomem(err);
-	if (code == -E2BIG)
+	if (code == -EAGAIN)
 		return error_set(
 			err, code,
-			"%s has as many context switches or records as one recording holds, and ends here; record for a shorter time, or with --flight",
+			"cannot start a thread to write %s; raise 'ulimit -u' or 'ulimit -v'",
 			name);
 	return error_set(err, code, "cannot write %s: %s; %s", name, strerror(-code),
 			 full ? "make room, or record to another place with -o" :
@@ -76,7 +88,7 @@ int writer_open_collecting(struct writer **opened, const struct writer_opts *opt
 {
 	const char *name = opts->name ? opts->name : "the recording";
 	struct writer *writer = calloc(1, sizeof(*writer));
-	uint64_t size;
+	long nr_threads = sysconf(_SC_NPROCESSORS_ONLN) / 4 + 1;
 	int ret;
 
 	if (!writer)
@@ -84,12 +96,16 @@ int writer_open_collecting(struct writer **opened, const struct writer_opts *opt
 	pthread_mutex_init(&writer->lock, NULL);
 	pthread_mutex_init(&writer->output.lock, NULL);
 	writer->name = strdup(name);
-	ret = writer->name ? queue_open(&writer->output.queue, opts) : -ENOMEM;
+	writer->compress = !opts->no_compression;
+	ret = writer->name ? appender_init(&writer->appender, opts->fd) : -ENOMEM;
+	if (!ret)
+		ret = queue_open(&writer->output.queue, &writer->appender, writer->compress,
+				 min_u64(nr_threads, MAX_SIDEBAND_THREADS));
 	writer->collect = collect;
 	if (!ret && collect) {
 		ret = collect->open(&writer->collector, &writer->output, opts->eager);
 		if (ret)
-			queue_close(writer->output.queue, &size);
+			queue_close(writer->output.queue);
 	}
 	if (ret) {
 		free_writer(writer);
@@ -156,12 +172,13 @@ static void flush_stream(struct writer *writer, struct stream *stream)
 		return;
 	spans = queued_create(PTM_SPANS, stream->index, stream->offset, stream->spans.at, size);
 	stream->offset += stream->trace ? stream->trace->chunk.size : 0;
-	if (spans)
-		spans->next = stream->trace;
-	else
+	if (spans) {
+		spans->trace = stream->trace;
+		spans->after = output_flush(&writer->output);
+	} else {
 		free(stream->trace);
-	output_flush(&writer->output);
-	queue_push(writer->output.queue, spans);
+	}
+	queue_push_now(stream->queue, spans);
 
 	stream->spans.at[0] = stream->spans.at[stream->spans.len - 1];
 	stream->spans.at[0].size = 0;
@@ -186,6 +203,28 @@ static void end_span(struct stream *stream, uint64_t end_tsc)
 		stream->spans.len--;
 }
 
+/* Only the stream's one caller sets its queue, so that may read it without the lock. */
+static int need_queue(struct writer *writer, struct stream *stream)
+{
+	int ret;
+
+	if (stream->queue)
+		return 0;
+	ret = queue_open(&stream->queue, &writer->appender, writer->compress, 1);
+	if (ret)
+		appender_fail(&writer->appender, ret);
+	else
+		__atomic_add_fetch(&writer->nr_queues, 1, __ATOMIC_RELAXED);
+	return ret;
+}
+
+static void wait_for_room(struct writer *writer, struct stream *stream)
+{
+	size_t share = ALL_QUEUED / __atomic_load_n(&writer->nr_queues, __ATOMIC_RELAXED);
+
+	queue_wait_for_room(stream->queue, min_u64(max_u64(share, LEAST_QUEUED), QUEUE_MAX_BYTES));
+}
+
 int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_span *span,
 		      struct ptmod_error *err)
 {
@@ -199,18 +238,24 @@ int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_
 		.loss = span->loss,
 		.flags = span->starts_midway ? PTM_SPAN_MIDWAY : 0,
 	};
+	bool full;
 
+	if (need_queue(writer, stream))
+		return status(writer, err);
 	if (writer->collect)
 		writer->collect->note_run(writer->collector, span->pid, span->tsc);
 	pthread_mutex_lock(&stream->lock);
 	end_span(stream, 0);
-	if (stream->spans.len >= MAX_SPANS_IN_CHUNK)
+	full = stream->spans.len >= MAX_SPANS_IN_CHUNK;
+	if (full)
 		flush_stream(writer, stream);
 	stream->open = !vec_push(&stream->spans, wire);
 	stream->changed |= stream->open && span->loss;
 	if (!stream->open)
 		queue_push(writer->output.queue, NULL);
 	pthread_mutex_unlock(&stream->lock);
+	if (full)
+		wait_for_room(writer, stream);
 	return status(writer, err);
 }
 
@@ -218,8 +263,7 @@ int writer_begin_span(struct writer *writer, uint32_t index, const struct trace_
 static size_t append_trace(struct stream *stream, const uint8_t *bytes, size_t size)
 {
 	if (!stream->trace)
-		stream->trace = queued_create(PTM_TRACE, stream->index, stream->offset, NULL,
-					      PTM_TRACE_CHUNK);
+		stream->trace = queue_new_trace(stream->queue, stream->index, stream->offset);
 	if (!stream->trace)
 		return 0;
 	size = min_u64(size, PTM_TRACE_CHUNK - stream->trace->chunk.size);
@@ -236,18 +280,23 @@ int writer_trace(struct writer *writer, uint32_t index, const void *bytes, size_
 	struct stream *stream = writer->streams[index];
 	int ret = status(writer, err);
 
-	pthread_mutex_lock(&stream->lock);
 	if (!ret && size && !stream->open)
 		ret = error_set(err, -EINVAL, "stream %u has trace outside a span", index);
 	for (size_t done = 0, part; !ret && done < size; done += part) {
+		bool began;
+
+		pthread_mutex_lock(&stream->lock);
+		began = !stream->trace;
 		part = append_trace(stream, (const uint8_t *)bytes + done, size - done);
 		if (!part)
 			queue_push(writer->output.queue, NULL);
 		else if (stream->trace->chunk.size == PTM_TRACE_CHUNK)
 			flush_stream(writer, stream);
+		pthread_mutex_unlock(&stream->lock);
+		if (began)
+			wait_for_room(writer, stream);
 		ret = status(writer, err);
 	}
-	pthread_mutex_unlock(&stream->lock);
 	return ret;
 }
 
@@ -323,10 +372,14 @@ int writer_close(struct writer *writer, struct writer_totals *totals, struct ptm
 	writer_flush(writer, NULL);
 	if (writer->collect)
 		writer->collect->close(writer->collector);
+	for (uint32_t i = 0; i < writer->nr_streams; i++)
+		queue_close(writer->streams[i]->queue);
 	note_time(writer);
 	output_flush(&writer->output);
 	sums.trace_bytes = write_end(writer);
-	ret = write_error(writer->name, queue_close(writer->output.queue, &sums.file_bytes), err);
+	queue_close(writer->output.queue);
+	sums.file_bytes = writer->appender.position;
+	ret = write_error(writer->name, appender_error(&writer->appender), err);
 	if (totals)
 		*totals = sums;
 	free_writer(writer);
