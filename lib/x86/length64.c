@@ -1,27 +1,26 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Lengths and branches of 64-bit code from tables. A cold decode spends much of its time here, so
- * the usual instruction takes no branch that depends on its bytes.
+ * Lengths and branches of 64-bit code from tables. The usual instructions are decoded in insn.h,
+ * and the others here.
  */
 #include "x86/insn.h"
 
-/* What follows an opcode. The low bits are the size of its immediate. */
-#define IMM_SIZE 0x0007
-#define MODRM 0x0008
-#define IMM_Z (0x0010 | 4) /* 2 bytes with a 16-bit operand */
-#define IMM_V (0x0020 | IMM_Z) /* and 8 with a 64-bit one */
-#define GROUP 0x0040 /* the ModRM byte tells more */
-#define RARE 0x0080
-#define KIND_SHIFT 8
+/* Short names for the table. */
+#define IMM_SIZE INSN_IMM_SIZE
+#define MODRM INSN_MODRM
+#define IMM_Z (INSN_IMM_Z | 4)
+#define IMM_V (INSN_IMM_V | IMM_Z)
+#define GROUP INSN_GROUP
+#define RARE INSN_RARE
+#define KIND_SHIFT INSN_KIND_SHIFT
 #define KIND(kind) (INSN_##kind << KIND_SHIFT)
-
-#define MAP_0F 0x100
+#define MAP_0F INSN_MAP_0F
 
 /* clang-format off */
 #define ARITHMETIC(base) \
 	[(base) ... (base) + 3] = MODRM, [(base) + 4] = 1, [(base) + 5] = IMM_Z
 
-static const uint16_t opcodes[0x200] = {
+const uint16_t insn_opcodes[2 * MAP_0F] = {
 	ARITHMETIC(0x00), ARITHMETIC(0x08), ARITHMETIC(0x10), ARITHMETIC(0x18),
 	ARITHMETIC(0x20), ARITHMETIC(0x28), ARITHMETIC(0x30), ARITHMETIC(0x38),
 	[0x06 ... 0x07] = RARE, [0x0e ... 0x0f] = RARE, [0x16 ... 0x17] = RARE,
@@ -59,6 +58,19 @@ static const uint16_t opcodes[0x200] = {
 	[0x1c2] = MODRM | 1, [0x1c3] = MODRM, [0x1c4 ... 0x1c6] = MODRM | 1,
 	[0x1c7] = MODRM | GROUP, [0x1d0 ... 0x1ff] = MODRM,
 };
+
+#define MODRM_ROW(mod, reg, plain, sib, disp) \
+	[(mod) << 6 | (reg) << 3] = plain, plain, plain, plain, sib, disp, plain, plain
+#define MODRM_ROWS(mod, ...) \
+	MODRM_ROW(mod, 0, __VA_ARGS__), MODRM_ROW(mod, 1, __VA_ARGS__), \
+	MODRM_ROW(mod, 2, __VA_ARGS__), MODRM_ROW(mod, 3, __VA_ARGS__), \
+	MODRM_ROW(mod, 4, __VA_ARGS__), MODRM_ROW(mod, 5, __VA_ARGS__), \
+	MODRM_ROW(mod, 6, __VA_ARGS__), MODRM_ROW(mod, 7, __VA_ARGS__)
+
+const uint8_t insn_modrm_sizes[0x100] = {
+	MODRM_ROWS(0, 1, 2 | INSN_SIB_TELLS, 5), MODRM_ROWS(1, 2, 3, 2),
+	MODRM_ROWS(2, 5, 6, 5), MODRM_ROWS(3, 1, 1, 1),
+};
 /* clang-format on */
 
 enum prefix {
@@ -78,11 +90,9 @@ static const uint8_t legacy_prefixes[0x100] = {
 /* The bytes of the ModRM at @at, with its SIB and displacement. */
 static inline unsigned int modrm_size(const uint8_t *at)
 {
-	unsigned int mod = at[0] >> 6, rm = at[0] & 7;
-	unsigned int sib = (rm == 4) & (mod != 3);
-	unsigned int absolute = (mod == 0) & ((at[sib] & 7) == 5);
+	unsigned int size = insn_modrm_sizes[at[0]];
 
-	return 1 + sib + ((0x0410u >> (4 * mod)) & 15) + 4 * absolute;
+	return (size & 7) + 4 * (!!(size & INSN_SIB_TELLS) & ((at[1] & 7) == 5));
 }
 
 static unsigned int system_kind(unsigned int modrm, unsigned int prefixes)
@@ -124,7 +134,7 @@ static unsigned int group_form(unsigned int opcode, unsigned int modrm, unsigned
 			return MODRM | KIND(VMPTRLD);
 		return MODRM;
 	default: /* of F6 and F7, only TEST has an immediate */
-		return reg < 2 ? opcodes[opcode] : MODRM;
+		return reg < 2 ? insn_opcodes[opcode] : MODRM;
 	}
 }
 
@@ -155,7 +165,7 @@ static unsigned int vector_form(unsigned int map, const uint8_t *at)
 {
 	switch (map) {
 	case 1:
-		return *at == 0x77 ? 0 : MODRM | (opcodes[MAP_0F | *at] & 1);
+		return *at == 0x77 ? 0 : MODRM | (insn_opcodes[MAP_0F | *at] & 1);
 	case 3:
 		return MODRM | 1;
 	case 4: /* APX: legacy instructions with more operands */
@@ -163,7 +173,8 @@ static unsigned int vector_form(unsigned int map, const uint8_t *at)
 			return group_form(*at, at[1], 0);
 		if (*at == 0x24 || *at == 0x2c)
 			return MODRM | 1;
-		return MODRM | (opcodes[*at] & MODRM ? opcodes[*at] & (IMM_SIZE | IMM_Z) : 0);
+		return MODRM |
+		       (insn_opcodes[*at] & MODRM ? insn_opcodes[*at] & (IMM_SIZE | IMM_Z) : 0);
 	case 7: /* the MSR instructions with an immediate */
 		return MODRM | 4;
 	default:
@@ -175,7 +186,7 @@ static unsigned int vector_form(unsigned int map, const uint8_t *at)
 static struct insn decode_rex2(const uint8_t *code, const uint8_t *at, unsigned int prefixes)
 {
 	unsigned int opcode = (at[0] & 0x80 ? MAP_0F : 0) | at[1];
-	unsigned int form = opcodes[opcode];
+	unsigned int form = insn_opcodes[opcode];
 
 	prefixes |= at[0] & 0x08 ? REX_W : 0;
 	if (opcode == 0xa1) /* JMPABS */
@@ -214,7 +225,7 @@ static noinline struct insn decode_rare(const uint8_t *code, const uint8_t *at, 
 	}
 }
 
-struct insn insn_decode_64(const uint8_t *code)
+struct insn insn_decode_any_64(const uint8_t *code)
 {
 	unsigned int prefixes = 0, rex, escape, opcode, form;
 	const uint8_t *at = code;
@@ -228,7 +239,7 @@ struct insn insn_decode_64(const uint8_t *code)
 	at += escape;
 	opcode = escape * MAP_0F | *at++;
 
-	form = opcodes[opcode];
+	form = insn_opcodes[opcode];
 	if (unlikely(form & (RARE | GROUP))) {
 		if (form & RARE)
 			return decode_rare(code, at, opcode, prefixes);

@@ -26,14 +26,15 @@ count() {
 }
 
 colds='' warms=''
-for name in gzip python cc1; do
-	ln -s "$(readlink -f "$PTMOD_CORPUS/model/$name")" "$tmp/$name"
-	count $name "$tmp/$name"
-	target "$name, cold, times libipt" "$cold" at-least 6
+for case in model/gzip model/python model/cc1 filtered/python; do
+	name=$(echo "${case#model/}" | tr / -)
+	ln -s "$(readlink -f "$PTMOD_CORPUS/$case")" "$tmp/$name"
+	count "$name" "$tmp/$name"
+	target "$name, cold, times libipt" "$cold" at-least 12
 	colds="$colds $cold" warms="$warms $warm"
 done
 # shellcheck disable=SC2086
-target "cold, times libipt, geometric mean" "$(geometric_mean $colds)" at-least 20
+target "cold, times libipt, geometric mean" "$(geometric_mean $colds)" at-least 24
 # shellcheck disable=SC2086
 target "warm, times libipt, geometric mean" "$(geometric_mean $warms)" at-least 35
 

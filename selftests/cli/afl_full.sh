@@ -8,7 +8,7 @@ need_program afl-fuzz
 
 cd "$tmp" || exit
 mkdir seeds
-printf 'seed' >seeds/one
+printf AAAA >seeds/one
 export AFL_NO_UI=1 AFL_SKIP_CPUFREQ=1 AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES=1 AFL_BENCH_UNTIL_CRASH=1
 
 stat_of() {
@@ -16,8 +16,8 @@ stat_of() {
 }
 
 like "the program is stripped" "$(nm "$workloads/planted" 2>&1)" 'no symbols'
-# The deterministic stages try each value of a byte, so the time does not rest on luck.
-check "afl-fuzz runs" afl-fuzz -D -s 1 -G 4 -t 10000 -E 200000 -i seeds -o out -- \
+# From this seed the deterministic stages reach each byte, so the time does not rest on luck.
+check "afl-fuzz runs" afl-fuzz -D -Z -s 1 -G 4 -t 10000 -E 200000 -i seeds -o out -- \
 	ptmod-afl -- "$workloads/planted" @@
 diag "$(stat_of execs_done) runs in $(stat_of run_time) s"
 is "it finds the crash" "$(head -q -c 4 out/default/crashes/id*)" 'BUG!'

@@ -13,6 +13,7 @@
 #include <ptmod/stepper.h>
 
 #include "lib/corpus.h"
+#include "lib/synth.h"
 
 #define FNV_BASIS 0xcbf29ce484222325ull
 #define FNV_PRIME 0x100000001b3ull
@@ -125,7 +126,8 @@ static void recorded_cases_give_the_count_and_hash(void **state)
 
 	if (!corpus_root())
 		skip();
-	snprintf(pattern, sizeof(pattern), "%s/{hardware,model}/*/", corpus_root());
+	snprintf(pattern, sizeof(pattern), "%s/{hardware/*,model/*,filtered/readelf}/",
+		 corpus_root());
 	assert_int_equal(glob(pattern, GLOB_BRACE, NULL, &folders), 0);
 	for (size_t i = 0; i < folders.gl_pathc; i++) {
 		struct corpus_case *found = corpus_load(folders.gl_pathv[i]);
@@ -138,6 +140,42 @@ static void recorded_cases_give_the_count_and_hash(void **state)
 	}
 	globfree(&folders);
 	assert_true(nr_checked > 0);
+}
+
+/* Counts cross a filter's border in the fast path, and a flow in the slow path. */
+static void damage_at_the_border_of_a_filter_gives_one_result(void **state)
+{
+	struct corpus_case *found;
+	char folder[PATH_MAX];
+	uint64_t seed = 1;
+	uint8_t *bytes;
+	size_t size;
+
+	(void)state;
+	if (!corpus_root())
+		skip();
+	snprintf(folder, sizeof(folder), "%s/filtered/readelf", corpus_root());
+	found = corpus_load(folder);
+	bytes = corpus_read(found, "trace.pt", &size);
+	for (int round = 0; round < 6; round++) {
+		struct ptmod_trace_opts opts = { .size = sizeof(opts), .cpu = found->cpu };
+		struct ptmod_code_opts code = { .size = sizeof(code),
+						.path = found->images[0].path,
+						.address = found->images[0].address };
+		struct ptmod_trace *trace;
+		struct listing listing;
+
+		for (int i = 0; i < 200; i++)
+			bytes[synth_random(&seed, size)] ^= 1u << synth_random(&seed, 8);
+		assert_int_equal(ptmod_trace_open_raw(&trace, bytes, size, &opts, NULL), 0);
+		assert_int_equal(ptmod_trace_add_code(trace, &code, NULL), 0);
+		listing = list_flow(trace, PTMOD_ENGINE_FAST);
+		assert_true(listing.gaps > 0);
+		expect_counts(trace, &listing);
+		ptmod_trace_close(trace);
+	}
+	free(bytes);
+	free(found);
 }
 
 static struct listing list_expected(const struct corpus_case *found)
@@ -230,6 +268,7 @@ int main(void)
 		WITH_ENGINE(intels_cases_give_the_expected_addresses, LIBIPT),
 		WITH_ENGINE(recorded_cases_give_the_count_and_hash, FAST),
 		WITH_ENGINE(recorded_cases_give_the_count_and_hash, LIBIPT),
+		cmocka_unit_test(damage_at_the_border_of_a_filter_gives_one_result),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -364,8 +364,7 @@ static void expect_with_any_lookahead(struct ptmod_trace *trace, const struct di
 			links[i].to[1] = (links[i].to[1] & ~NEXT_LOOKAHEAD) |
 					 synth_random(seed, LOOKAHEAD_MAX / LOOKAHEAD_STEP + 1) *
 						 LOOKAHEAD_STEP;
-		for (size_t i = 0; i < runs_table_len(runs); i++)
-			run_copy_lookahead((struct run *)runs->table.at + i, runs->cache);
+		runs_copy_lookaheads(runs);
 		runs->has_lookahead = true;
 
 		count_worker_reset(worker);

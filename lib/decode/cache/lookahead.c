@@ -56,8 +56,11 @@ static uint64_t gain_of_changes(const struct cache *cache, const struct traffic 
 
 	for (uint32_t i = 1; i < cache->nr_nodes; i++) {
 		unsigned int lookahead = links[i].to[1] & NEXT_LOOKAHEAD;
-		unsigned int chosen = choose_lookahead(lookahead, traffic[i]);
+		unsigned int chosen;
 
+		if (likely(!lookahead && traffic[i].visits < BUSY_VISITS))
+			continue;
+		chosen = choose_lookahead(lookahead, traffic[i]);
 		if (chosen > lookahead)
 			gain += traffic[i].visits / (2 + lookahead / LOOKAHEAD_STEP);
 		else if (chosen < lookahead)
@@ -69,15 +72,14 @@ static uint64_t gain_of_changes(const struct cache *cache, const struct traffic 
 static void change_lookaheads(struct runs *runs, const struct traffic *traffic)
 {
 	struct links *links = runs->cache->links.at;
-	struct run *table = runs->table.at;
 
 	for (uint32_t i = 1; i < runs->cache->nr_nodes; i++) {
 		unsigned int lookahead = links[i].to[1] & NEXT_LOOKAHEAD;
 
-		links[i].to[1] ^= lookahead ^ choose_lookahead(lookahead, traffic[i]);
+		if (unlikely(lookahead || traffic[i].visits >= BUSY_VISITS))
+			links[i].to[1] ^= lookahead ^ choose_lookahead(lookahead, traffic[i]);
 	}
-	for (size_t i = 0; i < runs_table_len(runs); i++)
-		run_copy_lookahead(&table[i], runs->cache);
+	runs_copy_lookaheads(runs);
 	runs->has_lookahead = true;
 }
 
@@ -89,7 +91,7 @@ void lookahead_review(struct runs *runs)
 	if (traffic)
 		measure_traffic(runs, traffic);
 	/* A change rewrites the whole table, and must save more than that. */
-	if (traffic && gain_of_changes(runs->cache, traffic) > runs_table_len(runs) / 2) {
+	if (traffic && gain_of_changes(runs->cache, traffic) > runs_table_len(runs)) {
 		change_lookaheads(runs, traffic);
 		runs->idle_reviews = 0;
 	} else if (same_code && runs->idle_reviews < MAX_IDLE_REVIEWS) {

@@ -12,7 +12,7 @@
 /* A review reads all runs and nodes, so enough must have been taken or added to pay for it. */
 static inline bool lookahead_review_is_due(const struct runs *runs)
 {
-	uint64_t period = (64 << 10) + 4ull * (runs->nr_runs + runs->cache->nr_nodes);
+	uint64_t period = (64 << 10) + 8ull * (runs->nr_runs + runs->cache->nr_nodes);
 
 	return runs->nr_taken > period << runs->idle_reviews ||
 	       runs->nr_long_added > 1024 + runs_table_len(runs) / 8;

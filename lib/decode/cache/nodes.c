@@ -8,8 +8,6 @@
  */
 #include "decode/cache/nodes.h"
 
-#define FIRST_SLOTS 8192u
-#define STRETCH_SHIFT 8
 #define MAX_NODES (1u << (32 - NODE_ID_SHIFT))
 
 /* Time mostly moves on, so a view that is not among the newest is seldom wanted again. */
@@ -21,18 +19,21 @@ static node_id fail(struct cache *cache)
 	return 0;
 }
 
-static inline node_id add_node(struct cache *cache, const struct node *node)
+/* Its other fields are zero, as an arena starts so. */
+static inline node_id add_node(struct cache *cache, uint32_t view, enum insn_kind kind)
 {
 	size_t nr_nodes = cache->nr_nodes + 1ul;
 	node_id id = cache->nr_nodes << NODE_ID_SHIFT;
 
-	if (nr_nodes > MAX_NODES || arena_reserve(&cache->nodes, nr_nodes * sizeof(*node)) ||
-	    arena_reserve(&cache->links, nr_nodes * sizeof(struct links)))
+	if (nr_nodes > MAX_NODES || arena_reserve(&cache->nodes, nr_nodes * sizeof(struct node)) ||
+	    arena_reserve(&cache->links, nr_nodes * sizeof(struct links)) ||
+	    node_index_reserve(&cache->index, nr_nodes))
 		return fail(cache);
 	cache->nr_nodes++;
-	cache->views.at[node->view].nr_nodes++;
-	*cache_node(cache, id) = *node;
-	cache_links(cache, id)->to[0] = node->kind;
+	cache->views.at[view].nr_nodes++;
+	cache_node(cache, id)->view = view;
+	cache_node(cache, id)->kind = kind;
+	cache_links(cache, id)->to[0] = kind;
 	return id;
 }
 
@@ -49,12 +50,12 @@ static uint32_t add_view(struct cache *cache, uint32_t space, unsigned int mode,
 
 int cache_init(struct cache *cache, struct image *image)
 {
-	*cache = (struct cache){ .image = image, .slot_mask = FIRST_SLOTS - 1 };
+	*cache = (struct cache){ .image = image };
 	/* View 0 and node 0 stand for none, so that a failure needs no check where it happens. */
 	add_view(cache, 0, 64, 0);
 	if (!cache->failed)
-		add_node(cache, &(struct node){ .kind = INSN_NO_CODE });
-	if (cache->failed || arena_grow(&cache->slots, FIRST_SLOTS * sizeof(struct node_slot))) {
+		add_node(cache, 0, INSN_NO_CODE);
+	if (cache->failed || node_index_init(&cache->index)) {
 		cache_fini(cache);
 		return -ENOMEM;
 	}
@@ -69,15 +70,15 @@ void cache_fini(struct cache *cache)
 	map_free(&cache->fragments);
 	map_free(&cache->newest_views);
 	vec_free(&cache->views);
-	arena_free(&cache->slots);
+	node_index_fini(&cache->index);
 	arena_free(&cache->links);
 	arena_free(&cache->nodes);
 }
 
 size_t cache_bytes(const struct cache *cache)
 {
-	return cache->nr_nodes * (sizeof(struct node) + sizeof(struct links)) + cache->slots.size +
-	       cache->views.cap * sizeof(struct view) +
+	return cache->nr_nodes * (sizeof(struct node) + sizeof(struct links) + sizeof(node_id)) +
+	       node_index_bytes(&cache->index) + cache->views.cap * sizeof(struct view) +
 	       (cache->fragments.cap + cache->newest_views.cap) * sizeof(struct map_slot) +
 	       cache->stitched.len * INSN_READ_AHEAD;
 }
@@ -123,71 +124,22 @@ uint32_t cache_view(struct cache *cache, uint32_t space, unsigned int mode, uint
 	return *newest;
 }
 
-/*
- * Places in one stretch of code get slots close together, as they are looked up close together.
- * The lowest bits of the address come last: they seldom tell two nodes apart.
- */
-static uint32_t hash_place(uint32_t view, uint64_t ip)
-{
-	uint32_t stretch =
-		((ip >> STRETCH_SHIFT) + ((uint64_t)view << 20)) * 0x9e3779b97f4a7c15ull >> 32;
-
-	return stretch + (ip % (1u << STRETCH_SHIFT) >> 2) + (ip << 30);
-}
-
-static inline void prefetch_slot(const struct cache *cache, uint32_t view, uint64_t ip)
-{
-	__builtin_prefetch((struct node_slot *)cache->slots.at +
-			   (hash_place(view, ip) & cache->slot_mask));
-}
-
-static struct node_slot *free_slot(struct node_slot *slots, uint32_t mask, uint32_t hash)
-{
-	while (slots[hash & mask].node)
-		hash++;
-	return &slots[hash & mask];
-}
-
-static int grow_slots(struct cache *cache)
-{
-	const struct node_slot *old = cache->slots.at;
-	size_t nr_old = cache->slot_mask + 1ul;
-	struct arena slots = { 0 };
-	uint32_t mask;
-
-	if (arena_grow(&slots, 2 * nr_old * sizeof(*old)))
-		return -ENOMEM;
-	mask = slots.size / sizeof(*old) - 1;
-	for (size_t i = 0; i < nr_old; i++) {
-		if (old[i].node)
-			*free_slot(slots.at, mask, old[i].hash) = old[i];
-	}
-	arena_free(&cache->slots);
-	cache->slots = slots;
-	cache->slot_mask = mask;
-	return 0;
-}
-
 node_id cache_find(struct cache *cache, uint32_t view, uint64_t ip)
 {
-	uint32_t hash = hash_place(view, ip);
-	struct node_slot *slot;
+	node_id *list = node_index_list(&cache->index, view, ip);
+	node_id id;
 
-	/* At most half full, so the search below always meets a free slot. */
-	if (unlikely(cache->nr_nodes > cache->slot_mask / 2) && grow_slots(cache))
+	if (unlikely(!list))
 		return fail(cache);
-	for (uint32_t i = hash;; i++) {
-		slot = (struct node_slot *)cache->slots.at + (i & cache->slot_mask);
-		if (!slot->node)
-			break;
-		if (slot->hash == hash && cache_node(cache, slot->node)->ip == ip &&
-		    cache_node(cache, slot->node)->view == view)
-			return slot->node;
+	id = node_index_search(&cache->index, *list, ip);
+	if (id)
+		return id;
+	id = add_node(cache, view, INSN_UNDECODED);
+	if (likely(id)) {
+		cache_node(cache, id)->ip = ip;
+		node_index_add(&cache->index, list, id, ip);
 	}
-	slot->hash = hash;
-	slot->node =
-		add_node(cache, &(struct node){ .ip = ip, .view = view, .kind = INSN_UNDECODED });
-	return slot->node;
+	return id;
 }
 
 node_id cache_link(struct cache *cache, node_id id, enum outcome outcome)
@@ -279,42 +231,67 @@ static noinline struct insn decode_near_end(const uint8_t *code, size_t size, un
 	return insn;
 }
 
+/* Adds instructions to @node up to a branch, from the @size bytes that its code has. */
+static noinline void decode_carefully(struct node *node, uint64_t size)
+{
+	do {
+		const uint8_t *code = node->code + node->nr_bytes;
+		uint64_t left = size - node->nr_bytes;
+		struct insn insn = likely(left >= INSN_READ_AHEAD) ?
+					   insn_decode(code, node->mode) :
+					   decode_near_end(code, left, node->mode);
+
+		if (unlikely(insn.kind == INSN_INVALID))
+			break;
+		node_append(node, insn);
+	} while (node->kind == INSN_PLAIN && node->nr_insns < NODE_MAX_INSNS);
+}
+
+/* The same for 64-bit code that cannot end within a node. */
+static inline void decode_usual(struct node *node)
+{
+	const uint8_t *at = node->code;
+	struct insn insn = { .kind = INSN_NO_CODE };
+	unsigned int shift = 0;
+	uint64_t lengths = 0;
+
+	do {
+		struct insn next = insn_decode_64(at);
+
+		if (unlikely(next.kind == INSN_INVALID))
+			break;
+		insn = next;
+		lengths |= (uint64_t)insn.length << shift;
+		shift += NODE_LENGTH_BITS;
+		at += insn.length;
+	} while (insn.kind == INSN_PLAIN && shift < NODE_MAX_INSNS * NODE_LENGTH_BITS);
+
+	node->lengths = lengths;
+	node->nr_insns = shift / NODE_LENGTH_BITS;
+	node->nr_bytes = at - node->code;
+	node->kind = insn.kind;
+	node->displacement = insn.displacement;
+}
+
 static inline void decode_node(struct cache *cache, struct node *node)
 {
 	const struct image_code *range = cache_range(cache, node->view, node->ip);
 	uint64_t size = min_u64(range->last - node->ip, UINT32_MAX) + 1;
-	/* A local copy can stay in registers; @node might alias the code's bytes. */
-	struct node made = *node;
 
-	made.mapping = range->mapping;
-	made.mode = cache->views.at[node->view].mode;
-	made.kind = INSN_NO_CODE;
-	if (!range->bytes) {
-		*node = made;
+	node->mapping = range->mapping;
+	node->mode = cache->views.at[node->view].mode;
+	node->kind = INSN_NO_CODE;
+	if (!range->bytes)
 		return;
-	}
 
-	made.code = range->bytes + (node->ip - range->first);
-	do {
-		const uint8_t *code = made.code + made.nr_bytes;
-		uint64_t left = size - made.nr_bytes;
-		struct insn insn = likely(left >= INSN_READ_AHEAD) ?
-					   insn_decode(code, made.mode) :
-					   decode_near_end(code, left, made.mode);
-
-		if (unlikely(insn.kind == INSN_INVALID))
-			break;
-		node_append(&made, insn);
-	} while (made.kind == INSN_PLAIN && made.nr_insns < NODE_MAX_INSNS);
-
-	/* The walk is about to look for one of the two nodes that follow, and read its code. */
-	prefetch_slot(cache, made.view, node_end(&made));
-	prefetch_slot(cache, made.view, node_target(&made));
-	__builtin_prefetch(
-		(const void *)((uintptr_t)made.code + made.nr_bytes + made.displacement));
-
-	*node = made;
-	if (unlikely(!made.nr_insns))
+	node->code = range->bytes + (node->ip - range->first);
+	__builtin_prefetch(node->code + 64);
+	__builtin_prefetch(node->code + 128);
+	if (likely(node->mode == 64 && size >= NODE_MAX_INSNS * INSN_MAX_LENGTH + INSN_READ_AHEAD))
+		decode_usual(node);
+	else
+		decode_carefully(node, size);
+	if (unlikely(!node->nr_insns))
 		decode_across(cache, node);
 }
 
@@ -337,7 +314,9 @@ node_id cache_fragment(struct cache *cache, const struct node *shape)
 	if (!node.code)
 		node.code = stitch(cache, shape);
 	if (node.code)
-		*id = add_node(cache, &node);
+		*id = add_node(cache, node.view, node.kind);
+	if (*id)
+		*cache_node(cache, *id) = node;
 	return *id;
 }
 

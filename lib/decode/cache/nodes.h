@@ -12,15 +12,12 @@
 #ifndef PTMOD_DECODE_CACHE_NODES_H
 #define PTMOD_DECODE_CACHE_NODES_H
 
+#include "decode/cache/node_index.h"
 #include "x86/insn.h"
 #include "image/image.h"
 #include "util/arena.h"
 #include "util/map.h"
 #include "util/vec.h"
-
-/* A node's number, shifted to leave room for what makes it the key of a run. Calls ignore that. */
-typedef uint32_t node_id;
-#define NODE_ID_SHIFT 8
 
 #define NODE_MAX_INSNS 16
 #define NODE_LENGTH_BITS 4
@@ -58,9 +55,7 @@ struct links {
 	node_id to[2];
 };
 
-#define NODE_ID_SPARE ((1u << NODE_ID_SHIFT) - 1)
-
-#define VIEW_RANGES 4
+#define VIEW_RANGES 8
 
 struct view {
 	uint64_t from, until; /* TSCs */
@@ -72,11 +67,6 @@ struct view {
 	struct image_code ranges[VIEW_RANGES]; /* the last ones used */
 };
 
-struct node_slot {
-	uint32_t hash;
-	node_id node;
-};
-
 struct cache {
 	struct image *image;
 	uint64_t tsc; /* at which code is read; the caller keeps it inside the views it uses */
@@ -85,8 +75,7 @@ struct cache {
 
 	struct arena nodes, links;
 	uint32_t nr_nodes;
-	struct arena slots; /* nodes by view and address */
-	uint32_t slot_mask;
+	struct node_index index;
 
 	VEC(struct view) views;
 	struct map newest_views; /* by space, mode and horizon */

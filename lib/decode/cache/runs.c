@@ -13,6 +13,14 @@
 /* A full bucket costs a mispredicted branch, so the table stays sparse while that is cheap. */
 #define SPARSE_UP_TO_RUNS (1u << 16)
 
+/* Settling prefetches the node this many steps on, and so reads past the last. */
+#define SETTLE_AHEAD 48
+
+#define SHORT_PATH_SIZE (16 * sizeof(uint32_t))
+
+/* A pass over the table looks at this many slots together. */
+#define SCAN_STRIDE 64
+
 struct walk {
 	struct run run;
 	uint64_t target; /* of a TIP */
@@ -152,20 +160,24 @@ static int add_nodes(struct runs *runs, struct walk *walk)
 {
 	size_t size = walk->nr_steps * sizeof(walk->steps[0]);
 
-	if (arena_reserve(&runs->paths, runs->paths_used + size) ||
+	if (arena_reserve(&runs->paths, runs->paths_used + sizeof(walk->steps) +
+						SETTLE_AHEAD * sizeof(uint32_t)) ||
 	    arena_reserve(&runs->counts, (runs->nr_runs + 1ul) * sizeof(uint32_t)) ||
 	    arena_reserve(&runs->history, (runs->nr_runs + 1ul) * sizeof(struct run_history)))
 		return -ENOMEM;
 	((struct run_history *)runs->history.at)[runs->nr_runs].start = walk->run.key;
 	walk->steps[walk->nr_steps - 1] |= STEP_LAST;
-	memcpy((char *)runs->paths.at + runs->paths_used, walk->steps, size);
+	/* Nearly all are short, and a copy of one size takes no branch. */
+	memcpy((char *)runs->paths.at + runs->paths_used, walk->steps, SHORT_PATH_SIZE);
+	if (unlikely(size > SHORT_PATH_SIZE))
+		memcpy((char *)runs->paths.at + runs->paths_used, walk->steps, size);
 	runs->paths_used += size;
 	walk->run.tail.index = runs->nr_runs;
 	return 0;
 }
 
 /* The run with this key, or the empty slot where the search for it ends. */
-static struct run *probe(const struct runs *runs, size_t home, uint32_t key, uint64_t tag)
+static inline struct run *probe(const struct runs *runs, size_t home, uint32_t key, uint64_t tag)
 {
 	for (size_t i = home;; i++) {
 		struct run *run = (struct run *)runs->table.at + (i & (runs_table_len(runs) - 1));
@@ -188,6 +200,17 @@ static struct run *slot_above(const struct runs *runs, const struct run *run, si
 	return NULL;
 }
 
+/* A bit for each of SCAN_STRIDE slots, the last lowest. A branch for each would be mispredicted. */
+static uint64_t slots_in_use(const struct run *slots)
+{
+	uint64_t used = 0;
+
+#pragma GCC unroll 8
+	for (int i = 0; i < SCAN_STRIDE; i++)
+		used += used + (slots[i].key != 0);
+	return used;
+}
+
 /*
  * Doubles the table in place, as fresh pages cost more than the moves. A run's home doubles too,
  * so going down, nearly every run finds its slot among those that have been dealt with.
@@ -202,17 +225,19 @@ static int grow_table(struct runs *runs)
 		return -ENOMEM;
 	runs->shift = shift_for(runs);
 	table = runs->table.at;
-	for (size_t i = old_len; i--;) {
-		struct run run = table[i], *slot;
+	for (size_t end = old_len; end; end -= SCAN_STRIDE) {
+		for (uint64_t used = slots_in_use(table + end - SCAN_STRIDE); used;
+		     used &= used - 1) {
+			size_t i = end - 1 - __builtin_ctzll(used);
+			struct run run = table[i], *slot;
 
-		if (!run.key)
-			continue;
-		table[i].key = 0;
-		slot = slot_above(runs, &run, i);
-		if (slot)
-			*slot = run;
-		else if (vec_push(&left_over, run))
-			runs->cache->failed = true;
+			table[i].key = 0;
+			slot = slot_above(runs, &run, i);
+			if (slot)
+				*slot = run;
+			else if (vec_push(&left_over, run))
+				runs->cache->failed = true;
+		}
 	}
 	vec_for_each(run, &left_over)
 		*probe(runs, run_home(runs->shift, run->key, run_tag(run)), run->key,
@@ -231,12 +256,12 @@ static bool is_crowded(const struct runs *runs)
 }
 
 /* All slots from @bucket to @slot are in use, so the runs that this moves on can still be found. */
-static struct run *put_in_front(struct run *bucket, struct run *slot, struct run run)
+static inline struct run *put_in_front(struct run *bucket, struct run *slot, struct run run)
 {
-	if (slot != bucket && slot != bucket + 1)
-		*slot = bucket[1];
-	if (slot != bucket)
-		bucket[1] = bucket[0];
+	struct run *second = bucket + (slot != bucket);
+
+	*slot = *second;
+	*second = *bucket;
 	bucket[0] = run;
 	return bucket;
 }
@@ -317,16 +342,29 @@ static unsigned int walk_ahead(struct cache *cache, struct walk *walk)
 	return taken;
 }
 
-static node_id with_lookahead(const struct cache *cache, node_id id)
+static inline node_id with_lookahead(const struct cache *cache, node_id id)
 {
 	return (id & ~NEXT_LOOKAHEAD) | (cache_links(cache, id)->to[1] & NEXT_LOOKAHEAD);
 }
 
-void run_copy_lookahead(struct run *run, const struct cache *cache)
+/* Node 0 never has a lookahead, so it stays 0. */
+static inline void copy_lookahead(struct run *run, const struct cache *cache)
 {
 	run->next = with_lookahead(cache, run->next);
-	for (int i = 0; i < RUN_MAX_PUSHES && run->tail.pushes[i]; i++)
+#pragma GCC unroll 3
+	for (int i = 0; i < RUN_MAX_PUSHES; i++)
 		run->tail.pushes[i] = with_lookahead(cache, run->tail.pushes[i]);
+}
+
+void runs_copy_lookaheads(struct runs *runs)
+{
+	struct run *slots = runs->table.at, *end = slots + runs_table_len(runs);
+
+	for (; slots < end; slots += SCAN_STRIDE) {
+		for (uint64_t used = slots_in_use(slots); used; used &= used - 1)
+			copy_lookahead(&slots[SCAN_STRIDE - 1 - __builtin_ctzll(used)],
+				       runs->cache);
+	}
 }
 
 struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
@@ -344,7 +382,7 @@ struct run *runs_add(struct runs *runs, uint32_t key, uint64_t tag)
 	}
 	walk.run.next |= taken;
 	if (runs->has_lookahead)
-		run_copy_lookahead(&walk.run, runs->cache);
+		copy_lookahead(&walk.run, runs->cache);
 	return store_run(runs, &walk);
 }
 
@@ -364,13 +402,15 @@ void runs_settle(struct runs *runs)
 	const uint32_t *steps = runs->paths.at;
 	struct run_history *history = runs->history.at;
 	uint32_t *counts = runs->counts.at;
-	size_t run = 0;
+	size_t nr_steps = runs->paths_used / sizeof(*steps), run = 0;
+	struct node *nodes = runs->cache->nodes.at;
 
 	/* One loop without a branch, since the lengths of runs cannot be predicted. */
-	for (size_t i = 0; i < runs->paths_used / sizeof(*steps); i++) {
-		struct node *node = cache_node(runs->cache, steps[i]);
+	for (size_t i = 0; i < nr_steps; i++) {
+		struct node *node = &nodes[steps[i] >> NODE_ID_SHIFT];
 		uint64_t count = counts[run];
 
+		__builtin_prefetch(&nodes[steps[i + SETTLE_AHEAD] >> NODE_ID_SHIFT].count);
 		node->count += count;
 		node->taken += count * (steps[i] & STEP_TAKEN);
 		run += !!(steps[i] & STEP_LAST);

@@ -159,8 +159,8 @@ static inline size_t runs_table_len(const struct runs *runs)
 	return runs->table.size / sizeof(struct run);
 }
 
-/* Gives the nodes that @run leads to their present lookahead. */
-void run_copy_lookahead(struct run *run, const struct cache *cache);
+/* Gives the nodes that the runs lead to their present lookahead. */
+void runs_copy_lookaheads(struct runs *runs);
 
 /* Moves the counts of all runs to their nodes. */
 void runs_settle(struct runs *runs);

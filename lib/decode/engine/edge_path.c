@@ -18,8 +18,6 @@
 /* The log is counted when it has this many runs, and has room for as many more. */
 #define LOG_STEP 4096
 
-#define OPCODE_PGD 0x01
-#define OPCODE_PGE 0x11
 #define OPCODE_EXTENDED 0x02
 #define OPCODE_PSBEND 0x2302
 #define PACKET_MODE_64 0x0199

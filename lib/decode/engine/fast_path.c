@@ -11,6 +11,9 @@
 /* Room for the longest TIP, and for a batch to look at the packet after it. */
 #define END_MARGIN 16
 
+#define WAY_OUT_MAX_NODES 8
+#define RUNS_PER_SIZE_CHECK 16
+
 /* A log gets room for this much trace at a time, so that no run need check. Each uses a bit or more. */
 #define LOG_STRIDE 16384
 #define RUNS_PER_BYTE 6
@@ -35,16 +38,22 @@ static const struct tip_form {
 	[PTMOD_IP_FULL] = { UINT64_MAX, 9, 0 },
 };
 
-/* The size of the TIP at @at, and its tag; 0 if it is no TIP or has no tag. */
-static always_inline unsigned int read_tip(const struct fast_path *s, const uint8_t *at,
-					   uint64_t *tag)
+/* The size of the packet at @at, and its tag; 0 if it has another opcode or no tag. */
+static always_inline unsigned int read_ip(const uint8_t *at, unsigned int opcode, uint64_t last_tag,
+					  uint64_t *tag)
 {
 	const struct tip_form *form = &tip_forms[*at >> IP_FORM_SHIFT];
-	uint64_t ip = (tag_to_ip(s->last_tag) & ~form->sent) | (load_le(at + 1, 8) & form->sent);
+	uint64_t ip = (tag_to_ip(last_tag) & ~form->sent) | (load_le(at + 1, 8) & form->sent);
 
 	ip = (int64_t)(ip << form->sign_shift) >> form->sign_shift;
 	*tag = ip & TAG_MASK;
-	return (*at & OPCODE_IP_MASK) == OPCODE_TIP && ip_has_tag(ip) ? form->size : 0;
+	return (*at & OPCODE_IP_MASK) == opcode && ip_has_tag(ip) ? form->size : 0;
+}
+
+static always_inline unsigned int read_tip(const struct fast_path *s, const uint8_t *at,
+					   uint64_t *tag)
+{
+	return read_ip(at, OPCODE_TIP, s->last_tag, tag);
 }
 
 static void set_deadline(const struct exec_context *exec, struct fast_time *time)
@@ -76,9 +85,13 @@ static noinline struct run *seek_run(struct fast_path *s, uint32_t key, uint64_t
 {
 	struct exec_context *exec = &s->slow->exec;
 	struct code_cache *code = exec->emitter.code;
-	struct run *run = runs_find(&code->runs, key, tag);
 	uint32_t narrowings = code->cache.narrowings;
+	struct run *run;
 
+	/* The run is likely new, and these waits can overlap that of the search. */
+	__builtin_prefetch(cache_links(&code->cache, key));
+	__builtin_prefetch(cache_node(&code->cache, key));
+	run = runs_find(&code->runs, key, tag);
 	if (run)
 		return run;
 	fast_path_note_time_used(s);
@@ -87,7 +100,9 @@ static noinline struct run *seek_run(struct fast_path *s, uint32_t key, uint64_t
 	/* The code just read may hold for less time than the view did. */
 	if (unlikely(narrowings != code->cache.narrowings))
 		set_deadline(exec, &s->time);
-	return s->time.next < s->time.deadline && !code_cache_is_full(code) ? run : NULL;
+	if (code->runs.nr_runs % RUNS_PER_SIZE_CHECK == 0 && code_cache_is_full(code))
+		return NULL;
+	return s->time.next < s->time.deadline ? run : NULL;
 }
 
 /* A packet's time holds from the first branch that uses it, which can be inside a run. */
@@ -215,6 +230,68 @@ static noinline bool take_odd_run(struct fast_path *s, const struct run *run, co
 	return true;
 }
 
+/* The nodes up to the branch to @target that turns tracing off; 0 if one of them is new. */
+static unsigned int find_way_out(const struct fast_path *s, uint64_t target, node_id *way)
+{
+	const struct cache *cache = exec_context_cache(&s->slow->exec);
+	node_id id = s->node & ~NODE_ID_SPARE;
+
+	for (unsigned int len = 0; id && len < WAY_OUT_MAX_NODES;) {
+		const struct links *links = cache_links(cache, id);
+		enum insn_kind kind = links->to[0] & NODE_ID_SPARE;
+
+		way[len++] = id;
+		if (insn_needs_trace(kind))
+			return insn_is_missing(kind) ? 0 : len;
+		if (insn_is_direct(kind) && node_target(cache_node(cache, id)) == target)
+			return len;
+		id = links->to[insn_is_direct(kind)] & ~NODE_ID_SPARE;
+	}
+	return 0;
+}
+
+/*
+ * A TIP.PGD and a TIP.PGE side by side, as around a call of a library outside the filter. Where flow
+ * is only counted, the two events need no report.
+ */
+static noinline bool take_excursion(struct fast_path *s)
+{
+	struct exec_context *exec = &s->slow->exec;
+	struct cache *cache = exec_context_cache(exec);
+	unsigned int size, back_size, len;
+	node_id way[WAY_OUT_MAX_NODES];
+	uint64_t out, back;
+	long excess;
+
+	size = read_ip(s->at, OPCODE_PGD, s->last_tag, &out);
+	if (!size || s->at + size >= s->end || !s->slow->items.timeless ||
+	    exec->query.tid == TRACE_TID_BY_TIME || s->depth > SAFE_STACK_DEPTH - WAY_OUT_MAX_NODES)
+		return false;
+	back_size = read_ip(s->at + size, OPCODE_PGE, out, &back);
+	len = back_size ? find_way_out(s, tag_to_ip(out), way) : 0;
+	if (!len)
+		return false;
+
+	for (unsigned int i = 0; i < len; i++) {
+		struct node *node = cache_node(cache, way[i]);
+
+		node->count++;
+		if (i + 1 < len && node->kind == INSN_CALL)
+			s->floor[s->depth++] = cache_next(cache, way[i], OUTCOME_NOT_TAKEN);
+	}
+	excess = return_stack_excess(s->depth);
+	s->floor += excess;
+	s->depth -= excess;
+	if (s->floor - s->slow->stack.nodes > RETURN_STACK_MAX_FLOOR)
+		s->floor = memmove(s->slow->stack.nodes, s->floor, s->depth * sizeof(*s->floor));
+
+	s->at += size + back_size;
+	s->last_tag = back;
+	s->node = cache_find(cache, exec_context_view(exec, tag_to_ip(back)), tag_to_ip(back));
+	s->node |= cache_links(cache, s->node)->to[1] & NEXT_LOOKAHEAD;
+	return true;
+}
+
 /* The size of a TIP at @at, or else the tag of the TNTs there; as a batch would have them. */
 static always_inline unsigned int look_ahead(const struct fast_path *s, const uint8_t *at,
 					     uint64_t *tag)
@@ -250,7 +327,10 @@ static always_inline bool take_one(struct fast_path *s, const struct runs *runs,
 		} else {
 			tip_size = read_tip(s, after, &tag);
 			if (!tip_size)
-				return fast_path_pass_filler(s);
+				return kind == FAST_COUNT &&
+						       (*after & OPCODE_IP_MASK) == OPCODE_PGD ?
+					       take_excursion(s) :
+					       fast_path_pass_filler(s);
 		}
 	}
 	if ((kind == FAST_COUNT || kind == FAST_LOG) && (s->node & NEXT_LOOKAHEAD) && !tip_size &&

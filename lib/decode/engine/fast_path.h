@@ -12,6 +12,8 @@
 #define OPCODE_PAD 0x00
 #define OPCODE_MTC 0x59
 #define OPCODE_TIP 0x0d
+#define OPCODE_PGD 0x01
+#define OPCODE_PGE 0x11
 #define OPCODE_IP_MASK 0x1f
 #define IP_FORM_SHIFT 5
 #define OPCODE_CYC 0x03
@@ -20,6 +22,7 @@
 
 /* Up to this depth no run can push the oldest call off the stack. */
 #define SAFE_STACK_DEPTH (RETURN_STACK_DEPTH - RUN_MAX_PUSHES - 1)
+_Static_assert(SAFE_STACK_DEPTH < RUN_DEFERS, "no stack may take a run that defers a TIP");
 
 /* Times are those of the trace. */
 struct fast_time {

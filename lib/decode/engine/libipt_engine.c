@@ -24,7 +24,7 @@ struct libipt_engine {
 	size_t nr_blocks;
 	VEC(uint32_t) counted; /* node | outcome, to take back */
 	enum insn_kind owed; /* a branch that has not yet had its packet, or INSN_PLAIN */
-	uint64_t returns[RETURN_STACK_DEPTH];
+	uint64_t returns[CPU_RETURN_DEPTH];
 	unsigned int top, depth;
 	uint64_t expected_ip; /* after a compressed return; else 0 */
 };
@@ -148,7 +148,7 @@ static bool pop_return(struct libipt_engine *engine, bool compressed)
 	if (!engine->depth)
 		return !compressed;
 	engine->depth--;
-	engine->top = (engine->top - 1) % RETURN_STACK_DEPTH;
+	engine->top = (engine->top - 1) % CPU_RETURN_DEPTH;
 	if (compressed)
 		engine->expected_ip = engine->returns[engine->top];
 	return true;
@@ -157,8 +157,8 @@ static bool pop_return(struct libipt_engine *engine, bool compressed)
 static void push_return(struct libipt_engine *engine, uint64_t ip)
 {
 	engine->returns[engine->top] = ip;
-	engine->top = (engine->top + 1) % RETURN_STACK_DEPTH;
-	engine->depth += engine->depth < RETURN_STACK_DEPTH;
+	engine->top = (engine->top + 1) % CPU_RETURN_DEPTH;
+	engine->depth += engine->depth < CPU_RETURN_DEPTH;
 }
 
 /* Gives an indirect branch its TIP, if that is next. */

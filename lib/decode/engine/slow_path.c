@@ -354,6 +354,7 @@ static void step(struct slow_path *slow)
 		slow_path_abandon(slow, PTMOD_GAP_MISMATCH, node.mapping);
 	} else if (item && item->type == ITEM_DISABLE && slow_path_disables(slow, &node, item)) {
 		emit_block(&slow->exec.emitter, slow->node, OUTCOME_UNKNOWN);
+		slow->stack.floor += return_stack_excess(slow->stack.top - slow->stack.floor);
 		slow->ip = node_end(&node);
 		slow_path_apply(slow);
 	} else if (item && insn_needs_trace(node.kind) && has_no_effect_on_flow(item) &&

@@ -12,7 +12,13 @@
 #include "decode/engine/exec_context.h"
 
 /* The CPU compresses a return only to one of this many newest calls. */
-#define RETURN_STACK_DEPTH 64
+#define CPU_RETURN_DEPTH 64
+
+/*
+ * Calls that leave a filter never return in the trace, and would keep a stack of that depth full,
+ * which stops a lane at every run. So ours has more room, and is cut back when a branch turns tracing off.
+ */
+#define RETURN_STACK_DEPTH 96
 #define RETURN_STACK_MAX_FLOOR 128
 
 /* The entries in use are [floor, top). They move down when the floor gets too high. */
@@ -22,6 +28,12 @@ struct return_stack {
 	node_id below; /* a batch scheduler reads under an empty stack, and ignores what it gets */
 	node_id nodes[RETURN_STACK_MAX_FLOOR + RETURN_STACK_DEPTH + 2 * (RUN_MAX_PUSHES + 1)];
 };
+
+/* How many of the oldest of @depth calls are dropped then. */
+static inline long return_stack_excess(long depth)
+{
+	return depth > CPU_RETURN_DEPTH ? depth - CPU_RETURN_DEPTH : 0;
+}
 
 /* Brent's cycle search, for code that loops for ever without needing a packet. */
 struct loop_guard {
