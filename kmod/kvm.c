@@ -9,6 +9,7 @@
 #include <linux/module.h>
 #include <linux/tracepoint.h>
 
+#include "compat.h"
 #include "kvm.h"
 #include "span.h"
 
@@ -24,7 +25,7 @@
 /* KVM intercepts changes to these bits, so its copies of the registers have them right. */
 static u16 vcpu_flags(const struct kvm_vcpu *vcpu)
 {
-	return (vcpu->stat.guest_mode ? PTMOD_VM_NESTED : 0) |
+	return (ptmod_vcpu_is_nested(vcpu) ? PTMOD_VM_NESTED : 0) |
 	       (vcpu->arch.cr0 & X86_CR0_PG ? PTMOD_VM_PAGING : 0) |
 	       (vcpu->arch.cr4 & X86_CR4_PSE ? PTMOD_VM_PSE : 0) |
 	       (vcpu->arch.cr4 & X86_CR4_PAE ? PTMOD_VM_PAE : 0) |

@@ -167,12 +167,13 @@ TEST(an_nmi_of_another_source_is_never_claimed)
 
 	NEED(on_model(), "cannot send an NMI");
 	config.mode = PTMOD_MODE_FLIGHT;
-	config.ring_size = 64 * KIB;
+	/* A PMI that comes too soon takes the place of the stray NMI. */
+	config.ring_size = 256 * KIB;
 	ASSERT_EQ(0, write_text(CONSOLE_LEVEL, "0"));
 	klogctl(SYSLOG_CLEAR, NULL, 0);
 	strays = model_counter("stray_nmis");
 	model_set("stray-nmi");
-	session = session_trace(config, count_job, 10 * COUNT);
+	session = session_trace(config, count_job, 15 * COUNT);
 	model_set("stray-nmi=0");
 	session_close(session);
 	sleep_ms(100);

@@ -88,6 +88,7 @@ TEST(each_change_is_seen_with_its_bytes)
 	};
 	struct reader reader;
 
+	NEED(strcmp(getenv("PTMOD_VM_KERNEL") ?: "", "5.10") != 0, "a probe cannot put a call off");
 	reader_start(&reader, flip_and_unmap, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
 		uint32_t kind = reader_next(&reader);

@@ -119,8 +119,13 @@ TEST(a_task_may_have_a_trace_for_each_cpu)
 		count_up(0, COUNT + i);
 	}
 	for (int i = 0; i < 2; i++) {
+		struct tally found;
+
+		/* Each has a gap for the time on the other's CPU. */
 		session_stop(sessions[i]);
-		EXPECT_TRUE(traced_whole(sessions[i], getpid(), COUNT + i));
+		found = tally(sessions[i], getpid());
+		EXPECT_EQ(COUNT + i, found.numbers);
+		EXPECT_EQ(0, found.wrong);
 	}
 }
 
