@@ -7,6 +7,7 @@
  * part can differ. This file has no state and takes no lock.
  */
 #include <linux/smp.h>
+#include <linux/time64.h>
 #include <asm/cpufeature.h>
 #include <asm/special_insns.h>
 #include <asm/tsc.h>
@@ -153,18 +154,42 @@ static bool caps_takes(u16 values, u8 value)
 	return value < BITS_PER_TYPE(values) && values & BIT(value);
 }
 
+/* Return: the TSC ticks from one MTC to the next, or 0 if the CPU does not tell. */
+u64 ptmod_caps_mtc_ticks(const struct ptmod_caps *caps, unsigned int period)
+{
+	const u32 *crystal = caps->cpuid_15;
+
+	return crystal[EAX] ? DIV_ROUND_UP((u64)crystal[EBX] << period, crystal[EAX]) : 0;
+}
+
+/* A timed switch waits for one period, with interrupts off. */
+static u16 caps_mtc_periods(const struct ptmod_caps *caps, const struct ptmod_config *config)
+{
+	u16 periods = caps->mtc_periods;
+
+	for (unsigned int n = 0;
+	     config->flags & PTMOD_F_TIMED_SWITCHES && n < BITS_PER_TYPE(periods); n++) {
+		u64 ticks = ptmod_caps_mtc_ticks(caps, n);
+
+		if (!ticks || ticks * NSEC_PER_MSEC > (u64)PTMOD_MAX_SWITCH_NS * tsc_khz)
+			periods &= ~BIT(n);
+	}
+	return periods;
+}
+
 /* Return: 0 if a CPU with @caps takes all that @config asks for. */
 int ptmod_caps_allow(const struct ptmod_caps *caps, const struct ptmod_config *config,
 		     struct ptmod_refusal *refusal)
 {
+	u16 mtc_periods = caps_mtc_periods(caps, config);
 	u32 lacking = config->options & ~caps->options;
 
 	if (lacking)
 		return ptmod_refuse(refusal, -EOPNOTSUPP, PTMOD_REASON_OPTION, caps->cpu,
 				    BIT(__ffs(lacking)));
-	if (config->options & PTMOD_OPT_MTC && !caps_takes(caps->mtc_periods, config->mtc_period))
+	if (config->options & PTMOD_OPT_MTC && !caps_takes(mtc_periods, config->mtc_period))
 		return ptmod_refuse(refusal, -EOPNOTSUPP, PTMOD_REASON_MTC_PERIOD, caps->cpu,
-				    caps->mtc_periods);
+				    mtc_periods);
 	if (config->options & PTMOD_OPT_CYC &&
 	    !caps_takes(caps->cyc_thresholds, config->cyc_threshold))
 		return ptmod_refuse(refusal, -EOPNOTSUPP, PTMOD_REASON_CYC_THRESHOLD, caps->cpu,

@@ -10,6 +10,7 @@ bool ptmod_vmx_is_on(void);
 void ptmod_caps_read(struct ptmod_caps *caps);
 int ptmod_caps_allow(const struct ptmod_caps *caps, const struct ptmod_config *config,
 		     struct ptmod_refusal *refusal);
+u64 ptmod_caps_mtc_ticks(const struct ptmod_caps *caps, unsigned int period);
 u64 ptmod_caps_ctl(const struct ptmod_config *config);
 
 #endif

@@ -8,9 +8,9 @@
  * Each entry point has the same shape: pause the hardware, end the span if it is no longer wanted,
  * and run again if that is wanted.
  *
- * A span is a stretch of trace with one task, one set of ranges and one vCPU. It begins with a
- * PSB, so that it decodes alone. Clearing TraceEn flushes the CPU's output; only then are the
- * output MSRs exact, and may the other MSRs and the tables be written.
+ * A span is a stretch of trace with one set of ranges, one vCPU and, unless switches are timed, one
+ * task. It begins with a PSB, so that it decodes alone. Clearing TraceEn flushes the CPU's output;
+ * only then are the output MSRs exact, and may the other MSRs and the tables be written.
  *
  * Traces of tasks share a CPU. Only the ring of the running task is selected, and only a selected
  * ring touches the MSRs, so the others can be updated at any time.
@@ -341,6 +341,17 @@ static void span_set_in_guest(struct ptmod_ring *ring, bool in_guest)
 	ring->ctl = in_guest ? ring->ctl & ~RTIT_CTL_USR : ring->ctl | RTIT_CTL_USR;
 }
 
+/* A kernel thread runs no user code, so between timed switches it counts as idle. */
+static void span_name_task(struct ptmod_ring *ring, struct task_struct *task)
+{
+	if (ring->switch_ticks && task->flags & PF_KTHREAD) {
+		ring->pid = 0;
+		ring->tid = 0;
+	} else {
+		ptmod_trace_task_ids(ring->trace, task, &ring->pid, &ring->tid);
+	}
+}
+
 /* Take note that @running is on the CPU, and that @task is its entry, if it has one. */
 static __always_inline void span_select(struct ptmod_ring *ring, struct task_struct *running,
 					struct ptmod_task *task)
@@ -361,10 +372,10 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 		ring->selected = false;
 	} else {
 		/* A kernel thread has no user code, but the idle task has power events. */
-		ring->selected = !(running->flags & PF_KTHREAD) ||
+		ring->selected = !(running->flags & PF_KTHREAD) || ring->switch_ticks ||
 				 trace->ctl & (RTIT_CTL_OS | RTIT_CTL_PWR_EVT_EN);
 		if (!ring->open)
-			ptmod_trace_task_ids(trace, running, &ring->pid, &ring->tid);
+			span_name_task(ring, running);
 	}
 	if (unlikely(READ_ONCE(trace->has_places)) && ring->selected)
 		span_choose_filter(ring);
@@ -395,11 +406,37 @@ static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_
 	ptmod_ring_publish(ring);
 }
 
+/*
+ * The span goes on. The wait puts an MTC between the record's time and the task's first packet,
+ * so that a decoder can tell on which side of the switch each packet lies.
+ */
+static void span_time_switch(struct ptmod_ring *ring, struct task_struct *next)
+{
+	bool was_idle = !ring->tid;
+	u64 tsc;
+
+	span_name_task(ring, next);
+	if (was_idle && !ring->tid)
+		return;
+	ptmod_ring_add(ring, PTMOD_RECORD_SWITCH, PTMOD_CAUSE_SWITCH);
+	tsc = rdtsc_ordered();
+	/* As in ptmod_ring_publish(), but there are no new bytes. */
+	smp_store_release(&ring->control->record_head, ring->record_head);
+	while (ring->tid && rdtsc_ordered() - tsc < ring->switch_ticks)
+		cpu_relax();
+}
+
 static noinline void span_switch_cpu_scope(struct ptmod_ring *ring, struct task_struct *next)
 {
 	span_enter(ring);
-	span_switch_out(ring);
-	span_switch_in(ring, next, NULL);
+	/* A refill moves the ToPA marks, which needs a pause. Short of one, there is room. */
+	if (ring->switch_ticks && ring->open && !ring->in_guest &&
+	    !ptmod_ring_needs_refill(ring)) {
+		span_time_switch(ring, next);
+	} else {
+		span_switch_out(ring);
+		span_switch_in(ring, next, NULL);
+	}
 	span_leave(ring);
 }
 

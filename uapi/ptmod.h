@@ -34,6 +34,7 @@
 #define PTMOD_MAX_TRIGGERS 4
 #define PTMOD_MAX_VMS 1024
 #define PTMOD_MAX_VM_SLOTS 512
+#define PTMOD_MAX_SWITCH_NS 500
 #define PTMOD_MAX_KCODE_QUEUED (256U << 20)
 #define PTMOD_MAX_VCPUS 4096
 #define PTMOD_MAX_FILE_WATCHES (1U << 20)
@@ -133,6 +134,11 @@ enum ptmod_mode {
 #define PTMOD_F_USER (1U << 0) /* trace user mode; at least one of these two */
 #define PTMOD_F_KERNEL (1U << 1)
 #define PTMOD_F_GUESTS (1U << 2) /* write PTMOD_RECORD_VM; needs PTMOD_F_KERNEL */
+/*
+ * A context switch leaves the hardware alone, and writes PTMOD_RECORD_SWITCH. For CPU scope in
+ * stream mode, with user mode alone, TSC packets, and an MTC at least every PTMOD_MAX_SWITCH_NS.
+ */
+#define PTMOD_F_TIMED_SWITCHES (1U << 7)
 /* A ring gets its memory when it is first needed or mapped, and not at CONFIGURE. */
 #define PTMOD_F_ON_DEMAND (1U << 8)
 /* The rest are not for CPU scope. */
@@ -641,6 +647,11 @@ enum ptmod_record_type {
 	PTMOD_RECORD_TRIGGER, /* follows the END of the span in which a trigger fired */
 	PTMOD_RECORD_BREAKPOINT, /* in a span: a task hit one; offset may lag behind the hit */
 	PTMOD_RECORD_GUEST_TASK, /* follows a VM: the guest's task at the span's first entry */
+	/*
+	 * The span is this thread's from tsc on, or nobody's if the ids are 0. The thread runs no
+	 * user code before the next MTC is due. offset is no more than a lower bound.
+	 */
+	PTMOD_RECORD_SWITCH,
 };
 
 enum ptmod_cause {

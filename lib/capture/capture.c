@@ -290,6 +290,7 @@ int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts 
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	process_filter_init(&capture->processes, &capture->consumers);
+	capture->driver.live = extra;
 	if (extra)
 		capture->consumers.at[capture->consumers.len++] = *extra;
 	status = sized_import(&capture->opts, sizeof(capture->opts), opts, err);

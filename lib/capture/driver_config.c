@@ -304,6 +304,21 @@ static void set_ring_size(struct ptmod_config *config, uint64_t size,
 				PTMOD_MAX_RECORDS);
 }
 
+/* Whether time alone can tell whose each packet is. Else each switch pauses the hardware. */
+static bool can_time_switches(const struct ptmod_config *config, const struct ptmod_caps *caps)
+{
+	const uint32_t unplaced =
+		PTMOD_OPT_NO_TSC | PTMOD_OPT_NO_BRANCH | PTMOD_OPT_POWER | PTMOD_OPT_EVENTS;
+	uint64_t crystal_ticks = 1ULL << config->mtc_period;
+
+	return config->scope == PTMOD_SCOPE_CPU && config->mode == PTMOD_MODE_STREAM &&
+	       !(config->flags & PTMOD_F_KERNEL) &&
+	       (config->options & (unplaced | PTMOD_OPT_MTC)) == PTMOD_OPT_MTC &&
+	       caps->cpuid_15[0] && caps->cpuid_15[1] &&
+	       (crystal_ticks * caps->cpuid_15[1] / caps->cpuid_15[0] + 1) * 1000000 <=
+		       (uint64_t)PTMOD_MAX_SWITCH_NS * caps->tsc_khz;
+}
+
 int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_opts *opts,
 		      const struct device *device, struct ptmod_error *err)
 {
@@ -329,6 +344,8 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 	else if (config->options & PTMOD_OPT_MTC)
 		config->mtc_period = default_mtc_period(
 			&caps, config->options & PTMOD_OPT_NO_BRANCH ? COARSE_MTC_NS : FINE_MTC_NS);
+	if (!driver->live && can_time_switches(config, &caps))
+		config->flags |= PTMOD_F_TIMED_SWITCHES;
 	return 0;
 }
 

@@ -22,6 +22,7 @@ struct driver_config {
 	enum target target;
 	VEC(int32_t) tasks; /* as the driver is to follow them */
 	bool all_cpus;
+	bool live; /* a decoder takes the spans as they come, and needs a thread for each */
 	cpu_set_t cpus[DRIVER_MAX_CPUS / CPU_SETSIZE];
 	struct ptmod_config config; /* but for a command's pid */
 	bool branches_kept; /* PTMOD_CAPTURE_LOG_ONLY had to be ignored */

@@ -111,8 +111,8 @@ static void begin_span(struct spans *spans, const struct ptmod_record *record)
 	spans->inside = true;
 	spans->span = (struct trace_span){
 		.tsc = record->tsc,
-		.pid = task_id(record->pid),
-		.tid = task_id(record->tid),
+		.pid = spans->timed ? TRACE_PID_TIMED : task_id(record->pid),
+		.tid = spans->timed ? TRACE_TID_BY_TIME : task_id(record->tid),
 	};
 	spans->setup.nr_filters = 0;
 	memset(spans->setup.filters, 0, sizeof(spans->setup.filters));
@@ -133,6 +133,20 @@ static int pass_wait(const struct spans *spans, const struct ptmod_record *recor
 	return consumers_call(spans->consumers, sideband, &wait, err);
 }
 
+static int pass_switch(struct spans *spans, const struct ptmod_record *record,
+		       struct ptmod_error *err)
+{
+	struct sideband now = {
+		.type = SIDEBAND_SWITCH,
+		.cpu = spans->cpu,
+		.pid = task_id(record->pid),
+		.tid = task_id(record->tid),
+		.tsc = record->tsc,
+	};
+
+	return consumers_call(spans->consumers, sideband, &now, err);
+}
+
 static void add_range(struct spans *spans, const struct ptmod_record *record)
 {
 	struct ptmod_cpu *setup = &spans->setup;
@@ -151,6 +165,10 @@ static enum trace_loss loss_of(const struct ptmod_record *record)
 		return TRACE_LOSS_RING_FULL;
 	case PTMOD_CAUSE_HW_ERROR:
 		return TRACE_LOSS_HARDWARE;
+	case PTMOD_CAUSE_VMX:
+		return TRACE_LOSS_VMX;
+	case PTMOD_CAUSE_NO_MEMORY:
+		return TRACE_LOSS_NO_MEMORY;
 	case PTMOD_CAUSE_OTHER_CPU:
 		return TRACE_LOSS_OTHER_CPU;
 	default:
@@ -188,7 +206,11 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 		if (status || !within(cutoff, spans, record))
 			return status;
 		begin_span(spans, record);
+		if (spans->timed)
+			return pass_switch(spans, record, err);
 		return record->begin.wait_tsc ? pass_wait(spans, record, err) : 0;
+	case PTMOD_RECORD_SWITCH:
+		return pass_switch(spans, record, err);
 	case PTMOD_RECORD_END:
 		return end_span(spans, record->tsc, err);
 	case PTMOD_RECORD_GAP:

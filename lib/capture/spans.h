@@ -34,6 +34,7 @@ struct spans {
 	const struct consumers *consumers;
 	uint32_t stream;
 	int32_t cpu;
+	bool timed; /* PTMOD_F_TIMED_SWITCHES */
 	struct ptmod_cpu setup;
 
 	uint64_t data_tail, record_tail;

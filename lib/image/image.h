@@ -35,6 +35,7 @@ struct image_context {
 	int32_t pid, tid;
 	int32_t vm, vcpu; /* the VMM's pid and the vCPU's number in a guest, else -1 */
 	uint32_t spaces[2]; /* for addresses with bit 63 clear, and set; may be equal */
+	uint64_t next_switch; /* for TRACE_TID_BY_TIME: the TSC at which the thread changes */
 	uint64_t valid_until; /* ask again from this TSC on; UINT64_MAX for never */
 	/* In a guest, guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset. Ratio 0: unknown. */
 	uint64_t tsc_ratio, tsc_offset;

@@ -323,8 +323,10 @@ static void find_thread(const struct image *image, const struct image_query *que
 	const struct history *switches = histories_find(&image->switches, cpu);
 	uint64_t who = UINT64_MAX;
 
+	context->next_switch = UINT64_MAX;
 	if (switches)
-		who = history_at(switches, query->tsc, &context->valid_until)->number;
+		who = history_at(switches, query->tsc, &context->next_switch)->number;
+	context->valid_until = min_u64(context->valid_until, context->next_switch);
 	context->pid = (int32_t)(who >> 32);
 	context->tid = (int32_t)who;
 }

@@ -18,6 +18,9 @@ enum trace_loss {
 	TRACE_LOSS_SIDEBAND, /* lost records: whose trace this is cannot be told */
 	TRACE_LOSS_PAUSED, /* by an aux-action of perf's */
 	TRACE_LOSS_OTHER_CPU, /* the thread ran on one that was not traced */
+	TRACE_LOSS_VMX,
+	TRACE_LOSS_NO_MEMORY, /* for a ring */
+	TRACE_LOSSES,
 };
 
 /*

@@ -13,6 +13,7 @@
 
 #define SIDEBAND_KERNEL_PID (-1)
 #define TRACE_TID_BY_TIME (-2) /* as a span's tid: SIDEBAND_SWITCH says who ran; -1 is unknown */
+#define TRACE_PID_TIMED (-2) /* beside it, as the pid: the switches are PTMOD_RECORD_SWITCH's */
 #define SIDEBAND_MAX_NAME 8192
 #define SIDEBAND_MAX_BYTES (256 << 10)
 

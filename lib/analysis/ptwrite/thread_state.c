@@ -72,7 +72,8 @@ static int add_losses(struct data_threads *threads, const struct trace_stream *s
 		if (span->loss == TRACE_LOSS_NONE && !span->starts_midway)
 			continue;
 		/* The module tells each thread's own loss, which comes to it as a gap. */
-		if (!span->size && span->tid > 0 && span->loss < TRACE_LOSS_FILE)
+		if (!span->size && span->tid > 0 &&
+		    (span->loss < TRACE_LOSS_FILE || span->loss >= TRACE_LOSS_VMX))
 			continue;
 		if (!loss.to || span->loss == TRACE_LOSS_SIDEBAND)
 			loss.to = span->end_tsc;

@@ -6,6 +6,7 @@
  * dropped bit can belong behind, and with an empty return stack.
  */
 #include "decode/engine/effects.h"
+#include "decode/engine/timed_switch.h"
 
 static void report(struct slow_path *slow, struct ptmod_event event)
 {
@@ -33,6 +34,7 @@ static uint64_t next_offset(const struct slow_path *slow)
 static void run_at(struct slow_path *slow, uint64_t ip)
 {
 	slow->state = FLOW_RUNNING;
+	slow->exec.in_gap = false;
 	slow->ip = ip;
 	slow->node = 0;
 	slow->guard.steps = 0;
@@ -59,6 +61,7 @@ void slow_path_abandon(struct slow_path *slow, enum ptmod_gap_cause cause, uint3
 
 	items_skip(&slow->items);
 	report_gap(slow, cause, mapping, from, items_offset(&slow->items));
+	timed_switch_lose_segment(slow, cause);
 	slow->state = FLOW_DONE;
 }
 
@@ -157,6 +160,7 @@ static void apply_overflow(struct slow_path *slow)
 		return;
 	}
 	report_gap(slow, PTMOD_GAP_OVERFLOW, 0, slow->item.offset, slow->item.offset);
+	exec_context_lose(&slow->exec, PTMOD_GAP_OVERFLOW);
 	become_lost(slow, FLOW_OVERFLOWED, items_offset(&slow->items));
 	slow->disabled_at = 0;
 }
@@ -237,7 +241,8 @@ void slow_path_apply(struct slow_path *slow)
 		run_at(slow, item->to);
 		break;
 	case ITEM_ENABLE:
-		apply_enable(slow, item);
+		if (!exec_context_has_timed_switches(&slow->exec) || timed_switch_place(slow))
+			apply_enable(slow, item);
 		break;
 	case ITEM_DISABLE:
 	case ITEM_ASYNC_DISABLE:

@@ -114,6 +114,7 @@ void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
 	exec->settled = false;
 	exec->guest_switches = 0;
 	exec->may_miss_switches = false;
+	exec->in_gap = false;
 	exec->stamp = (struct stamp){ 0 };
 	exec->bias = span->tsc;
 	exec->end_tsc = span->end_tsc ? min_u64(span->end_tsc, LATEST_TSC) : LATEST_TSC;
@@ -126,6 +127,21 @@ void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
 	resolve(exec);
 }
 
+/* The trace is silent across a switch, so the time leaps. Each switch still has its own. */
+static void pass_switches(struct exec_context *exec, uint64_t tsc)
+{
+	while (exec->resolved.next_switch <= tsc &&
+	       exec->resolved.next_switch > exec->emitter.tsc) {
+		emitter_set_time(&exec->emitter, exec->resolved.next_switch);
+		resolve(exec);
+		if (exec->in_gap && exec->resolved.tid)
+			emit_gap(&exec->emitter,
+				 &(struct ptmod_event){ .type = PTMOD_EVENT_GAP,
+							.offset = exec->query.offset,
+							.gap.cause = exec->gap_cause });
+	}
+}
+
 void exec_context_host_time(struct exec_context *exec, uint64_t tsc)
 {
 	uint64_t deadline;
@@ -133,6 +149,8 @@ void exec_context_host_time(struct exec_context *exec, uint64_t tsc)
 	tsc = min_u64(tsc, exec->latest);
 	if (tsc == exec->emitter.tsc || (tsc < exec->emitter.tsc && !exec->exact_time))
 		return;
+	if (unlikely(exec_context_has_timed_switches(exec)) && exec->settled)
+		pass_switches(exec, tsc);
 	/* A deadline says nothing about earlier times, so a step back always asks again. */
 	deadline = tsc < exec->emitter.tsc ? 0 : exec_context_deadline(exec);
 	emitter_set_time(&exec->emitter, tsc);

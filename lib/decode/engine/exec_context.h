@@ -18,6 +18,8 @@ struct exec_context {
 	uint8_t mode, cbr;
 	bool speculative;
 	bool exact_time; /* let it run backwards where the trace does */
+	bool in_gap; /* trace is missing, for each thread that gets the CPU before the flow goes on */
+	uint8_t gap_cause; /* enum ptmod_gap_cause */
 	bool settled; /* a PSB+ has been seen, so a change of thread is a real one */
 
 	struct stamp stamp; /* the last one */
@@ -47,6 +49,18 @@ void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
 /* Time runs neither backwards nor past the end of the span. */
 void exec_context_host_time(struct exec_context *exec, uint64_t tsc);
 void exec_context_stamp(struct exec_context *exec, struct stamp stamp);
+
+static inline bool exec_context_has_timed_switches(const struct exec_context *exec)
+{
+	return exec->query.pid == TRACE_PID_TIMED && exec->query.tid == TRACE_TID_BY_TIME;
+}
+
+/* Until @in_gap is cleared, each thread that a timed switch brings in gets a gap. */
+static inline void exec_context_lose(struct exec_context *exec, enum ptmod_gap_cause cause)
+{
+	exec->in_gap = true;
+	exec->gap_cause = cause;
+}
 
 /* Takes on @item's change of state, and reports it with events at @ip. */
 void exec_context_change(struct exec_context *exec, const struct item *item, uint64_t ip);

@@ -18,6 +18,9 @@ const char *ptmod_gap_name(enum ptmod_gap_cause cause)
 		[PTMOD_GAP_PAUSED] = "paused",
 		[PTMOD_GAP_OTHER_CPU] = "not traced",
 		[PTMOD_GAP_GUEST_TASK] = "unknown guest task",
+		[PTMOD_GAP_VMX] = "VMX",
+		[PTMOD_GAP_NO_MEMORY] = "no memory",
+		[PTMOD_GAP_NO_OWNER] = "unknown thread",
 	};
 
 	return (size_t)cause < ARRAY_SIZE(names) ? names[cause] : "unknown";

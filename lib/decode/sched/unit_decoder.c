@@ -144,6 +144,12 @@ static void leave_span(struct unit_decoder *decoder)
 	struct exec_context *exec = &decoder->slow.exec;
 
 	if (decoder->next_psb >= decoder->reader.span_end && exec->settled) {
+		const struct trace_stream *stream =
+			&decoder->unit.trace->streams.at[decoder->unit.stream];
+
+		/* The output may have stopped some switches before the driver noticed. */
+		if (span + 1 < stream->spans.at + stream->spans.len && span[1].loss)
+			exec_context_lose(exec, gap_cause_of_loss(span[1].loss, PTMOD_GAP_NO_SYNC));
 		exec_context_host_time(exec, span->end_tsc);
 		report_switch(decoder, PTMOD_EVENT_SWITCH_OUT, decoder->reader.span_end);
 	}

@@ -71,6 +71,9 @@ enum ptmod_gap_cause {
 	PTMOD_GAP_PAUSED, /* by an aux-action of perf's */
 	PTMOD_GAP_OTHER_CPU, /* the thread ran on a CPU that was not traced */
 	PTMOD_GAP_GUEST_TASK, /* only with a filter on a guest's tasks: it is unknown which ran */
+	PTMOD_GAP_VMX, /* the CPU cannot trace while VMX is on, or KVM has taken PT */
+	PTMOD_GAP_NO_MEMORY, /* the CPU's ring could not be allocated */
+	PTMOD_GAP_NO_OWNER, /* timing packets are missing around a context switch */
 	PTMOD_GAP_CAUSES_MAX = 32,
 };
 

@@ -8,6 +8,7 @@
 
 #include "recording/trace_private.h"
 #include "recording/ptm/recording.h"
+#include "util/map.h"
 
 struct loader {
 	struct recording *recording;
@@ -16,6 +17,7 @@ struct loader {
 	uint64_t sideband_bytes, span_bytes;
 	uint64_t max_chunks, max_sideband, max_spans;
 	uint64_t next_sideband;
+	struct map last_switches; /* by CPU: the TSC of its latest */
 	bool whole;
 	struct ptmod_error *err;
 };
@@ -114,6 +116,13 @@ static int add_record(struct loader *loader, const struct ptm_record *wire, cons
 		return need_stream(loader, record.count, record.cpu);
 	if (record.type == SIDEBAND_SETUP)
 		return need_setup(loader, record.count, record.bytes, record.nr_bytes);
+	if (record.type == SIDEBAND_SWITCH) {
+		uint64_t *last = map_insert(&loader->last_switches, (uint32_t)record.cpu, 0);
+
+		if (!last)
+			return error_nomem(loader->err);
+		*last = record.tsc;
+	}
 	return trace_add(loader->trace, &record, loader->err);
 }
 
@@ -138,14 +147,36 @@ static int add_records(struct loader *loader, const struct ptm_place *place)
 	return ret;
 }
 
-static void expect_sideband(struct loader *loader, uint64_t number)
+/* Switches may be among the lost records, so nobody is known to run until the next one. */
+static int forget_who_runs(struct loader *loader)
 {
-	if (number > loader->next_sideband)
+	int ret = 0;
+
+	vec_for_each(stream, &loader->trace->streams) {
+		const uint64_t *last = map_find(&loader->last_switches, (uint32_t)stream->cpu, 0);
+		struct sideband unknown = {
+			.type = SIDEBAND_SWITCH, .cpu = stream->cpu, .pid = -1, .tid = -1
+		};
+
+		if (!ret && last) {
+			unknown.tsc = *last;
+			ret = trace_add(loader->trace, &unknown, loader->err);
+		}
+	}
+	return ret;
+}
+
+static int expect_sideband(struct loader *loader, uint64_t number)
+{
+	bool lost = number > loader->next_sideband;
+
+	if (lost)
 		trace_warn(
 			loader->trace,
 			"%s has lost records of mappings and threads, so some code may be missing",
 			loader->recording->file->name);
 	loader->next_sideband = number + 1;
+	return lost ? forget_who_runs(loader) : 0;
 }
 
 static int load_sideband(struct loader *loader, const struct ptm_place *place)
@@ -161,8 +192,7 @@ static int load_sideband(struct loader *loader, const struct ptm_place *place)
 	ret = read_payload(loader, place);
 	if (ret <= 0)
 		return ret;
-	expect_sideband(loader, place->chunk.key);
-	return add_records(loader, place);
+	return expect_sideband(loader, place->chunk.key) ?: add_records(loader, place);
 }
 
 static struct trace_span *last_span(const struct loader *loader, uint32_t stream)
@@ -206,7 +236,9 @@ static int add_span(struct loader *loader, uint32_t stream, const struct ptm_spa
 		.pid = wire->pid,
 		.tid = wire->tid,
 		.setup = wire->setup < loader->trace->setups.len ? wire->setup : 0,
-		.loss = continued ? TRACE_LOSS_NONE : min_u64(wire->loss, TRACE_LOSS_OTHER_CPU),
+		.loss = continued		  ? TRACE_LOSS_NONE :
+			wire->loss < TRACE_LOSSES ? wire->loss :
+						    TRACE_LOSS_SIDEBAND,
 		.starts_midway = !continued && (wire->flags & PTM_SPAN_MIDWAY),
 	};
 
@@ -276,7 +308,7 @@ static int load_end(struct loader *loader, const struct ptm_place *place)
 	loader->whole = true;
 	if (ret <= 0)
 		return ret;
-	expect_sideband(loader, place->chunk.key);
+	ret = expect_sideband(loader, place->chunk.key);
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
 		if (ends[i] > recording->streams.at[i].end)
 			ret = add_loss(loader, i, ends[i]);
@@ -375,5 +407,6 @@ int recording_load(struct recording *recording, struct ptmod_error *err)
 	int ret = loader.payload ? load_all(&loader) : error_nomem(err);
 
 	free(loader.payload);
+	map_free(&loader.last_switches);
 	return ret;
 }

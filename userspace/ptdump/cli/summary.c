@@ -27,6 +27,11 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_BAD_PACKET] = "the trace is corrupt there; 'ptdump FILE' lists its packets",
 	[PTMOD_GAP_NO_SYNC] = "decoding can start only at a PSB packet",
 	[PTMOD_GAP_PAUSED] = "perf paused the trace; record without aux-action to have it all",
+	[PTMOD_GAP_VMX] =
+		"unload kvm_intel while recording; on a CPU later than Broadwell, pt_mode=0 is enough",
+	[PTMOD_GAP_NO_MEMORY] =
+		"record with a smaller --ring-size, or raise the module's max_memory_mb",
+	[PTMOD_GAP_NO_OWNER] = "record with --no-mtc, which marks each context switch in the trace",
 };
 
 static void describe_cause(FILE *text, unsigned int cause, const struct ptmod_gap_total *total)
