@@ -430,8 +430,7 @@ static noinline void span_switch_cpu_scope(struct ptmod_ring *ring, struct task_
 {
 	span_enter(ring);
 	/* A refill moves the ToPA marks, which needs a pause. Short of one, there is room. */
-	if (ring->switch_ticks && ring->open && !ring->in_guest &&
-	    !ptmod_ring_needs_refill(ring)) {
+	if (ring->switch_ticks && ring->open && !ring->in_guest && !ptmod_ring_needs_refill(ring)) {
 		span_time_switch(ring, next);
 	} else {
 		span_switch_out(ring);
