@@ -5,6 +5,7 @@
 
 #include <ptmod/calls.h>
 
+#include "image/names.h"
 #include "util/map.h"
 #include "util/vec.h"
 
@@ -13,7 +14,8 @@ struct matcher {
 	const char *name; /* a name, symbol or alias, or a shell pattern */
 	VEC(uint8_t) known; /* for each routine: 0 not yet, 1 no, 2 yes */
 	bool searched;
-	struct map aliases; /* the functions that have @name as one */
+	struct name_query query;
+	struct map found; /* the functions that @name fits, and the hashes of their names */
 };
 
 /* 1 or 0, or -ENOMEM. */

@@ -11,8 +11,9 @@
 #include <ptmod/symbols.h>
 
 #include "capture/filter_symbols.h"
+#include "image/names.h"
 
-#define MAX_NAMESAKES 16
+#define USUAL_RANGES 2
 #define MAX_KERNEL_FUNCTION (1 << 20)
 
 /* The functions here return 1 if they found a place, 0 if not, or an error. */
@@ -80,8 +81,6 @@ static int add_function(struct filter_symbols *symbols, const struct ptmod_funct
 {
 	struct ptmod_bytes segment;
 
-	if (function->flags & PTMOD_FUNCTION_PLT)
-		return 0;
 	for (size_t i = 0; !ptmod_object_code(function->object, i, &segment); i++) {
 		uint64_t offset = function->address - segment.address;
 
@@ -92,18 +91,74 @@ static int add_function(struct filter_symbols *symbols, const struct ptmod_funct
 	return 0;
 }
 
+typedef VEC(const struct ptmod_function *) function_list;
+
+static int find_by_pattern(const struct ptmod_object *object, const char *text, function_list *list)
+{
+	const struct ptmod_function *function;
+	struct name_query query;
+	int status = name_query_init(&query, text);
+
+	for (size_t i = 0;
+	     !status && query.pattern && (function = ptmod_object_function(object, i)); i++) {
+		if (!function->flags && name_fits_pattern(&query, function->name, function->symbol))
+			status = vec_push(list, function);
+	}
+	name_query_free(&query);
+	return status;
+}
+
+static int find_functions(struct ptmod_trace *trace, const char *name, function_list *list)
+{
+	const struct ptmod_object *object = ptmod_object_get(trace, 0);
+	size_t count = ptmod_function_find(trace, name, NULL, 0);
+
+	if (!count)
+		return object ? find_by_pattern(object, name, list) : 0;
+	if (vec_reserve(list, count))
+		return -ENOMEM;
+	count = min_u64(count, ptmod_function_find(trace, name, list->at, count));
+	for (size_t i = 0; i < count; i++) {
+		if (!(list->at[i]->flags & PTMOD_FUNCTION_PLT))
+			list->at[list->len++] = list->at[i];
+	}
+	return 0;
+}
+
+/* A function has no name that leaves out its clones, so they give way where there is no room. */
+static void keep_exact(function_list *list, const char *name)
+{
+	size_t kept = 0;
+
+	vec_for_each(function, list) {
+		if (!strcmp((*function)->name, name) || !strcmp((*function)->symbol, name))
+			list->at[kept++] = *function;
+	}
+	list->len = kept ?: list->len;
+}
+
 static int add_functions(struct filter_symbols *symbols, struct ptmod_trace *trace,
 			 const char *path, const char *name, struct ptmod_error *err)
 {
-	const struct ptmod_function *functions[MAX_NAMESAKES];
-	size_t count = ptmod_function_find(trace, name, functions, MAX_NAMESAKES);
-	int found = 0;
+	function_list list = { 0 };
+	int found = find_functions(trace, name, &list) ? error_nomem(err) : 0;
 
-	for (size_t i = 0; found >= 0 && i < min_u64(count, MAX_NAMESAKES); i++) {
-		int status = add_function(symbols, functions[i], path, err);
+	if (list.len > (symbols->entry ? PTMOD_MAX_TRIGGERS : USUAL_RANGES))
+		keep_exact(&list, name);
+	if (!found && list.len > max_u64(PTMOD_MAX_TRIGGERS, PTMOD_MAX_RANGES)) {
+		char names[512];
 
-		found = status ?: found;
+		names_list(list.at, list.len, names, sizeof(names));
+		found = error_set(
+			err, -E2BIG,
+			"'%s' fits %zu functions, more than the CPU can watch; name one of %s",
+			name, list.len, names);
 	}
+	for (size_t i = 0; found >= 0 && i < list.len; i++)
+		found = add_function(symbols, list.at[i], path, err) ?: found;
+	if (!found && !*symbols->similar)
+		ptmod_function_suggest(trace, name, symbols->similar, sizeof(symbols->similar));
+	vec_free(&list);
 	return found;
 }
 
@@ -194,11 +249,19 @@ static int add_from_object(struct filter_symbols *symbols, const struct symbol_s
 	return found;
 }
 
+/* A function's name can have these signs too: "operator/", "at[abi:v2]", "net/http.Serve". */
+static bool names_object(const char *text)
+{
+	const char *so = strstr(text, ".so");
+
+	return strspn(text, "/[.") || (so && (!so[3] || so[3] == '.'));
+}
+
 /* The program's own functions come first, as they do for the dynamic loader. */
 static int add_from_anywhere(struct filter_symbols *symbols, const struct symbol_scope *scope,
 			     const char *text, bool entry, struct ptmod_error *err)
 {
-	bool is_object = strpbrk(text, "/[") || strstr(text, ".so");
+	bool is_object = names_object(text);
 	int found = 0;
 
 	for (size_t i = 0; !found && !is_object && i < scope->objects.files.len; i++)
@@ -211,7 +274,7 @@ static int add_from_anywhere(struct filter_symbols *symbols, const struct symbol
 }
 
 static int explain_absence(const struct symbol_scope *scope, const char *text, bool entry,
-			   struct ptmod_error *err)
+			   const char *similar, struct ptmod_error *err)
 {
 	const char *what = entry || strchr(text, '@') ? "function" : "function or object";
 
@@ -225,9 +288,10 @@ static int explain_absence(const struct symbol_scope *scope, const char *text, b
 			text);
 	return error_set(
 		err, -ENOENT,
-		"found no %s '%s' in %s or its libraries; it may be stripped or inlined. For code that is loaded later, write FUNCTION@PATH or PATH%s",
+		"found no %s '%s' in %s or its libraries; it may be stripped or inlined. For code that is loaded later, write FUNCTION@PATH or PATH%s%s%s",
 		what, text, scope->objects.files.len ? scope->objects.files.at[0].name : "the task",
-		scope->kernel ? "" : "; for the kernel's, add --kernel");
+		scope->kernel ? "" : "; for the kernel's, add --kernel",
+		*similar ? ". Similar names are " : "", similar);
 }
 
 int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope *scope,
@@ -236,9 +300,12 @@ int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope
 	const char *at = strchr(text, '@');
 	int found;
 
+	symbols->entry = entry;
+	*symbols->similar = '\0';
 	if (is_address(text, entry)) {
 		found = add_addresses(symbols, text, entry, err);
-	} else if (at && !memchr(text, '/', at - text)) {
+	} else if (at &&
+		   (!memchr(text, '/', at - text) || (!strspn(text, "/.") && access(text, F_OK)))) {
 		char *name = strndup(text, at - text);
 
 		found = name ? add_from_object(symbols, scope, name, at + 1, err) :
@@ -248,7 +315,7 @@ int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope
 		found = add_from_anywhere(symbols, scope, text, entry, err);
 	}
 	if (!found)
-		return explain_absence(scope, text, entry, err);
+		return explain_absence(scope, text, entry, symbols->similar, err);
 	return found < 0 ? found : 0;
 }
 

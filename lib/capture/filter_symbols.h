@@ -19,11 +19,14 @@ struct filter_symbol {
 
 struct filter_symbols {
 	VEC(struct filter_symbol) list;
+	/* Of the look-up that is under way: */
+	bool entry;
+	char similar[384]; /* names to suggest if it fails */
 };
 
 /*
- * Appends what @text names; functions of one name in one file are all taken. With @entry, only a
- * function or an address will do.
+ * Appends what @text names; the functions that it fits in one file are all taken. With @entry,
+ * only a function or an address will do.
  */
 int filter_symbols_add(struct filter_symbols *symbols, const struct symbol_scope *scope,
 		       const char *text, bool entry, struct ptmod_error *err);

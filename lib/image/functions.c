@@ -23,6 +23,7 @@ struct alias {
 struct functions {
 	VEC(struct function *) all; /* by address */
 	VEC(struct alias) aliases;
+	struct overloads overloads;
 };
 
 /* By address, and then the best name first: "malloc" before "__libc_malloc". */
@@ -82,6 +83,8 @@ static struct function *add_function(struct object *object, const struct symbol 
 	else if (symbol->rank == RANK_PLT)
 		function->public.flags = PTMOD_FUNCTION_PLT;
 	function->outer = index_at(functions, functions->all.len, symbol->address);
+	if (overloads_add(&functions->overloads, symbol->name))
+		return NULL;
 	return vec_push(&functions->all, function) ? NULL : function;
 }
 
@@ -219,6 +222,13 @@ static bool is_cold(const char *symbol)
 	return cold && (!cold[strlen(".cold")] || cold[strlen(".cold")] == '.');
 }
 
+const char *functions_name_for(struct object *object, const char *symbol)
+{
+	if (!object->functions)
+		return demangle(&object->pool, symbol, NAME_PLAIN);
+	return overloads_name(&object->functions->overloads, &object->pool, symbol);
+}
+
 /* Most functions of a large program never run, and demangling is slow. */
 static const struct ptmod_function *with_name(struct object *object, struct function *function)
 {
@@ -232,7 +242,7 @@ static const struct ptmod_function *with_name(struct object *object, struct func
 		const char *name;
 
 		if (public->symbol) {
-			name = demangle(&object->pool, public->symbol);
+			name = functions_name_for(object, public->symbol);
 			public->flags |= is_cold(public->symbol) ? PTMOD_FUNCTION_COLD : 0;
 		} else {
 			name = pool_format(&object->pool, "%s+%#lx", object->public.name,
@@ -255,13 +265,14 @@ const struct ptmod_function *functions_at(struct object *object, uint64_t addres
 	return index == NO_OUTER ? NULL : with_name(object, functions->all.at[index]);
 }
 
-static bool is_alias_called(struct pool *scratch, const struct alias *alias, const char *name)
+static bool is_alias_called(struct pool *scratch, const struct alias *alias,
+			    const struct name_query *query)
 {
-	return !strcmp(alias->symbol, name) || !strcmp(demangle(scratch, alias->symbol), name);
+	return name_fits(query, demangle(scratch, alias->symbol, NAME_PLAIN), alias->symbol);
 }
 
-size_t functions_find(struct object *object, const char *name, const struct ptmod_function **found,
-		      size_t max, size_t count)
+size_t functions_find(struct object *object, const struct name_query *query,
+		      const struct ptmod_function **found, size_t max, size_t count)
 {
 	const struct functions *functions = functions_of(object);
 	struct pool scratch = { 0 };
@@ -269,12 +280,12 @@ size_t functions_find(struct object *object, const char *name, const struct ptmo
 
 	vec_for_each(each, &functions->all) {
 		const struct ptmod_function *function = with_name(object, *each);
-		bool matches = !strcmp(function->name, name) || !strcmp(function->symbol, name);
+		bool matches = name_fits(query, function->name, function->symbol);
 
 		for (; alias < functions->aliases.len &&
 		       functions->aliases.at[alias].function == *each;
 		     alias++)
-			matches |= is_alias_called(&scratch, &functions->aliases.at[alias], name);
+			matches |= is_alias_called(&scratch, &functions->aliases.at[alias], query);
 		if (matches && count++ < max)
 			found[count - 1] = function;
 	}
@@ -288,6 +299,7 @@ void functions_free(struct functions *functions)
 		return;
 	vec_free(&functions->all);
 	vec_free(&functions->aliases);
+	overloads_free(&functions->overloads);
 	free(functions);
 }
 

@@ -3,6 +3,7 @@
 #ifndef PTMOD_IMAGE_FUNCTIONS_H
 #define PTMOD_IMAGE_FUNCTIONS_H
 
+#include "image/names.h"
 #include "image/object.h"
 
 #define OBJECT_MAX_SYMBOLS (4 << 20)
@@ -50,13 +51,13 @@ int functions_append(struct object *object, const char *name, uint64_t address, 
 
 const struct ptmod_function *functions_at(struct object *object, uint64_t address);
 
-/* Adds those called @name to the @count found so far, and returns the new count. */
-size_t functions_find(struct object *object, const char *name, const struct ptmod_function **found,
-		      size_t max, size_t count);
+/* Adds those that @query names to the @count found so far, and returns the new count. */
+size_t functions_find(struct object *object, const struct name_query *query,
+		      const struct ptmod_function **found, size_t max, size_t count);
 
 void functions_free(struct functions *functions);
 
-/* The name to show for @symbol: that itself, or a string in @pool. */
-const char *demangle(struct pool *pool, const char *symbol);
+/* The name to show for @symbol. The caller has loaded the functions, and holds the lock. */
+const char *functions_name_for(struct object *object, const char *symbol);
 
 #endif

@@ -11,6 +11,7 @@
 #include "image/debug_file.h"
 #include "image/debuginfod.h"
 #include "image/dwarf_copy.h"
+#include "image/dwarf_scopes.h"
 #include "image/functions.h"
 #include "image/go_table.h"
 #include "image/lines.h"
@@ -372,10 +373,11 @@ static const char *name_of(struct object *object, Dwarf_Die *die)
 	if (!symbol)
 		symbol = attribute_text(die, DW_AT_MIPS_linkage_name);
 	if (!symbol || (strncmp(symbol, "_Z", 2) != 0 && strncmp(symbol, "_R", 2) != 0))
-		return attribute_text(die, DW_AT_name);
+		return scoped_name(&object->dwarf->strings, &object->pool, die,
+				   attribute_text(die, DW_AT_name));
 	slot = map_insert(&object->dwarf->strings, (uintptr_t)symbol, 0);
 	if (slot && !*slot)
-		*slot = (uintptr_t)demangle(&object->pool, symbol);
+		*slot = (uintptr_t)functions_name_for(object, symbol);
 	return slot ? (const char *)(uintptr_t)*slot : symbol;
 }
 
@@ -429,6 +431,8 @@ size_t object_inlines_at(struct object *object, uint64_t address, struct ptmod_s
 		return 0;
 	if (!unit)
 		return object_source_at(object, address, frames) ? 0 : 1;
+	/* Names depend on the overloads among the functions, which load under the same lock. */
+	functions_at(object, address);
 	pthread_mutex_lock(&object->lock);
 	count = find_frames(object, unit, address, frames, max_frames);
 	pthread_mutex_unlock(&object->lock);

@@ -88,11 +88,15 @@ size_t ptmod_inlines_at(struct ptmod_trace *trace, uint32_t mapping, uint64_t ip
 size_t ptmod_function_find(struct ptmod_trace *trace, const char *name,
 			   const struct ptmod_function **functions, size_t max)
 {
+	struct name_query query;
 	size_t count = 0;
 
+	if (name_query_init(&query, name))
+		return 0;
 	for (uint32_t i = 0; i < image_nr_objects(trace->image); i++)
-		count = functions_find(object_of(image_object(trace->image, i)), name, functions,
+		count = functions_find(object_of(image_object(trace->image, i)), &query, functions,
 				       max, count);
+	name_query_free(&query);
 	return count;
 }
 

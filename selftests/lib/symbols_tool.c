@@ -5,6 +5,7 @@
  * symbols_tool frames TRACE [SYSROOT]: prints for each address on standard input what
  *	"addr2line -a -f -i" would.
  * symbols_tool functions TRACE: prints for each its function and source line.
+ * symbols_tool find ELF: prints for each name on standard input the addresses of what it fits.
  */
 #include <err.h>
 #include <stdio.h>
@@ -94,6 +95,31 @@ static void print_functions(const char *path)
 	ptmod_trace_close(trace);
 }
 
+static void print_found(const char *path)
+{
+	struct ptmod_code_opts code = { .size = sizeof(code), .path = path, .elf = true };
+	const struct ptmod_function *found[MAX_FRAMES];
+	struct ptmod_trace *trace;
+	struct ptmod_error error;
+	char *line = NULL;
+	size_t size = 0;
+
+	if (ptmod_trace_open_raw(&trace, NULL, 0, NULL, &error) ||
+	    ptmod_trace_add_code(trace, &code, &error) < 0)
+		errx(1, "%s", error.message);
+	while (getline(&line, &size, stdin) > 0) {
+		size_t count;
+
+		line[strcspn(line, "\n")] = '\0';
+		count = ptmod_function_find(trace, line, found, MAX_FRAMES);
+		for (size_t i = 0; i < min_u64(count, MAX_FRAMES); i++)
+			printf("%s%lx", i ? " " : "", found[i]->address);
+		putchar('\n');
+	}
+	free(line);
+	ptmod_trace_close(trace);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 5 && !strcmp(argv[1], "record"))
@@ -102,8 +128,10 @@ int main(int argc, char **argv)
 		print_frames(argv[2], argv[3]);
 	else if (argc == 3 && !strcmp(argv[1], "functions"))
 		print_functions(argv[2]);
+	else if (argc == 3 && !strcmp(argv[1], "find"))
+		print_found(argv[2]);
 	else
 		errx(2,
-		     "usage: symbols_tool record ELF PATH IP | frames TRACE [SYSROOT] | functions TRACE");
+		     "usage: symbols_tool record ELF PATH IP | frames TRACE [SYSROOT] | functions TRACE | find ELF");
 	return 0;
 }

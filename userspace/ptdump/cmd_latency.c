@@ -9,6 +9,7 @@
 #include "cli/json.h"
 #include "cli/out.h"
 #include "commands.h"
+#include "report/namesakes.h"
 #include "report/report.h"
 
 #define BAR_WIDTH 40
@@ -16,6 +17,7 @@
 
 static struct ptmod_latency_opts latency_opts = { .size = sizeof(latency_opts), .nr_slowest = 3 };
 static bool list;
+static const char *title; /* of the function that is being timed */
 
 static const struct cli_option options[] = {
 	{ "slowest", 'n', "N", opt_u32, &latency_opts.nr_slowest,
@@ -143,7 +145,7 @@ static void print_latency(const struct ptmod_latency *latency)
 	const struct ptmod_latency_summary *summary = ptmod_latency_summary(latency);
 	const struct ptmod_slow_call *call;
 
-	out_text(latency_opts.function);
+	out_text(title);
 	out_printf(": %s call%s, %s in all, including time off the CPU\n",
 		   label_count(summary->calls).text, summary->calls == 1 ? "" : "s",
 		   label_span(summary->total_ticks).text);
@@ -205,7 +207,7 @@ static void json_latency(const struct ptmod_latency *latency)
 	const struct ptmod_slow_call *call;
 
 	json_object(NULL);
-	json_string("function", latency_opts.function);
+	json_string("function", title);
 	json_u64("calls", summary->calls);
 	json_u64("partial_calls", summary->partial);
 	json_u64("ambiguous_calls", summary->ambiguous);
@@ -275,8 +277,35 @@ static void remark(const struct ptmod_latency *latency, const struct ptmod_total
 			"most calls are shorter than the trace's clock can tell; record with --cyc for finer times");
 }
 
+static void print_result(const struct ptmod_latency *latency)
+{
+	progress_clear();
+	if (!list && ptmod_latency_summary(latency)->calls)
+		(input.json ? json_latency : print_latency)(latency);
+}
+
+/* The times of different functions make no distribution together. */
+static void time_apart(struct ptmod_calls *calls, const struct namesakes *namesakes)
+{
+	struct ptmod_latency_opts opts = latency_opts;
+	struct ptmod_latency *latency;
+	struct ptmod_error err;
+
+	opts.each = NULL;
+	for (size_t i = 0; i < namesakes->count; i++) {
+		title = namesakes->all[i].name;
+		opts.function = namesakes->all[i].exact;
+		cli_check(ptmod_latency_measure(&latency, calls, &opts, &err), &err);
+		if (i && !input.json)
+			out_char('\n');
+		print_result(latency);
+		ptmod_latency_free(latency);
+	}
+}
+
 int cmd_latency(int argc, char **argv)
 {
+	struct namesakes namesakes = { 0 };
 	struct ptmod_latency *latency;
 	struct ptmod_calls *calls;
 	struct ptmod_error err;
@@ -285,17 +314,24 @@ int cmd_latency(int argc, char **argv)
 	cli_parse(&command, argc, argv);
 	if (latency_opts.nr_slowest > PTMOD_LATENCY_MAX_SLOWEST)
 		cli_usage_error("--slowest takes a number up to %d", PTMOD_LATENCY_MAX_SLOWEST);
-	latency_opts.function = argv[0];
+	title = latency_opts.function = argv[0];
 	if (list) {
 		latency_opts.each = list_call;
 		latency_opts.nr_slowest = 0;
 	}
 	input_open(argv[1]);
 	calls = open_calls();
+	if (!list && may_have_namesakes(title, latency_opts.inlines)) {
+		latency_opts.each = note_namesake;
+		latency_opts.each_arg = &namesakes;
+	}
 	cli_check(ptmod_latency_measure(&latency, calls, &latency_opts, &err), &err);
-	progress_clear();
-	if (!list && ptmod_latency_summary(latency)->calls)
-		(input.json ? json_latency : print_latency)(latency);
+	check_namesakes(&namesakes, title);
+	if (namesakes.count > 1)
+		time_apart(calls, &namesakes);
+	else
+		print_result(latency);
+	namesakes_free(&namesakes);
 	status = input_finish(ptmod_calls_totals(calls));
 	remark(latency, ptmod_calls_totals(calls));
 	ptmod_latency_free(latency);

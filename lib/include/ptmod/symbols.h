@@ -52,7 +52,7 @@ struct ptmod_mapping {
 /* Each function has one of these, so its pointer can serve as a key. Aliases count as one. */
 struct ptmod_function {
 	const struct ptmod_object *object;
-	const char *name; /* demangled; C++ without the parameters, Rust without the hash */
+	const char *name; /* demangled; C++ with parameters only if overloaded, Rust without hash */
 	const char *symbol; /* as in the file */
 	uint64_t address, size;
 	uint32_t flags; /* PTMOD_FUNCTION_* */
@@ -109,11 +109,15 @@ PTMOD_API size_t ptmod_inlines_at(struct ptmod_trace *trace, uint32_t mapping, u
 				  struct ptmod_source *frames, size_t max_frames);
 
 /*
- * Finds the functions of all objects that have @name as their name, symbol or alias. Stores up to
- * @max of them, and returns how many there are.
+ * Finds the functions of all objects that have @name as their name, symbol or alias, in any of the
+ * spellings of ptdump(1), but not as a pattern. Stores up to @max, and returns how many there are.
  */
 PTMOD_API size_t ptmod_function_find(struct ptmod_trace *trace, const char *name,
 				     const struct ptmod_function **functions, size_t max);
+
+/* Lists in @text, for a message, a few names that are like @name. Returns 0 if there is none. */
+PTMOD_API size_t ptmod_function_suggest(struct ptmod_trace *trace, const char *name, char *text,
+					size_t size);
 
 /* An object's functions in order of address; NULL past the last. */
 PTMOD_API const struct ptmod_function *ptmod_object_function(const struct ptmod_object *object,

@@ -102,10 +102,23 @@ int finish_calls(struct ptmod_calls *calls)
 
 void fail_without_function(const char *name)
 {
-	if (ptmod_function_find(input.trace, name, NULL, 0))
+	const struct ptmod_function *function;
+	size_t count = ptmod_function_find(input.trace, name, &function, 1);
+	char similar[512];
+
+	if (count && function->flags & PTMOD_FUNCTION_COLD && strstr(function->name, ".cold"))
+		cli_fail(
+			"'%s' is a part of '%.*s', and is never called by itself; name that function",
+			name, (int)(strstr(function->name, ".cold") - function->name),
+			function->name);
+	if (count)
 		cli_fail(
 			"'%s' was not called in this part of the trace; if the compiler inlined it, add --inline",
 			name);
+	if (ptmod_function_suggest(input.trace, name, similar, sizeof(similar)))
+		cli_fail(
+			"no function called '%s' ran; --inline finds inlined ones, and similar names are %s",
+			name, similar);
 	cli_fail(
 		"no function called '%s' ran; 'ptdump top' lists those that did, and --inline finds inlined ones",
 		name);
