@@ -59,18 +59,25 @@ static void note_scopes(struct walk *walk, Dwarf_Die *parent, const char *scope,
 	}
 }
 
-static Dwarf_Die declaration_of(Dwarf_Die die)
+bool follow_origin(Dwarf_Die *die)
 {
 	Dwarf_Attribute link;
-	Dwarf_Die next;
 
-	for (int i = 0; i < MAX_NESTING; i++) {
-		if (!(dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
-		      dwarf_attr(&die, DW_AT_specification, &link)) ||
-		    !dwarf_formref_die(&link, &next))
-			break;
+	if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
+	    !dwarf_attr(die, DW_AT_specification, &link))
+		return false;
+	/* libdw 0.188 looks for DWARF 5's form in the wrong file; GNU's has the same bytes. */
+	if (link.form == DW_FORM_ref_sup4)
+		link.form = DW_FORM_GNU_ref_alt;
+	return dwarf_formref_die(&link, die);
+}
+
+static Dwarf_Die declaration_of(Dwarf_Die die)
+{
+	Dwarf_Die next = die;
+
+	for (int i = 0; i < MAX_NESTING && follow_origin(&next); i++)
 		die = next;
-	}
 	return die;
 }
 

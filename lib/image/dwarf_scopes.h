@@ -7,6 +7,9 @@
 
 #include "util/pool.h"
 
+/* Moves @die to the entry that it is an instance or the definition of. */
+bool follow_origin(Dwarf_Die *die);
+
 /* @name, or a string in @pool. @known keeps answers, under the addresses of DIEs. */
 const char *scoped_name(struct map *known, struct pool *pool, Dwarf_Die *function,
 			const char *name);

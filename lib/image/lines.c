@@ -188,20 +188,6 @@ void object_free_dwarf(struct object *object)
 	free(dwarf);
 }
 
-/* Moves @die to the entry that it is an instance or the definition of. */
-static bool follow_origin(Dwarf_Die *die)
-{
-	Dwarf_Attribute link;
-
-	if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
-	    !dwarf_attr(die, DW_AT_specification, &link))
-		return false;
-	/* libdw 0.188 looks for DWARF 5's form in the wrong file; GNU's has the same bytes. */
-	if (link.form == DW_FORM_ref_sup4)
-		link.form = DW_FORM_GNU_ref_alt;
-	return dwarf_formref_die(&link, die);
-}
-
 static const char *attribute_text(Dwarf_Die *die, unsigned int name)
 {
 	Dwarf_Attribute attribute;
