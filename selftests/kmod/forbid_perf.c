@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * forbid_perf cpu|kernel COMMAND...: runs the command while a security module, in BPF, denies perf
- * that right to every task. The status is 77 if the kernel cannot have such a module.
+ * forbid_perf cpu|kernel: while a security module, in BPF, denies perf that right, asks the driver
+ * for a trace of user mode and for one of the kernel, and prints the two answers.
  */
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "uapi/ptmod.h"
 
 #define PERF_SECURITY_CPU 1
 #define PERF_SECURITY_KERNEL 2
@@ -33,22 +37,34 @@ static int load(const struct btf *btf, int hook, int right)
 			     sizeof(program) / sizeof(program[0]), &opts);
 }
 
+static const char *ask_driver(uint32_t flags)
+{
+	struct ptmod_config config = { .size = sizeof(config), .flags = flags };
+	int fd = open(PTMOD_CONTROL_PATH, O_RDWR);
+	int failed = ioctl(fd, PTMOD_IOC_CONFIGURE, &config);
+
+	if (failed && config.refusal.reason != PTMOD_REASON_SECURITY)
+		err(2, PTMOD_CONTROL_PATH);
+	close(fd);
+	return failed ? "forbidden" : "allowed";
+}
+
 int main(int argc, char **argv)
 {
 	const struct btf *btf;
 	int hook, fd;
 
-	if (argc < 3)
-		errx(2, "usage: forbid_perf cpu|kernel COMMAND...");
+	if (argc != 2)
+		errx(2, "usage: forbid_perf cpu|kernel");
 	btf = btf__load_vmlinux_btf();
 	hook = btf ? btf__find_by_name_kind(btf, "bpf_lsm_perf_event_open", BTF_KIND_FUNC) : -1;
 	if (hook < 0)
-		errx(77, "this kernel has no security modules in BPF");
+		errx(2, "this kernel has no security modules in BPF");
 	fd = load(btf, hook, strcmp(argv[1], "cpu") ? PERF_SECURITY_KERNEL : PERF_SECURITY_CPU);
 	fd = fd < 0 ? fd : bpf_raw_tracepoint_open(NULL, fd);
-	/* The program stays attached for as long as the command has this descriptor. */
-	if (fd < 0 || fcntl(fd, F_SETFD, 0))
+	if (fd < 0)
 		err(2, "cannot attach the program");
-	execvp(argv[2], argv + 2);
-	err(2, "%s", argv[2]);
+	printf("%s", ask_driver(PTMOD_F_USER));
+	printf(" %s\n", ask_driver(PTMOD_F_KERNEL));
+	return 0;
 }

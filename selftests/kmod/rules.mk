@@ -34,7 +34,7 @@ $(B)/selftests/kmod/compat: selftests/kmod/compat.c uapi/ptmod.h
 $(B)/selftests/kmod/forbid_perf: selftests/kmod/forbid_perf.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(BASE_CFLAGS) -O1 -o $@ $< -lbpf
+	$(Q)$(CC) $(BASE_CFLAGS) -I. -O1 -o $@ $< -lbpf
 
 ifneq ($(call chosen,$(wildcard selftests/kmod/*.sh)),)
 test-programs: $(KMOD_PROGRAMS) $(B)/selftests/kmod/compat $(B)/selftests/kmod/forbid_perf

@@ -12,15 +12,11 @@ forbid=$build/selftests/kmod/forbid_perf
 
 # Another trace has made perf's guard by then, so that this one makes none.
 start_recorder -- sleep 600
-fails "a trace is refused without the right to CPUs" 1 'security module.*forbids' \
-	"$forbid" cpu ptdump record -o "$tmp/other" -- true
+is "every trace needs the right to CPUs" "$("$forbid" cpu)" "forbidden forbidden"
 end_recorder TERM
-check "user mode needs no right to the kernel" \
-	"$forbid" kernel ptdump record -q -o "$tmp/other" -- true
 if grep -qw __ksymtab_perf_allow_kernel /proc/kallsyms; then
-	fails "the kernel does" 1 'security module.*forbids' \
-		"$forbid" kernel ptdump record --kernel -o "$tmp/other" -- true
+	is "only one of the kernel needs that right" "$("$forbid" kernel)" "allowed forbidden"
 else
-	skip "the kernel does" "this kernel lets no module ask"
+	like "user mode needs no right to the kernel" "$("$forbid" kernel)" '^allowed '
 fi
 done_testing

@@ -336,7 +336,8 @@ TEST(dead_reader_releases_the_program)
 	child_go(&reader);
 	await(process_state(reader.pid) == 'T');
 	child_go(&child);
-	await(process_state(child.pid) == 'I');
+	/* Older kernels call a task idle only if it cannot be killed. */
+	await(strchr("ID", process_state(child.pid)));
 	child_kill(&reader);
 	EXPECT_EQ(0, child_wait(&child));
 }
