@@ -116,6 +116,21 @@ int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t
 	return 0;
 }
 
+static int read_from_fd(void *unused, uint64_t fd, uint64_t offset, void *to, size_t size)
+{
+	(void)unused;
+	return pread((int)fd, to, size, (off_t)offset) == (ssize_t)size ? 0 : -EIO;
+}
+
+int blob_read_fd(struct blob *blob, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return -errno;
+	return blob_open_stored(blob, read_from_fd, NULL, fd, status.st_size);
+}
+
 /* The release of a piece's state pairs with the acquire: who sees PIECE_READ sees its bytes. */
 static bool load_piece(struct blob *blob, uint64_t piece)
 {

@@ -26,6 +26,8 @@ struct blob {
 int blob_map(struct blob *blob, const char *path);
 int blob_map_fd(struct blob *blob, int fd);
 int blob_allocate(struct blob *blob, uint64_t size);
+/* Reads as needed, so a file that shrinks is damage and no SIGBUS. @fd must stay open. */
+int blob_read_fd(struct blob *blob, int fd);
 int blob_copy(struct blob *blob, const void *bytes, size_t size);
 int blob_open_stored(struct blob *blob, image_read_fn *read, void *arg, uint64_t file,
 		     uint64_t size);

@@ -2,11 +2,12 @@
 /*
  * The search follows gdb's: by build ID under /usr/lib/debug, then by .gnu_debuglink beside the
  * file; last comes perf's cache. Link names come from untrusted files, so only regular files are
- * opened.
+ * opened. They are read and not mapped, as the recorder must survive one that shrinks.
  */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "image/debug_file.h"
 #include "util/base.h"
@@ -98,7 +99,8 @@ static bool is_wanted(const struct wanted *wanted, struct elf_file *file)
 	if (wanted->supplementary)
 		return read_sup(file, true, &id) && build_id_equal(&id, &wanted->id);
 	if (!wanted->id.size)
-		return crc32_of(&file->blob) == wanted->crc;
+		return blob_get(&file->blob, 0, file->blob.size) &&
+		       crc32_of(&file->blob) == wanted->crc;
 	/* A link often has the name of the stripped file itself. */
 	return build_id_equal(&id, &wanted->id) && file->blob.size != wanted->owner->size;
 }
@@ -109,13 +111,17 @@ static __printf(2, 3) bool try_path(const struct wanted *wanted, const char *for
 	struct elf_file file = { 0 };
 	va_list args;
 	bool good;
+	int fd;
 
 	va_start(args, format);
 	good = vsnprintf(path, PATH_MAX, format, args) < PATH_MAX;
 	va_end(args);
-	good = good && !blob_map(&file.blob, path) && elf_file_parse(&file) &&
-	       is_wanted(wanted, &file);
+	fd = good ? open_regular(path) : -1;
+	if (fd < 0)
+		return false;
+	good = !blob_read_fd(&file.blob, fd) && elf_file_parse(&file) && is_wanted(wanted, &file);
 	elf_file_close(&file);
+	close(fd);
 	return good;
 }
 
