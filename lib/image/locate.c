@@ -2,7 +2,8 @@
 /*
  * Finds an object's files: in the recording, under the sysroot, in perf's cache, at their path.
  * Where the build ID is known, a file with another is never used, as wrong code decodes to wrong
- * flow. An object without code is left with a sentence that says why.
+ * flow. Nor does an equal one prove anything: what a recording should hold but lacks comes only
+ * from the user. An object without code is left with a sentence that says why.
  */
 #include <stdarg.h>
 #include <stdio.h>
@@ -116,6 +117,12 @@ static bool try_this_machine(struct search *search)
 	       (search->wanted.size && try_path(search, "/proc/%d/root%s", object->pid, path));
 }
 
+/* Format 1 stored one file for each build ID. */
+bool object_goes_by_name(const struct object *object)
+{
+	return !object->stored || object->image->info->version == 1;
+}
+
 /* Without a build ID, a file outside the sysroot that the user gave is likely the wrong one. */
 static bool search_files(struct search *search)
 {
@@ -124,6 +131,8 @@ static bool search_files(struct search *search)
 
 	if (root && try_sysroot(search, root))
 		return true;
+	if (!object_goes_by_name(search->object))
+		return false;
 	if (build_id_cache_path(cache, &search->wanted) && try_cache(search, cache))
 		return true;
 	return (!root || search->wanted.size || *search->object->public.path == '[' ||
@@ -183,7 +192,9 @@ static void locate_stored(struct object *object)
 			elf_file_parse(&object->file);
 		return;
 	}
-	if (is_file && (object->public.build_id_size || object->image->sysroot) &&
+	if (is_file &&
+	    (object->image->sysroot ||
+	     (object->public.build_id_size && object_goes_by_name(object))) &&
 	    locate_file(object))
 		return;
 	if (file && file->problem)
@@ -192,8 +203,11 @@ static void locate_stored(struct object *object)
 		set_problem(object, "%s does not fit in memory; raise the limit (ulimit -v)",
 			    object->public.path);
 	else if (!object->problem)
-		set_problem(object, "the recording is cut off before the code of %s; record again",
-			    object->public.path);
+		set_problem(
+			object,
+			"the recording is cut off before the code of %s; record again, "
+			"or put the file that ran under a directory and give that with --sysroot",
+			object->public.path);
 }
 
 void object_locate(struct object *object)

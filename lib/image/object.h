@@ -82,6 +82,9 @@ void object_load_code(struct object *object);
 void object_locate(struct object *object);
 void object_locate_debug_file(struct object *object);
 
+/* Whether the trace knows the file by no more than its path and build ID. */
+bool object_goes_by_name(const struct object *object);
+
 /* Opens object->debug, if there is such a file. */
 void object_load_debug_file(struct object *object);
 
