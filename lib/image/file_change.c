@@ -39,6 +39,11 @@ int file_change_add(struct image *image, const struct sideband *record, struct p
 	return 0;
 }
 
+uint64_t file_change_known_from(const struct history_entry *change)
+{
+	return ((const struct content *)change->pointer)->known_from;
+}
+
 static struct ptmod_mapping mapping_with(const struct image *image,
 					 const struct placement *placement,
 					 const struct object *object)

@@ -15,4 +15,7 @@ int file_changes_commit(struct image *image, struct ptmod_error *err);
 uint32_t file_change_mapping(const struct image *image, const struct placement *placement,
 			     struct image_time when, struct image_code *code);
 
+/* When the content that an entry of a file's history brings is known; UINT64_MAX for never. */
+uint64_t file_change_known_from(const struct history_entry *change);
+
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "export/convert/code_files.h"
+#include "image/debug_file.h"
 #include "image/object.h"
 #include "recording/reader.h"
 
@@ -16,6 +17,7 @@
 enum path_key {
 	KEY_OBJECT,
 	KEY_PLACEMENT,
+	KEY_SHADOWED,
 };
 
 /* The copies are no more public than the trace that they come from. */
@@ -99,25 +101,43 @@ void code_file_copy(struct outbuf *out, const struct ptmod_object *object, uint6
 	}
 }
 
-static bool is_at_its_path(const struct ptmod_object *object)
+/* A recording leaves out some debug sections, which lie behind all that is loaded. */
+static bool has_same_code(const struct ptmod_object *object, const char *path)
 {
-	struct build_id wanted = build_id_from(object->build_id, object->build_id_size), found;
-	struct blob *ours = &object_of(object)->file.blob;
-	struct elf_file file = { 0 };
+	struct blob *ours = &object_of(object)->file.blob, theirs = { 0 };
+	uint64_t size = 0;
 	bool same;
 
-	if (*object->path == '[' || blob_map(&file.blob, object->path))
-		return false;
-	if (wanted.size) {
-		elf_file_parse(&file);
-		found = elf_file_build_id(&file);
-		same = build_id_equal(&wanted, &found);
-	} else {
-		same = file.blob.size == ours->size && blob_get(ours, 0, ours->size) &&
-		       !memcmp(ours->bytes, file.blob.bytes, ours->size);
-	}
-	elf_file_close(&file);
+	vec_for_each(segment, &object_of(object)->segments)
+		size = max_u64(size, (segment->offset + segment->size) | (IMAGE_PIECE_SIZE - 1));
+	size = size && size < ours->size ? size + 1 : ours->size;
+	same = !blob_map(&theirs, path) && theirs.size == ours->size && blob_get(ours, 0, size) &&
+	       !memcmp(ours->bytes, theirs.bytes, size);
+	blob_close(&theirs);
 	return same;
+}
+
+/* perf prefers its cache to any path, and goes by the build ID alone. */
+static int check_cache(struct code_files *files, const struct ptmod_object *object)
+{
+	struct build_id id = build_id_from(object->build_id, object->build_id_size);
+	char directory[PATH_MAX], path[PATH_MAX + sizeof("/elf")];
+
+	if (!build_id_cache_path(directory, &id))
+		return 0;
+	snprintf(path, sizeof(path), "%s/elf", directory);
+	if (access(path, R_OK) || has_same_code(object, path))
+		return 0;
+	trace_warn(
+		files->trace,
+		"%s has the build ID of %s but other bytes; run perf with --buildid-dir /dev/null",
+		path, object->path);
+	return map_insert(&files->paths, KEY_SHADOWED, object->index) ? 0 : -ENOMEM;
+}
+
+bool code_is_shadowed(const struct code_files *files, const struct ptmod_object *object)
+{
+	return map_find(&files->paths, KEY_SHADOWED, object->index);
 }
 
 /* The name comes from the trace: only its plain characters go into a path. */
@@ -134,20 +154,26 @@ static void make_name(char name[NAME_ROOM], uint64_t number, const char *given)
 static int find_file(struct code_files *files, const struct ptmod_object *object,
 		     const struct placement *placement, const char **path, struct ptmod_error *err)
 {
+	bool has_file = !placement->bytes && code_size(object);
 	char name[NAME_ROOM], absolute[PATH_MAX];
 	struct outbuf out;
 	int status;
 
-	if (!placement->bytes && code_size(object) && is_at_its_path(object)) {
+	if (has_file && check_cache(files, object))
+		return error_nomem(err);
+	if (has_file && *object->path != '[' && has_same_code(object, object->path)) {
 		const char *found =
 			*object->path == '/' ? object->path : realpath(object->path, absolute);
 
 		*path = found ? pool_copy(&files->pool, found, strlen(found)) : NULL;
 		return *path ? 0 : error_nomem(err);
 	}
-	/* Without our own copy, perf may yet find one. */
-	if (!files->directory || (!placement->bytes && !code_size(object))) {
-		*path = object->kind == PTMOD_OBJECT_FILE ? object->path : NULL;
+	/* Where the trace knows a file only by name, perf may yet find one. */
+	if (!files->directory || (!placement->bytes && !has_file)) {
+		bool by_name =
+			object->kind == PTMOD_OBJECT_FILE && object_goes_by_name(object_of(object));
+
+		*path = by_name ? object->path : NULL;
 		return 0;
 	}
 	make_name(name, files->paths.len, object->name);

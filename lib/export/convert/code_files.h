@@ -25,6 +25,9 @@ struct code_files {
 int code_file_of(struct code_files *files, const struct placement *placement, const char **path,
 		 uint64_t *offset, struct ptmod_error *err);
 
+/* After code_file_of(): whether its build ID leads to other bytes, in perf's cache. */
+bool code_is_shadowed(const struct code_files *files, const struct ptmod_object *object);
+
 /* Writes kcore, kallsyms and modules as perf record --kcore does. *@text is the range of _text. */
 int code_files_add_kernel(struct code_files *files, const struct image_changes *changes,
 			  struct ptmod_range *text, struct ptmod_error *err);

@@ -52,7 +52,11 @@ void perf_export_record(struct perf_export *perf, const struct perf_new_record *
 int perf_export_map(struct perf_export *perf, const struct placement *placement,
 		    const struct perf_origin *origin, struct ptmod_error *err);
 
-/* After a map or a copy: what the process has at those addresses, where perf would not know. */
+/* Hides whatever perf takes to be at those addresses. */
+void perf_export_unknown(struct perf_export *perf, const struct placement *placement,
+			 const struct perf_origin *origin);
+
+/* After a map or new bytes: what the process has at those addresses, where perf would not know. */
 int perf_export_copies(struct perf_export *perf, const struct image_change *change,
 		       const struct perf_origin *origin, struct ptmod_error *err);
 

@@ -26,6 +26,12 @@ static void write_piece(struct perf_export *perf, const struct perf_origin *orig
 						 path, sizeof(body), strlen(path) + 1, origin });
 }
 
+void perf_export_unknown(struct perf_export *perf, const struct placement *placement,
+			 const struct perf_origin *origin)
+{
+	write_piece(perf, origin, placement, ANONYMOUS, 0);
+}
+
 /* The records are written twice, and the bytes only the first time. */
 static int write_copy(struct perf_export *perf, const struct perf_origin *origin,
 		      const struct placement *piece, struct ptmod_error *err)
@@ -34,7 +40,7 @@ static int write_copy(struct perf_export *perf, const struct perf_origin *origin
 	int status;
 
 	if (!piece->bytes || !perf->files.directory) {
-		write_piece(perf, origin, piece, ANONYMOUS, 0);
+		perf_export_unknown(perf, piece, origin);
 		return 0;
 	}
 	status = perf->copies.name ? 0 :
@@ -96,11 +102,14 @@ int perf_export_copies(struct perf_export *perf, const struct image_change *chan
 				   change->placement->last);
 		if (!is_as_mapped(image, &piece)) {
 			status = write_copy(perf, origin, &piece, err);
-		} else if (change->type == IMAGE_CHANGE_COPY && piece.bytes) {
+		} else if (change->type == IMAGE_CHANGE_MAP &&
+			   piece.mapping == change->placement->mapping) {
+			continue;
+		} else if (piece.bytes) {
 			piece.bytes = NULL;
 			status = perf_export_map(perf, &piece, origin, err);
-		} else if (change->type == IMAGE_CHANGE_COPY) {
-			write_piece(perf, origin, &piece, ANONYMOUS, 0);
+		} else {
+			perf_export_unknown(perf, &piece, origin);
 		}
 	} while (!status && piece.last != change->placement->last);
 	return status;

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "export/convert/perf.h"
-#include "image/copies.h"
 #include "recording/trace.h"
 
 #define RECORD_ALIGNMENT 8
@@ -126,9 +125,14 @@ int perf_export_map(struct perf_export *perf, const struct placement *placement,
 	if (object->kind == PTMOD_OBJECT_KERNEL || object->kind == PTMOD_OBJECT_ANONYMOUS)
 		return 0;
 	status = code_file_of(&perf->files, placement, &path, &body.map.offset, err);
-	if (status || !path || strlen(path) > MAX_PATH)
+	if (status)
 		return status;
-	if (object->build_id_size && object->build_id_size <= PERF_BUILD_ID_SIZE) {
+	if (!path || strlen(path) > MAX_PATH) {
+		perf_export_unknown(perf, placement, origin);
+		return 0;
+	}
+	if (object->build_id_size && object->build_id_size <= PERF_BUILD_ID_SIZE &&
+	    !code_is_shadowed(&perf->files, object)) {
 		record.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
 		body.build_id_size = object->build_id_size;
 		memcpy(body.build_id, object->build_id, object->build_id_size);
@@ -181,11 +185,14 @@ static int write_change(struct perf_export *perf, const struct image_change *cha
 	switch (change->type) {
 	case IMAGE_CHANGE_MAP:
 		status = perf_export_map(perf, change->placement, &origin, err);
-		if (status || change->pid < 0 || !image_has_copies(perf->job.trace->image))
+		if (status || change->pid < 0 || image_has_only_maps(perf->job.trace->image))
 			return status;
 		fallthrough;
-	case IMAGE_CHANGE_COPY:
+	case IMAGE_CHANGE_BYTES:
 		return perf_export_copies(perf, change, &origin, err);
+	case IMAGE_CHANGE_UNKNOWN:
+		perf_export_unknown(perf, change->placement, &origin);
+		return 0;
 	case IMAGE_CHANGE_POKE:
 		write_poke(perf, change->placement, false, &origin);
 		return 0;
