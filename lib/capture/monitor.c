@@ -55,12 +55,32 @@ static void report_leftovers(const struct ptmod_capture *capture)
 			status.unarmed_tasks);
 }
 
+static uint64_t count_suspends(void)
+{
+	char good[32], bad[32];
+
+	host_read(good, sizeof(good), "/sys/power/suspend_stats/success");
+	host_read(bad, sizeof(bad), "/sys/power/suspend_stats/fail");
+	return strtoull(good, NULL, 10) + strtoull(bad, NULL, 10);
+}
+
+/* Suspend takes CPUs offline without a uevent. */
+static void check_cpus(struct monitor *monitor)
+{
+	uint64_t before = monitor->suspends;
+
+	monitor->suspends = count_suspends();
+	check(monitor, process_filter_check_cpus(&monitor->capture->processes,
+						 monitor->suspends != before, &monitor->err));
+}
+
 static void halt(struct monitor *monitor, bool last_snapshot)
 {
 	struct ptmod_capture *capture = monitor->capture;
 
 	if (capture->halted)
 		return;
+	check_cpus(monitor);
 	if (last_snapshot && capture_is_flight(capture) && !capture_has_failed(capture))
 		check(monitor, freeze_at_end(capture, &monitor->err));
 	/* Pairs with is_over(): whoever sees this also sees the count of the last snapshot. */
@@ -123,24 +143,6 @@ static void end_with_command(struct monitor *monitor)
 			left);
 }
 
-static uint64_t count_suspends(void)
-{
-	char good[32], bad[32];
-
-	host_read(good, sizeof(good), "/sys/power/suspend_stats/success");
-	host_read(bad, sizeof(bad), "/sys/power/suspend_stats/fail");
-	return strtoull(good, NULL, 10) + strtoull(bad, NULL, 10);
-}
-
-/* Suspend takes CPUs offline without a uevent. */
-static bool was_suspended(struct monitor *monitor)
-{
-	uint64_t before = monitor->suspends;
-
-	monitor->suspends = count_suspends();
-	return monitor->suspends != before;
-}
-
 static bool tick_is_due(struct monitor *monitor)
 {
 	uint64_t ms = monotonic_ns() / 1000000;
@@ -177,9 +179,8 @@ static void serve_trace(struct monitor *monitor, bool tick)
 	struct ptmod_capture *capture = monitor->capture;
 	const struct pollfd *fds = monitor->fds;
 
-	if ((fds[SLOT_HOTPLUG].revents && process_filter_saw_new_cpu(&capture->processes)) ||
-	    (tick && was_suspended(monitor)))
-		check(monitor, process_filter_renew(&capture->processes, &monitor->err));
+	if (tick || fds[SLOT_HOTPLUG].revents)
+		check_cpus(monitor);
 	check(monitor, process_filter_drain(&capture->processes, &monitor->err));
 	if (capture->exits.events && (tick || fds[SLOT_EXITS].revents))
 		check(monitor, kvm_events_drain(capture->exits.events, &monitor->err));

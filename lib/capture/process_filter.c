@@ -15,6 +15,7 @@
 #define MAX_READINGS 4
 #define KERNEL_UEVENTS 1
 #define CPU_ONLINE_UEVENT "online@/devices/system/cpu/"
+#define CPU_OFFLINE_UEVENT "offline@/devices/system/cpu/"
 
 struct scan {
 	struct process_filter *filter;
@@ -46,10 +47,23 @@ static int open_uevents(void)
 	return fd;
 }
 
+/* Whether the set differs from that at the last call. */
+static bool online_cpus_changed(struct process_filter *filter)
+{
+	uint64_t before = filter->online_hash;
+	char list[4096];
+
+	host_read(list, sizeof(list), "/sys/devices/system/cpu/online");
+	filter->online_hash = hash_bytes(list, strlen(list), 0);
+	return filter->online_hash != before;
+}
+
 int process_filter_open(struct process_filter *filter, size_t nr_cpus, uint32_t tsc_khz,
 			bool kernel, struct ptmod_error *err)
 {
 	filter->hotplug_fd = open_uevents();
+	filter->cpus_checked[0] = filter->cpus_checked[1] = host_tsc();
+	online_cpus_changed(filter);
 	return perf_sideband_open(&filter->events, nr_cpus, tsc_khz, kernel, err);
 }
 
@@ -243,17 +257,22 @@ int process_filter_drain(struct process_filter *filter, struct ptmod_error *err)
 	return status;
 }
 
-int process_filter_lose(struct process_filter *filter, uint64_t since, struct ptmod_error *err)
+static int lose(struct process_filter *filter, uint64_t since, struct ptmod_error *err)
 {
 	uint64_t now = host_tsc();
 	struct sideband loss = { SIDEBAND_LOST, 0, -1, -1, -1, now, .lost = { 1, since, now } };
-	int status = 0;
+
+	return drain(filter, err)					       ?:
+		       consumers_call(filter->consumers, sideband, &loss, err) ?:
+		       catch_up(filter, restart_process, err);
+}
+
+int process_filter_lose(struct process_filter *filter, uint64_t since, struct ptmod_error *err)
+{
+	int status;
 
 	pthread_mutex_lock(&filter->lock);
-	if (filter->begun)
-		status = drain(filter, err)						 ?:
-				 consumers_call(filter->consumers, sideband, &loss, err) ?:
-				 catch_up(filter, restart_process, err);
+	status = filter->begun ? lose(filter, since, err) : 0;
 	pthread_mutex_unlock(&filter->lock);
 	return status;
 }
@@ -280,29 +299,36 @@ int process_filter_reread(struct process_filter *filter, int32_t pid, uint64_t s
 	return status;
 }
 
-bool process_filter_saw_new_cpu(const struct process_filter *filter)
+/* A CPU that has gone offline may be back already, ahead of the uevent that says so. */
+static bool saw_hotplug(const struct process_filter *filter)
 {
-	char head[sizeof(CPU_ONLINE_UEVENT) - 1];
+	char head[sizeof(CPU_OFFLINE_UEVENT)] = "";
 	bool seen = false;
 	ssize_t got;
 
-	while ((got = recv(filter->hotplug_fd, head, sizeof(head), 0)) > 0)
-		seen |= got == sizeof(head) && !memcmp(head, CPU_ONLINE_UEVENT, sizeof(head));
+	while ((got = recv(filter->hotplug_fd, head, sizeof(head) - 1, 0)) > 0) {
+		head[got] = '\0';
+		seen |= strstr(head, CPU_ONLINE_UEVENT) || strstr(head, CPU_OFFLINE_UEVENT);
+	}
 	return seen || (got < 0 && errno == ENOBUFS);
 }
 
-int process_filter_renew(struct process_filter *filter, struct ptmod_error *err)
+int process_filter_check_cpus(struct process_filter *filter, bool suspended,
+			      struct ptmod_error *err)
 {
+	/* A suspend is counted only after tasks run again, so the last check may have missed it. */
+	uint64_t now = host_tsc(), since = min_u64(filter->cpus_checked[suspended], now);
+	bool changed = online_cpus_changed(filter);
 	int status;
 
+	filter->cpus_checked[1] = filter->cpus_checked[0];
+	filter->cpus_checked[0] = now;
+	if (!saw_hotplug(filter) && !changed && !suspended)
+		return 0;
 	pthread_mutex_lock(&filter->lock);
-	status = drain(filter, err);
-	if (!status)
-		status = perf_sideband_reopen(&filter->events, err);
-	if (!status)
-		status = drain(filter, err);
-	if (!status)
-		status = catch_up(filter, scan_process, err);
+	status = drain(filter, err)				    ?:
+			 perf_sideband_reopen(&filter->events, err) ?:
+								      lose(filter, since, err);
 	pthread_mutex_unlock(&filter->lock);
 	return status;
 }

@@ -19,6 +19,10 @@ struct process_filter {
 	struct map followed; /* by pid; 0 once the number has gone to a stranger */
 	int hotplug_fd; /* readable when a device comes or goes; or -1 */
 	bool begun;
+
+	/* Only for process_filter_check_cpus(). */
+	uint64_t online_hash;
+	uint64_t cpus_checked[2]; /* the TSCs of its last call, and of the one before */
 };
 
 void process_filter_init(struct process_filter *filter, const struct consumers *consumers);
@@ -44,10 +48,11 @@ int process_filter_lose(struct process_filter *filter, uint64_t since, struct pt
 int process_filter_reread(struct process_filter *filter, int32_t pid, uint64_t start, uint64_t end,
 			  struct ptmod_error *err);
 
-/* Empties @hotplug_fd, and tells whether a CPU has come online. */
-bool process_filter_saw_new_cpu(const struct process_filter *filter);
-
-/* After CPU hotplug or suspend: renews the events, and makes up for what they missed. */
-int process_filter_renew(struct process_filter *filter, struct ptmod_error *err);
+/*
+ * Call this often, from one thread, and when @hotplug_fd is readable. A CPU that comes online has
+ * no event, so after hotplug or a suspend it renews them, and reports a loss since the last call.
+ */
+int process_filter_check_cpus(struct process_filter *filter, bool suspended,
+			      struct ptmod_error *err);
 
 #endif

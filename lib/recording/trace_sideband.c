@@ -135,7 +135,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		return 0;
 	case SIDEBAND_LOST:
 		trace_warn(trace, "records of mappings and threads were lost while recording, so "
-				  "the processes of that time have gaps; trace fewer at once");
+				  "the processes of that time have gaps; trace fewer at once, and "
+				  "avoid CPU hotplug and suspend");
 		break;
 	default:
 		break;
