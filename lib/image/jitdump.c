@@ -13,6 +13,9 @@
 #define V8_PAD 0xdeadbeef
 /* V8 adds the size of an ELF header to each line's address, as perf inject once needed. */
 #define V8_LINE_BIAS 64
+/* node 20 frees a script's name before it writes it, and malloc overwrites this much of it. */
+#define V8_FREED_BYTES 16
+#define RECORD_ALIGNMENT 8
 #define YEAR_2010 1262304000 /* in seconds of the wall clock */
 #define MAX_NS_TO_FIRST_RECORD 3600000000000ull
 
@@ -57,6 +60,7 @@ struct jit_reader {
 	uint64_t line_bias;
 	struct map loads; /* the mapping of each function, by its index */
 	const uint8_t *lines, *lines_end; /* that belong to the next function */
+	uint64_t nr_lines;
 	struct ptmod_error *err;
 };
 
@@ -110,16 +114,68 @@ static int place(struct jit_reader *reader, uint64_t time, uint64_t address, uin
 	return image_map(object, &object->image->jit, &placed, NULL, reader->err);
 }
 
-static int add_lines(struct jit_reader *reader, const struct jit_load *load, uint64_t offset)
+/* Whether the entries fill their record, if each name ends at its first NUL. */
+static bool lines_are_intact(const struct jit_reader *reader)
+{
+	const uint8_t *at = reader->lines, *end = reader->lines_end;
+
+	for (uint64_t i = 0; i < reader->nr_lines; i++) {
+		if (end - at <= (ptrdiff_t)sizeof(struct jit_line))
+			return false;
+		at += sizeof(struct jit_line);
+		at += min_u64(end - at, strnlen((const char *)at, end - at) + 1);
+	}
+	return end - at < RECORD_ALIGNMENT;
+}
+
+struct script {
+	const char *path; /* not terminated; NULL if unknown */
+	size_t length;
+	bool may_inline;
+};
+
+/* V8 calls a function "JS:*NAME PATH:LINE:COLUMN". NAME and PATH can both have spaces. */
+static struct script script_of(const struct jit_reader *reader, const char *name)
+{
+	size_t size = reader->lines_end - reader->lines;
+	const char *end = strrchr(name, ':'), *tier = strchr(name, ':');
+
+	end = end ? memrchr(name, ':', end - name) : NULL;
+	for (const char *at = name; end && (at = memchr(at, ' ', end - at));) {
+		size_t length = end - ++at, stride = sizeof(struct jit_line) + length + 1;
+
+		if (size / stride == reader->nr_lines && size % stride < RECORD_ALIGNMENT)
+			return (struct script){ at, length, tier[1] != '^' && tier[1] != '~' };
+	}
+	return (struct script){ 0 };
+}
+
+/* Optimised code has lines of other scripts too, so there the base name must be left. */
+static bool is_script(const struct script *script, const char *freed)
+{
+	size_t lost = min_u64(script->length, V8_FREED_BYTES), left = script->length - lost;
+
+	return !freed[script->length] && !memcmp(freed + lost, script->path + lost, left) &&
+	       (!script->may_inline || memchr(freed + lost, '/', left));
+}
+
+static int add_lines(struct jit_reader *reader, const struct jit_load *load, const char *name,
+		     uint64_t offset)
 {
 	const uint8_t *at = reader->lines, *end = reader->lines_end;
 	struct object *object = reader->object;
 	size_t first = object->lines.len;
+	struct script script = { 0 };
 
+	if (at && reader->line_bias && !lines_are_intact(reader)) {
+		script = script_of(reader, name);
+		at = script.path ? at : NULL;
+	}
 	reader->lines = NULL;
 	while (at && end - at > (ptrdiff_t)sizeof(struct jit_line)) {
 		const char *file = (const char *)at + sizeof(struct jit_line);
-		size_t length = strnlen(file, end - (const uint8_t *)file);
+		size_t length =
+			script.path ? script.length : strnlen(file, end - (const uint8_t *)file);
 		struct ptmod_line line = { .statement = true };
 		struct jit_line entry;
 
@@ -131,14 +187,16 @@ static int add_lines(struct jit_reader *reader, const struct jit_load *load, uin
 		line.address = offset + (entry.address - load->address);
 		line.size = offset + load->size - line.address;
 		line.line = entry.line;
-		line.file = pool_intern(&object->pool, file, length);
 		if (object->lines.len > first) {
 			struct ptmod_line *before = &object->lines.at[object->lines.len - 1];
 
 			if (line.address <= before->address)
 				continue;
-			before->size = line.address - before->address;
+			before->size = min_u64(before->size, line.address - before->address);
 		}
+		if (script.path && !is_script(&script, file))
+			continue;
+		line.file = pool_intern(&object->pool, script.path ?: file, length);
 		if (!line.file || vec_push(&object->lines, line))
 			return -ENOMEM;
 	}
@@ -166,7 +224,7 @@ static int read_load(struct jit_reader *reader, uint64_t time, const uint8_t *bo
 		return number;
 	slot = map_insert(&reader->loads, load.index, 0);
 	if (!slot || functions_append(object, name, offset, load.size) ||
-	    add_lines(reader, &load, offset))
+	    add_lines(reader, &load, name, offset))
 		return error_nomem(reader->err);
 	*slot = number;
 	return 0;
@@ -215,6 +273,7 @@ static int read_records(struct jit_reader *reader)
 		} else if (record.kind == JIT_DEBUG_INFO && size > 2 * sizeof(uint64_t)) {
 			reader->lines = bytes + 2 * sizeof(uint64_t); /* after address and count */
 			reader->lines_end = bytes + size;
+			reader->nr_lines = load_le(bytes + sizeof(uint64_t), sizeof(uint64_t));
 		}
 	}
 	return ret;

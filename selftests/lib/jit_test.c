@@ -159,6 +159,51 @@ static void header_may_be_on_the_wall_clock(void **state)
 	}
 }
 
+/* Two lines of @function, as node 20 writes them: the first 16 bytes of @file are malloc's. */
+static const char *freed_file_of(const char *function, const char *file)
+{
+	uint32_t header[10] = { 0x4a695444, 1, sizeof(header), 62, 0xdeadbeef, PID, [8] = 1 };
+	size_t stride = 16 + strlen(file) + 1;
+	FILE *dump = fopen("jit-77.dump", "w");
+	struct ptmod_source source;
+	char rest[256] = "";
+
+	assert_non_null(dump);
+	fwrite(header, sizeof(header), 1, dump);
+	for (size_t i = 0; i < 2; i++) {
+		memcpy(rest + i * stride, (uint64_t[]){ CODE + 64 + i, 7 + i }, 16);
+		memcpy(rest + i * stride + 16, file, strlen(file) + 1);
+		memcpy(rest + i * stride + 16, (uint64_t[]){ 0x357fa, 0x829b0a9189872d12 }, 16);
+	}
+	put_record(dump, LINES, 100, (uint64_t[]){ CODE, 2 }, 16, rest, (2 * stride + 7) / 8 * 8);
+	snprintf(rest, sizeof(rest), "%s", function);
+	put_record(dump, LOAD, 100, (uint64_t[]){ PID, CODE, CODE, 2, 1 }, 40, rest,
+		   strlen(function) + 3);
+	fclose(dump);
+	open_trace(true);
+	assert_string_equal(name_at(CODE + 1, 100), function);
+	if (ptmod_source_at(trace, code.mapping, CODE + 1, &source))
+		return "";
+	assert_int_equal(source.line, 8);
+	return source.file;
+}
+
+static void names_of_scripts_may_have_been_freed(void **state)
+{
+	(void)state;
+	assert_string_equal(
+		freed_file_of("JS:^get x /home/me/my app.js:1:13", "/home/me/my app.js"),
+		"/home/me/my app.js");
+	assert_string_equal(
+		freed_file_of("JS:*f /home/me/project/a.js:1:1", "/home/me/project/a.js"),
+		"/home/me/project/a.js");
+	/* Lines that are, or may be, inlined from another script. */
+	assert_string_equal(
+		freed_file_of("JS:*f /home/me/project/a.js:1:1", "/home/me/project/b.js"), "");
+	assert_string_equal(freed_file_of("JS:*f /home/me/lib/a.js:1:1", "/home/me/lib/b.js"), "");
+	assert_string_equal(freed_file_of("JS:*f /a.js:1:1", "/home/me/lib/b.js"), "");
+}
+
 static void add_copy(uint64_t since, uint64_t tsc, const char *bytes)
 {
 	struct sideband copy = { SIDEBAND_COPY,	 .pid = PID,
@@ -244,6 +289,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(dump_is_followed_over_time),
 		cmocka_unit_test(header_may_be_on_the_wall_clock),
+		cmocka_unit_test(names_of_scripts_may_have_been_freed),
 		cmocka_unit_test(dump_fills_in_between_copies_but_not_over_patches),
 		cmocka_unit_test(cut_dump_keeps_its_whole_records),
 		cmocka_unit_test(bad_dump_is_reported),
