@@ -71,4 +71,5 @@ end_server
 end_recorder
 is "new programs decode on a CPU that came online, and after a suspend" \
 	"$status $(calls_of ask_pid | cut -d ' ' -f 1)" "0 40"
+like "what the CPU may have missed is reported" "$(ptdump stat "$trace" 2>&1)" 'CPU hotplug and suspend'
 done_testing
