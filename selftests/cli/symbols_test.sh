@@ -133,14 +133,16 @@ record program gone
 fails "missing code is a gap that names the file and the fix" 3 'gone.*--sysroot' \
 	ptdump stat --strict trace.ptm
 like "info says so too" "$(ptdump info trace.ptm 2>&1 | paste -s)" "missing +$id .*--sysroot"
-cp other gone
-fails "a file of another build is not used, and both IDs are named" 3 "$other_id.*$id" \
+mkdir -p ".debug/$by_id"
+cp program gone
+cp program ".debug/$by_id/elf"
+fails "an equal build ID, at its path or in perf's cache, is not enough" 3 'gone.*--sysroot' \
 	ptdump stat --strict trace.ptm
-for place in "sysroot$tmp/gone" sysroot/gone "sysroot/$by_id/elf" ".debug/$by_id/elf"; do
+for place in "sysroot$tmp/gone" sysroot/gone "sysroot/$by_id/elf" "sysroot/.debug/$by_id/elf"; do
 	rm -rf sysroot
 	mkdir -p sysroot "${place%/*}"
 	cp other "$place"
-	fails "nor is one at ${place#*"$tmp"}" 3 "$other_id.*$id" \
+	fails "another build at ${place#*"$tmp"} is not used, and both IDs are named" 3 "$other_id.*$id" \
 		ptdump stat --strict --sysroot sysroot trace.ptm
 	cp program "$place"
 	check "the right one there is" ptdump stat --strict --sysroot sysroot trace.ptm

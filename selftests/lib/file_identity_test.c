@@ -22,6 +22,8 @@
 #define INODE 5
 #define BASE 0x8000
 #define ENTRY (BASE + offsetof(struct program, code))
+#define GAP " gap"
+#define TWO_GAPS GAP " gap "
 #define RAN(count) "8100+" #count
 
 struct program {
@@ -141,7 +143,9 @@ static int begin(void **state)
 
 static int remove_one(const char *name, const struct stat *status, int type, struct FTW *where)
 {
-	(void)status, (void)type, (void)where;
+	(void)status;
+	(void)type;
+	(void)where;
 	return remove(name);
 }
 
@@ -195,7 +199,7 @@ static void a_file_changes_under_a_process_and_its_child(void **state)
 		run(PID, tsc);
 		run(CHILD, tsc + 30);
 	}
-	expect(RAN(3) " " RAN(3) " gap gap " RAN(5) " " RAN(5));
+	expect(RAN(3) " " RAN(3) TWO_GAPS RAN(5) " " RAN(5));
 	expect_of_export((struct ptmod_convert_opts){ .code_directory = "code", .pid = CHILD },
 			 RAN(3) " gap " RAN(5));
 }
@@ -224,7 +228,7 @@ static void a_loss_lasts_until_the_next_exec(void **state)
 	run(PID, 350);
 	run(PID, 420);
 	run(CHILD, 450);
-	expect(RAN(3) " gap gap " RAN(3) " gap");
+	expect(RAN(3) TWO_GAPS RAN(3) GAP);
 }
 
 static void the_export_takes_no_file_by_its_build_id(void **state)

@@ -17,7 +17,8 @@ static int uevents[2];
 
 static int take(void *state, const struct sideband *record, struct ptmod_error *err)
 {
-	(void)state, (void)err;
+	(void)state;
+	(void)err;
 	if (record->type == SIDEBAND_LOST)
 		loss = *record;
 	if (record->type == SIDEBAND_EXEC)
