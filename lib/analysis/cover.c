@@ -9,9 +9,10 @@
 
 #include <ptmod/cover.h>
 
-#include "x86/disassemble.h"
 #include "analysis/hits.h"
+#include "image/lines.h"
 #include "util/map.h"
+#include "x86/insn.h"
 
 enum file_state {
 	FILE_UNWANTED = 1,
@@ -40,6 +41,7 @@ struct walk {
 	const struct ptmod_object *object;
 	const struct ptmod_function *function; /* the last that starts before the line's end */
 	size_t next_function;
+	size_t function_item; /* the index of its item, plus one; 0 if it has none */
 };
 
 /* A library's debug file names the compiler's headers, which are here without its own sources. */
@@ -97,26 +99,50 @@ static struct item item_at(const struct walk *walk, const struct ptmod_line *lin
 	return item;
 }
 
-/* Branches that never ran are in no count, so the code itself is read. */
+/*
+ * Branches that never ran are in no count, so the code itself is read, as the decoder reads it.
+ * Behind bytes that are no instruction, it goes on at the next one that ran.
+ */
 static int add_branches(struct walk *walk, const struct ptmod_line *line)
 {
-	ZydisDecodedInstruction insn;
+	const struct object_hits *hits = walk->hits;
 	struct ptmod_bytes code;
 
 	if (ptmod_object_bytes(walk->object, line->address, &code))
 		return 0;
-	for (size_t at = 0; at < min_u64(line->size, code.size); at += insn.length) {
-		if (!disassemble(code.bytes + at, code.size - at, walk->hits->counts.at[0].mode,
-				 &insn, NULL))
-			break;
-		/* Zydis calls XBEGIN a conditional branch, but it has no TNT bit to count. */
-		if (insn.meta.category == ZYDIS_CATEGORY_COND_BR &&
-		    insn.mnemonic != ZYDIS_MNEMONIC_XBEGIN &&
+	for (uint64_t at = 0; at < min_u64(line->size, code.size);) {
+		size_t next = hits_find(hits, line->address + at + 1);
+		uint64_t next_ran = next < hits->counts.len ?
+					    hits->counts.at[next].ip - line->address :
+					    line->size;
+		uint8_t bytes[INSN_READ_AHEAD] = { 0 };
+		struct insn insn;
+
+		memcpy(bytes, code.bytes + at, min_u64(code.size - at, sizeof(bytes)));
+		insn = insn_decode(bytes, hits->counts.at[0].mode);
+		if (insn.kind == INSN_COND && at + insn.length <= next_ran &&
 		    vec_push(&walk->cover->items,
 			     item_at(walk, line, PTMOD_COVER_BRANCH, line->address + at)))
 			return -ENOMEM;
+		at = insn_is_missing(insn.kind) ? next_ran : min_u64(at + insn.length, next_ran);
 	}
 	return 0;
+}
+
+/* A function ends at the last of its own lines: those of inlined code may lie anywhere. */
+static void extend_function(const struct walk *walk, const struct ptmod_line *line)
+{
+	const struct ptmod_mapping *mapping = walk->hits->mapping;
+	struct ptmod_cover_item *item;
+	struct ptmod_source frames[2];
+
+	if (!walk->function_item || line->address - walk->function->address >= walk->function->size)
+		return;
+	item = &walk->cover->items.at[walk->function_item - 1].public;
+	if (item->end_line && line->file == item->file && line->line > item->end_line &&
+	    object_inlines_at(object_of(mapping->object), line->address, frames,
+			      ARRAY_SIZE(frames)) < 2)
+		item->end_line = line->line;
 }
 
 static int add_functions(struct walk *walk, const struct ptmod_line *line)
@@ -131,10 +157,15 @@ static int add_functions(struct walk *walk, const struct ptmod_line *line)
 		walk->function = function;
 		item.public.symbol = function->symbol;
 		item.public.taken = 0;
-		if (function->address >= line->address && !function->flags &&
-		    vec_push(&walk->cover->items, item))
+		item.public.end_line = walk->cover->opts.no_end_lines ? 0 : line->line;
+		walk->function_item = 0;
+		if (function->address < line->address || function->flags)
+			continue;
+		if (vec_push(&walk->cover->items, item))
 			return -ENOMEM;
+		walk->function_item = walk->cover->items.len;
 	}
+	extend_function(walk, line);
 	return 0;
 }
 
@@ -218,6 +249,8 @@ static void merge_items(struct ptmod_cover *cover)
 		    !compare_places(&kept->public, &item->public)) {
 			if (kept->object != item->object || kept->copy != item->copy)
 				kept->public.count += item->public.count;
+			kept->public.end_line =
+				max_u64(kept->public.end_line, item->public.end_line);
 			kept->object = item->object;
 			kept->copy = item->copy;
 			continue;

@@ -258,6 +258,7 @@ int mapped_files_of_process(struct mapped_files *objects, int32_t pid)
 	char link[32], name[PATH_MAX] = "";
 	int status = 0;
 
+	pid = proc_live_thread(pid);
 	objects->pid = pid;
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
 	if (readlink(link, name, sizeof(name) - 1) > 0)

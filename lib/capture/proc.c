@@ -140,6 +140,22 @@ int proc_each_name(int32_t pid, proc_record_visitor *visit, void *arg)
 	return each_thread(pid, visit_name, &(struct walk){ pid, visit, arg });
 }
 
+static int visit_if_live(void *arg, int32_t tid)
+{
+	char path[PROC_PATH_MAX], first;
+
+	(void)arg;
+	snprintf(path, sizeof(path), "/proc/%d/exe", tid);
+	return readlink(path, &first, 1) > 0 ? tid : 0;
+}
+
+int32_t proc_live_thread(int32_t pid)
+{
+	int tid = visit_if_live(NULL, pid) ?: each_thread(pid, visit_if_live, NULL);
+
+	return tid > 0 ? tid : pid;
+}
+
 int32_t proc_status(int32_t tid, const char *key)
 {
 	char text[512], label[32];
@@ -164,6 +180,7 @@ bool proc_may_have_vm(int32_t pid)
 {
 	char path[PROC_PATH_MAX];
 
+	pid = proc_live_thread(pid);
 	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
 	return access(path, R_OK) || each_number(path, is_vm, &pid);
 }

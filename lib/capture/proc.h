@@ -15,6 +15,9 @@ int proc_each_process(proc_id_visitor *visit, void *arg);
 int proc_each_map(int32_t pid, proc_record_visitor *visit, void *arg); /* the executable ones */
 int proc_each_name(int32_t pid, proc_record_visitor *visit, void *arg); /* of every thread */
 
+/* The ID under which /proc shows the memory and files of @pid, whose main thread may have ended. */
+int32_t proc_live_thread(int32_t pid);
+
 /* A number from the task's status file, such as "Tgid"; -1 if there is no such task. */
 int32_t proc_status(int32_t tid, const char *key);
 

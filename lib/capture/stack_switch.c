@@ -15,6 +15,7 @@
 
 #include <ptmod/symbols.h>
 
+#include "capture/proc.h"
 #include "capture/stack_switch.h"
 #include "capture/host.h"
 #include "x86/stack_use.h"
@@ -142,7 +143,7 @@ static void try_programs(struct ptmod_capture *capture)
 			try_program(&capture->filters, *argument);
 	}
 	vec_for_each(task, &capture->driver.tasks) {
-		snprintf(path, sizeof(path), "/proc/%d/exe", *task);
+		snprintf(path, sizeof(path), "/proc/%d/exe", proc_live_thread(*task));
 		try_program(&capture->filters, path);
 	}
 }

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Perfetto's protobuf trace: track events on one sequence, with interned names. */
-#include <ptmod/text.h>
-
+#include "export/protobuf.h"
 #include "export/timeline.h"
 
-/* Longer names and messages are cut. */
-#define MAX_TEXT 4096
-#define MAX_PACKET (2 * PTMOD_TEXT_ESCAPED_MAX(MAX_TEXT) + 256)
+#define MAX_PACKET (2 * PTMOD_TEXT_ESCAPED_MAX(PROTO_MAX_TEXT) + 256)
 
 /* Field numbers, from protos/perfetto/trace. */
 enum {
@@ -44,11 +41,6 @@ enum {
 };
 
 enum {
-	WIRE_VARINT,
-	WIRE_FIXED64,
-	WIRE_BYTES
-};
-enum {
 	SEQUENCE_STATE_CLEARED = 1,
 	SEQUENCE_NEEDS_STATE = 2
 };
@@ -63,49 +55,19 @@ struct perfetto {
 	uint8_t packet[MAX_PACKET];
 };
 
-static void put_number(struct perfetto *out, unsigned int field, uint64_t value)
-{
-	out->at = put_varint(put_varint(out->at, field << 3 | WIRE_VARINT), value);
-}
-
-/* Returns where the content starts, for close_field(). Most lengths take the one byte left here. */
-static uint8_t *open_field(struct perfetto *out, unsigned int field)
-{
-	out->at = put_varint(out->at, field << 3 | WIRE_BYTES) + 1;
-	return out->at;
-}
-
-static void close_field(struct perfetto *out, uint8_t *content)
-{
-	size_t size = out->at - content, more = (size >= 1 << 7) + (size >= 1 << 14);
-
-	if (more)
-		memmove(content + more, content, size);
-	out->at = put_varint(content - 1, size) + size;
-}
-
-/* Protobuf's strings must be UTF-8. */
-static void put_text(struct perfetto *out, unsigned int field, const char *text)
-{
-	uint8_t *content = open_field(out, field);
-
-	out->at += ptmod_text_escape((char *)out->at, text, strnlen(text, MAX_TEXT));
-	close_field(out, content);
-}
-
 static uint8_t *open_packet(struct perfetto *out)
 {
 	uint8_t *content;
 
 	out->at = out->packet;
-	content = open_field(out, TRACE_PACKET);
-	put_number(out, PACKET_SEQUENCE_ID, SEQUENCE_ID);
+	content = proto_open(&out->at, TRACE_PACKET);
+	proto_number(&out->at, PACKET_SEQUENCE_ID, SEQUENCE_ID);
 	return content;
 }
 
 static int close_packet(struct perfetto *out, uint8_t *content)
 {
-	close_field(out, content);
+	proto_close(&out->at, content);
 	outbuf_write(out->file, out->packet, out->at - out->packet);
 	return 0;
 }
@@ -116,21 +78,21 @@ static int perfetto_start(void *state, const struct timeline_job *job)
 	uint8_t *packet = open_packet(out);
 
 	out->file = job->file;
-	put_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+	proto_number(&out->at, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
 	return close_packet(out, packet);
 }
 
 static void describe_process(struct perfetto *out, const struct track *track)
 {
 	uint8_t *packet = open_packet(out);
-	uint8_t *descriptor = open_field(out, PACKET_TRACK_DESCRIPTOR), *process;
+	uint8_t *descriptor = proto_open(&out->at, PACKET_TRACK_DESCRIPTOR), *process;
 
-	put_number(out, DESCRIPTOR_UUID, PROCESS_UUID(track->pid));
-	process = open_field(out, DESCRIPTOR_PROCESS);
-	put_number(out, PROCESS_PID, track->pid);
-	put_text(out, PROCESS_NAME, track->process);
-	close_field(out, process);
-	close_field(out, descriptor);
+	proto_number(&out->at, DESCRIPTOR_UUID, PROCESS_UUID(track->pid));
+	process = proto_open(&out->at, DESCRIPTOR_PROCESS);
+	proto_number(&out->at, PROCESS_PID, track->pid);
+	proto_text(&out->at, PROCESS_NAME, track->process);
+	proto_close(&out->at, process);
+	proto_close(&out->at, descriptor);
 	close_packet(out, packet);
 }
 
@@ -142,34 +104,34 @@ static int perfetto_track(void *state, const struct track *track)
 	if (track->process)
 		describe_process(out, track);
 	packet = open_packet(out);
-	descriptor = open_field(out, PACKET_TRACK_DESCRIPTOR);
-	put_number(out, DESCRIPTOR_UUID, track->index + 1);
+	descriptor = proto_open(&out->at, PACKET_TRACK_DESCRIPTOR);
+	proto_number(&out->at, DESCRIPTOR_UUID, track->index + 1);
 	if (track->tid > 0) {
-		thread = open_field(out, DESCRIPTOR_THREAD);
-		put_number(out, THREAD_PID, track->pid);
-		put_number(out, THREAD_TID, track->tid);
-		put_text(out, THREAD_NAME, track->group);
-		close_field(out, thread);
+		thread = proto_open(&out->at, DESCRIPTOR_THREAD);
+		proto_number(&out->at, THREAD_PID, track->pid);
+		proto_number(&out->at, THREAD_TID, track->tid);
+		proto_text(&out->at, THREAD_NAME, track->group);
+		proto_close(&out->at, thread);
 	} else {
-		put_text(out, DESCRIPTOR_NAME, track->name);
+		proto_text(&out->at, DESCRIPTOR_NAME, track->name);
 		if (track->pid > 0)
-			put_number(out, DESCRIPTOR_PARENT, PROCESS_UUID(track->pid));
+			proto_number(&out->at, DESCRIPTOR_PARENT, PROCESS_UUID(track->pid));
 	}
 	if (track->kind == TRACK_COUNTER)
-		close_field(out, open_field(out, DESCRIPTOR_COUNTER));
-	close_field(out, descriptor);
+		proto_close(&out->at, proto_open(&out->at, DESCRIPTOR_COUNTER));
+	proto_close(&out->at, descriptor);
 	return close_packet(out, packet);
 }
 
 static void intern_name(struct perfetto *out, const struct name *name)
 {
-	uint8_t *data = open_field(out, PACKET_INTERNED_DATA);
-	uint8_t *entry = open_field(out, INTERNED_EVENT_NAMES);
+	uint8_t *data = proto_open(&out->at, PACKET_INTERNED_DATA);
+	uint8_t *entry = proto_open(&out->at, INTERNED_EVENT_NAMES);
 
-	put_number(out, INTERNED_ID, name->index + 1);
-	put_text(out, INTERNED_NAME, name->text);
-	close_field(out, entry);
-	close_field(out, data);
+	proto_number(&out->at, INTERNED_ID, name->index + 1);
+	proto_text(&out->at, INTERNED_NAME, name->text);
+	proto_close(&out->at, entry);
+	proto_close(&out->at, data);
 }
 
 static int perfetto_event(void *state, const struct event *event)
@@ -180,25 +142,25 @@ static int perfetto_event(void *state, const struct event *event)
 	struct perfetto *out = state;
 	uint8_t *packet = open_packet(out), *content;
 
-	put_number(out, PACKET_TIMESTAMP, event->ns);
+	proto_number(&out->at, PACKET_TIMESTAMP, event->ns);
 	if (event->kind == EVENT_BEGIN) {
-		put_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
+		proto_number(&out->at, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
 		if (event->name.index == out->nr_names) {
 			intern_name(out, &event->name);
 			out->nr_names++;
 		}
 	}
-	content = open_field(out, PACKET_TRACK_EVENT);
-	put_number(out, TRACK_EVENT_TYPE, types[event->kind]);
-	put_number(out, TRACK_EVENT_TRACK, event->track->index + 1);
+	content = proto_open(&out->at, PACKET_TRACK_EVENT);
+	proto_number(&out->at, TRACK_EVENT_TYPE, types[event->kind]);
+	proto_number(&out->at, TRACK_EVENT_TRACK, event->track->index + 1);
 	if (event->kind == EVENT_BEGIN)
-		put_number(out, TRACK_EVENT_NAME_ID, event->name.index + 1);
+		proto_number(&out->at, TRACK_EVENT_NAME_ID, event->name.index + 1);
 	if (event->kind == EVENT_MESSAGE)
-		put_text(out, TRACK_EVENT_NAME, event->name.text);
+		proto_text(&out->at, TRACK_EVENT_NAME, event->name.text);
 	if (event->kind == EVENT_COUNTER)
 		out->at = mempcpy(put_varint(out->at, TRACK_EVENT_DOUBLE << 3 | WIRE_FIXED64),
 				  &event->value, sizeof(event->value));
-	close_field(out, content);
+	proto_close(&out->at, content);
 	return close_packet(out, packet);
 }
 

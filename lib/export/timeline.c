@@ -254,7 +254,8 @@ int ptmod_timeline_mark(struct ptmod_timeline *timeline, const struct ptmod_mark
 
 	if (status || !mark.lane || mark.type > PTMOD_MARK_COUNTER)
 		return -EINVAL;
-	if (timeline->opts.format == PTMOD_TIMELINE_FOLDED)
+	if (timeline->opts.format == PTMOD_TIMELINE_FOLDED ||
+	    timeline->opts.format == PTMOD_TIMELINE_PPROF)
 		return 0;
 	mark.text = mark.text ?: "";
 	event = event_at(timeline, mark.lane, mark.tsc);
@@ -348,6 +349,7 @@ int ptmod_timeline_write(struct ptmod_calls *calls, const struct ptmod_timeline_
 		[PTMOD_TIMELINE_PERFETTO] = &perfetto_format,
 		[PTMOD_TIMELINE_FOLDED] = &folded_format,
 		[PTMOD_TIMELINE_HTML] = &html_format,
+		[PTMOD_TIMELINE_PPROF] = &pprof_format,
 	};
 	struct ptmod_timeline timeline = { .trace = calls->trace, .file.fd = fd };
 	int status = sized_import(&timeline.opts, sizeof(timeline.opts), opts, err);

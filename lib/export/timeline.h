@@ -66,6 +66,6 @@ struct timeline_format {
 	const char *too_big; /* what to say if one returns -E2BIG */
 };
 
-extern const struct timeline_format perfetto_format, folded_format, html_format;
+extern const struct timeline_format perfetto_format, folded_format, html_format, pprof_format;
 
 #endif

@@ -41,10 +41,11 @@ from_gcov '.lines[] | .line_number as $line | .branches[] | "\($line),\(.count)"
 lcov BRDA | cut -d , -f 1,4 | tr - 0 | grep -v "^$switch," | sort >"$tmp/got"
 same "and each way of each branch" "$tmp/got" "$tmp/wanted"
 
-ptdump cover -o "$tmp/all.info" covered.ptm
+ptdump cover --format lcov1 -o "$tmp/all.info" covered.ptm
 run genhtml --branch-coverage -o "$tmp/html" "$tmp/all.info"
 is "genhtml takes the file, libraries and all, without a warning" "$status $(cat "$tmp/err")" "0 "
 like "and counts the lines as it does" "$(cat "$tmp/out")" "\($(lcov LH) of $(lcov LF) lines\)"
+like "and the functions" "$(cat "$tmp/out")" "\($(lcov FNH) of $(lcov FNF) functions\)"
 like "and the branches" "$(cat "$tmp/out")" "\($(lcov BRH) of $(lcov BRF) branches\)"
 is "JSON has the same" "$(ask '.lines.hit, .branches.found, .functions.hit, (.files[0].lines | length)' cover covered.ptm)" \
 	"$(lcov LH && lcov BRF && lcov FNH && lcov LF)"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * kvm_file_tool vmx|svm|arm64|arm64-trap FILE [piped] [compressed]
+ * kvm_file_tool vmx|svm|arm64|arm64-trap|other FILE [piped] [compressed]
  *
  * Writes what "perf kvm stat record" would on such a machine. Each line of the input is "round",
  * "lost COUNT", or "TRACEPOINT NANOSECONDS CPU PID TID" and the values of its fields.
@@ -46,6 +46,12 @@ static const struct tracepoint arm64[MAX_POINTS + 1] = {
 	  { { "vcpu_id", 4 }, { "esr_ec", 4 } },
 	  "\"%s\", __print_symbolic(REC->esr_ec, { (0x27), \"MOPS\" })" },
 	{ "kvm_trap_exit", { { "vcpu_id", 4 } }, "\"VCPU %u\", REC->vcpu_id" },
+};
+
+/* As on 32-bit Arm: the name of x86's field, but no ISA beside it. */
+static const struct tracepoint other[MAX_POINTS + 1] = {
+	{ "kvm_entry", { { "vcpu_pc", 8 } }, "\"PC: %lx\", REC->vcpu_pc" },
+	{ "kvm_exit", { { "exit_reason", 4 }, { "vcpu_pc", 8 } }, "\"%d\", REC->exit_reason" },
 };
 
 static char *make_format(const struct tracepoint *point, size_t id)
@@ -133,10 +139,15 @@ int main(int argc, char **argv)
 	bool arm;
 
 	if (argc < 3)
-		errx(2, "usage: kvm_file_tool vmx|svm|arm64|arm64-trap FILE [piped] [compressed]");
+		errx(2,
+		     "usage: kvm_file_tool vmx|svm|arm64|arm64-trap|other FILE [piped] [compressed]");
 	arm = argv[1][0] == 'a';
 	points = arm ? arm64 : x86;
 	count = strcmp(argv[1], "arm64") ? MAX_POINTS : MAX_POINTS - 2;
+	if (!strcmp(argv[1], "other")) {
+		points = other;
+		count = 2;
+	}
 	for (int i = 3; i < argc; i++) {
 		builder.piped |= !strcmp(argv[i], "piped");
 		if (!strcmp(argv[i], "compressed"))

@@ -26,6 +26,10 @@ else
 	skip "VMX equals perf's report" "needs perf on x86"
 fi
 
+echo round | build_kvm_file other other.data
+fails "another architecture's reasons are not taken for x86's" 1 "neither x86's nor arm64's" \
+	ptdump kvm stat other.data
+
 report many.data >plain
 for form in piped compressed; do
 	build_kvm_file vmx "$form.data" "$form" <events

@@ -32,6 +32,13 @@ equals_traced "which equals the log"
 record --stop-at "$plugin" -- "$subject" plugin 5 "$plugin"
 is "--stop-at a library that is loaded later" "$status $(calls_of 'plugin plugin_work')" "0 1 0"
 
+mkfifo "$tmp/alone"
+"$workloads/leaderless" >"$tmp/alone" &
+read -r _ <"$tmp/alone"
+record -p $! --filter tick --duration 500ms
+kill $!
+is "--filter in a process whose main thread has ended" "$(functions)" tick
+
 fails "more ranges than the CPU has" 1 'CPU [0-9]+ has [0-3] address ranges' ptdump record \
 	-o "$trace" --filter main --filter marked --filter churn --stop-at finale -- "$subject"
 done_testing

@@ -194,6 +194,7 @@ static const struct analysis {
 	{ timeline, PTMOD_TIMELINE_PERFETTO },
 	{ timeline, PTMOD_TIMELINE_FOLDED },
 	{ timeline, PTMOD_TIMELINE_HTML },
+	{ timeline, PTMOD_TIMELINE_PPROF },
 	{ messages, 0 },
 	{ locality, PTMOD_LOCALITY_LINES },
 	{ locality, PTMOD_LOCALITY_WORKING_SET },

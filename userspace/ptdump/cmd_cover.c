@@ -14,6 +14,7 @@
 
 enum {
 	FORMAT_LCOV,
+	FORMAT_LCOV1,
 	FORMAT_DRCOV
 };
 
@@ -21,8 +22,8 @@ static struct ptmod_cover_opts cover_opts = { .size = sizeof(cover_opts) };
 static int format;
 
 static const struct cli_option options[] = {
-	{ "format", 0, "lcov|drcov", opt_choice, &format,
-	  "for genhtml (default), or blocks for a disassembler" },
+	{ "format", 0, "lcov|lcov1|drcov", opt_choice, &format,
+	  "for genhtml 2 (default) or 1, or blocks for a disassembler" },
 	{ "object", 0, "PATTERN", opt_string, &cover_opts.object,
 	  "only the programs and libraries that match" },
 	{ "source", 0, "PATTERN", opt_string, &cover_opts.source,
@@ -141,7 +142,7 @@ void cover_report(const struct ptmod_count *counts, size_t nr_counts,
 {
 	struct ptmod_error err;
 
-	if (format == FORMAT_LCOV) {
+	if (format != FORMAT_DRCOV) {
 		report_lines(counts, nr_counts, totals);
 		return;
 	}
@@ -153,6 +154,7 @@ void cover_report(const struct ptmod_count *counts, size_t nr_counts,
 int cmd_cover(int argc, char **argv)
 {
 	cli_parse(&command, argc, argv);
+	cover_opts.no_end_lines = format == FORMAT_LCOV1;
 	if (format == FORMAT_DRCOV && (input.json || cover_opts.source))
 		cli_usage_error("--json and --source are for lines, not for --format drcov");
 	input_open(argv[0]);

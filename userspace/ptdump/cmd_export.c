@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump export: picks the format, and writes those that are made from calls. */
+#include <ptmod/branch_profile.h>
 #include <ptmod/timeline.h>
 
 #include "cli/clock.h"
@@ -12,20 +13,25 @@
 
 /* The first are enum ptmod_timeline_format. */
 enum {
-	FORMAT_PERF = PTMOD_TIMELINE_HTML + 1,
+	FORMAT_BOLT = PTMOD_TIMELINE_PPROF + 1,
+	FORMAT_AUTOFDO,
+	FORMAT_PERF,
 	FORMAT_RAW
 };
 
 static struct ptmod_timeline_opts timeline_opts = { .size = sizeof(timeline_opts),
 						    .view = &call_view };
+static struct ptmod_branch_profile_opts branch_opts = { .size = sizeof(branch_opts) };
 static int format = -1;
 
 static const struct cli_option options[] = {
-	{ "format", 0, "perfetto|folded|html|perf|raw", opt_choice, &format,
+	{ "format", 0, "perfetto|folded|html|pprof|bolt|autofdo|perf|raw", opt_choice, &format,
 	  "what to write; the default follows the ending of -o" },
 	{ "output", 'o', "FILE", opt_string, &input.output, "write to FILE, not to stdout" },
 	{ "weight", 0, "instructions|time|calls", opt_choice, &timeline_opts.weight,
-	  "what folded stacks count (default: instructions)" },
+	  "what folded stacks count, and pprof shows first (default: instructions)" },
+	{ "object", 0, "NAME", opt_string, &branch_opts.object,
+	  "the program or library for bolt and autofdo (default: the busiest program)" },
 	{ 0 },
 };
 
@@ -36,6 +42,9 @@ static const struct cli_command command = {
 		 "perfetto (.pftrace): a timeline for ui.perfetto.dev.\n"
 		 "folded (.folded): stacks for flame graph tools.\n"
 		 "html (.html): one page with a timeline and a flame graph; needs no network.\n"
+		 "pprof (.pprof, .pb.gz): instructions, time and calls by stack.\n"
+		 "bolt (.bolt): branch counts for llvm-bolt -pa.\n"
+		 "autofdo (.autofdo): branch counts for llvm-profgen --unsymbolized-profile.\n"
 		 "perf (.data): a file for perf script.\n"
 		 "raw (.pt): the packets alone.",
 	.example = "ptdump export -o trace.html --min-time 1us\n"
@@ -56,16 +65,23 @@ static int format_from_name(const char *path)
 		{ ".folded", PTMOD_TIMELINE_FOLDED },
 		{ ".html", PTMOD_TIMELINE_HTML },
 		{ ".htm", PTMOD_TIMELINE_HTML },
+		{ ".pprof", PTMOD_TIMELINE_PPROF },
+		{ ".pb.gz", PTMOD_TIMELINE_PPROF },
+		{ ".bolt", FORMAT_BOLT },
+		{ ".autofdo", FORMAT_AUTOFDO },
 		{ ".data", FORMAT_PERF },
 		{ ".pt", FORMAT_RAW },
 	};
-	const char *dot = path ? strrchr(path, '.') : NULL;
 
-	for (size_t i = 0; dot && i < ARRAY_SIZE(endings); i++) {
-		if (!strcasecmp(dot, endings[i].ending))
+	for (size_t i = 0; path && i < ARRAY_SIZE(endings); i++) {
+		size_t length = strlen(endings[i].ending);
+
+		if (strlen(path) >= length &&
+		    !strcasecmp(path + strlen(path) - length, endings[i].ending))
 			return endings[i].format;
 	}
-	cli_usage_error("choose a --format: perfetto, folded, html, perf or raw");
+	cli_usage_error(
+		"choose a --format: perfetto, folded, html, pprof, bolt, autofdo, perf or raw");
 }
 
 static int export_timeline(const char *path)
@@ -91,17 +107,37 @@ static int export_timeline(const char *path)
 	return status;
 }
 
+static int export_branches(const char *path)
+{
+	struct ptmod_flow *flow;
+	struct ptmod_error err;
+	int status;
+
+	input_open(path);
+	branch_opts.format = format == FORMAT_BOLT ? PTMOD_BRANCHES_BOLT : PTMOD_BRANCHES_AUTOFDO;
+	cli_check(ptmod_flow_open(&flow, input.trace, &input.decode, &err), &err);
+	out_check(ptmod_branch_profile_write(input.trace, flow, &branch_opts, out_fd(), &err),
+		  &err);
+	status = input_finish(ptmod_flow_totals(flow));
+	ptmod_flow_close(flow);
+	return status;
+}
+
 int cmd_export(int argc, char **argv)
 {
 	cli_parse(&command, argc, argv);
 	if (format < 0)
 		format = format_from_name(input.output);
-	if (timeline_opts.weight && format != PTMOD_TIMELINE_FOLDED)
-		cli_usage_error("--weight is for --format folded");
-	if (format < FORMAT_PERF)
+	if (format != PTMOD_TIMELINE_FOLDED && format != PTMOD_TIMELINE_PPROF)
+		cli_refuse("weight", "is for --format folded and pprof");
+	if (format != FORMAT_BOLT && format != FORMAT_AUTOFDO)
+		cli_refuse("object", "is for --format bolt and autofdo");
+	if (format < FORMAT_BOLT)
 		return export_timeline(argv[0]);
-	if (call_view.function || call_view.max_depth || call_view.min_ns || call_view.inlines)
-		cli_usage_error(
-			"perf and raw hold packets, not calls; choose among them with --time, --pid or --tid");
+	cli_refuse_table(view_options,
+			 "does not fit a format that holds packets or branches, not calls; "
+			 "choose among them with --time, --pid or --tid");
+	if (format < FORMAT_PERF)
+		return export_branches(argv[0]);
 	return export_packets(format == FORMAT_PERF, argv[0]);
 }

@@ -5,6 +5,7 @@
  */
 #include "analysis/kvm/event.h"
 
+#define ISA_VMX 1
 #define ISA_SVM 2
 #define VMX_REASON_BITS 0x8000ffffu /* the basic reason, and whether the entry failed */
 #define ARM_EXCEPTION_TRAP 2
@@ -50,13 +51,15 @@ static void find_fields(struct kvm_formats *formats, enum kvm_point point)
 	if (point != KVM_EXIT)
 		return;
 	format->ip = find_field(format, "guest_rip");
-	if (format->code.size)
+	if (format->code.size && format->variant.size)
 		return;
-	/* An exit without an exit_reason is arm64's. */
 	format->code = find_field(format, "esr_ec");
 	format->variant = find_field(format, "ret");
 	format->ip = find_field(format, "vcpu_pc");
-	formats->arm = true;
+	formats->arm = format->code.size && format->variant.size;
+	/* Another architecture's reasons would be masked and named as x86's or arm64's. */
+	if (!formats->arm)
+		format->code.size = 0;
 }
 
 int kvm_formats_add(struct kvm_formats *formats, const char *text)
@@ -104,9 +107,12 @@ static void classify_exit(struct kvm_event *event, uint32_t variant, bool arm)
 	} else if (variant == ISA_SVM) {
 		event->space = KVM_SVM_REASON;
 		event->code = (uint32_t)event->code;
-	} else {
+	} else if (variant == ISA_VMX) {
 		event->space = KVM_VMX_REASON;
 		event->code &= VMX_REASON_BITS;
+	} else {
+		event->space = KVM_OTHER_REASON;
+		event->code = (uint64_t)variant << 32 | (uint32_t)event->code;
 	}
 }
 

@@ -28,6 +28,7 @@ enum kvm_space {
 	KVM_SVM_REASON,
 	KVM_ARM_EXCEPTION,
 	KVM_ARM_CLASS,
+	KVM_OTHER_REASON, /* of an ISA that is not known, which is in the upper half */
 	KVM_READ,
 	KVM_WRITE,
 	KVM_PORT_IN,

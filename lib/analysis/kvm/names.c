@@ -113,6 +113,9 @@ void kvm_code_name(const struct kvm_formats *formats, enum kvm_space space, uint
 
 	if (space >= KVM_READ) {
 		snprintf(name, KVM_NAME_MAX, "%#" PRIx64 ":%s", code, accesses[space]);
+	} else if (space == KVM_OTHER_REASON) {
+		snprintf(name, KVM_NAME_MAX, "isa%" PRIu64 ":0x%" PRIx32, code >> 32,
+			 (uint32_t)code);
 	} else if (space == KVM_VMX_REASON) {
 		/* Intel numbers its reasons in decimal. */
 		if (!find_symbol(formats, space, code & VMX_BASIC_REASON, name))

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "capture/collect/open_mapped.h"
+#include "capture/proc.h"
 #include "util/system.h"
 
 #define DELETED " (deleted)"
@@ -180,14 +181,15 @@ int open_mapped(const struct roots *roots, const struct sideband *map)
 	struct attempt attempt = { map, true, -ENOENT };
 	bool can_check = map->nr_bytes || map->map.inode;
 	int length = mapped_path_length(map->name);
+	int32_t pid = proc_live_thread(map->pid);
 
-	if (try_path(&attempt, "/proc/%d/root%.*s", map->pid, length, map->name))
+	if (try_path(&attempt, "/proc/%d/root%.*s", pid, length, map->name))
 		return attempt.fd;
 	attempt.own_view = false;
-	if (try_path(&attempt, "/proc/%d/map_files/%lx-%lx", map->pid, map->map.address,
+	if (try_path(&attempt, "/proc/%d/map_files/%lx-%lx", pid, map->map.address,
 		     map->map.address + map->map.size) ||
 	    try_path(&attempt, "%.*s", length, map->name) ||
-	    (can_check && try_path(&attempt, "/proc/%d/exe", map->pid)))
+	    (can_check && try_path(&attempt, "/proc/%d/exe", pid)))
 		return attempt.fd;
 	for (size_t i = 0; can_check && i < min_u64(roots->count, MAX_ROOTS); i++) {
 		if (try_path(&attempt, "/proc/self/fd/%d%.*s", roots->at[i].fd, length, map->name))

@@ -12,6 +12,7 @@
 
 #include "capture/guest/copier.h"
 #include "capture/host.h"
+#include "capture/proc.h"
 #include "util/system.h"
 
 #define PAUSE_MS 8
@@ -91,7 +92,7 @@ static void open_memory(struct guest_copier *copier, struct known_vm *known)
 	int error;
 
 	vm->pid = (int32_t)known->state.pid;
-	snprintf(path, sizeof(path), "/proc/%d/mem", vm->pid);
+	snprintf(path, sizeof(path), "/proc/%d/mem", proc_live_thread(vm->pid));
 	vm->memory.fd = open(path, O_RDONLY | O_CLOEXEC);
 	error = errno;
 	if (!update_vm(copier, known) || known->state.state & PTMOD_VM_STATE_LEFT) {

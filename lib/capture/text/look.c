@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "capture/proc.h"
 #include "capture/host.h"
 #include "capture/text/look.h"
 
@@ -42,7 +43,7 @@ static bool open_process(struct mirror *mirror, const struct looker *looker)
 	struct ptmod_open_pages request = { sizeof(request), mirror->pid };
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/mem", mirror->pid);
+	snprintf(path, sizeof(path), "/proc/%d/mem", proc_live_thread(mirror->pid));
 	mirror->pages_fd = ioctl(looker->log_fd, PTMOD_IOC_OPEN_PAGES, &request);
 	if (mirror->pages_fd < 0)
 		return false;

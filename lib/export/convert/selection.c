@@ -66,7 +66,7 @@ static int32_t process_of(const struct ptmod_trace *trace, const struct ptmod_co
 		if (thread->tid == opts->tid)
 			return thread->pid;
 	}
-	return opts->pid > 0 ? opts->pid : 0;
+	return opts->pid == PTMOD_IDLE_TASK ? 0 : opts->pid;
 }
 
 static int find_first_exec(struct selection *selection, const struct image *image)

@@ -11,6 +11,8 @@ struct ptmod_cover_opts {
 	const char *source; /* only source files whose path or last part does */
 	/* If only some source files are on this machine, the others are left out unless this is set. */
 	bool absent_sources;
+	uint8_t padding[7]; /* older callers may have left anything here */
+	bool no_end_lines; /* for lcov 1, which takes a function's end line for its name */
 };
 
 /* In the order in which a file's items come; those of one type are in order of line. */
@@ -35,6 +37,7 @@ struct ptmod_cover_item {
 	uint64_t count; /* for a line, that of its instruction that ran most, in each copy of it */
 	uint64_t taken; /* of a branch */
 	struct ptmod_cover_origin origin; /* the same for all of a file's items */
+	uint32_t end_line; /* of a function, or 0 */
 };
 
 struct ptmod_cover_summary {

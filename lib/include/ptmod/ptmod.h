@@ -4,6 +4,7 @@
 #define PTMOD_PTMOD_H
 
 #include <ptmod/base.h>
+#include <ptmod/branch_profile.h>
 #include <ptmod/calls.h>
 #include <ptmod/capture.h>
 #include <ptmod/convert.h>

@@ -12,9 +12,10 @@ enum ptmod_timeline_format {
 	PTMOD_TIMELINE_PERFETTO,
 	PTMOD_TIMELINE_FOLDED,
 	PTMOD_TIMELINE_HTML,
+	PTMOD_TIMELINE_PPROF,
 };
 
-/* What folded stacks count. */
+/* What folded stacks count, and what pprof shows first. */
 enum ptmod_weight {
 	PTMOD_WEIGHT_INSTRUCTIONS,
 	PTMOD_WEIGHT_TIME, /* nanoseconds, off the CPU too */

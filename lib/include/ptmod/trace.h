@@ -16,7 +16,7 @@ struct ptmod_range {
 #define PTMOD_MAX_FILTERS 4
 
 /* Selects process and thread 0 in a filter, where 0 itself means all. */
-#define PTMOD_IDLE_TASK (-0x7fffffff)
+#define PTMOD_IDLE_TASK 0x7fffffff
 
 /* What a decoder must know of the CPU and its set-up. Zero means unknown. */
 struct ptmod_cpu {

@@ -85,7 +85,7 @@ struct log_marks *log_marks_open(struct ptmod_timeline_opts *opts)
 	struct ptmod_error err;
 
 	cli_check(ptmod_messages_open(&marks->messages, input.trace, &reader, &err), &err);
-	if (opts->format != PTMOD_TIMELINE_FOLDED) {
+	if (opts->format != PTMOD_TIMELINE_FOLDED && opts->format != PTMOD_TIMELINE_PPROF) {
 		opts->annotate = annotate;
 		opts->annotate_arg = marks;
 		opts->annotates_ptwrite = true;

@@ -30,3 +30,9 @@ use_newer_libipt() {
 	use_release trixie
 	piece libipt "unpacking a newer libipt" unpack trixie libipt2 libipt-dev
 }
+
+use_newer_lcov() {
+	[ ! -e "$cache/lcov/.complete" ] || return 0
+	use_release trixie
+	piece lcov "unpacking a newer lcov" unpack trixie lcov
+}

@@ -182,6 +182,9 @@ static int take_block(struct ptmod_mem *mem, struct mem_thread *state,
 	if (state->away)
 		arrive(mem, state, block->ip);
 	registers_run(&state->registers, script, block->mapping, sink_for(mem, block->mapping));
+	if (state->registers.direction == MEM_UP_AT_CALL &&
+	    (block->last_class == PTMOD_CLASS_CALL || block->last_class == PTMOD_CLASS_RETURN))
+		state->registers.direction = MEM_UP;
 	if (script->ends_in_syscall) {
 		state->registers.known &= ~SYSCALL_CHANGES;
 		if (suspend(mem, state, block->ip + block->nr_bytes))

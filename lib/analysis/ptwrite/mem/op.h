@@ -36,7 +36,7 @@ enum mem_code {
 	MEM_ACCESS_UNSUPPORTED,
 	MEM_FORGET, /* the registers in @imm */
 	MEM_LEARN, /* PTWRITE gives @to */
-	MEM_DIRECTION, /* of string instructions: @imm is 1 for down */
+	MEM_DIRECTION, /* of string instructions: @imm is an enum mem_direction */
 	/* The rest set @to. */
 	MEM_SUM,
 	MEM_SUBTRACT, /* a - Y, and so on */
@@ -47,6 +47,13 @@ enum mem_code {
 	MEM_EXTRACT, /* a << shift >> imm */
 	MEM_EXTRACT_SIGNED,
 	MEM_ADVANCE, /* a moves on by Y elements of @size bytes */
+};
+
+enum mem_direction {
+	MEM_UP_AT_CALL, /* not seen; the ABI has the flag clear at the next call or return */
+	MEM_UP,
+	MEM_DOWN,
+	MEM_POPPED, /* taken from memory, so unknown until the next CLD or STD */
 };
 
 struct mem_op {

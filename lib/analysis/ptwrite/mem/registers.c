@@ -24,13 +24,22 @@ static void put_unknown(struct reference_sink *sink, struct ptmod_reference refe
 	*sink->next++ = reference;
 }
 
+static inline bool is_known(enum mem_direction direction)
+{
+	return direction == MEM_UP || direction == MEM_DOWN;
+}
+
 /* All passes of a string instruction make one reference. */
 static void put_repeated(struct reference_sink *sink, struct ptmod_reference first, uint64_t count,
-			 bool down)
+			 enum mem_direction direction)
 {
 	if (!count)
 		return;
-	if (down)
+	if (count > 1 && !is_known(direction)) {
+		put_unknown(sink, first);
+		return;
+	}
+	if (direction == MEM_DOWN)
 		first.address -= (count - 1) * first.size;
 	first.size *= count;
 	put(sink, first);
@@ -66,7 +75,7 @@ static inline void access(struct registers *registers, const struct mem_op *op,
 		put(sink, reference);
 	} else if (op->code == MEM_ACCESS_REPEATED) {
 		reference.address = values[op->a] + values[op->to];
-		put_repeated(sink, reference, values[MEM_RCX], registers->down);
+		put_repeated(sink, reference, values[MEM_RCX], registers->direction);
 	} else {
 		if (scan->next_ip != op->imm || scan->len == ARRAY_SIZE(scan->references))
 			give_up_scan(scan, sink);
@@ -99,7 +108,7 @@ static inline uint64_t result(const struct registers *registers, const struct me
 	case MEM_EXTRACT_SIGNED:
 		return (int64_t)(a << op->shift) >> op->imm;
 	default:
-		return registers->down ? a - y * op->size : a + y * op->size;
+		return registers->direction == MEM_DOWN ? a - y * op->size : a + y * op->size;
 	}
 }
 
@@ -128,6 +137,7 @@ void registers_run(struct registers *registers, const struct script *script, uin
 		if (op->code >= MEM_SUM) {
 			uint32_t known = !(op->needs & ~registers->known);
 
+			known &= op->code != MEM_ADVANCE || is_known(registers->direction);
 			/* Computed even from unknown inputs, as that needs no branch. */
 			registers->values[op->to] = cut(result(registers, op), op);
 			registers->known = (registers->known & ~MEM_BIT(op->to)) | known << op->to;
@@ -138,7 +148,7 @@ void registers_run(struct registers *registers, const struct script *script, uin
 		} else if (op->code == MEM_LEARN) {
 			registers->learning = MEM_BIT(op->to);
 		} else if (op->code == MEM_DIRECTION) {
-			registers->down = op->imm;
+			registers->direction = op->imm;
 		} else {
 			sink->totals.unsupported++;
 			put_unknown(sink, reference);
@@ -166,7 +176,7 @@ void registers_learn(struct registers *registers, const struct ptmod_event *ptwr
 		return;
 	for (unsigned int i = 0; i < scan->len; i++)
 		put_repeated(sink, scan->references[i], scan->count - ptwrite->value,
-			     registers->down);
+			     registers->direction);
 	scan->len = 0;
 }
 
@@ -175,5 +185,5 @@ void registers_reset(struct registers *registers, struct reference_sink *sink)
 	give_up_scan(&registers->scan, sink);
 	registers->known = 0;
 	registers->learning = 0;
-	registers->down = false;
+	registers->direction = MEM_UP_AT_CALL;
 }

@@ -21,7 +21,7 @@ struct registers {
 	uint32_t known;
 	uint32_t learning; /* the bit of the register that the last block gave to PTWRITE */
 	uint32_t mapping; /* of that block */
-	bool down; /* the direction flag */
+	uint8_t direction; /* enum mem_direction */
 	struct scan scan;
 };
 

@@ -368,10 +368,14 @@ static void add_results(struct source *source)
 	ZydisMnemonic mnemonic = source->insn.mnemonic;
 	struct mem_op *op;
 
+	if (mnemonic == ZYDIS_MNEMONIC_POPF || mnemonic == ZYDIS_MNEMONIC_POPFD ||
+	    mnemonic == ZYDIS_MNEMONIC_POPFQ)
+		compute(source, MEM_DIRECTION, 0, 0, 0, MEM_POPPED);
 	if (is_string(&source->insn)) {
 		add_string_steps(source);
 	} else if (mnemonic == ZYDIS_MNEMONIC_CLD || mnemonic == ZYDIS_MNEMONIC_STD) {
-		compute(source, MEM_DIRECTION, 0, 0, 0, mnemonic == ZYDIS_MNEMONIC_STD);
+		compute(source, MEM_DIRECTION, 0, 0, 0,
+			mnemonic == ZYDIS_MNEMONIC_STD ? MEM_DOWN : MEM_UP);
 	} else if (add_stack_step(source) || to == NO_REGISTER || first->size < 32) {
 		return;
 	} else if (mnemonic == ZYDIS_MNEMONIC_PTWRITE) {
