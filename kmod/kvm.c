@@ -14,7 +14,7 @@
 #include "span.h"
 
 #if IS_ENABLED(CONFIG_KVM)
-#include "kvm_vm.h"
+#include <linux/kvm_host.h>
 
 #define VMX_TSC_SHIFT 48
 #define SVM_TSC_SHIFT 32
@@ -227,34 +227,6 @@ int ptmod_kvm_attach(struct ptmod_trace *trace)
 
 void ptmod_kvm_detach(struct ptmod_trace *trace)
 {
-}
-
-void ptmod_kvm_process_left(struct ptmod_trace *trace)
-{
-}
-
-void ptmod_kvm_free(struct ptmod_trace *trace)
-{
-}
-
-int ptmod_kvm_get_vm(struct ptmod_trace *trace, struct ptmod_vm *request)
-{
-	return -ENOENT;
-}
-
-int ptmod_kvm_hold_vms(struct ptmod_trace *trace)
-{
-	return -ENOENT;
-}
-
-int ptmod_kvm_release_vm(struct ptmod_trace *trace, const struct ptmod_vm_release *request)
-{
-	return -ENOENT;
-}
-
-int ptmod_kvm_set_tasks(struct ptmod_trace *trace, const struct ptmod_vm_tasks *request)
-{
-	return -ENOENT;
 }
 
 #endif

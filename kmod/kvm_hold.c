@@ -13,10 +13,10 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "kvm.h"
+#include "kvm_hold.h"
 
 #if IS_ENABLED(CONFIG_KVM)
-#include "kvm_vm.h"
+#include <linux/kvm_host.h>
 
 static unsigned int vm_hold_ms = 10000;
 module_param(vm_hold_ms, uint, 0644);
@@ -167,6 +167,18 @@ int ptmod_kvm_release_vm(struct ptmod_trace *trace, const struct ptmod_vm_releas
 		return -ENOENT;
 	hold_release(trace->vms, vm, request->request);
 	return 0;
+}
+
+#else
+
+int ptmod_kvm_hold_vms(struct ptmod_trace *trace)
+{
+	return -ENOENT;
+}
+
+int ptmod_kvm_release_vm(struct ptmod_trace *trace, const struct ptmod_vm_release *request)
+{
+	return -ENOENT;
 }
 
 #endif

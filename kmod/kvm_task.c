@@ -8,10 +8,10 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "kvm.h"
+#include "kvm_task.h"
 
 #if IS_ENABLED(CONFIG_KVM)
-#include "kvm_vm.h"
+#include <linux/kvm_host.h>
 
 /* A span in which tasks switch is decoded in one piece, so none should grow long. */
 #define SPAN_JIFFIES DIV_ROUND_UP(HZ, 100)
@@ -94,6 +94,13 @@ int ptmod_kvm_set_tasks(struct ptmod_trace *trace, const struct ptmod_vm_tasks *
 	if (layout)
 		kvfree_rcu(layout, rcu);
 	return 0;
+}
+
+#else
+
+int ptmod_kvm_set_tasks(struct ptmod_trace *trace, const struct ptmod_vm_tasks *request)
+{
+	return -ENOENT;
 }
 
 #endif

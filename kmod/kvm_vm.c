@@ -10,10 +10,10 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "kvm.h"
+#include "kvm_vm.h"
 
 #if IS_ENABLED(CONFIG_KVM)
-#include "kvm_vm.h"
+#include <linux/kvm_host.h>
 
 #define LINGER_CHECK_PERIOD (HZ / 4)
 
@@ -243,6 +243,21 @@ int ptmod_kvm_get_vm(struct ptmod_trace *trace, struct ptmod_vm *request)
 		err = -EFAULT;
 	kfree(slots);
 	return err;
+}
+
+#else
+
+void ptmod_kvm_process_left(struct ptmod_trace *trace)
+{
+}
+
+void ptmod_kvm_free(struct ptmod_trace *trace)
+{
+}
+
+int ptmod_kvm_get_vm(struct ptmod_trace *trace, struct ptmod_vm *request)
+{
+	return -ENOENT;
 }
 
 #endif

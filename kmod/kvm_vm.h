@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The VMs that a trace has seen, for the kvm*.c files alone. */
+/* The VMs that a trace has seen. */
 #ifndef PTMOD_KVM_VM_H
 #define PTMOD_KVM_VM_H
-
-#include <linux/kvm_host.h>
 
 #include "ring.h"
 #include "trace.h"
 
+struct kvm;
+struct kvm_memslots;
+struct kvm_vcpu;
 struct ptmod_vm_map;
 struct ptmod_vm_layout;
 
@@ -49,20 +50,14 @@ static inline struct ptmod_vm_note *ptmod_vm_note(struct ptmod_vms *vms, u32 num
 									  NULL;
 }
 
-/* kvm_vm.c */
 struct ptmod_vms *ptmod_vms_create(void);
 void ptmod_vms_put(struct ptmod_vms *vms);
 u64 ptmod_vm_cookie(const struct kvm *kvm);
 bool ptmod_vm_update(struct ptmod_trace *trace, const struct kvm *kvm, struct kvm_memslots *slots,
 		     struct ptmod_vcpu *entered);
 
-/* kvm_hold.c */
-void ptmod_vm_request_hold(struct ptmod_vms *vms, const struct kvm_vcpu *vcpu,
-			   const struct ptmod_vcpu *entered);
-void ptmod_vm_hold_if_due(struct ptmod_vms *vms, u32 number);
-
-/* kvm_task.c */
-void ptmod_vm_read_task(struct ptmod_vm_note *vm, struct kvm_memslots *slots,
-			struct ptmod_vcpu *entered);
+void ptmod_kvm_process_left(struct ptmod_trace *trace);
+void ptmod_kvm_free(struct ptmod_trace *trace);
+int ptmod_kvm_get_vm(struct ptmod_trace *trace, struct ptmod_vm *request);
 
 #endif

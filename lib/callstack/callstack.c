@@ -13,6 +13,8 @@
 #include "callstack/outline.h"
 #include "callstack/parking.h"
 
+#define CR3_PAIR_MASK 0x1fffull
+
 /* Time off the CPU that ends in a gap is not counted: the lane may have run in it. */
 static void set_state(struct callstack *cs, struct lane *lane, enum lane_state state)
 {
@@ -462,6 +464,28 @@ struct lane *callstack_lane(struct callstack *cs, const struct ptmod_context *co
 	return find_lane(cs, context);
 }
 
+/*
+ * Where a guest's task is unknown, any task of that address space may have run, whose stack is then
+ * out of date. Both top tables of page-table isolation count as one.
+ */
+static noinline void doubt_guest_tasks(struct callstack *cs, struct lane *lane)
+{
+	const struct ptmod_context *context = &lane->context;
+	uint64_t space = context->cr3 | CR3_PAIR_MASK, *unknown_at;
+
+	if (!context->guest_task) {
+		unknown_at = map_insert(&cs->parking.owners, context->vm, space);
+		if (unknown_at)
+			*unknown_at = cs->tsc;
+		else
+			callstack_note_error(cs, -ENOMEM);
+		return;
+	}
+	unknown_at = map_find(&cs->parking.owners, context->vm, space);
+	if (unknown_at && *unknown_at >= lane->last_tsc && lane->state == LANE_OFF_CPU)
+		cut_stack(cs, lane);
+}
+
 int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 			    const struct outline *outline, size_t first)
 {
@@ -475,6 +499,8 @@ int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 		return -ENOMEM;
 	cs->tsc = max_u64(cs->tsc, step->tsc);
 	lane->context = *context;
+	if (unlikely(context->guest) && lane != *holder && context->vm >= 0)
+		doubt_guest_tasks(cs, lane);
 	if (step->event) {
 		struct lane *ran = *holder;
 

@@ -102,7 +102,7 @@ struct parking {
 	struct parked *oldest, *newest;
 	VEC(struct group) groups;
 	struct map by_key; /* from an owner and a key to a group, plus one */
-	struct map owners; /* what is known of each, for switches.c */
+	struct map owners; /* what is known of each; by VM and CR3, when an unknown task last ran */
 	size_t nr_members, nr_frames;
 };
 

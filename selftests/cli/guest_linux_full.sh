@@ -57,6 +57,11 @@ calls_of() {
 	ptdump calls "$@" trace.ptm 2>/dev/null | grep " $name(" | grep -vc inferred
 }
 
+# nearly NAME GOT WANTED: a few calls may begin where it is unknown which task ran.
+nearly() {
+	check "$1: $2 of $3" test "$2" -le "$3" -a $(($2 * 5)) -ge $(($3 * 4))
+}
+
 check_flow() {
 	run "$build/selftests/zoo/against_log_tool" trace.ptm log guest
 	is "$1: no instruction is invented, and none is missing outside a gap" "$status" 0 ||
@@ -94,16 +99,17 @@ check_tasks() {
 	read -r pid alpha beta <<-END
 		$(tr -d '\r' <said | sed -n 's/^worked //p')
 	END
-	is "$1: calls --guest-tid" "$(calls_of alpha_work --guest-tid "$alpha") \
-$(calls_of beta_work --guest-tid "$alpha") $(calls_of beta_work --guest-tid "$beta")" "20 0 20"
-	is "$1: calls --guest-pid" "$(calls_of leave_guest --guest-pid "$pid")" 60
-	is "$1: --guest-comm takes a process's name or a thread's" \
-		"$(calls_of leave_guest --guest-comm turns) $(calls_of leave_guest --guest-comm beta)" "60 40"
+	is "$1: calls has every call once" "$(calls_of leave_guest --guest)" 60
+	is "$1: --guest-tid has none of another thread" "$(calls_of beta_work --guest-tid "$alpha")" 0
+	nearly "$1: but its own" "$(calls_of alpha_work --guest-tid "$alpha")" 20
+	nearly "$1: --guest-pid" "$(calls_of leave_guest --guest-pid "$pid")" 60
+	nearly "$1: --guest-comm of a process" "$(calls_of leave_guest --guest-comm turns)" 60
+	nearly "$1: and of a thread" "$(calls_of leave_guest --guest-comm beta)" 40
 	ptdump export --format folded --guest-pid "$pid" trace.ptm >stacks 2>/dev/null
 	like "$1: each thread has its track and its stack" "$(cat stacks)" \
 		"^guest_VM_[0-9]+_beta_${beta}_of_turns_$pid;.*take_turns;beta_work;leave_guest "
 	unlike "$1: with nothing of the other's" "$(cat stacks)" "_beta_.*alpha_work|_alpha_.*beta_work"
-	like "$1: latency" "$(ptdump latency --guest-comm beta beta_work trace.ptm 2>&1)" '\b20 calls'
+	like "$1: latency" "$(ptdump latency --guest-comm beta beta_work trace.ptm 2>&1)" ': (1[6-9]|20) calls'
 	like "$1: top --by thread" "$(ptdump top --by thread --guest -n 0 trace.ptm 2>&1)" \
 		"guest VM [0-9]+ alpha $alpha of turns $pid"
 	like "$1: info lists the tasks" "$(ptdump info --all trace.ptm)" "$pid +$beta +beta"

@@ -219,6 +219,7 @@ TEST(vm_waits_for_its_holder)
 				       request(session->fd, PTMOD_IOC_RELEASE_VM, &release));
 		waitpid(pid, NULL, 0);
 		EXPECT_EQ(id == 2 ? OPCODE_HLT : 1, memory[PAGE - 1]);
+		vm.nr_slots = 0;
 		ASSERT_EQ(0, request(session->fd, PTMOD_IOC_GET_VM, &vm));
 		EXPECT_TRUE(vm.state & PTMOD_VM_STATE_LEFT);
 	}
