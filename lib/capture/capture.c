@@ -13,6 +13,7 @@
 #include "capture/filters.h"
 #include "capture/host.h"
 #include "capture/monitor.h"
+#include "capture/mtc_period.h"
 #include "capture/notes.h"
 #include "capture/notices.h"
 #include "capture/proc.h"
@@ -20,7 +21,6 @@
 #include "capture/vcpus.h"
 
 #define DEFAULT_OUTPUT "trace.ptm"
-#define MAX_FINE_US 2
 
 static bool has_output(const struct ptmod_capture *capture)
 {
@@ -160,7 +160,7 @@ static uint64_t fine_clock_ticks(const struct ptmod_capture *capture)
 	    !caps->cpuid_15[0])
 		return 0;
 	ticks = ((uint64_t)caps->cpuid_15[1] << config->mtc_period) / caps->cpuid_15[0];
-	return ticks <= caps->tsc_khz * MAX_FINE_US / 1000 ? ticks : 0;
+	return ticks <= (uint64_t)caps->tsc_khz * MTC_MAX_FINE_NS / 1000000 ? ticks : 0;
 }
 
 static void fail_capture(void *capture, const struct ptmod_error *err)

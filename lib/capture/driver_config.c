@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "capture/driver_config.h"
+#include "capture/mtc_period.h"
 #include "capture/proc.h"
 
 #define KNOWN_FLAGS (2 * PTMOD_CAPTURE_LOSSY - 1)
@@ -11,8 +12,6 @@
 #define FLIGHT_BYTES_PER_RECORD 128
 #define MAX_FIELD 15
 #define DEFAULT_PSB_PERIOD 3
-#define FINE_MTC_NS 200
-#define COARSE_MTC_NS 10000 /* MTCs come even while nothing else does */
 
 static int parse_cpus(struct driver_config *driver, const char *list, struct ptmod_error *err)
 {
@@ -254,18 +253,6 @@ static uint8_t nearest(uint16_t allowed, unsigned int wanted)
 	return value;
 }
 
-static uint8_t default_mtc_period(const struct ptmod_caps *caps, uint64_t least_ns)
-{
-	uint64_t crystal_khz = 24000;
-	unsigned int n = 0;
-
-	if (caps->cpuid_15[0] && caps->cpuid_15[1] && caps->tsc_khz)
-		crystal_khz = (uint64_t)caps->tsc_khz * caps->cpuid_15[0] / caps->cpuid_15[1];
-	while (n < MAX_FIELD && 1000000ULL << n < least_ns * crystal_khz)
-		n++;
-	return nearest(caps->mtc_periods, n);
-}
-
 /* A snapshot can be decoded only from its first PSB on, so a small ring gets them more often. */
 static uint8_t default_psb_period(const struct ptmod_caps *caps, uint64_t ring_size)
 {
@@ -319,6 +306,17 @@ static bool can_time_switches(const struct ptmod_config *config, const struct pt
 		       (uint64_t)PTMOD_MAX_SWITCH_NS * caps->tsc_khz;
 }
 
+static struct mtc_use mtc_use_of(const struct driver_config *driver,
+				 const struct ptmod_capture_opts *opts)
+{
+	return (struct mtc_use){
+		.flight = opts_want_flight(opts),
+		.filtered = opts->nr_filters,
+		.no_branches = driver->config.options & PTMOD_OPT_NO_BRANCH,
+		.stack_switches = driver->stack_switches,
+	};
+}
+
 int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_opts *opts,
 		      const struct device *device, struct ptmod_error *err)
 {
@@ -342,8 +340,7 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 	if (opts->mtc_period_plus_one)
 		config->mtc_period = opts->mtc_period_plus_one - 1;
 	else if (config->options & PTMOD_OPT_MTC)
-		config->mtc_period = default_mtc_period(
-			&caps, config->options & PTMOD_OPT_NO_BRANCH ? COARSE_MTC_NS : FINE_MTC_NS);
+		config->mtc_period = mtc_default_period(&caps, mtc_use_of(driver, opts));
 	if (!driver->live && can_time_switches(config, &caps))
 		config->flags |= PTMOD_F_TIMED_SWITCHES;
 	return 0;

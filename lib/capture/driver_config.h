@@ -25,6 +25,7 @@ struct driver_config {
 	bool live; /* a decoder takes the spans as they come, and needs a thread for each */
 	cpu_set_t cpus[DRIVER_MAX_CPUS / CPU_SETSIZE];
 	struct ptmod_config config; /* but for a command's pid */
+	bool stack_switches; /* there are breakpoints on them */
 	bool branches_kept; /* PTMOD_CAPTURE_LOG_ONLY had to be ignored */
 };
 

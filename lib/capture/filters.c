@@ -154,6 +154,8 @@ int filters_resolve(struct ptmod_capture *capture, struct ptmod_error *err)
 		status = add_triggers(capture, &scope, err);
 	if (!status)
 		status = stack_switch_resolve(capture, &scope, err);
+	for (uint32_t i = 0; i < capture->filters.triggers.count; i++)
+		capture->driver.stack_switches |= capture->filters.marks[i] != MARK_NONE;
 	mapped_files_free(&scope.objects);
 	return status;
 }

@@ -198,6 +198,7 @@ enum switch_id {
 	SW_SKD010,
 	SW_VMXON,
 	SW_VMRUN_FUP,
+	SW_EVERY_MTC,
 	SWITCHES
 };
 

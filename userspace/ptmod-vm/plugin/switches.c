@@ -34,6 +34,7 @@ static const struct {
 	[SW_SKD010] = { "skd010", 2, false },
 	[SW_VMXON] = { "vmxon", 1, false },
 	[SW_VMRUN_FUP] = { "vmrun-fup", 1, false },
+	[SW_EVERY_MTC] = { "every-mtc", 1, false },
 };
 
 unsigned int switches[SWITCHES];

@@ -128,6 +128,12 @@ static void send_mtcs(struct cpu *cpu, uint64_t before)
 		send_mtc(cpu, period);
 }
 
+static void send_every_mtc(struct cpu *cpu)
+{
+	while (cpu->timing.mtc < cpu->timing.now / mtc_ticks(cpu))
+		send_mtc(cpu, cpu->timing.mtc + 1);
+}
+
 static void change_frequency(struct cpu *cpu)
 {
 	timing_start(cpu);
@@ -144,7 +150,9 @@ void timing_tick(struct cpu *cpu)
 	if (!(cpu->msr.ctl & (CTL_MTC_EN | CTL_CYC_EN)))
 		return;
 	cpu->timing.now = clock_tsc();
-	if (cpu->msr.ctl & CTL_MTC_EN)
+	if (cpu->msr.ctl & CTL_MTC_EN && switches[SW_EVERY_MTC])
+		send_every_mtc(cpu);
+	else if (cpu->msr.ctl & CTL_MTC_EN)
 		send_mtcs(cpu, before);
 	if (happens(cpu, SW_CBR))
 		change_frequency(cpu);
