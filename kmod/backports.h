@@ -8,6 +8,7 @@
 
 #include <linux/freezer.h>
 #include <linux/fsnotify_backend.h>
+#include <linux/irq_work.h>
 #include <linux/mm.h>
 #include <linux/mman.h>
 #include <linux/pagemap.h>
@@ -29,6 +30,10 @@
 #ifndef INIT_CSD
 #define INIT_CSD(csd, function, data) \
 	(*(csd) = (call_single_data_t){ .func = (function), .info = (data) })
+#endif
+
+#ifndef IRQ_WORK_INIT_HARD
+#define IRQ_WORK_INIT_HARD(function) ((struct irq_work){ .func = (function) })
 #endif
 
 #ifndef FSNOTIFY_GROUP_USER
