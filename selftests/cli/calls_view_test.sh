@@ -26,7 +26,7 @@ exported() {
 	what=$1
 	shift
 	awk -F '\t' '$1 == "call" { print $2 "|" $3 "|" $4 "|" $8 }' "$tmp/got" >"$tmp/calls"
-	slices "$@" threads.ptm | grep -vF '[off CPU]' >"$tmp/slices"
+	slices "$@" threads.ptm | grep -vF -e '[off CPU]' -e '[ptmod]' >"$tmp/slices"
 	same "$what, in Perfetto's format" "$tmp/slices" "$tmp/calls"
 	is "$what, folded" \
 		"$(ptdump export --format folded --weight calls "$@" threads.ptm |
@@ -86,8 +86,8 @@ check "which is a part, and not an empty one" [ "$(wc -l <"$tmp/part")" -gt 5000
 is "and nothing else" "$(awk -F '\t' -v from="$from" -v to="$to" '$4 < from || $4 >= to' "$tmp/got")" ""
 exported --time --time "${from}ns,${to}ns"
 
-is "the listing" "$(ptdump calls -f handle_request -d 2 crash.ptm | grep -vF '[off CPU]' |
-	cut -c 37- | grep -v '^  }' | sed 's/();$/() {/' | tail -n 10)" "handle_request() {
+is "the listing" "$(ptdump calls -f handle_request -d 2 crash.ptm | grep -vF -e '[off CPU]' -e '[ptmod]' |
+	cut -c 37- | grep -v '^  }' | sed 's/();.*/() {/' | tail -n 10)" "handle_request() {
   checksum() {
   find_user() {
   count_visit() {

@@ -27,9 +27,10 @@ BEGIN {
 		tid = tid substr($0, RSTART, RLENGTH)
 	name = $12 in named ? named[$12] : $12
 	# A wait has the time of its start, and is listed at its end.
-	if (type != "on-cpu" && number($7) < now)
+	waited = type == "on-cpu" || type == "ptmod"
+	if (!waited && number($7) < now)
 		wrong("time runs backwards")
-	if (type != "on-cpu")
+	if (!waited)
 		now = number($7)
 }
 
