@@ -25,19 +25,9 @@ struct attempt {
 	int fd; /* or the most telling error so far */
 };
 
-static int read_piece(void *unused, uint64_t fd, uint64_t offset, void *to, size_t size)
-{
-	(void)unused;
-	return pread((int)fd, to, size, (off_t)offset) == (ssize_t)size ? 0 : -EIO;
-}
-
 bool file_parse_elf(struct elf_file *elf, int fd)
 {
-	struct stat status;
-
-	return !fstat(fd, &status) && status.st_size &&
-	       (uint64_t)status.st_size <= IMAGE_MAX_FILE &&
-	       !blob_open_stored(&elf->blob, read_piece, NULL, fd, status.st_size) &&
+	return !blob_read_fd(&elf->blob, fd) && elf->blob.size <= IMAGE_MAX_FILE &&
 	       elf_file_parse(elf);
 }
 
