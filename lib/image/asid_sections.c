@@ -111,6 +111,13 @@ int image_add_code(struct image *image, const struct ptmod_code_opts *code, stru
 	if (!object)
 		return -ENOMEM;
 	ret = open_code(object, code, err);
+	if (!ret && code->flags & PTMOD_CODE_SAME_BUILD)
+		return given_elf_attach(object) ?
+			       0 :
+			       error_set(
+				       err, -ENOENT,
+				       "%s is not a build whose code and symbols %s holds; name the one that ran, and record with --kernel or perf's --kcore",
+				       object->public.path, image->info->name);
 	if (!ret && code->elf && image->maps.all.len && !code->address && !code->vmcs &&
 	    !code->cr3) {
 		if (given_elf_attach(object))

@@ -34,6 +34,9 @@ int image_add_kcore(struct image *image, const char *kcore, const char *kallsyms
 int image_add_guest_symbols(struct image *image, const struct ptmod_guest_symbols_opts *opts,
 			    struct ptmod_error *err);
 
+/* @release must outlive the image. */
+void image_set_kernel_release(struct image *image, const char *release);
+
 /* Makes the records added so far take effect. */
 int image_commit(struct image *image, struct ptmod_error *err);
 

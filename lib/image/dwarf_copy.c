@@ -3,6 +3,7 @@
  * The copy holds the sections that lines and inlined frames need, each once, so its size is
  * bounded. The original is not changed but by libelf's own unpacking.
  */
+#include <stdio.h>
 #include <zstd.h>
 
 #include "image/dwarf_copy.h"
@@ -98,7 +99,41 @@ static bool unpack(uint8_t *to, const struct source *source)
 	return true;
 }
 
-bool dwarf_copy_open(struct elf_file *copy, struct elf_file *file)
+static bool relocate(uint8_t *bytes, uint64_t size, struct elf_file *file, const char *name,
+		     const uint64_t *addresses)
+{
+	char table[sizeof(".rela") + sizeof(*names)];
+	Elf_Data *entries, *symbols;
+	Elf_Scn *section;
+	GElf_Shdr header;
+	GElf_Rela entry;
+
+	snprintf(table, sizeof(table), ".rela%.*s", (int)sizeof(*names), name);
+	section = elf_file_section(file, table, &header);
+	if (!section)
+		return true;
+	entries = elf_file_data(file, section);
+	symbols = elf_file_data(file, elf_getscn(file->elf, header.sh_link));
+	for (int i = 0; entries && gelf_getrela(entries, i, &entry); i++) {
+		uint32_t type = GELF_R_TYPE(entry.r_info);
+		size_t width = type == R_X86_64_64 ? 8 : 4;
+		GElf_Sym symbol;
+		uint64_t value;
+
+		if (type != R_X86_64_64 && type != R_X86_64_32)
+			continue;
+		if (entry.r_offset > size || width > size - entry.r_offset ||
+		    !gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
+			return false;
+		value = symbol.st_value + entry.r_addend;
+		if (elf_getscn(file->elf, symbol.st_shndx))
+			value += addresses[symbol.st_shndx];
+		memcpy(bytes + entry.r_offset, &value, width);
+	}
+	return entries;
+}
+
+bool dwarf_copy_open(struct elf_file *copy, struct elf_file *file, const uint64_t *addresses)
 {
 	struct headers headers = {
 		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
@@ -134,7 +169,11 @@ bool dwarf_copy_open(struct elf_file *copy, struct elf_file *file)
 		return false;
 	memcpy(copy->blob.bytes, &headers, sizeof(headers));
 	for (size_t i = FIRST_DWARF; i < ARRAY_SIZE(names); i++) {
-		if (!unpack(copy->blob.bytes + headers.sections[i].sh_offset, &sources[i]))
+		uint8_t *bytes = copy->blob.bytes + headers.sections[i].sh_offset;
+
+		if (!unpack(bytes, &sources[i]) ||
+		    (addresses &&
+		     !relocate(bytes, sources[i].unpacked_size, file, names[i], addresses)))
 			return false;
 	}
 	return elf_file_parse(copy);

@@ -10,7 +10,10 @@
 /* Whether @file has DWARF packed with zstd, which elfutils reads only from 0.189 on, if at all. */
 bool dwarf_has_zstd(struct elf_file *file);
 
-/* Opens @copy: false if the DWARF is damaged or too large. */
-bool dwarf_copy_open(struct elf_file *copy, struct elf_file *file);
+/*
+ * Opens @copy: false if the DWARF is damaged or too large. @addresses is NULL, or has an address
+ * for each section of @file, which is then relocated.
+ */
+bool dwarf_copy_open(struct elf_file *copy, struct elf_file *file, const uint64_t *addresses);
 
 #endif

@@ -4,6 +4,7 @@
  * any missing code, of each object that is the same build, wherever that was mapped.
  */
 #include "image/image_private.h"
+#include "image/kernel_debug.h"
 
 static bool has_same_code(struct object *object, struct object *given)
 {
@@ -29,6 +30,8 @@ static bool is_same_build(struct object *object, struct object *given)
 	struct build_id ran = build_id_from(a->build_id, a->build_id_size);
 	struct build_id offered = build_id_from(b->build_id, b->build_id_size);
 
+	if (a->kind == PTMOD_OBJECT_KERNEL)
+		return kernel_debug_fits(object, &given->file);
 	if (object == given || a->kind != PTMOD_OBJECT_FILE || object->given)
 		return false;
 	if (!a->build_id_size)
@@ -55,6 +58,11 @@ bool given_elf_attach(struct object *given)
 			continue;
 		used = true;
 		object->given = given;
+		if (object->public.kind == PTMOD_OBJECT_KERNEL) {
+			if (!strcmp(object->public.name, "[kernel]"))
+				given->image->vmlinux = given->public.path;
+			continue;
+		}
 		object_load_code(object);
 		if (object->problem && !object->file.blob.bytes) {
 			object->problem = NULL;

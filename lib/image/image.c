@@ -166,6 +166,11 @@ static bool changes_answers(enum sideband_type type)
 	       type == SIDEBAND_GUEST_PAGE;
 }
 
+void image_set_kernel_release(struct image *image, const char *release)
+{
+	image->kernel_release = release;
+}
+
 int image_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
 	int ret = 0;

@@ -62,6 +62,8 @@ struct image {
 	struct warnings *warnings;
 	VEC(int32_t) stream_cpus;
 	const char *sysroot; /* or NULL */
+	const char *vmlinux; /* the path of the one that the user gave, or NULL */
+	const char *kernel_release; /* of the machine that recorded, or NULL */
 	image_read_fn *read_stored;
 	void *read_arg;
 	uint64_t generation;

@@ -14,6 +14,7 @@
 #include "image/dwarf_scopes.h"
 #include "image/functions.h"
 #include "image/go_table.h"
+#include "image/kernel_debug.h"
 #include "image/lines.h"
 #include "image/image_private.h"
 #include "util/search.h"
@@ -33,6 +34,7 @@ struct die_ranges {
 struct dwarf {
 	Dwarf *main, *shared;
 	struct elf_file shared_file;
+	struct kernel_debug kernel; /* the object's addresses lie its bias above DWARF's */
 	struct elf_file main_copy, shared_copy; /* only where libdw cannot read the files */
 	/* Our own index, since clang writes no .debug_aranges. */
 	struct die_ranges units;
@@ -70,10 +72,10 @@ static bool load_sections(struct elf_file *file)
 	return true;
 }
 
-static Dwarf *open_dwarf(struct elf_file *file, struct elf_file *copy)
+static Dwarf *open_dwarf(struct elf_file *file, struct elf_file *copy, const uint64_t *sections)
 {
-	if (dwarf_has_zstd(file))
-		file = dwarf_copy_open(copy, file) ? copy : NULL;
+	if (sections || dwarf_has_zstd(file))
+		file = dwarf_copy_open(copy, file, sections) ? copy : NULL;
 	else if (!file->elf || !load_sections(file))
 		file = NULL;
 	return file ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
@@ -95,7 +97,7 @@ static bool link_shared(struct object *object, struct dwarf *dwarf, struct elf_f
 		blob_map(blob, search.found);
 	if (blob->bytes ? elf_file_parse(&dwarf->shared_file) :
 			  debuginfod_open(&dwarf->shared_file, &id, object))
-		dwarf->shared = open_dwarf(&dwarf->shared_file, &dwarf->shared_copy);
+		dwarf->shared = open_dwarf(&dwarf->shared_file, &dwarf->shared_copy, NULL);
 	if (dwarf->shared)
 		dwarf_setalt(dwarf->main, dwarf->shared);
 	else
@@ -139,6 +141,7 @@ static Dwarf_Die *die_at(const struct die_ranges *ranges, uint64_t address)
 static void load_dwarf(struct object *object)
 {
 	struct elf_file *file = &object->file;
+	struct kernel_debug kernel = { 0 };
 	Dwarf_CU *unit = NULL;
 	struct dwarf *dwarf;
 	Dwarf_Die die;
@@ -146,12 +149,17 @@ static void load_dwarf(struct object *object)
 	object_load_debug_file(object);
 	if (!elf_file_has_dwarf(file))
 		file = &object->debug;
-	if (!elf_file_has_dwarf(file))
+	if (!elf_file_has_dwarf(file) && !kernel_debug_open(&kernel, object))
 		return;
 	object->dwarf = dwarf = calloc(1, sizeof(*dwarf));
-	if (!dwarf)
+	if (!dwarf) {
+		kernel_debug_close(&kernel);
 		return;
-	dwarf->main = open_dwarf(file, &dwarf->main_copy);
+	}
+	dwarf->kernel = kernel;
+	if (kernel.file.elf)
+		file = &dwarf->kernel.file;
+	dwarf->main = open_dwarf(file, &dwarf->main_copy, kernel.sections);
 	if (!dwarf->main)
 		warnings_add(object->image->warnings,
 			     "%s has no source lines, as its DWARF is damaged or too large",
@@ -183,6 +191,7 @@ void object_free_dwarf(struct object *object)
 	dwarf_end(dwarf->main);
 	dwarf_end(dwarf->shared);
 	elf_file_close(&dwarf->shared_file);
+	kernel_debug_close(&dwarf->kernel);
 	elf_file_close(&dwarf->main_copy);
 	elf_file_close(&dwarf->shared_copy);
 	free(dwarf);
@@ -256,7 +265,8 @@ static const char *path_of(struct object *object, Dwarf_Die *unit, const char *f
 static Dwarf_Die *unit_at(struct object *object, uint64_t address)
 {
 	object_load(object, OBJECT_DWARF, load_dwarf);
-	return object->dwarf ? die_at(&object->dwarf->units, address) : NULL;
+	return object->dwarf ? die_at(&object->dwarf->units, address - object->dwarf->kernel.bias) :
+			       NULL;
 }
 
 static int line_at(struct object *object, Dwarf_Die *unit, uint64_t address,
@@ -297,7 +307,7 @@ int object_source_at(struct object *object, uint64_t address, struct ptmod_sourc
 	if (!unit)
 		return -ENOENT;
 	pthread_mutex_lock(&object->lock);
-	ret = line_at(object, unit, address, source);
+	ret = line_at(object, unit, address - object->dwarf->kernel.bias, source);
 	pthread_mutex_unlock(&object->lock);
 	return ret;
 }
@@ -420,7 +430,7 @@ size_t object_inlines_at(struct object *object, uint64_t address, struct ptmod_s
 	/* Names depend on the overloads among the functions, which load under the same lock. */
 	functions_at(object, address);
 	pthread_mutex_lock(&object->lock);
-	count = find_frames(object, unit, address, frames, max_frames);
+	count = find_frames(object, unit, address - object->dwarf->kernel.bias, frames, max_frames);
 	pthread_mutex_unlock(&object->lock);
 	return count;
 }
@@ -453,7 +463,11 @@ static int add_unit_lines(struct object *object, Dwarf_Die *unit)
 		owner = die_at(&object->dwarf->units, line.address);
 		if (ends || !number || end <= line.address || !owner || owner->addr != unit->addr)
 			continue;
+		/* A module's section that was not recorded has no address. */
+		if (object->dwarf->kernel.sections && !object_segment(object, line.address))
+			continue;
 		line.size = min_u64(end - line.address, UINT32_MAX);
+		line.address += object->dwarf->kernel.bias;
 		line.line = number;
 		line.file = path_of(object, unit, dwarf_linesrc(row, NULL, NULL));
 		if (line.file && vec_push(&object->lines, line))

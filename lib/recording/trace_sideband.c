@@ -60,6 +60,8 @@ static int add_fact(struct trace_private *priv, const struct sideband *record,
 		return 0;
 	fact.key = keep_name(priv, record);
 	fact.value = pool_copy(&priv->pool, record->bytes, record->nr_bytes);
+	if (fact.key && !strcmp(fact.key, "kernel"))
+		image_set_kernel_release(priv->trace.image, fact.value);
 	return !fact.key || !fact.value || vec_push(&priv->facts, fact) ? error_nomem(err) : 0;
 }
 

@@ -2,6 +2,7 @@
 /*
  * symbols_tool record ELF PATH IP: prints a recording in which ELF, mapped from PATH at its own
  *	addresses, runs from IP up to its next return.
+ * symbols_tool kernel {NAME CODE KALLSYMS ADDRESS}...: prints one of kernel code; the first runs.
  * symbols_tool frames TRACE [SYSROOT]: prints for each address on standard input what
  *	"addr2line -a -f -i" would.
  * symbols_tool functions TRACE: prints for each its function and source line.
@@ -12,6 +13,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "capture/collect/kernel.h"
+#include "capture/collect/writer_hooks.h"
 #include "image/elf_file.h"
 #include "lib/draft.h"
 
@@ -48,6 +51,65 @@ static void record(const char *elf, const char *path, uint64_t ip)
 		;
 	draft_free(&draft);
 	elf_file_close(&file);
+}
+
+static struct output *output;
+
+static int open_collector(struct collector **opened, struct output *to, bool eager)
+{
+	output = to;
+	return collector_ops.open(opened, to, eager);
+}
+
+static void read_file(struct bytes *bytes, const char *path)
+{
+	struct blob blob;
+
+	if (blob_map(&blob, path) || !blob.size || vec_reserve(&bytes->all, blob.size))
+		errx(1, "cannot read %s", path);
+	memcpy(bytes->all.at, blob.bytes, blob.size);
+	bytes->all.len = blob.size;
+	blob_close(&blob);
+}
+
+static void store_kernel_code(char **args)
+{
+	struct kernel_file file = { 0 };
+	size_t size;
+
+	snprintf(file.name, sizeof(file.name), "%s", args[0]);
+	read_file(&file.code, args[1]);
+	read_file(&file.names, args[2]);
+	size = file.code.all.len;
+	file.code.all.len = 0;
+	kernel_file_map(output, &file, strtoull(args[3], NULL, 16), size, 0);
+	kernel_file_finish(output, &file);
+}
+
+static void record_kernel(char **args)
+{
+	struct writer_opts opts = { .fd = STDOUT_FILENO, .name = "output" };
+	struct collector_ops ops = collector_ops;
+	uint64_t address = strtoull(args[3], NULL, 16);
+	struct draft draft = { 0 };
+
+	ops.open = open_collector;
+	if (writer_open_collecting(&draft.writer, &opts, &ops, NULL) ||
+	    writer_add_setup(draft.writer, &(struct ptmod_cpu){ 0 }, NULL) ||
+	    writer_add_stream(draft.writer, 0, NULL))
+		errx(1, "cannot write a recording");
+	draft_add(&draft, (struct sideband){ .type = SIDEBAND_CLOCK, .clock.mult = 1 });
+	draft_add(&draft, (struct sideband){ .type = SIDEBAND_INFO,
+					     .name = "kernel",
+					     .bytes = (const uint8_t *)"1.2.3",
+					     .nr_bytes = 5 });
+	for (char **each = args; *each; each += 4)
+		store_kernel_code(each);
+	draft_psb(&draft, (struct draft_state){ .tsc = 1, .ip = address });
+	draft_disable(&draft);
+	draft_span(&draft, (struct trace_span){ .pid = NO_SUCH_PID, .tid = NO_SUCH_PID });
+	draft_end(&draft);
+	trace_buffer_free(&draft.packets);
 }
 
 static void print_frames(const char *path, const char *sysroot)
@@ -124,6 +186,8 @@ int main(int argc, char **argv)
 {
 	if (argc == 5 && !strcmp(argv[1], "record"))
 		record(argv[2], argv[3], strtoull(argv[4], NULL, 16));
+	else if (argc >= 6 && argc % 4 == 2 && !strcmp(argv[1], "kernel"))
+		record_kernel(argv + 2);
 	else if (argc >= 3 && !strcmp(argv[1], "frames"))
 		print_frames(argv[2], argv[3]);
 	else if (argc == 3 && !strcmp(argv[1], "functions"))

@@ -39,6 +39,9 @@ struct ptmod_trace_opts {
 	bool without_pt; /* take a file even if it holds no Intel PT, as one of KVM's exits */
 };
 
+/* The ELF file only gives names and lines to code that the trace has; if to none, it is refused. */
+#define PTMOD_CODE_SAME_BUILD 1
+
 /* Code for a raw trace. */
 struct ptmod_code_opts {
 	size_t size;
@@ -48,6 +51,7 @@ struct ptmod_code_opts {
 	uint64_t address; /* where flat code lies, or the base of an ELF file */
 	uint64_t vmcs, cr3; /* bind the code to these; 0 matches any */
 	bool elf;
+	uint64_t flags; /* PTMOD_CODE_* */
 };
 
 /* Opens @path, "-" being standard input. The kind of file is told from its content. */

@@ -70,6 +70,18 @@ static const char *opt_elf(const char *text, void *unused)
 	return add_code(text, true) ? NULL : "FILE[@0xBASE][,vmcs=0xV][,cr3=0xC]";
 }
 
+static const char *opt_vmlinux(const char *text, void *unused)
+{
+	struct ptmod_code_opts code = {
+		.size = sizeof(code), .path = text, .elf = true, .flags = PTMOD_CODE_SAME_BUILD
+	};
+
+	(void)unused;
+	out_guard_input(text);
+	cli_push(&codes, code);
+	return *text ? NULL : "a file";
+}
+
 const char *opt_cpu(const char *text, void *to)
 {
 	static const uint64_t limits[] = { UINT16_MAX, UINT8_MAX, UINT8_MAX };
@@ -145,6 +157,8 @@ const struct cli_option trace_options[] = {
 	{ .help = "Code and names" },
 	{ "sysroot", 0, "DIR", opt_directory, &trace_opts.sysroot,
 	  "look for binaries and debug files under DIR" },
+	{ "vmlinux", 0, "FILE", opt_vmlinux, NULL,
+	  "the kernel or a module with its DWARF, for source lines; repeatable" },
 	{ "guest-kallsyms", 0, "FILE", opt_guest_kallsyms, NULL,
 	  "a copy of a guest's /proc/kallsyms. Add ,vm=PID to use it for one VM only" },
 	{ "guest-vmlinux", 0, "FILE", opt_guest_elf, NULL,
