@@ -57,7 +57,7 @@ is "without CR3 tracking, all are" \
 
 # Names. The page that the address spaces switch lies elsewhere in the file.
 at() {
-	echo "@$((0x400000 - ($(symbol "$1") & ~0xfff)))"
+	printf "@%#x\n" $((0x400000 - ($(symbol "$1") & ~0xfff)))
 }
 objcopy --change-addresses 0xffffffff7f000000 "$workloads/guest_two" vmlinux 2>/dev/null
 echo "ffffffff8000$(printf %04x "$(symbol in_upper_half)") T from_kallsyms" >kallsyms
