@@ -138,17 +138,25 @@ static int enter_span(struct unit_decoder *decoder, struct ptmod_error *err)
 	return cyc_calibrate(&decoder->slow.items, &decoder->reader, decoder->next_psb, err);
 }
 
+/* A span in memory belongs to no stream. */
+static bool has_next_span(const struct work_unit *unit, const struct trace_span *span)
+{
+	const struct trace_stream *stream;
+
+	if (unit->memory)
+		return false;
+	stream = &unit->trace->streams.at[unit->stream];
+	return span + 1 < stream->spans.at + stream->spans.len;
+}
+
 static void leave_span(struct unit_decoder *decoder)
 {
 	const struct trace_span *span = span_of(decoder);
 	struct exec_context *exec = &decoder->slow.exec;
 
 	if (decoder->next_psb >= decoder->reader.span_end && exec->settled) {
-		const struct trace_stream *stream =
-			&decoder->unit.trace->streams.at[decoder->unit.stream];
-
 		/* The output may have stopped some switches before the driver noticed. */
-		if (span + 1 < stream->spans.at + stream->spans.len && span[1].loss)
+		if (has_next_span(&decoder->unit, span) && span[1].loss)
 			exec_context_lose(exec, gap_cause_of_loss(span[1].loss, PTMOD_GAP_NO_SYNC));
 		exec_context_host_time(exec, span->end_tsc);
 		report_switch(decoder, PTMOD_EVENT_SWITCH_OUT, decoder->reader.span_end);
