@@ -29,7 +29,6 @@ static int find_task(struct image *image, const struct sideband *record, const c
 	uint64_t *number = map_insert(&guests->task_index,
 				      hash_bytes(&task, 3 * sizeof(int32_t), record->guest_task.vm),
 				      (uintptr_t)name);
-	struct history_entry first = { .tsc = record->tsc };
 	void *kept;
 
 	if (!number || *number)
@@ -38,12 +37,20 @@ static int find_task(struct image *image, const struct sideband *record, const c
 		return error_too_many(image->info, "tasks of guests", MAX_TASKS, err);
 	task.first_tsc = record->tsc;
 	kept = pool_copy(&image->pool, &task, sizeof(task));
-	first.pointer = kept;
-	if (!kept || vec_push(&guests->tasks, kept) ||
-	    histories_add(&guests->task_names, thread_key(task.vm, task.tid), first))
+	if (!kept || vec_push(&guests->tasks, kept))
 		return error_nomem(err);
 	*number = guests->tasks.len;
 	return (int)*number;
+}
+
+/* Records come in any order, and a thread may go back to a name that it has had. */
+static int note_name(struct guests *guests, uint32_t number, uint64_t tsc)
+{
+	struct ptmod_guest_task *task = guests->tasks.at[number - 1];
+
+	task->first_tsc = min_u64(task->first_tsc, tsc);
+	return histories_add(&guests->task_names, thread_key(task->vm, task->tid),
+			     (struct history_entry){ tsc, number, .pointer = task });
 }
 
 int guest_add_task(struct image *image, const struct sideband *record, struct ptmod_error *err)
@@ -61,6 +68,8 @@ int guest_add_task(struct image *image, const struct sideband *record, struct pt
 		return ret;
 	ret = find_task(image, record, name, err);
 	image->changed = true;
+	if (ret > 0 && note_name(&image->guests, ret, record->tsc))
+		return error_nomem(err);
 	if (ret < 0 || record->tid < 0)
 		return ret < 0 ? ret : 0;
 	vm->has_tasks = true;
