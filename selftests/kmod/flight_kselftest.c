@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The flight recorder and its triggers. */
+#include <limits.h>
 #include <sched.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
@@ -409,13 +410,13 @@ static long calls_to_cpu(unsigned int cpu)
 	return calls;
 }
 
-/* The kernel sends a few calls of its own. A flush would send one in each period. */
+/* The kernel sends calls of its own, in bursts. A flush would send one in every period. */
 TEST(flight_recorder_sends_no_ipi)
 {
 	struct child children[2] = { child_start(count_forever, 0), child_start(count_forever, 0) };
 	struct ptmod_config config = config_for(0);
 	struct session *session;
-	long calls;
+	long calls = LONG_MAX;
 
 	NEED(on_model() && nr_online_cpus() == 2, "needs a quiet machine with two CPUs");
 	config.scope = PTMOD_SCOPE_CPU;
@@ -429,9 +430,12 @@ TEST(flight_recorder_sends_no_ipi)
 		ASSERT_EQ(0, sched_setaffinity(children[i].pid, sizeof(set), &set));
 		child_go(&children[i]);
 	}
-	calls = calls_to_cpu(0) + calls_to_cpu(1);
-	sleep_ms(100 * config.flush_ms);
-	EXPECT_LT(calls_to_cpu(0) + calls_to_cpu(1) - calls, 10);
+	for (int tries = 0; tries < 20 && calls >= 10; tries++) {
+		calls = -calls_to_cpu(0) - calls_to_cpu(1);
+		sleep_ms(100 * config.flush_ms);
+		calls += calls_to_cpu(0) + calls_to_cpu(1);
+	}
+	EXPECT_LT(calls, 10);
 	EXPECT_GT(session_status(session).bytes, config.ring_size);
 	for (int i = 0; i < 2; i++)
 		child_kill(&children[i]);

@@ -162,7 +162,6 @@ TEST(an_nmi_of_another_source_is_never_claimed)
 	static char log[4 * MIB];
 	struct ptmod_config config = config_for(0);
 	long level = read_number(CONSOLE_LEVEL), strays, reported = 0;
-	struct session *session;
 	char text[32];
 
 	NEED(on_model(), "cannot send an NMI");
@@ -173,9 +172,9 @@ TEST(an_nmi_of_another_source_is_never_claimed)
 	klogctl(SYSLOG_CLEAR, NULL, 0);
 	strays = model_counter("stray_nmis");
 	model_set("stray-nmi");
-	session = session_trace(config, count_job, 15 * COUNT);
+	for (int tries = 0; tries < 20 && model_counter("stray_nmis") < strays + 8; tries++)
+		session_close(session_trace(config, count_job, 15 * COUNT));
 	model_set("stray-nmi=0");
-	session_close(session);
 	sleep_ms(100);
 	strays = model_counter("stray_nmis") - strays;
 	ASSERT_GE(klogctl(SYSLOG_READ_CLEAR, log, sizeof(log) - 1), 0);

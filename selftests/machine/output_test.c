@@ -240,6 +240,7 @@ static void vmxon_ends_tracing(void **state)
 	assert_string_equal(model_take_violations(), "ctl-in-vmx");
 	assert_false(bare_try_write(MSR_CTL, 0));
 	assert_string_equal(model_take_violations(), "ctl-in-vmx");
+	model_set("vmxon=0");
 }
 
 /* While a counter exists, perf's handler acknowledges every PMI and unmasks the next. */
