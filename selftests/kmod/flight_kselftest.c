@@ -392,6 +392,8 @@ TEST(debug_registers_are_shared_fairly)
 	EXPECT_GE(take_debug_register(), 0);
 }
 
+#define SCHED_FEATURES "/sys/kernel/debug/sched/features"
+
 static long calls_to_cpu(unsigned int cpu)
 {
 	FILE *file = fopen("/proc/interrupts", "r");
@@ -410,10 +412,19 @@ static long calls_to_cpu(unsigned int cpu)
 	return calls;
 }
 
+/* It never sleeps, as the scheduler would call an idle CPU to balance the load. */
+static void count_without_rest(long unused)
+{
+	(void)unused;
+	for (;;)
+		count_job(100);
+}
+
 /* The kernel sends calls of its own, in bursts. A flush would send one in every period. */
 TEST(flight_recorder_sends_no_ipi)
 {
-	struct child children[2] = { child_start(count_forever, 0), child_start(count_forever, 0) };
+	struct child children[2] = { child_start(count_without_rest, 0),
+				     child_start(count_without_rest, 0) };
 	struct ptmod_config config = config_for(0);
 	struct session *session;
 	long calls = LONG_MAX;
@@ -430,11 +441,14 @@ TEST(flight_recorder_sends_no_ipi)
 		ASSERT_EQ(0, sched_setaffinity(children[i].pid, sizeof(set), &set));
 		child_go(&children[i]);
 	}
-	for (int tries = 0; tries < 20 && calls >= 10; tries++) {
+	/* The scheduler wakes a task on another CPU by the same IPI. Not every kernel has this file. */
+	write_text(SCHED_FEATURES, "NO_TTWU_QUEUE");
+	for (int tries = 0; tries < 5 && calls >= 10; tries++) {
 		calls = -calls_to_cpu(0) - calls_to_cpu(1);
 		sleep_ms(100 * config.flush_ms);
 		calls += calls_to_cpu(0) + calls_to_cpu(1);
 	}
+	write_text(SCHED_FEATURES, "TTWU_QUEUE");
 	EXPECT_LT(calls, 10);
 	EXPECT_GT(session_status(session).bytes, config.ring_size);
 	for (int i = 0; i < 2; i++)

@@ -7,6 +7,7 @@
 #include <intel-pt.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "bare.h"
@@ -68,6 +69,9 @@ static int read_code(uint8_t *bytes, size_t size, const struct pt_asid *asid, ui
 		page = guest_memory ? guest_memory + ip - offset : NULL;
 	else if ((int64_t)ip < 0)
 		page = kernel_page(ip - offset);
+	/* After an overflow with no PSB+, libipt may have the wrong mode, and then any address. */
+	else if (msync((void *)page, PAGE_BYTES, MS_ASYNC))
+		page = NULL;
 	if (!page)
 		return -pte_nomap;
 	if (size > PAGE_BYTES - offset)
