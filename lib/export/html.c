@@ -29,7 +29,7 @@ EMBED(viewer_script, VIEWER("load.js") VIEWER("draw.js") VIEWER("control.js"));
 struct html {
 	struct outbuf *file;
 	uint32_t nr_names;
-	uint64_t nr_items;
+	uint64_t nr_items, total_calls;
 	uint8_t *at;
 	uint8_t record[MAX_RECORD]; /* starts with what did not fill a group of three */
 };
@@ -74,6 +74,7 @@ static int html_start(void *state, const struct timeline_job *job)
 	const char *slash = strrchr(job->title, '/');
 
 	out->file = job->file;
+	out->total_calls = job->opts->total_calls;
 	out->at = out->record;
 	outbuf_string(out->file, viewer_page);
 	outbuf_string(out->file, "<script id=\"data\" type=\"text/plain\">");
@@ -127,6 +128,7 @@ static int html_finish(void *state, const struct ptmod_totals *totals)
 	put_number(out, totals->instructions);
 	put_number(out, totals->gaps);
 	put_number(out, !!totals->last_tsc);
+	put_number(out, out->total_calls);
 	/* This is the last record, so zeros may fill its group. */
 	put_number(out, 0);
 	put_number(out, 0);

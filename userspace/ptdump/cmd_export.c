@@ -84,6 +84,27 @@ static int format_from_name(const char *path)
 		"choose a --format: perfetto, folded, html, pprof, bolt, autofdo, perf or raw");
 }
 
+static void add_calls(void *total, const struct ptmod_count *counts, size_t nr_counts)
+{
+	for (size_t i = 0; i < nr_counts; i++)
+		*(uint64_t *)total +=
+			counts[i].insn_class == PTMOD_CLASS_CALL ? counts[i].count : 0;
+}
+
+/* As "ptdump stat" counts them. Frames differ: tail calls have one, and stubs none. */
+static uint64_t count_calls(void)
+{
+	struct ptmod_counter *counter;
+	struct ptmod_error err;
+	uint64_t total = 0;
+
+	cli_check(ptmod_counter_open(&counter, input.trace, &input.decode, &err), &err);
+	cli_check(ptmod_counter_run(counter, &err), &err);
+	cli_check(ptmod_counter_list(counter, add_calls, &total, &err), &err);
+	ptmod_counter_close(counter);
+	return total;
+}
+
 static int export_timeline(const char *path)
 {
 	struct ptmod_calls *calls;
@@ -94,6 +115,8 @@ static int export_timeline(const char *path)
 	input_open(path);
 	timeline_opts.format = format;
 	timeline_opts.origin_ns = clock_origin_ns();
+	if (format == PTMOD_TIMELINE_HTML)
+		timeline_opts.total_calls = count_calls();
 	marks = log_marks_open(&timeline_opts);
 	calls = open_calls();
 	status = ptmod_timeline_write(calls, &timeline_opts,

@@ -3,11 +3,17 @@
 
 const byId = id => document.getElementById(id);
 const NARROWEST = 10;
-let drawPending = false, flameTimer = 0, drag = null;
+let drawPending = false, flameTimer = 0, drag = null, dragged = false;
+// Where the mouse last was over a canvas, and what makes the tooltip there.
+let hovering = null;
+// Each match is its row's index in `rows` times ROW_FACTOR, plus its own in row.matches.
+const ROW_FACTOR = 2 ** 32;
+let matches = { rows: [], count: 0, order: null, at: -1 };
 
 function updateFlame() {
 	weighPaths();
 	drawFlame();
+	updateTip();
 	const step = Math.max((view.to - view.from) / 1000, 1);
 	byId("range").textContent =
 		`${amount(view.from, view.axis, step)} to ${amount(view.to, view.axis, step)}`;
@@ -20,6 +26,7 @@ function redraw() {
 	requestAnimationFrame(() => {
 		drawPending = false;
 		drawTimeline();
+		updateTip();
 	});
 }
 
@@ -89,44 +96,119 @@ function pickFlame(event) {
 		event.offsetX < box.x + box.width)?.path;
 }
 
-function showTip(event, text) {
-	const tip = byId("tip");
+function describeFlame(path) {
+	if (path === undefined || !weights[0])
+		return "";
+	return `${trace.paths[path].name.text}\n${amount(weights[path], view.axis)}, ` +
+		`${(100 * weights[path] / weights[0]).toFixed(2)}%` +
+		(path ? `, ${count(calls[path])} times\nself ${amount(selfWeight(path), view.axis)}` : "");
+}
+
+function updateTip() {
+	const tip = byId("tip"), text = hovering && !drag ? hovering.describe(hovering) : "";
 
 	tip.textContent = text;
 	tip.style.display = text ? "block" : "none";
-	tip.style.left = Math.max(Math.min(event.clientX + 14, innerWidth - tip.offsetWidth), 0) + "px";
-	tip.style.top = Math.min(event.clientY + 16, innerHeight - tip.offsetHeight) + "px";
+	if (!text)
+		return;
+	tip.style.left = Math.max(Math.min(hovering.clientX + 14, innerWidth - tip.offsetWidth), 0) + "px";
+	tip.style.top = Math.min(hovering.clientY + 16, innerHeight - tip.offsetHeight) + "px";
+}
+
+function hover({ offsetX, offsetY, clientX, clientY }, describe) {
+	hovering = { offsetX, offsetY, clientX, clientY, describe };
+	updateTip();
+}
+
+// The exact name if there is one; else that name in any case; else all that contain the text.
+function findNames(text) {
+	const lower = text.toLowerCase();
+	const tests = [name => name.text === text, name => name.text.toLowerCase() === lower,
+		name => name.text.toLowerCase().includes(lower)];
+	const test = tests.find(each => trace.names.some(each)) ?? (() => false);
+
+	for (const name of trace.names)
+		name.found = !text || test(name);
 }
 
 function search() {
-	const text = byId("search").value.toLowerCase();
+	const text = byId("search").value.trim();
 
-	for (const name of trace.names)
-		name.found = name.text.toLowerCase().includes(text);
+	findNames(text);
+	matches = { rows: [], count: 0, order: null, at: -1 };
+	for (const track of trace.tracks) {
+		track.rows.forEach((row, depth) => {
+			row.matches = null;
+			for (let i = 0; text && i < row.length; i++) {
+				if (!trace.paths[row.path(i)].name.found)
+					continue;
+				(row.matches ??= new Row()).push(row.start(i, TIME), row.start(i, INSTRUCTIONS), 0);
+				row.matches.close(row.end(i, TIME), row.end(i, INSTRUCTIONS));
+				matches.count++;
+			}
+			if (row.matches)
+				matches.rows.push({ track, depth, row: row.matches });
+		});
+	}
+	byId("matches").textContent = !text ? "" : !matches.count ? "nothing matches" :
+		`${count(matches.count)} ${matches.count === 1 ? "match" : "matches"}`;
 	redraw();
 	drawFlame();
 }
 
-function fitLongestFound() {
-	let best = null, longest = -1, y = 0;
+function matchAt(key) {
+	return { ...matches.rows[Math.floor(key / ROW_FACTOR)], index: key % ROW_FACTOR };
+}
 
-	for (const track of trace.tracks) {
-		track.rows.forEach((row, depth) => {
-			for (let i = 0; i < row.length; i++) {
-				const length = row.end(i, view.axis) - row.start(i, view.axis);
-				if (length > longest && trace.paths[row.path(i)].name.found) {
-					longest = length;
-					best = { track, row, index: i, y: y + depth * ROW };
-				}
-			}
-		});
-		y += trackHeight(track);
-	}
-	if (!best)
+// Puts the matches in order of their start, and returns the place of the longest.
+function orderMatches() {
+	const rowOf = key => matches.rows[Math.floor(key / ROW_FACTOR)].row;
+	const start = key => rowOf(key).start(key % ROW_FACTOR, view.axis);
+	const length = key => rowOf(key).end(key % ROW_FACTOR, view.axis) - start(key);
+	const order = matches.order = matches.rows.flatMap(({ row }, number) =>
+		Array.from({ length: row.length }, (_, index) => number * ROW_FACTOR + index));
+
+	order.sort((a, b) => start(a) - start(b));
+	return order.reduce((best, key, at) => length(key) > length(order[best]) ? at : best, 0);
+}
+
+// The first step goes to the longest match.
+function stepMatches(by) {
+	if (!matches.count)
 		return;
-	best.track.folded = false;
-	timeline.element.scrollTop = best.y - timeline.height / 3;
-	fit(best.row, best.index);
+	matches.at = matches.order ? (matches.at + by + matches.count) % matches.count : orderMatches();
+	const { track, depth, row, index } = matchAt(matches.order[matches.at]);
+	const above = trace.tracks.slice(0, trace.tracks.indexOf(track));
+
+	byId("matches").textContent = `${count(matches.at + 1)} of ${count(matches.count)}`;
+	track.folded = false;
+	fit(row, index);
+	// The pane must have its new height before it can scroll there.
+	drawTimeline();
+	timeline.element.scrollTop =
+		above.reduce((y, each) => y + trackHeight(each), depth * ROW) - timeline.height / 3;
+}
+
+function reset() {
+	byId("search").value = "";
+	view.axis = trace.hasTime ? TIME : INSTRUCTIONS;
+	byId("axis").selectedIndex = trace.hasTime ? 0 : 1;
+	view.focus = 0;
+	for (const track of trace.tracks)
+		track.folded = false;
+	timeline.element.scrollTop = flame.element.scrollTop = 0;
+	search();
+	showAll();
+}
+
+// A link such as page.html#NAME opens at the longest call of NAME. A lone % stands for itself.
+function followLink() {
+	if (location.hash.length < 2)
+		return;
+	byId("search").value =
+		new URLSearchParams("name=" + location.hash.slice(1).replace(/[+&]/g, encodeURIComponent)).get("name");
+	search();
+	stepMatches(1);
 }
 
 timeline.canvas.onwheel = event => {
@@ -138,11 +220,14 @@ timeline.canvas.onwheel = event => {
 	else
 		zoom(1.003 ** (event.deltaY * (event.deltaMode ? 30 : 1)), fromX(event.offsetX));
 };
-timeline.canvas.onmousedown = event => { drag = { x: event.clientX, y: event.clientY }; };
-timeline.canvas.onmousemove = event => showTip(event, drag ? "" : describe(pick(event)));
+timeline.canvas.onmousedown = event => {
+	drag = { x: event.clientX, y: event.clientY, distance: 0 };
+	dragged = false;
+};
+timeline.canvas.onmousemove = event => hover(event, at => describe(pick(at)));
 timeline.canvas.onclick = event => {
 	const { track, heading } = pick(event);
-	if (heading)
+	if (heading && !dragged)
 		track.folded = !track.folded;
 	redraw();
 };
@@ -153,65 +238,75 @@ timeline.canvas.ondblclick = event => {
 };
 timeline.element.onscroll = redraw;
 
-flame.canvas.onmousemove = event => {
-	const path = pickFlame(event);
-	showTip(event, path === undefined || !weights[0] ? "" :
-		`${trace.paths[path].name.text}\n${amount(weights[path], view.axis)}, ` +
-		`${(100 * weights[path] / weights[0]).toFixed(2)}%` +
-		(path ? `, ${count(calls[path])} times` : ""));
-};
+flame.canvas.onmousemove = event => hover(event, at => describeFlame(pickFlame(at)));
 flame.canvas.onclick = event => {
 	view.focus = pickFlame(event) ?? view.focus;
 	drawFlame();
+	updateTip();
 };
 flame.element.onscroll = drawFlame;
-timeline.canvas.onmouseleave = flame.canvas.onmouseleave = event => showTip(event, "");
+timeline.canvas.onmouseleave = flame.canvas.onmouseleave = () => {
+	hovering = null;
+	updateTip();
+};
 
 onmousemove = event => {
 	if (!drag)
 		return;
 	timeline.element.scrollTop += drag.y - event.clientY;
 	move(drag.x - event.clientX);
-	drag = { x: event.clientX, y: event.clientY };
+	drag = { x: event.clientX, y: event.clientY,
+		distance: drag.distance + Math.hypot(drag.x - event.clientX, drag.y - event.clientY) };
+	dragged = drag.distance > 3;
 };
 onmouseup = () => { drag = null; };
 onkeydown = event => {
 	const centre = (view.from + view.to) / 2;
-	if (event.target === byId("search") || event.ctrlKey || event.metaKey)
+	const closer = () => zoom(0.7, centre), further = () => zoom(1 / 0.7, centre);
+	const left = () => move(-80), right = () => move(80);
+	const action = { w: closer, arrowup: closer, s: further, arrowdown: further, a: left,
+		arrowleft: left, d: right, arrowright: right,
+		enter: () => stepMatches(event.shiftKey ? -1 : 1) }[event.key.toLowerCase()];
+	// Controls keep the keys that they use themselves.
+	const taken = event.target === byId("search") ||
+		(event.key === "Enter" && event.target === byId("reset"));
+
+	if (!action || taken || event.ctrlKey || event.metaKey || event.altKey)
 		return;
-	({ w: () => zoom(0.7, centre), s: () => zoom(1 / 0.7, centre),
-	   a: () => move(-80), d: () => move(80) })[event.key]?.();
+	event.preventDefault();
+	action();
 };
+onhashchange = followLink;
 onresize = () => {
 	redraw();
 	drawFlame();
 };
 
-byId("reset").onclick = showAll;
+byId("reset").onclick = reset;
 byId("search").oninput = search;
 byId("search").onkeydown = event => {
-	if (event.key === "Enter")
-		fitLongestFound();
+	if (event.key !== "Enter")
+		return;
+	// From here on the keys zoom and move, and Enter goes on to the next match.
+	byId("search").blur();
+	stepMatches(event.shiftKey ? -1 : 1);
 };
 byId("axis").selectedIndex = trace.hasTime ? 0 : 1;
 byId("axis").disabled = !trace.hasTime;
 byId("axis").onchange = () => {
 	view.axis = byId("axis").selectedIndex ? INSTRUCTIONS : TIME;
+	byId("axis").blur();
+	search();
 	showAll();
 };
 
 document.title = byId("title").textContent = trace.title;
-byId("summary").textContent = `${count(trace.calls)} calls, ${count(trace.instructions)} instructions` +
+byId("summary").textContent =
+	`${count(trace.callInstructions || trace.calls)} calls, ${count(trace.instructions)} instructions` +
 	(trace.gaps ? `, ${count(trace.gaps)} gaps (red)` : "");
+byId("summary").title = `${count(trace.calls)} frames are drawn`;
 showAll();
-// A link such as page.html#NAME opens at the longest call of NAME.
-if (location.hash) {
-	byId("search").value = decodeURIComponent(location.hash.slice(1));
-	drawTimeline();
-	search();
-	fitLongestFound();
-	byId("search").value = "";
-	search();
-}
+drawTimeline();
+followLink();
 drawTimeline();
 updateFlame();

@@ -2,7 +2,7 @@
 // Draws the timeline and the flame graph. The work grows with the pixels, not with the calls.
 
 const ROW = 17, RULER = 22, COUNTER_ROWS = 3, CHARACTER = 6.7;
-const INK = "#1d2330", FADED = "#eceef2";
+const INK = "#1d2330", FADED = "#eceef2", MARK = "#e0007a";
 
 const trace = load(document.getElementById("data").textContent);
 const view = { axis: trace.hasTime ? TIME : INSTRUCTIONS, from: 0, to: 1, focus: 0 };
@@ -62,8 +62,21 @@ class Pane {
 	box(name, x, y, width) {
 		this.fill(name.found === false ? FADED : name.colour, x, y,
 			width > 4 ? width - 1 : width, ROW - 1);
+		if (name.isState && width > 4)
+			this.fill(this.stripes ??= stripes(this.context), x, y, width - 1, ROW - 1);
 		this.text(name.text, x, y, width);
 	}
+}
+
+// Sets what is no call, such as time off the CPU, apart from every colour that a function may have.
+function stripes(context) {
+	const tile = document.createElement("canvas"), pen = tile.getContext("2d");
+
+	tile.width = tile.height = 6;
+	pen.fillStyle = "#ffffffc0";
+	for (let i = 0; i < 6; i++)
+		pen.fillRect(i, 5 - i, 2, 1);
+	return context.createPattern(tile, "repeat");
 }
 
 const timeline = new Pane("timeline"), flame = new Pane("flame");
@@ -138,7 +151,20 @@ function drawTrack(track, y) {
 		const row = track.rows[depth];
 		eachVisible(row, (index, x, width) =>
 			timeline.box(trace.paths[row.path(index)].name, x, y + depth * ROW, width));
+		drawMatches(row, y + depth * ROW);
 	}
+}
+
+// A pixel shows only its first slice, so narrow matches are drawn over the others.
+function drawMatches(row, y) {
+	if (!row.matches)
+		return;
+	eachVisible(row.matches, (index, x, width) => {
+		if (width < 3)
+			timeline.fill(MARK, x, y, 2, ROW - 1);
+		else
+			timeline.fill(MARK, x, y + ROW - 3, width, 2);
+	});
 }
 
 function drawRuler() {
@@ -188,6 +214,11 @@ function weighPaths() {
 		view.focus = 0;
 }
 
+function selfWeight(path) {
+	return [...trace.paths[path].children?.values() ?? []]
+		.reduce((left, child) => left - weights[child], weights[path]);
+}
+
 function layOutFlame(width) {
 	const boxes = [];
 	for (let path = view.focus; path >= 0; path = trace.paths[path].parent)
@@ -210,6 +241,8 @@ function layOutFlame(width) {
 
 function drawFlame() {
 	flameBoxes = layOutFlame(flame.element.clientWidth);
+	document.getElementById("focus").textContent = view.focus ?
+		`focused on ${trace.paths[view.focus].name.text}; click "all" to leave` : "";
 	flame.begin((flameBoxes[flameBoxes.length - 1].depth + 1) * ROW);
 	for (const { path, x, width, depth } of flameBoxes) {
 		const y = depth * ROW - flame.top;

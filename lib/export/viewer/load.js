@@ -81,7 +81,7 @@ class Reader {
 
 function colourOf(text, isState) {
 	if (isState)
-		return text.startsWith("[gap") ? "#f0625d" : "#dfe2e8";
+		return text.startsWith("[gap") ? "#f0625d" : "#aab4c8";
 	let hash = 2166136261;
 	for (let i = 0; i < text.length; i++)
 		hash = Math.imul(hash ^ text.charCodeAt(i), 16777619) >>> 0;
@@ -156,6 +156,7 @@ function load(base64) {
 			trace.instructions = number;
 			trace.gaps = reader.number();
 			trace.hasTime = !!reader.number();
+			trace.callInstructions = reader.number();
 			trace.first[TIME] = Math.min(trace.first[TIME], trace.last[TIME]);
 			return trace;
 		}

@@ -53,6 +53,7 @@ struct ptmod_timeline_opts {
 	void *annotate_arg;
 	/* @annotate looks only for PTWRITE, real or emulated. Without any, a pass may be saved. */
 	bool annotates_ptwrite;
+	uint64_t total_calls; /* for a page's heading; with 0 it gives the frames that it draws */
 };
 
 /* Runs @calls and writes to @fd. A trace without time is laid out by instructions, one a ns. */
