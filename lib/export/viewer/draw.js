@@ -60,7 +60,7 @@ class Pane {
 	}
 
 	box(name, x, y, width) {
-		this.fill(name.found === false ? FADED : name.colour, x, y,
+		this.fill(name.found === false && !name.isState ? FADED : name.colour, x, y,
 			width > 4 ? width - 1 : width, ROW - 1);
 		if (name.isState && width > 4)
 			this.fill(this.stripes ??= stripes(this.context), x, y, width - 1, ROW - 1);
