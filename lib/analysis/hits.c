@@ -99,3 +99,9 @@ void hits_free(struct hits *hits)
 		vec_free(&object->counts);
 	vec_free(&hits->objects);
 }
+
+bool is_program(const struct ptmod_object *object)
+{
+	return object->kind == PTMOD_OBJECT_FILE && *object->path != '[' &&
+	       !strstr(object->name, ".so");
+}

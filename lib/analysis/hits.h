@@ -33,4 +33,7 @@ void origin_add(struct ptmod_cover_origin *origin, struct ptmod_cover_origin mor
 /* Whether @path or its last part matches @pattern, which may be NULL. */
 bool path_matches(const char *path, const char *pattern);
 
+/* Whether it is a file that is no library, by its name. */
+bool is_program(const struct ptmod_object *object);
+
 #endif

@@ -16,12 +16,6 @@
 /* llvm-profgen needs a source for each entry from outside, and takes one that is no code. */
 #define PROFGEN_OUTSIDE 1
 
-static bool is_program(const struct ptmod_object *object)
-{
-	return object->kind == PTMOD_OBJECT_FILE && *object->path != '[' &&
-	       !strstr(object->name, ".so");
-}
-
 static int pick_object(struct branch_counts *counts, struct ptmod_trace *trace, const char *pattern,
 		       struct object_branches **chosen, struct ptmod_error *err)
 {

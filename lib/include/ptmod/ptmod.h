@@ -11,6 +11,7 @@
 #include <ptmod/cover.h>
 #include <ptmod/crash.h>
 #include <ptmod/decode.h>
+#include <ptmod/diff.h>
 #include <ptmod/edges.h>
 #include <ptmod/flow.h>
 #include <ptmod/fuzz.h>

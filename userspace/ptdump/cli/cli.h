@@ -13,6 +13,7 @@ enum {
 	EXIT_FAILED,
 	EXIT_USAGE,
 	EXIT_GAPS, /* under --strict */
+	EXIT_DIFFERENT, /* from diff */
 };
 
 /* Each prints "ptdump: MESSAGE" on stderr, with control characters escaped. */

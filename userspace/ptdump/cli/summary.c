@@ -74,9 +74,13 @@ void summary_of_gaps(const struct ptmod_totals *totals)
 
 void summary_of_warnings(void)
 {
+	static const struct ptmod_trace *trace;
 	static size_t told;
 	const char *warning;
 
+	if (trace != input.trace)
+		told = 0;
+	trace = input.trace;
 	for (; input.trace && (warning = ptmod_trace_warning(input.trace, told)); told++)
 		cli_warn("%s", warning);
 }
