@@ -116,6 +116,12 @@ is "each ends in its own phase, and has no frame of the other" "$(for n in 1 2; 
 done | xargs)" "first_phase second_phase"
 is "no call lasts from one into the next" \
 	"$(ask 'select(.type == "return" and .function == "mark") | .unfinished' calls flight.ptm | xargs)" "true true"
+tips() {
+	ptdump packets "$@" flight.ptm 2>/dev/null | grep -c ' tip '
+}
+check "each has packets" test "$(tips --snapshot 1)" -gt 0 -a "$(tips --snapshot 2)" -gt 0
+is "and those add up" $(($(tips --snapshot 1) + $(tips --snapshot 2))) "$(tips)"
+is "info lists the one" "$(ask '.snapshots | length' info --snapshot 2 flight.ptm)" 1
 fails "there is no third" 1 "choose from 1 to 2" ptdump top --snapshot 3 flight.ptm
 fails "and none in a plain recording" 1 "has no snapshots" ptdump calls --snapshot 1 whole.ptm
 done_testing

@@ -16,6 +16,8 @@ static bool show_all;
 
 static const struct cli_option options[] = {
 	{ "all", 'a', NULL, opt_flag, &show_all, "list every thread and every file of code" },
+	{ "snapshot", 0, "N", opt_positive, &input.snapshot,
+	  "of the snapshots, list only this one" },
 	{ 0 },
 };
 
@@ -136,12 +138,19 @@ static void json_objects(void)
 	json_end();
 }
 
+static bool is_listed(size_t snapshot)
+{
+	return !input.snapshot || snapshot + 1 == (size_t)input.snapshot;
+}
+
 static void json_snapshots(void)
 {
 	const struct ptmod_snapshot *snapshot;
 
 	json_array("snapshots");
 	for (size_t i = 0; (snapshot = ptmod_trace_snapshot(input.trace, i)); i++) {
+		if (!is_listed(i))
+			continue;
 		json_object(NULL);
 		json_time("time", snapshot->to_tsc);
 		json_string("trigger", snapshot->trigger);
@@ -329,6 +338,8 @@ static void print_snapshots(void)
 	for (size_t i = 0; (snapshot = ptmod_trace_snapshot(input.trace, i)); i++) {
 		if (!i)
 			out_printf("\n%8s %16s  %s\n", "snapshot", "time", "trigger");
+		if (!is_listed(i))
+			continue;
 		out_printf("%8zu %16s  ", i + 1, label_time(snapshot->to_tsc).text);
 		out_text(snapshot->trigger);
 		out_char('\n');

@@ -50,6 +50,8 @@ static const struct cli_option options[] = {
 	{ "no-sync", 0, NULL, opt_flag, &opts.no_sync,
 	  "start at the first byte, not at the first PSB" },
 	{ "stream", 0, "N", opt_int, &only_stream, "only this stream of a recording" },
+	{ "snapshot", 0, "N", opt_positive, &input.snapshot,
+	  "only this snapshot of a flight recording" },
 	{ "strict", 0, NULL, opt_flag, &input.strict,
 	  "exit with status 3 after a gap or a bad packet" },
 	{ .help = "What to hide" },
@@ -207,6 +209,7 @@ int cmd_packets(int argc, char **argv)
 	}
 	if (listing.time && listing.tcal)
 		cli_usage_error("--time and --tcal share a column; choose one");
+	opts.snapshot = input.snapshot;
 	opts.no_calibration = listing.no_tcal;
 
 	packet_input_open(&source, nr_operands ? argv[0] : DEFAULT_TRACE, !opts.no_sync);

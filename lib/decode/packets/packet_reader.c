@@ -337,9 +337,27 @@ int ptmod_packets_next(struct ptmod_packets *packets, const struct ptmod_packet_
 	return status;
 }
 
+/* No span lasts from one snapshot into the next, so each is a range of offsets. */
+static void narrow_to_snapshot(struct ptmod_packet_opts *opts,
+			       const struct ptmod_snapshot *snapshot)
+{
+	uint64_t from = UINT64_MAX, to = 0;
+
+	vec_for_each(span, &opts->trace->streams.at[opts->stream].spans) {
+		if ((span->tsc > snapshot->from_tsc || !snapshot->from_tsc) &&
+		    span->tsc <= snapshot->to_tsc) {
+			from = min_u64(from, span->offset);
+			to = span->offset + span->size;
+		}
+	}
+	opts->from = max_u64(opts->from, from);
+	opts->to = min_u64(opts->to, to);
+}
+
 int ptmod_packets_open(struct ptmod_packets **packets, const struct ptmod_packet_opts *opts,
 		       struct ptmod_error *err)
 {
+	const struct ptmod_snapshot *snapshot = NULL;
 	struct ptmod_packets *reader;
 	struct ptmod_packet_opts options;
 	int status = sized_import(&options, sizeof(options), opts, err);
@@ -351,11 +369,18 @@ int ptmod_packets_open(struct ptmod_packets **packets, const struct ptmod_packet
 	if (options.trace && options.stream >= options.trace->streams.len)
 		return error_set(err, -ENOENT, "there is no stream %u; the trace has %zu",
 				 options.stream, options.trace->streams.len);
+	if (options.snapshot && options.trace)
+		snapshot = ptmod_trace_snapshot(options.trace, options.snapshot - 1);
+	if (options.snapshot && !snapshot)
+		return error_set(err, -ENOENT, "there is no snapshot %lu; 'ptdump info' lists them",
+				 options.snapshot);
 	reader = calloc(1, sizeof(*reader));
 	if (!reader)
 		return error_nomem(err);
 	reader->opts = options;
 	reader->opts.to = options.to ?: UINT64_MAX;
+	if (snapshot)
+		narrow_to_snapshot(&reader->opts, snapshot);
 	if (options.cpu)
 		reader->overrides = *options.cpu;
 	reader->item.pid = -1;

@@ -166,6 +166,7 @@ struct ptmod_packet_opts {
 	bool ignore_cyc;
 	bool no_calibration; /* do not work out the length of a cycle */
 	bool keep_rate_on_ovf;
+	uint64_t snapshot; /* only this one of the trace's, counting from 1 */
 };
 
 /* Reads packets one by one, in constant memory. */
