@@ -58,7 +58,7 @@ true_times() {
 is "Go: each call has its true time" "$(true_times times main.serve)" "12 1"
 is "also where the switch lies outside the filter" "$(true_times filtered main.serve)" "12 1"
 is "and with the kernel" "$(true_times kernel main.serve)" "12 1"
-is "stripped too" "$(true_times stripped "stripped+0x$(nm goroutines | sed -n 's/^0*\(.*\) T main.serve$/\1/p')")" "12 1"
+is "stripped too" "$(true_times stripped main.serve)" "12 1"
 is "without the breakpoint, calls are ambiguous, but none is lost" \
 	"$(ptdump calls --json -f main.serve -d 1 unmarked.ptm | jq -s 'map(select(.type == "return" and (.suspended | not))) |
 		length, any(.ambiguous)' | xargs)" "12 true"
