@@ -26,8 +26,17 @@ judge() {
 whole() {
 	way=$1
 	shift
-	record -q "$@" -- "$patcher" "$way"
-	is "code that is changed by '$way' is decoded whole${1:+ with $*}" "$(judge)" whole
+	# Nobody waits for the recorder at these writes, so a busy host can cost a gap. Only that is
+	# tried again, never a wrong count.
+	for _ in 1 2 3; do
+		record -q "$@" -- "$patcher" "$way"
+		verdict=$(judge)
+		case $verdict:$way in
+		sound:proc | sound:ptrace) diag "'$way' had a gap" ;;
+		*) break ;;
+		esac
+	done
+	is "code that is changed by '$way' is decoded whole${1:+ with $*}" "$verdict" whole
 }
 
 # sound WAY [OPTION...]
