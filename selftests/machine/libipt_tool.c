@@ -107,7 +107,8 @@ int main(int argc, char **argv)
 	facts = fopen(argv[2], "w");
 	if (!facts)
 		err(1, "%s", argv[2]);
-	decode_flow(&subject, stdout, facts);
+	if (!getenv("PACKETS_ONLY"))
+		decode_flow(&subject, stdout, facts);
 	decode_packets(&subject, facts);
 	return fclose(facts) != 0;
 }

@@ -138,11 +138,14 @@ guests() {
 	is "it comes for a new vCPU, even at the last one's address" "$(fact vmcs_outside_psb)" 1
 	trace kind travelling-guest no-branches
 	is "and again when one comes back from another CPU" "$(fact vmcs_outside_psb)" 2
+	# With a lost MODE.Exec, libipt would follow code that never ran, perhaps for ever.
+	export PACKETS_ONLY=1
 	trace overflow=20,seed=1 guest
-	some overflows
-	check "an overflow brings no PSB+" test "$(fact psb)" -lt $(($(fact overflows) / 4))
+	some ovf
+	check "an overflow brings no PSB+" test "$(fact psb)" -lt $(($(fact ovf) / 4))
 	trace overflow=20,overflow-psb=1,seed=1 guest
-	more psb $(($(fact overflows) / 4))
+	more psb $(($(fact ovf) / 4))
+	unset PACKETS_ONLY
 	trace kind guest kernel
 	is "without OS there is neither that nor a PIP" "$(fact vmcs_outside_psb) $(fact pip)" "0 0"
 	is "loading and running KVM breaks no rule" "$(ptlog violations)" ""

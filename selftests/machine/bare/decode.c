@@ -69,9 +69,6 @@ static int read_code(uint8_t *bytes, size_t size, const struct pt_asid *asid, ui
 		page = guest_memory ? guest_memory + ip - offset : NULL;
 	else if ((int64_t)ip < 0)
 		page = kernel_page(ip - offset);
-	/* After an overflow with no PSB+, libipt may have the wrong mode, and then any address. */
-	else if (msync((void *)page, PAGE_BYTES, MS_ASYNC))
-		page = NULL;
 	if (!page)
 		return -pte_nomap;
 	if (size > PAGE_BYTES - offset)
@@ -275,6 +272,7 @@ void decode_packets(const struct subject *subject, FILE *facts)
 	} rows[] = {
 		{ "pad", census.types[ppt_pad] },
 		{ "psb", census.types[ppt_psb] },
+		{ "ovf", census.types[ppt_ovf] },
 		{ "tnt", census.types[ppt_tnt_8] },
 		{ "long_tnt", census.types[ppt_tnt_64] },
 		{ "tip", census.types[ppt_tip] },

@@ -178,8 +178,11 @@ void trace_stop(struct cpu *cpu, uint64_t ip)
 		send_disable(cpu, 0, false);
 	}
 	packet_flush(cpu);
-	cpu->packets.overflow = 0;
 	cpu->trace.packet_en = false;
+	/* One that began among these last packets must not lose them silently. */
+	if (cpu->packets.overflow)
+		end_overflow(cpu, ip);
+	cpu->packets.overflow = 0;
 	cpu->trace.context_en = false;
 	output_stop(cpu);
 	if (cpu->can->features & CAN_PSB_CYC)
