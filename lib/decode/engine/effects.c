@@ -210,7 +210,7 @@ static void apply_note(struct slow_path *slow, const struct item *item)
 /* The next PSB+ says what the CPU's state was, which checks the flow that led there. */
 static void apply_psb(struct slow_path *slow, const struct item *item)
 {
-	if (slow->state == FLOW_RUNNING && !item->has_ip)
+	if (slow->state == FLOW_RUNNING && !item->has_ip && !item->overflowed)
 		report_gap(slow, PTMOD_GAP_MISMATCH, 0, item->offset, item->offset);
 	else if (slow->state == FLOW_RUNNING && item->change.mode)
 		slow->distrust_next_header = item->change.mode != slow->exec.mode;

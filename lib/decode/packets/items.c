@@ -171,7 +171,8 @@ static enum item_type read_header(struct items *items, struct item *header)
 		if (size < 0)
 			return failure(items, size);
 		/* An overflow can swallow the PSBEND. The OVF stays, to be the first item. */
-		if (packet.type == PTMOD_PACKET_OVF)
+		header->overflowed = packet.type == PTMOD_PACKET_OVF;
+		if (header->overflowed)
 			return ITEM_PSB;
 		items->at += size;
 		if (packet.type == PTMOD_PACKET_PSBEND)

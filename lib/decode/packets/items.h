@@ -63,6 +63,7 @@ struct item {
 	uint8_t event; /* enum ptmod_event_type */
 	uint8_t width;
 	bool has_ip, has_to;
+	bool overflowed; /* a PSB+ that an OVF cut short, perhaps before its FUP */
 	bool full; /* a TNT with no room for more bits */
 	uint64_t ip, to, value;
 	uint64_t offset; /* of its first packet */
