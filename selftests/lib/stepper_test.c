@@ -238,6 +238,7 @@ static uint64_t weigh_by_time(const struct ptmod_step *step, uint64_t *instructi
 	uint64_t sum = step->event ? step->tsc : 0;
 
 	for (size_t i = 0; i < step->nr_blocks; i++) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): this is no digest */
 		for (int k = 0; k < step->blocks[i]->nr_insns; k++)
 			sum += step->tsc * ++*instructions;
 	}

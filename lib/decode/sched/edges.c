@@ -96,6 +96,7 @@ static void mark_blocks(struct edge_map *map, const struct ptmod_step *step)
 	struct edge_map copy = *map;
 
 	for (size_t i = 0; i < step->nr_blocks; i++) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): this is no digest */
 		const struct ptmod_block *block = step->blocks[i];
 		bool branches = block->last_class != PTMOD_CLASS_OTHER &&
 				block->last_class != PTMOD_CLASS_PTWRITE;

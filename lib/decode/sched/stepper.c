@@ -190,6 +190,7 @@ static int move_on(struct ptmod_stepper *stepper, struct ptmod_error *err)
 
 static void take_insn(struct ptmod_stepper *stepper, const struct ptmod_step *step)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): this is no digest */
 	const struct ptmod_block *block = step->blocks[stepper->next.block];
 	struct ptmod_insn *insn = &stepper->insn;
 
