@@ -212,6 +212,10 @@ enum counter {
 	COUNTERS
 };
 
+struct spin {
+	int64_t since_us, last_us; /* the first and latest PAUSE of a loop, on the host's clock */
+};
+
 struct cpu {
 	unsigned int index;
 	const struct capabilities *can;
@@ -229,6 +233,7 @@ struct cpu {
 	struct pmu pmu;
 	struct svm svm;
 	struct task task;
+	struct spin spin;
 	uint64_t counts[COUNTERS];
 	uint64_t random;
 	unsigned int random_generation;

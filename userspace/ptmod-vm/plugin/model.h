@@ -3,7 +3,7 @@
  * A model of Intel PT, as a QEMU plugin. Control runs from left to right:
  *
  *   plugin -> flow -> trace -> timing, packet -> output -> pmu
- *               \-> emulate (cpuid, msr, hostcall), ptwrite, svm, task, log
+ *               \-> emulate (cpuid, msr, hostcall), ptwrite, svm, task, log, spin
  *
  * A struct cpu belongs to the thread that runs that CPU.
  */
@@ -20,6 +20,9 @@ enum insn_kind insn_classify(const uint8_t *bytes, size_t size);
 size_t insn_prefix_size(const uint8_t *bytes, size_t size);
 unsigned int insn_register(const uint8_t *bytes, size_t size);
 const struct block *block_intern(const struct block *block);
+
+/* spin.c */
+void spin_pause(struct cpu *cpu);
 
 /* guest.c: the emulated CPU's registers and memory */
 

@@ -129,6 +129,11 @@ static void on_far_load(unsigned int index, qemu_plugin_meminfo_t info, uint64_t
 		cpus[index].svm.descriptor_mode = value.data.u32 & BITS(22, 21) ? MODE_32 : MODE_16;
 }
 
+static void on_pause(unsigned int index, void *unused G_GNUC_UNUSED)
+{
+	spin_pause(&cpus[index]);
+}
+
 static void on_reset(unsigned int index, void *unused G_GNUC_UNUSED)
 {
 	if (!cpus[index].svm.in_guest && !cpus[index].svm.entering)
@@ -199,6 +204,9 @@ static void on_translation(struct qemu_plugin_tb *tb, void *unused G_GNUC_UNUSED
 		site.is_last = i + 1 == block->count;
 		site.is_iretq = bytes[0] == 0x48 && bytes[1] == 0xcf;
 		hook_instruction(tb, i, site);
+		if (bytes[0] == 0xf3 && bytes[1] == 0x90 && cpu_count > 1)
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_pause,
+							       QEMU_PLUGIN_CB_NO_REGS, NULL);
 		if (log_memory)
 			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_PLUGIN_CB_NO_REGS,
 							 QEMU_PLUGIN_MEM_RW, site.pointer);
