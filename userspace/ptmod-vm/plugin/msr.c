@@ -224,5 +224,7 @@ void msr_power_loss(void)
 		cpu->pmu = (struct pmu){ 0 };
 		cpu->flow = (struct flow){ 0 };
 		cpu->svm.vmcb = 0;
+		/* Or the next enable would write them to pages that are long since freed. */
+		cpu->output.held->len = 0;
 	}
 }
