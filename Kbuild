@@ -14,8 +14,8 @@ ptmod-y += kmod/trace.o kmod/task.o kmod/ring.o kmod/span.o kmod/trace_call.o
 ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o kmod/pt_mode.o
 # Scope and triggers
 ptmod-y += kmod/file_watch.o kmod/notice.o kmod/mappings.o
-ptmod-y += kmod/go_calls.o
-ptmod-y += kmod/freeze.o kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o
+ptmod-y += kmod/go_calls.o kmod/freeze.o kmod/signal.o
+ptmod-y += kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o
 ptmod-y += kmod/kvm_vm.o kmod/kvm_hold.o kmod/kvm_task.o kmod/kvm.o
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
 ptmod-y += kmod/text_pages.o kmod/text_log.o

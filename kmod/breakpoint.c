@@ -35,6 +35,32 @@ static void breakpoint_describe(struct perf_event_attr *attr, unsigned long addr
 	attr->exclude_kernel = address < TASK_SIZE_MAX;
 }
 
+static struct ptmod_call_registers breakpoint_registers(struct pt_regs *regs)
+{
+	if (user_mode(regs) && !user_64bit_mode(regs))
+		return (struct ptmod_call_registers){};
+	return (struct ptmod_call_registers){
+		.rdi = regs->di,
+		.rsi = regs->si,
+		.rdx = regs->dx,
+		.rcx = regs->cx,
+		.r8 = regs->r8,
+		.r9 = regs->r9,
+		.rax = regs->ax,
+		.rbx = regs->bx,
+		.r10 = regs->r10,
+		.r11 = regs->r11,
+		.valid = 1,
+	};
+}
+
+static void breakpoint_fire(struct ptmod_trigger_state *trigger, struct pt_regs *regs)
+{
+	struct ptmod_call_registers registers = breakpoint_registers(regs);
+
+	ptmod_freeze_call(trigger->trace, trigger->kind, trigger->index, regs->ip, &registers);
+}
+
 static struct ptmod_trigger_state *watch_trigger(const struct ptmod_watch *watch)
 {
 	return &watch->task->trace->triggers[watch - watch->task->watches];
@@ -62,6 +88,7 @@ static void watch_defer(struct ptmod_watch *watch, struct pt_regs *regs)
 {
 	ptmod_watch_stop_clock(watch->task);
 	watch->task->goroutine = regs->r14;
+	watch->task->registers = breakpoint_registers(regs);
 	watch->word_size = user_64bit_mode(regs) ? sizeof(u64) : sizeof(u32);
 	ptmod_task_work_request(watch->task, PTMOD_TASK_WORK_CALL);
 }
@@ -69,14 +96,18 @@ static void watch_defer(struct ptmod_watch *watch, struct pt_regs *regs)
 /* A task's breakpoints are on user code, so this has interrupted nothing in the kernel. */
 static void watch_mark(struct ptmod_trigger_state *trigger, struct pt_regs *regs)
 {
+	struct ptmod_breakpoint_record hit = {
+		.ip = regs->ip,
+		.value = trigger->kind == PTMOD_TRIGGER_GOROUTINE ? regs->r14 : regs->sp,
+		.index = trigger->index,
+	};
 	struct ptmod_ring *ring;
 	unsigned long flags;
 
 	local_irq_save(flags);
 	ring = ptmod_this_ring(trigger->trace);
 	if (ring)
-		ptmod_span_mark(ring, trigger->index, regs->ip,
-				trigger->kind == PTMOD_TRIGGER_GOROUTINE ? regs->r14 : regs->sp);
+		ptmod_span_note(ring, PTMOD_RECORD_BREAKPOINT, &hit, sizeof(hit));
 	local_irq_restore(flags);
 }
 
@@ -96,15 +127,17 @@ static void watch_entered(struct perf_event *event, struct perf_sample_data *dat
 	}
 	watch_mark(trigger, regs);
 	if (trigger->kind == PTMOD_TRIGGER_ENTER)
-		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, regs->ip);
+		breakpoint_fire(trigger, regs);
 }
 
-static void watch_judge(struct ptmod_watch *watch, s64 duration)
+static void watch_judge(struct ptmod_watch *watch, s64 duration,
+			const struct ptmod_call_registers *registers)
 {
 	struct ptmod_trigger_state *trigger = watch_trigger(watch);
 
 	if (duration > 0 && duration > trigger->min_ns && !watch->task->paused)
-		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, duration);
+		ptmod_freeze_call(trigger->trace, trigger->kind, trigger->index, duration,
+				  registers);
 }
 
 static void watch_returned(struct perf_event *event, struct perf_sample_data *data,
@@ -123,7 +156,7 @@ static void watch_returned(struct perf_event *event, struct perf_sample_data *da
 	if (!watch->call_sp || regs->sp <= watch->call_sp)
 		return;
 	watch->call_sp = 0;
-	watch_judge(watch, duration);
+	watch_judge(watch, duration, &watch->call_registers);
 }
 
 static unsigned long watch_read_stack(const struct ptmod_watch *watch, unsigned long sp)
@@ -154,6 +187,7 @@ static void watch_time_call(struct ptmod_watch *watch, unsigned long sp)
 	if (watch_await_return(watch, watch_read_stack(watch, sp)))
 		return;
 	watch->call_ns = watch_clock(watch->task);
+	watch->call_registers = watch->task->registers;
 	watch->call_sp = sp;
 }
 
@@ -174,7 +208,7 @@ static struct ptmod_go_call *watch_update_go_call(struct ptmod_watch *watch)
 
 	if (call && watch->return_sp && top - watch->return_sp < call->depth) {
 		if (call->target == watch->on_return->attr.bp_addr)
-			watch_judge(watch, watch_go_clock(task) - call->start_ns);
+			watch_judge(watch, watch_go_clock(task) - call->start_ns, &call->registers);
 		ptmod_go_call_remove(calls, call);
 		call = NULL;
 	}
@@ -189,6 +223,7 @@ static struct ptmod_go_call *watch_update_go_call(struct ptmod_watch *watch)
 	call->depth = top - watch->entry_sp;
 	call->target = watch_read_stack(watch, watch->entry_sp);
 	call->start_ns = watch_go_clock(task);
+	call->registers = task->registers;
 	return call;
 }
 
@@ -304,7 +339,7 @@ static void breakpoint_hit_on_cpu(struct perf_event *event, struct perf_sample_d
 	struct ptmod_ring *ring = ptmod_this_ring(trigger->trace);
 
 	if (ring && READ_ONCE(ring->selected))
-		ptmod_freeze(trigger->trace, trigger->kind, trigger->index, regs->ip);
+		breakpoint_fire(trigger, regs);
 }
 
 /* Under the owners' lock, as is the next. After a failure, the caller disarms. */

@@ -13,7 +13,6 @@
 #include "freeze.h"
 #include "ring.h"
 #include "span.h"
-#include "task.h"
 #include "trace.h"
 #include "trace_call.h"
 
@@ -56,15 +55,16 @@ void ptmod_freeze_sync(struct ptmod_trace *trace)
 	atomic_cond_read_acquire(&trace->freeze_calls, !VAL);
 }
 
-/* Fire a trigger. Any context. */
-void ptmod_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
+/* Fire a trigger. Any context. @registers may be NULL. */
+void ptmod_freeze_call(struct ptmod_trace *trace, u32 kind, u32 index, u64 value,
+		       const struct ptmod_call_registers *registers)
 {
 	struct ptmod_ring *ring;
 	unsigned long flags;
 
 	local_irq_save(flags);
 	ring = ptmod_this_ring(trace);
-	if (ptmod_trace_claim_freeze(trace, kind, index, value) && ring) {
+	if (ptmod_trace_claim_freeze(trace, kind, index, value, registers) && ring) {
 		/* If this has interrupted span.c, span_leave() writes the record. */
 		WRITE_ONCE(ring->trigger_due, true);
 		ptmod_span_interrupt(ring);
@@ -105,24 +105,16 @@ void ptmod_freeze_resume(struct ptmod_trace *trace)
 	wake_up_all(&trace->held_tasks);
 }
 
-/* The calling task is about to die of @signal. */
+/* The calling task, which is traced, is about to die of @signal. */
 void ptmod_freeze_on_crash(struct ptmod_trace *trace, int signal)
 {
 	unsigned long triggers = READ_ONCE(trace->crash_triggers), flags;
-	struct ptmod_task *task;
-	bool traced;
 
 	/* For trace->crash, which ptmod_freeze_status() copies. */
 	raw_spin_lock_irqsave(&trace->tasks_lock, flags);
-	task = ptmod_task_find(trace, current);
-	if (ptmod_follows_tasks(trace))
-		traced = task && !(task->paused & PTMOD_PAUSED_EXEC);
-	else
-		traced = ptmod_this_ring(trace) && READ_ONCE(trace->started);
-	if (traced)
-		ptmod_trace_note_incident(&trace->crash, trace, signal);
+	ptmod_trace_note_incident(&trace->crash, trace, signal);
 	raw_spin_unlock_irqrestore(&trace->tasks_lock, flags);
-	if (traced && triggers)
+	if (triggers)
 		ptmod_freeze(trace, PTMOD_TRIGGER_CRASH, __ffs(triggers), signal);
 }
 
@@ -150,6 +142,7 @@ void ptmod_freeze_status(struct ptmod_trace *trace, struct ptmod_status *status)
 	do {
 		freezes = freeze_read(trace);
 		trigger = trace->fired;
+		status->trigger_registers = trace->fired_registers;
 		/*
 		 * The copy is whole if no trigger has fired since. Pairs with the cmpxchg in
 		 * ptmod_trace_claim_freeze().

@@ -6,6 +6,8 @@
 #include <linux/hashtable.h>
 #include <linux/mutex.h>
 
+#include "uapi/ptmod.h"
+
 struct ptmod_go_key {
 	unsigned long goroutine;
 	u32 tgid;
@@ -18,6 +20,7 @@ struct ptmod_go_call {
 	unsigned long depth; /* of its return address, below the top of a stack that can move */
 	unsigned long target; /* that address */
 	u64 start_ns;
+	struct ptmod_call_registers registers;
 };
 
 struct ptmod_go_calls {

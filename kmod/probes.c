@@ -22,6 +22,7 @@
 #include "probes.h"
 #include "ring.h"
 #include "scope.h"
+#include "signal.h"
 #include "span.h"
 #include "task.h"
 #include "trace.h"
@@ -80,9 +81,7 @@ static void probe_exit(void *trace, struct task_struct *task)
 static void probe_signal(void *trace, int signal, struct kernel_siginfo *info,
 			 struct k_sigaction *action)
 {
-	if (sig_kernel_coredump(signal) && action->sa.sa_handler == SIG_DFL &&
-	    !(current->signal->flags & SIGNAL_UNKILLABLE))
-		ptmod_freeze_on_crash(trace, signal);
+	ptmod_signal_deliver(trace, signal, info, action);
 	if (action->sa.sa_handler == SIG_DFL && !sig_kernel_ignore(signal) &&
 	    !sig_kernel_stop(signal))
 		ptmod_mappings_die(trace);

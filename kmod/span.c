@@ -97,7 +97,7 @@ static void span_hit_trace_stop(struct ptmod_ring *ring)
 		return;
 	}
 	span_end(ring, PTMOD_CAUSE_FREEZE);
-	if (ptmod_trace_claim_freeze(ring->trace, PTMOD_TRIGGER_TRACE_STOP, 0, 0))
+	if (ptmod_trace_claim_freeze(ring->trace, PTMOD_TRIGGER_TRACE_STOP, 0, 0, NULL))
 		span_report_trigger(ring);
 }
 
@@ -538,15 +538,16 @@ void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu)
 }
 
 /**
- * ptmod_span_mark() - record that the running task has hit a breakpoint in user mode
+ * ptmod_span_note() - add a record about the running task to its span, if one is open
  * @ring: this CPU's ring
- * @index: of the trigger
- * @ip: where
- * @value: what the trigger saw
+ * @type: of the record
+ * @payload: its payload
+ * @size: of that
  *
- * This touches the MSRs only when the records run low. A mark is never dropped without a gap.
+ * This touches the MSRs only when the records run low. A note is never dropped without a gap.
  */
-void ptmod_span_mark(struct ptmod_ring *ring, u32 index, u64 ip, u64 value)
+void ptmod_span_note(struct ptmod_ring *ring, enum ptmod_record_type type, const void *payload,
+		     size_t size)
 {
 	/* A flight recorder that has overwritten a span's BEGIN has lost all of the span. */
 	if (ring->open && ptmod_ring_overwrites(ring) &&
@@ -558,12 +559,7 @@ void ptmod_span_mark(struct ptmod_ring *ring, u32 index, u64 ip, u64 value)
 
 	span_enter(ring);
 	if (ring->open && ptmod_ring_has_records(ring, PTMOD_SPAN_RECORDS)) {
-		struct ptmod_record *record;
-
-		record = ptmod_ring_add(ring, PTMOD_RECORD_BREAKPOINT, PTMOD_CAUSE_NONE);
-		record->breakpoint.ip = ip;
-		record->breakpoint.value = value;
-		record->breakpoint.index = index;
+		memcpy(ptmod_ring_add(ring, type, PTMOD_CAUSE_NONE)->payload, payload, size);
 	} else if (ring->open) {
 		span_pause(ring);
 		span_lose(ring, PTMOD_CAUSE_RING_FULL);

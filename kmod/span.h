@@ -20,7 +20,8 @@ void ptmod_span_update(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_flush(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_split(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu);
-void ptmod_span_mark(struct ptmod_ring *ring, u32 index, u64 ip, u64 value);
+void ptmod_span_note(struct ptmod_ring *ring, enum ptmod_record_type type, const void *payload,
+		     size_t size);
 void ptmod_span_mute(struct ptmod_ring *ring, bool in_guest);
 void ptmod_span_interrupt(struct ptmod_ring *ring);
 bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task);

@@ -21,6 +21,7 @@ struct ptmod_watch {
 	unsigned long call_sp; /* of the call being timed, or 0 */
 	unsigned long return_sp; /* of a goroutine's return that it has yet to look at, or 0 */
 	u64 call_ns; /* by the task's own clock */
+	struct ptmod_call_registers call_registers;
 	u8 word_size;
 };
 
@@ -79,8 +80,9 @@ struct ptmod_task {
 	struct list_head batch; /* under trace->places_lock */
 	struct mutex watch_lock; /* for the events in watches */
 	struct ptmod_watch watches[PTMOD_MAX_TRIGGERS];
-	/* Only the task itself uses these three. */
+	/* Only the task itself uses these four. */
 	unsigned long goroutine; /* at its latest breakpoint */
+	struct ptmod_call_registers registers; /* likewise */
 	u64 stopped_ns; /* when the driver began to hold it up, or 0 */
 	u64 lost_ns; /* for how long it has done so before */
 	struct rcu_work free_work;

@@ -86,13 +86,15 @@ void ptmod_trace_note_incident(struct ptmod_incident *incident, struct ptmod_tra
  * @kind: enum ptmod_trigger_kind
  * @index: of the trigger
  * @value: what the trigger saw
+ * @registers: of the call that fired it, or NULL
  *
  * Interrupts are off. Whoever moves trace->freezes to PTMOD_FREEZING is the only writer of
  * trace->fired. The caller stops its own CPU; freeze_work stops the others.
  *
  * Return: whether this trigger froze the trace.
  */
-bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value)
+bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value,
+			      const struct ptmod_call_registers *registers)
 {
 	int freezes = atomic_read(&trace->freezes) & ~PTMOD_FREEZE_MASK;
 
@@ -102,6 +104,7 @@ bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u6
 		return false;
 	trace->fired.kind = kind;
 	trace->fired.index = index;
+	trace->fired_registers = registers ? *registers : (struct ptmod_call_registers){};
 	ptmod_trace_note_incident(&trace->fired, trace, value);
 	/* Pairs with the acquire in freeze_read(): whoever sees PTMOD_FROZEN sees trace->fired. */
 	atomic_set_release(&trace->freezes, freezes | PTMOD_FROZEN);

@@ -51,6 +51,7 @@ struct ptmod_trigger_state {
 	struct ptmod_trace *trace;
 	struct ptmod_code code;
 	u64 min_ns;
+	u64 signals;
 	u32 kind; /* enum ptmod_trigger_kind */
 	u32 index;
 };
@@ -93,7 +94,8 @@ struct ptmod_trace {
 	bool closed;
 	bool has_places; /* ranges or triggers were set at some time */
 	atomic_t freezes;
-	struct ptmod_incident fired; /* written while PTMOD_FREEZING */
+	struct ptmod_incident fired; /* this and the next are written while PTMOD_FREEZING */
+	struct ptmod_call_registers fired_registers;
 	atomic64_t held_ns; /* for how long freezes that have ended held the tasks */
 	struct irq_work freeze_work;
 	atomic_t freeze_calls; /* those on their way to other CPUs */
@@ -113,6 +115,8 @@ struct ptmod_trace {
 	unsigned long cpu_triggers; /* those armed on CPUs, not tasks; under the owners' lock */
 	unsigned long exit_triggers;
 	unsigned long crash_triggers;
+	unsigned long signal_triggers;
+	pid_t last_killed; /* the process whose threads need fire no signal trigger again */
 	atomic_t unarmed_tasks;
 	struct ptmod_go_calls *go_calls; /* only with a PTMOD_TRIGGER_SLOW_GO_CALL */
 
@@ -164,6 +168,7 @@ void ptmod_trace_task_ids(const struct ptmod_trace *trace, struct task_struct *t
 			  u32 *tid);
 void ptmod_trace_note_incident(struct ptmod_incident *incident, struct ptmod_trace *trace,
 			       u64 value);
-bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value);
+bool ptmod_trace_claim_freeze(struct ptmod_trace *trace, u32 kind, u32 index, u64 value,
+			      const struct ptmod_call_registers *registers);
 
 #endif

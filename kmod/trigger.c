@@ -45,11 +45,12 @@ static int trigger_get(struct ptmod_trace *trace, const struct ptmod_trigger *wa
 {
 	bool has_place = memchr_inv(&wanted->place, 0, sizeof(wanted->place));
 
-	if (wanted->reserved || (wanted->min_ns && !ptmod_trigger_times_calls(wanted->kind)))
-		return -EINVAL;
 	trigger->trace = trace;
 	trigger->kind = wanted->kind;
-	trigger->min_ns = wanted->min_ns;
+	trigger->min_ns = ptmod_trigger_times_calls(wanted->kind) ? wanted->min_ns : 0;
+	trigger->signals = wanted->kind == PTMOD_TRIGGER_SIGNAL ? wanted->signals : 0;
+	if (wanted->reserved || wanted->min_ns != (trigger->min_ns | trigger->signals))
+		return -EINVAL;
 	switch (wanted->kind) {
 	case PTMOD_TRIGGER_ENTER:
 	case PTMOD_TRIGGER_SLOW_CALL:
@@ -61,6 +62,8 @@ static int trigger_get(struct ptmod_trace *trace, const struct ptmod_trigger *wa
 		return has_place || !trace->pid ? -EINVAL : 0;
 	case PTMOD_TRIGGER_CRASH:
 		return has_place ? -EINVAL : 0;
+	case PTMOD_TRIGGER_SIGNAL:
+		return has_place || !trigger->signals ? -EINVAL : 0;
 	default:
 		return -EINVAL;
 	}
@@ -129,6 +132,8 @@ static int triggers_arm(struct ptmod_trace *trace)
 	/* Last, when nothing can fail: the probes read these without a lock. */
 	WRITE_ONCE(trace->exit_triggers, triggers_of_kind(trace, PTMOD_TRIGGER_EXIT));
 	WRITE_ONCE(trace->crash_triggers, triggers_of_kind(trace, PTMOD_TRIGGER_CRASH));
+	/* Pairs with the acquire in signal_find_trigger(), which reads their signals too. */
+	smp_store_release(&trace->signal_triggers, triggers_of_kind(trace, PTMOD_TRIGGER_SIGNAL));
 	return 0;
 }
 

@@ -141,6 +141,7 @@ enum ptmod_mode {
 #define PTMOD_F_TIMED_SWITCHES (1U << 7)
 /* A ring gets its memory when it is first needed or mapped, and not at CONFIGURE. */
 #define PTMOD_F_ON_DEMAND (1U << 8)
+#define PTMOD_F_SIGNALS (1U << 15) /* write PTMOD_RECORD_SIGNAL */
 /* The rest are not for CPU scope. */
 #define PTMOD_F_CHILDREN (1U << 3) /* follow every task that a followed task creates */
 #define PTMOD_F_ON_EXEC (1U << 4) /* trace a task only from its next exec */
@@ -240,11 +241,15 @@ enum ptmod_trigger_kind {
 	PTMOD_TRIGGER_MARK, /* only writes PTMOD_RECORD_BREAKPOINT */
 	PTMOD_TRIGGER_GOROUTINE, /* likewise, where Go has put the next goroutine into R14 */
 	PTMOD_TRIGGER_SLOW_GO_CALL, /* SLOW_CALL for each goroutine; it needs a GOROUTINE too */
+	PTMOD_TRIGGER_SIGNAL, /* one of signals is delivered, before any handler runs */
 };
 
 struct ptmod_trigger {
-	struct ptmod_place place; /* all zero for EXIT and CRASH */
-	__u64 min_ns;
+	struct ptmod_place place; /* all zero for EXIT, CRASH and SIGNAL */
+	union {
+		__u64 min_ns;
+		__u64 signals; /* bit n - 1 for signal n */
+	};
 	__u32 kind; /* enum ptmod_trigger_kind */
 	__u32 reserved;
 };
@@ -264,6 +269,21 @@ struct ptmod_triggers {
 #define PTMOD_STATE_FROZEN (1U << 2)
 #define PTMOD_STATE_FINISHED (1U << 3) /* every followed task has exited; poll() gives POLLHUP */
 
+/* Those in which C and Go pass integers to a function. */
+struct ptmod_call_registers {
+	__u64 rdi;
+	__u64 rsi;
+	__u64 rdx;
+	__u64 rcx;
+	__u64 r8;
+	__u64 r9;
+	__u64 rax;
+	__u64 rbx;
+	__u64 r10;
+	__u64 r11;
+	__u64 valid; /* 0 in 32-bit code, which passes them in memory */
+};
+
 /* PTMOD_IOC_GET_STATUS. All out. */
 struct ptmod_status {
 	__u32 size;
@@ -276,7 +296,7 @@ struct ptmod_status {
 	__u64 holds;
 	__u64 nr_triggers; /* times frozen; the rest describes the latest */
 	__u64 trigger_tsc;
-	__u64 trigger_value; /* ENTER: address; SLOW_CALL: ns; EXIT: wait status; CRASH: signal */
+	__u64 trigger_value; /* ENTER: address; SLOW_CALL: ns; EXIT: wait status; else signal */
 	__u32 trigger_kind; /* enum ptmod_trigger_kind */
 	__u32 trigger_index; /* in struct ptmod_triggers */
 	__u32 trigger_cpu;
@@ -289,6 +309,7 @@ struct ptmod_status {
 	__u64 crash_tsc;
 	__u32 unarmed_tasks; /* times that a task had no debug register left for a trigger */
 	__u32 reserved;
+	struct ptmod_call_registers trigger_registers; /* ENTER, SLOW_CALL: as the call began */
 };
 
 /* Guest memory [guest_address, +length) is the VMM's memory at host_address. */
@@ -652,6 +673,8 @@ enum ptmod_record_type {
 	 * user code before the next MTC is due. offset is no more than a lower bound.
 	 */
 	PTMOD_RECORD_SWITCH,
+	/* In a span: the task takes one; offset may lag. A fault's handler runs in a new span. */
+	PTMOD_RECORD_SIGNAL,
 };
 
 enum ptmod_cause {
@@ -700,6 +723,32 @@ struct ptmod_guest_task_record {
 	__u8 name[16];
 };
 
+#define PTMOD_SIG_FAULT (1U << 0) /* the instruction at ip raised it */
+#define PTMOD_SIG_CAUGHT (1U << 1) /* a handler runs next */
+#define PTMOD_SIG_OWN (1U << 2) /* the process sent it to itself */
+/* Each thread but the one that ends a process takes this. The number is what killed it, or 0. */
+#define PTMOD_SIG_GROUP_EXIT (1U << 3)
+/* In a page fault, one of these says what was done at address. */
+#define PTMOD_SIG_READ (1U << 4)
+#define PTMOD_SIG_WRITE (1U << 5)
+#define PTMOD_SIG_FETCH (1U << 6)
+
+struct ptmod_signal_record {
+	__u64 ip; /* where the thread stands in user mode */
+	__u64 address; /* of a page fault, or 0 */
+	__u32 number;
+	__s32 code; /* si_code */
+	__u32 flags; /* PTMOD_SIG_* */
+	__u32 reserved;
+};
+
+struct ptmod_breakpoint_record {
+	__u64 ip;
+	__u64 value; /* R14 for PTMOD_TRIGGER_GOROUTINE, else the stack pointer */
+	__u32 index; /* of the trigger */
+	__u32 reserved;
+};
+
 struct ptmod_record {
 	__u16 type; /* enum ptmod_record_type */
 	__u16 cause; /* enum ptmod_cause */
@@ -737,12 +786,8 @@ struct ptmod_record {
 			__u32 kind;
 			__u32 index;
 		} trigger;
-		struct {
-			__u64 ip;
-			__u64 value; /* R14 for PTMOD_TRIGGER_GOROUTINE, else the stack pointer */
-			__u32 index; /* of the trigger */
-			__u32 reserved;
-		} breakpoint;
+		struct ptmod_breakpoint_record breakpoint;
+		struct ptmod_signal_record signal;
 		struct ptmod_guest_task_record guest_task;
 		__u64 payload[4];
 	};

@@ -7,10 +7,11 @@
  * that none is empty. They hold copies, as blocks and frames do not outlive their step.
  *
  * Only the end of the trace is read block by block: from the last checkpoint, or as much further
- * back as it takes to fill the rings.
+ * back as it takes to fill the rings. If a caught fault is to blame, all is done again up to that.
  */
 #include <ptmod/crash.h>
 
+#include "analysis/faults.h"
 #include "callstack/calls.h"
 #include "x86/disassemble.h"
 
@@ -33,6 +34,8 @@ struct crash {
 	const struct ptmod_calls *source;
 	struct ptmod_context context;
 	uint32_t lane, last_lane; /* the one that is kept, and the one that ran last */
+	uint64_t until_tsc; /* all that is later is left out */
+	uint64_t syscall_next_ip; /* if the last instruction is a system call; else 0 */
 
 	VEC(struct ptmod_frame) stack;
 	bool cut; /* the stack is kept, in case this is the end */
@@ -69,6 +72,7 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	struct kept_call *kept;
 
 	if (call->lane->index != crash->lane || (!call->frame && !call->gap) ||
+	    call->tsc > crash->until_tsc ||
 	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
 		return 0;
 	if (call->frame && crash->source->rejoining)
@@ -112,6 +116,7 @@ static void keep_block(struct crash *crash, const struct ptmod_block *block, uin
 		memcpy(kept->code, block->code + offset, kept->length);
 		crash->last = *kept;
 	}
+	crash->syscall_next_ip = block->last_class == PTMOD_CLASS_FAR_CALL ? block->ip + offset : 0;
 }
 
 /* A faulting instruction does not retire: it shows only as the address of an interruption. */
@@ -133,7 +138,8 @@ static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmo
 	size_t first = step->nr_blocks, wanted = crash->opts.nr_instructions + 1;
 
 	if ((crash->opts.pid && step->context->pid != crash->opts.pid) ||
-	    (crash->opts.tid && step->context->tid != crash->opts.tid))
+	    (crash->opts.tid && step->context->tid != crash->opts.tid) ||
+	    step->tsc > crash->until_tsc)
 		return 0;
 	/* A block has at least one instruction, so earlier ones would only be overwritten. */
 	while (first && wanted)
@@ -269,10 +275,10 @@ static int keep_end(struct crash *crash, struct ptmod_calls *calls, struct ptmod
 	if (!calls_suit_checkpoints(calls, &survey.view))
 		return keep_history(crash, calls, NULL, err);
 	status = checkpoints->complete ? 0 : calls_run(calls, &survey, err);
-	first = checkpoints->all.len;
+	first = status ? 0 : checkpoints_before_time(checkpoints, crash->until_tsc) + 1;
 	for (size_t more = 1; !status && first && !has_enough(crash); more *= 4) {
 		first -= min_u64(first, more);
-		if (checkpoints_select_range(checkpoints, first, UINT64_MAX, &intervals))
+		if (checkpoints_select_range(checkpoints, first, crash->until_tsc, &intervals))
 			status = error_nomem(err);
 		else
 			status = keep_history(crash, calls, &intervals, err);
@@ -281,8 +287,57 @@ static int keep_end(struct crash *crash, struct ptmod_calls *calls, struct ptmod
 	return status;
 }
 
+static int keep_until(struct crash *crash, struct ptmod_calls *calls, uint64_t tsc,
+		      struct ptmod_error *err)
+{
+	/* No lane has this number, so none is kept that the options leave out. */
+	crash->lane = crash->opts.pid || crash->opts.tid ? UINT32_MAX : 0;
+	crash->last_lane = crash->lane;
+	crash->until_tsc = tsc;
+	forget(crash);
+	return keep_end(crash, calls, err);
+}
+
+static struct thread_end thread_end(const struct crash *crash)
+{
+	const struct ptmod_calls *calls = crash->source;
+
+	return (struct thread_end){
+		.trace = calls->trace,
+		.tid = crash->context.guest ? 0 : crash->context.tid,
+		.until_tsc = min_u64(crash->until_tsc, calls->decode.to_tsc - 1),
+		.last_tsc = crash->public.tsc,
+		.syscall_next_ip = crash->syscall_next_ip,
+		.frames = crash->stack.at,
+		.nr_frames = crash->stack.len,
+	};
+}
+
+/* The evidence is all in user mode. */
+static int keep_until_fault(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
+{
+	bool user_only = crash->opts.user_only;
+	const struct ptmod_signal *fault = NULL;
+	struct thread_end end;
+	int status;
+
+	crash->opts.user_only = true;
+	status = keep_until(crash, calls, UINT64_MAX, err);
+	crash->opts.user_only = user_only;
+	end = thread_end(crash);
+	if (!status && crash->all_insns)
+		fault = faults_blame(&end);
+	if (!fault)
+		return status || user_only ? status : keep_until(crash, calls, UINT64_MAX, err);
+	crash->public.signal = fault;
+	crash->public.end_tsc = max_u64(end.last_tsc, fault->tsc);
+	crash->opts.tid = fault->tid;
+	return keep_until(crash, calls, fault->tsc, err);
+}
+
 static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
 {
+	struct thread_end end;
 	int status;
 
 	if (max_u64(crash->opts.nr_calls, crash->opts.nr_instructions) > PTMOD_CRASH_MAX_HISTORY)
@@ -293,16 +348,19 @@ static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_err
 	if (!crash->calls || !crash->insns)
 		return error_nomem(err);
 	crash->source = calls;
-	/* No lane has this number, so none is kept that the options leave out. */
-	crash->lane = crash->opts.pid || crash->opts.tid ? UINT32_MAX : 0;
-	crash->last_lane = crash->lane;
-	status = keep_end(crash, calls, err);
+	if (crash->opts.flags & PTMOD_CRASH_AT_FAULT && faults_any_caught(calls->trace))
+		status = keep_until_fault(crash, calls, err);
+	else
+		status = keep_until(crash, calls, UINT64_MAX, err);
 	if (status)
 		return status;
 	if (!crash->all_insns)
 		return error_set(
 			err, -ENODATA,
 			"no instruction of that thread was decoded; 'ptdump info' lists the threads, and 'ptdump stat' the gaps");
+	end = thread_end(crash);
+	if (!crash->public.signal)
+		crash->public.signal = faults_last_signal(&end);
 	locate(calls->trace, crash);
 	return 0;
 }

@@ -123,6 +123,9 @@ static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum target 
 
 	if (opts->flags & (PTMOD_CAPTURE_KERNEL | PTMOD_CAPTURE_NO_USER) || opts->nr_vms)
 		flags |= PTMOD_F_KERNEL | PTMOD_F_GUESTS;
+	/* A live decode would keep them all, for nobody. */
+	if (!(opts->flags & (PTMOD_CAPTURE_NO_OUTPUT | PTMOD_CAPTURE_LOG_ONLY)))
+		flags |= PTMOD_F_SIGNALS;
 	if (target == TARGET_CPUS)
 		return flags;
 	if (!(opts->flags & PTMOD_CAPTURE_NO_CHILDREN) && !opts->nr_tids)

@@ -8,6 +8,7 @@
 #include "capture/filters.h"
 #include "capture/notes.h"
 #include "capture/stack_switch.h"
+#include "util/signal_name.h"
 
 static int find_objects(const struct ptmod_capture *capture, struct mapped_files *objects)
 {
@@ -86,6 +87,33 @@ static int add_breakpoints(struct filters *filters, const struct symbol_scope *s
 	return status;
 }
 
+static int add_signals(struct filters *filters, const char *list, struct ptmod_error *err)
+{
+	struct ptmod_trigger trigger = { .kind = PTMOD_TRIGGER_SIGNAL };
+
+	for (const char *name = list; *(name += strspn(name, ", "));) {
+		size_t length = strcspn(name, ", ");
+		int number = signal_number(name, length);
+
+		if (!number)
+			return error_set(err, -EINVAL,
+					 "there is no signal '%.*s'; 'kill -l' lists them",
+					 (int)length, name);
+		trigger.signals |= 1ull << (number - 1);
+		name += length;
+	}
+	if (!trigger.signals)
+		return error_set(err, -EINVAL, "the trigger names no signal; write signal:SEGV");
+	/* One of the driver's few triggers serves for all. */
+	for (uint32_t i = 0; i < filters->triggers.count; i++) {
+		if (filters->triggers.triggers[i].kind == PTMOD_TRIGGER_SIGNAL) {
+			filters->triggers.triggers[i].signals |= trigger.signals;
+			return 0;
+		}
+	}
+	return add_trigger(filters, trigger, "signal", err);
+}
+
 static int add_wanted(struct filters *filters, const struct symbol_scope *scope,
 		      const struct ptmod_capture_trigger *wanted, struct ptmod_error *err)
 {
@@ -98,6 +126,8 @@ static int add_wanted(struct filters *filters, const struct symbol_scope *scope,
 	case PTMOD_ON_CRASH:
 		return add_trigger(filters, (struct ptmod_trigger){ .kind = PTMOD_TRIGGER_CRASH },
 				   "crash", err);
+	case PTMOD_ON_SIGNAL:
+		return add_signals(filters, wanted->function ?: "", err);
 	case PTMOD_ON_ENTER:
 	case PTMOD_ON_SLOW_CALL:
 		return add_breakpoints(filters, scope, wanted, err);

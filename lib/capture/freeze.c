@@ -8,6 +8,8 @@
 #include "capture/freeze.h"
 #include "capture/notes.h"
 #include "capture/ring.h"
+#include "sideband/arguments.h"
+#include "util/signal_name.h"
 
 #define DEFAULT_MAX_SNAPSHOTS 100
 #define REASON_MAX 512
@@ -16,7 +18,7 @@ static void describe(const struct ptmod_capture *capture, const struct ptmod_sta
 		     char *reason)
 {
 	const char *name = capture->filters.names[status->trigger_index % PTMOD_MAX_TRIGGERS];
-	const char *signal = sigabbrev_np((int)status->trigger_value);
+	struct signal_name signal = signal_name((int)status->trigger_value);
 
 	switch (status->trigger_kind) {
 	case PTMOD_TRIGGER_ENTER:
@@ -28,7 +30,10 @@ static void describe(const struct ptmod_capture *capture, const struct ptmod_sta
 			 (double)status->trigger_value / 1e6);
 		break;
 	case PTMOD_TRIGGER_CRASH:
-		snprintf(reason, REASON_MAX, "crash (SIG%s)", signal ?: "?");
+		snprintf(reason, REASON_MAX, "crash (SIG%s)", signal.text);
+		break;
+	case PTMOD_TRIGGER_SIGNAL:
+		snprintf(reason, REASON_MAX, "signal SIG%s", signal.text);
 		break;
 	case PTMOD_TRIGGER_EXIT:
 		snprintf(reason, REASON_MAX, "exit");
@@ -39,6 +44,37 @@ static void describe(const struct ptmod_capture *capture, const struct ptmod_sta
 	default:
 		snprintf(reason, REASON_MAX, "signal or request");
 	}
+}
+
+/* @values, in the order of argument_register(), become the bytes of @snapshot. */
+static void add_arguments(const struct ptmod_capture *capture, const struct ptmod_status *status,
+			  struct sideband *snapshot, uint64_t values[MAX_ARGUMENTS])
+{
+	const struct ptmod_call_registers *r = &status->trigger_registers;
+	const uint64_t c[] = { r->rdi, r->rsi, r->rdx, r->rcx, r->r8, r->r9 };
+	const uint64_t go[] = {
+		r->rax, r->rbx, r->rcx, r->rdi, r->rsi, r->r8, r->r9, r->r10, r->r11
+	};
+	bool is_go = capture->filters.is_go[status->trigger_index % PTMOD_MAX_TRIGGERS];
+
+	if (!r->valid)
+		return;
+	snapshot->flags = is_go ? SIDEBAND_GO_ARGUMENTS : 0;
+	snapshot->nr_bytes = is_go ? sizeof(go) : sizeof(c);
+	snapshot->bytes = memcpy(values, is_go ? go : c, snapshot->nr_bytes);
+}
+
+static void tell_arguments(const struct ptmod_capture *capture, const struct sideband *snapshot,
+			   const uint64_t *values)
+{
+	char text[MAX_ARGUMENTS * sizeof(" r10=0x1122334455667788")];
+	size_t length = 0;
+
+	for (size_t i = 0; argument_register(snapshot, i); i++)
+		length += snprintf(text + length, sizeof(text) - length, " %s=0x%llx",
+				   argument_register(snapshot, i), (unsigned long long)values[i]);
+	if (length)
+		capture_notify(capture, "it was called with%s", text);
 }
 
 static int save(struct ptmod_capture *capture, const struct ptmod_status *status,
@@ -54,7 +90,9 @@ static int save(struct ptmod_capture *capture, const struct ptmod_status *status
 		.name = reason,
 	};
 	int result = process_filter_drain(&capture->processes, err);
+	uint64_t values[MAX_ARGUMENTS] = { 0 };
 
+	add_arguments(capture, status, &record, values);
 	if (!result)
 		result = rings_save_snapshot(capture, err);
 	if (!result)
@@ -64,6 +102,7 @@ static int save(struct ptmod_capture *capture, const struct ptmod_status *status
 	__atomic_store_n(&capture->snapshots, capture->snapshots + 1, __ATOMIC_RELAXED);
 	capture_notify(capture, "snapshot %llu: %s", (unsigned long long)capture->snapshots,
 		       reason);
+	tell_arguments(capture, &record, values);
 	return 0;
 }
 

@@ -3,6 +3,8 @@
  * Runs on the thread that reads the ring, and sees it only through a view, so it needs no barriers
  * and can be tested without the driver.
  */
+#include <assert.h>
+
 #include "capture/spans.h"
 
 static int32_t task_id(uint32_t id)
@@ -147,6 +149,31 @@ static int pass_switch(struct spans *spans, const struct ptmod_record *record,
 	return consumers_call(spans->consumers, sideband, &now, err);
 }
 
+static_assert(PTMOD_SIG_FAULT == PTMOD_SIGNAL_FAULT && PTMOD_SIG_CAUGHT == PTMOD_SIGNAL_CAUGHT &&
+		      PTMOD_SIG_OWN == PTMOD_SIGNAL_OWN &&
+		      PTMOD_SIG_GROUP_EXIT == PTMOD_SIGNAL_GROUP_EXIT &&
+		      PTMOD_SIG_READ == PTMOD_SIGNAL_READ &&
+		      PTMOD_SIG_WRITE == PTMOD_SIGNAL_WRITE &&
+		      PTMOD_SIG_FETCH == PTMOD_SIGNAL_FETCH,
+	      "the driver's flags are stored as they are");
+
+static int pass_signal(const struct spans *spans, const struct ptmod_record *record,
+		       struct ptmod_error *err)
+{
+	const struct ptmod_signal_record *taken = &record->signal;
+	struct sideband signal = {
+		.type = SIDEBAND_SIGNAL,
+		.cpu = spans->cpu,
+		.pid = task_id(record->pid),
+		.tid = task_id(record->tid),
+		.tsc = record->tsc,
+		.signal = { taken->ip, taken->address, (int32_t)taken->number, taken->code,
+			    taken->flags },
+	};
+
+	return consumers_call(spans->consumers, sideband, &signal, err);
+}
+
 static void add_range(struct spans *spans, const struct ptmod_record *record)
 {
 	struct ptmod_cpu *setup = &spans->setup;
@@ -211,6 +238,8 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 		return record->begin.wait_tsc ? pass_wait(spans, record, err) : 0;
 	case PTMOD_RECORD_SWITCH:
 		return pass_switch(spans, record, err);
+	case PTMOD_RECORD_SIGNAL:
+		return pass_signal(spans, record, err);
 	case PTMOD_RECORD_END:
 		return end_span(spans, record->tsc, err);
 	case PTMOD_RECORD_GAP:

@@ -99,18 +99,23 @@ static int add_go(struct filters *filters, int fd, struct ptmod_error *err)
 }
 
 /* A Go function has its package in its name, unlike the C code that is linked with it. */
-static int time_go_calls(struct filters *filters, struct ptmod_error *err)
+static int note_go_functions(struct filters *filters, struct ptmod_error *err)
 {
 	for (uint32_t i = 0; i < filters->triggers.count; i++) {
 		struct ptmod_trigger *trigger = &filters->triggers.triggers[i];
 		const char *name = filters->names[i];
 		int found;
 
-		if (trigger->kind != PTMOD_TRIGGER_SLOW_CALL || name[strcspn(name, ".@")] != '.')
+		if (name[strcspn(name, ".@")] != '.')
+			continue;
+		if (trigger->kind == PTMOD_TRIGGER_ENTER && trigger->place.fd >= 0)
+			filters->is_go[i] = find_gogo(trigger->place.fd);
+		if (trigger->kind != PTMOD_TRIGGER_SLOW_CALL)
 			continue;
 		found = add_go(filters, trigger->place.fd, err);
 		if (found < 0)
 			return found;
+		filters->is_go[i] = found;
 		if (found)
 			trigger->kind = PTMOD_TRIGGER_SLOW_GO_CALL;
 	}
@@ -219,7 +224,7 @@ int stack_switch_resolve(struct ptmod_capture *capture, const struct symbol_scop
 			 struct ptmod_error *err)
 {
 	struct filters *filters = &capture->filters;
-	int status = time_go_calls(filters, err);
+	int status = note_go_functions(filters, err);
 	uint32_t needed;
 
 	if (!status && stack_switch_is_named(&capture->opts))

@@ -40,6 +40,7 @@ struct filters {
 	struct ptmod_triggers triggers;
 	const char *names[PTMOD_MAX_TRIGGERS];
 	uint32_t marks[PTMOD_MAX_TRIGGERS]; /* enum sideband_mark_kind, of those for stacks */
+	bool is_go[PTMOD_MAX_TRIGGERS]; /* its function takes arguments as Go's do */
 	uint32_t nr_optional; /* the last triggers, which nobody asked for */
 	bool at_end; /* take a snapshot when the recording ends */
 };

@@ -29,6 +29,11 @@ const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_trace *trac
 	return vec_item(&trace_private(trace)->snapshots, index);
 }
 
+const struct ptmod_signal *ptmod_trace_signal(const struct ptmod_trace *trace, size_t index)
+{
+	return vec_item(&trace_private(trace)->signals, index);
+}
+
 const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *trace, size_t index)
 {
 	return vec_item(&trace_private(trace)->facts, index);

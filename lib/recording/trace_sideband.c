@@ -7,6 +7,7 @@
 
 #include "recording/trace_private.h"
 #include "recording/waits.h"
+#include "sideband/arguments.h"
 
 #define NS_PER_SECOND 1000000000ull
 
@@ -68,14 +69,42 @@ static int add_fact(struct trace_private *priv, const struct sideband *record,
 static int add_snapshot(struct trace_private *priv, const struct sideband *record,
 			struct ptmod_error *err)
 {
+	struct ptmod_argument *arguments =
+		record->nr_bytes ? pool_alloc(&priv->pool, MAX_ARGUMENTS * sizeof(*arguments)) :
+				   NULL;
 	struct ptmod_snapshot snapshot = {
 		.to_tsc = record->tsc,
 		.trigger = keep_name(priv, record),
 		.pid = record->pid,
 		.tid = record->tid,
+		.arguments = arguments,
 	};
 
-	return !snapshot.trigger || vec_push(&priv->snapshots, snapshot) ? error_nomem(err) : 0;
+	if (!snapshot.trigger || (record->nr_bytes && !arguments))
+		return error_nomem(err);
+	for (size_t i = 0; arguments && argument_register(record, i); i++) {
+		arguments[i].name = argument_register(record, i);
+		arguments[i].value = load_le((const uint8_t *)record->bytes + 8 * i, 8);
+		snapshot.nr_arguments++;
+	}
+	return vec_push(&priv->snapshots, snapshot) ? error_nomem(err) : 0;
+}
+
+static int add_signal(struct trace_private *priv, const struct sideband *record,
+		      struct ptmod_error *err)
+{
+	struct ptmod_signal signal = {
+		.tsc = record->tsc,
+		.ip = record->signal.ip,
+		.address = record->signal.address,
+		.pid = record->pid,
+		.tid = record->tid,
+		.number = record->signal.number,
+		.code = record->signal.code,
+		.flags = record->signal.flags,
+	};
+
+	return vec_push(&priv->signals, signal) ? error_nomem(err) : 0;
 }
 
 static void add_clock(struct trace_private *priv, const struct sideband *record)
@@ -126,6 +155,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		return marks_add(trace, record, err);
 	case SIDEBAND_SNAPSHOT:
 		return add_snapshot(priv, record, err);
+	case SIDEBAND_SIGNAL:
+		return add_signal(priv, record, err);
 	case SIDEBAND_CLOCK:
 		add_clock(priv, record);
 		return 0;
@@ -159,6 +190,13 @@ static int compare_snapshots(const void *left, const void *right)
 	return a->to_tsc < b->to_tsc ? -1 : a->to_tsc > b->to_tsc;
 }
 
+static int compare_signals(const void *left, const void *right)
+{
+	const struct ptmod_signal *a = left, *b = right;
+
+	return compare_u64(a->tsc, b->tsc);
+}
+
 int trace_commit(struct ptmod_trace *trace, struct ptmod_error *err)
 {
 	struct trace_private *priv = trace_private(trace);
@@ -174,6 +212,7 @@ int trace_commit(struct ptmod_trace *trace, struct ptmod_error *err)
 
 		thread->name = name ? name : "";
 	}
+	vec_sort(&priv->signals, compare_signals);
 	vec_sort(&priv->snapshots, compare_snapshots);
 	for (size_t i = 1; i < priv->snapshots.len; i++)
 		priv->snapshots.at[i].from_tsc = priv->snapshots.at[i - 1].to_tsc;

@@ -35,7 +35,7 @@ enum sideband_type {
 	SIDEBAND_CLOCK = 11, /* @clock; the first one counts */
 	SIDEBAND_INFO = 12, /* a fact for people: @name is the key, @bytes the text */
 	SIDEBAND_WARNING = 13, /* @name */
-	SIDEBAND_SNAPSHOT = 14, /* one ends now; @name says why, such as "signal" */
+	SIDEBAND_SNAPSHOT = 14, /* one ends now; @name says why; @bytes: see arguments.h */
 	SIDEBAND_END = 15, /* the command, @pid, ended with @status; @tid took the signal, or -1 */
 	SIDEBAND_VM_ENTRY = 16, /* thread @tid of the VMM @pid enters @vcpu on @cpu */
 
@@ -71,6 +71,7 @@ enum sideband_type {
 	SIDEBAND_FILE_CHANGE = 30,
 	SIDEBAND_WAIT = 31, /* @tid has waited for the recorder for @count ticks, until now */
 	SIDEBAND_MARKS = 33, /* @bytes are an array of struct sideband_mark */
+	SIDEBAND_SIGNAL = 34, /* @tid takes @signal */
 };
 
 enum sideband_mark_kind {
@@ -194,6 +195,11 @@ struct sideband {
 			uint64_t number, size, owner;
 			uint64_t role; /* enum sideband_role */
 		} file;
+		struct {
+			uint64_t ip, address;
+			int32_t number, code;
+			uint32_t flags; /* PTMOD_SIGNAL_* */
+		} signal;
 		uint64_t count;
 		int32_t status; /* as from wait() */
 		uint64_t words[5];

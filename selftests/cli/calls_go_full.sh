@@ -34,6 +34,8 @@ figure() {
 	ptdump latency --json "$2" "$3" | jq ".$1"
 }
 
+is "a Go trigger has the call's first argument" \
+	"$(ptdump info --json slow.ptm | jq -r '.snapshots[0].arguments.rax')" 0x1
 is "a recursion of any depth" "$(figure calls descend deep.ptm) $(figure calls main deep.ptm)" "300000 1"
 is "time on another CPU is not traced" "$(ptdump calls --json elsewhere.ptm 2>/dev/null |
 	jq -r 'select(.type == "gap").cause' | sort -u)" "not traced"

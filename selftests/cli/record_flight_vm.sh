@@ -52,6 +52,7 @@ fi
 
 record --trigger slow:request:1s -- "$subject" requests 20
 like "one slow call in 40 is a trigger" "$(snapshots)" '^slow request \([0-9.]+ ms\)$'
+check "it has the argument as the call began" said 'called with rdi=0x1 '
 is "the snapshot ends with that call" "$(calls_of request)" 21
 
 start_server "$subject" serve 100

@@ -7,6 +7,7 @@
  */
 #include <dirent.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "bare/model.h"
 
@@ -58,11 +59,29 @@ static void suspend_loses_the_msrs(void **state)
 	closedir(host_folder);
 }
 
+/* What the CPU still held must not reach its old pages, which may be anyone's by then. */
+static void suspend_loses_the_output(void **state)
+{
+	struct buffer old = bare_buffer(1);
+	static const uint8_t blank[PAGE_BYTES];
+
+	(void)state;
+	bare_aim(&old);
+	bare_write(MSR_CTL, CTL_TRACE_EN | CTL_TOPA);
+	tell_kernel("/sys/power/state", "mem");
+	model_take_violations();
+	memset(old.data, 0, PAGE_BYTES);
+	start();
+	bare_write(MSR_CTL, 0);
+	assert_memory_equal(old.data, blank, PAGE_BYTES);
+}
+
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
 		model_test(an_offline_cpu_goes_on_tracing),
 		model_test(suspend_loses_the_msrs),
+		model_test(suspend_loses_the_output),
 	};
 
 	model_begin();

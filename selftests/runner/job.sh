@@ -34,7 +34,7 @@ run_test() {
 }
 
 kernel_trouble() {
-	dmesg 2>/dev/null | grep -E "$KERNEL_TROUBLE" | grep -Ev "RETBleed: |Return Stack Overflow: " || :
+	dmesg 2>/dev/null | grep -E "$KERNEL_TROUBLE" | grep -Ev "RETBleed: |Return Stack Overflow: |] traps: " || :
 }
 
 # run_inside JOB: runs as root where the module is loaded. A kernel warning fails its test.

@@ -14,12 +14,14 @@
 #define MAX_INLINES 32
 /* Of a deeper stack, this many frames at each end are shown. */
 #define END_FRAMES 32
+/* Each costs a decode of its end. */
+#define MAX_SUSPECTS 8
 
 static struct ptmod_crash_opts crash_opts = { .size = sizeof(crash_opts),
 					      .nr_calls = 24,
 					      .nr_instructions = 16 };
 static struct ptmod_listing_opts listing_opts = { .size = sizeof(listing_opts), .source = true };
-static bool kernel;
+static bool kernel, to_end;
 
 static const struct cli_option options[] = {
 	{ "calls", 0, "N", opt_u32, &crash_opts.nr_calls,
@@ -27,6 +29,7 @@ static const struct cli_option options[] = {
 	{ "instructions", 0, "N", opt_u32, &crash_opts.nr_instructions,
 	  "show the last N instructions (default: 16)" },
 	{ "kernel", 'k', NULL, opt_flag, &kernel, "go on into the kernel after a program's fault" },
+	{ "end", 0, NULL, opt_flag, &to_end, "go on into the handler of a fault that was caught" },
 	{ "att", 0, NULL, opt_flag, &listing_opts.att, "use AT&T syntax, not Intel's" },
 	{ 0 },
 };
@@ -102,10 +105,44 @@ static void print_stack(const struct ptmod_crash *crash)
 	}
 }
 
+static const struct ptmod_snapshot *chosen_snapshot(void)
+{
+	uint32_t last = ptmod_trace_info(input.trace)->nr_snapshots;
+
+	return ptmod_trace_snapshot(input.trace,
+				    (input.snapshot ? (uint32_t)input.snapshot : last) - 1);
+}
+
+/* The snapshot whose trigger the report ends at, or NULL. */
+static const struct ptmod_snapshot *trigger_of(const struct ptmod_crash *crash)
+{
+	const struct ptmod_snapshot *snapshot = chosen_snapshot();
+
+	if (!snapshot || snapshot->tid != crash->context->tid || crash->end_tsc ||
+	    crash->tsc > snapshot->to_tsc || input.decode.to_tsc - 1 < snapshot->to_tsc)
+		return NULL;
+	return snapshot;
+}
+
+static void print_aftermath(const struct ptmod_crash *crash, int signal)
+{
+	const struct ptmod_trace_info *info = ptmod_trace_info(input.trace);
+
+	out_str("A handler caught the fault, but the thread never got past it");
+	if (signal)
+		out_printf(", and was killed by signal %d (%s)", signal, strsignal(signal));
+	else if (info->ended && !info->signal && info->end_pid == crash->context->pid)
+		out_printf(", and the process exited with status %d", info->exit_code);
+	out_printf(". It last ran at %s; --end shows that.\n", label_time(crash->end_tsc).text);
+}
+
 static void print_heading(const struct ptmod_crash *crash, int signal)
 {
 	const struct ptmod_function *function =
 		ptmod_function_at(input.trace, crash->mapping, crash->ip);
+	const struct ptmod_snapshot *trigger = trigger_of(crash);
+	const struct ptmod_signal *taken = crash->signal;
+	bool faulted = taken && taken->flags & PTMOD_SIGNAL_FAULT;
 	char thread[PTMOD_LABEL_MAX];
 
 	if (input.json) {
@@ -115,11 +152,18 @@ static void print_heading(const struct ptmod_crash *crash, int signal)
 		json_address("ip", crash->ip);
 		json_string("function", function ? function->name : NULL);
 		json_bool("interrupted", crash->interrupted);
+		json_bool("caught", taken && taken->flags & PTMOD_SIGNAL_CAUGHT);
+		if (faulted)
+			json_fault(taken);
+		if (trigger)
+			json_arguments(trigger);
 		return;
 	}
 	ptmod_context_label(input.trace, crash->context, thread);
 	out_text(thread);
-	if (signal)
+	if (taken && taken->number != signal)
+		out_printf(" got signal %d (%s)", taken->number, strsignal(taken->number));
+	else if (signal)
 		out_printf(" was killed by signal %d (%s)", signal, strsignal(signal));
 	else
 		out_str(" last ran");
@@ -130,6 +174,17 @@ static void print_heading(const struct ptmod_crash *crash, int signal)
 		out_text(function->name);
 	}
 	out_str(crash->mapping ? "\n" : ", where there is no code\n");
+	if (faulted)
+		print_fault(taken);
+	if (crash->end_tsc)
+		print_aftermath(crash, signal);
+	if (trigger && trigger->nr_arguments) {
+		out_str("The trigger was ");
+		out_text(trigger->trigger);
+		out_str(", called with");
+		print_arguments(trigger);
+		out_char('\n');
+	}
 }
 
 static void begin_part(const char *key, const char *title)
@@ -192,17 +247,31 @@ static void print_crash(struct ptmod_crash *crash, const struct insn_style *styl
 	end_part();
 }
 
+/* Whether the options leave the end of the snapshot, or of the host's trace, in. */
+static bool reaches_end(void)
+{
+	const struct ptmod_decode_opts *decode = &input.decode;
+
+	return (!decode->to_tsc ||
+		(input.snapshot && decode->to_tsc > chosen_snapshot()->to_tsc)) &&
+	       decode->side != PTMOD_SIDE_GUEST && !decode->vm;
+}
+
+static bool is_last_snapshot(void)
+{
+	return !input.snapshot ||
+	       (uint32_t)input.snapshot == ptmod_trace_info(input.trace)->nr_snapshots;
+}
+
 /* Returns the signal that killed the thread, or 0. */
 static int choose_thread(void)
 {
 	const struct ptmod_trace_info *info = ptmod_trace_info(input.trace);
+	const struct ptmod_snapshot *snapshot = chosen_snapshot();
 	struct ptmod_decode_opts *decode = &input.decode;
-	uint32_t number = input.snapshot ? (uint32_t)input.snapshot : info->nr_snapshots;
-	const struct ptmod_snapshot *snapshot = ptmod_trace_snapshot(input.trace, number - 1);
-	bool killed = info->ended && info->signal && number == info->nr_snapshots;
+	bool killed = info->ended && info->signal && is_last_snapshot();
 
-	if ((decode->to_tsc && (!input.snapshot || decode->to_tsc <= snapshot->to_tsc)) ||
-	    decode->side == PTMOD_SIDE_GUEST || decode->vm)
+	if (!reaches_end())
 		return 0;
 	if (killed && !decode->tid && !decode->pid) {
 		decode->pid = info->end_pid > 0 ? info->end_pid : 0;
@@ -215,26 +284,77 @@ static int choose_thread(void)
 	return 0;
 }
 
+static int find_crash(struct ptmod_crash **crash, struct ptmod_calls **calls, bool user_only,
+		      struct ptmod_error *err)
+{
+	struct ptmod_crash_opts opts = crash_opts;
+	int status;
+
+	*calls = open_calls_for_thread(&opts.pid, &opts.tid);
+	opts.user_only = user_only && !kernel;
+	opts.flags = !to_end && reaches_end() ? PTMOD_CRASH_AT_FAULT : 0;
+	status = ptmod_crash_find(crash, *calls, &opts, err);
+	if (status != -ENODATA || !opts.user_only)
+		return status;
+	opts.user_only = false;
+	return ptmod_crash_find(crash, *calls, &opts, err);
+}
+
+/* The thread that took the last signal, or ran last, need not be the one that faulted. */
+static bool find_suspect(struct ptmod_crash **crash, struct ptmod_calls **calls)
+{
+	const struct ptmod_snapshot *snapshot = chosen_snapshot();
+	int32_t tids[MAX_SUSPECTS];
+	struct ptmod_error err;
+	size_t count;
+
+	if (to_end || input.decode.tid || !reaches_end() || !is_last_snapshot() ||
+	    (snapshot && snapshot->nr_arguments))
+		return false;
+	count = ptmod_crash_suspects(input.trace, input.decode.pid, tids, MAX_SUSPECTS);
+	for (size_t i = 0; i < count; i++) {
+		int status;
+
+		input.decode.tid = tids[i];
+		status = find_crash(crash, calls, true, &err);
+		if (!status && (*crash)->end_tsc)
+			return true;
+		if (!status)
+			ptmod_crash_free(*crash);
+		else if (status != -ENODATA)
+			cli_check(status, &err);
+		ptmod_calls_close(*calls);
+	}
+	input.decode.tid = 0;
+	return false;
+}
+
+static bool is_signal_snapshot(void)
+{
+	const struct ptmod_snapshot *snapshot = chosen_snapshot();
+
+	return snapshot && !strncmp(snapshot->trigger, "signal SIG", strlen("signal SIG"));
+}
+
 int cmd_crash(int argc, char **argv)
 {
 	struct insn_style style = { .source = true };
+	const struct ptmod_trace_info *info;
 	struct ptmod_crash *crash;
 	struct ptmod_calls *calls;
 	struct ptmod_error err;
-	int signal, status;
+	int signal;
 
 	cli_parse(&command, argc, argv);
 	input_open(argv[0]);
-	signal = choose_thread();
-	crash_opts.user_only = signal && !kernel;
+	info = ptmod_trace_info(input.trace);
 	cli_check(ptmod_listing_open(&style.listing, input.trace, &listing_opts, &err), &err);
-	calls = open_calls_for_thread(&crash_opts.pid, &crash_opts.tid);
-	status = ptmod_crash_find(&crash, calls, &crash_opts, &err);
-	if (status == -ENODATA && crash_opts.user_only) {
-		crash_opts.user_only = false;
-		status = ptmod_crash_find(&crash, calls, &crash_opts, &err);
+	if (find_suspect(&crash, &calls)) {
+		signal = info->end_pid == crash->context->pid ? info->signal : 0;
+	} else {
+		signal = choose_thread();
+		cli_check(find_crash(&crash, &calls, signal || is_signal_snapshot(), &err), &err);
 	}
-	cli_check(status, &err);
 	progress_clear();
 	if (input.json)
 		json_object(NULL);

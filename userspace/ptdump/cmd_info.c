@@ -8,6 +8,7 @@
 #include "cli/out.h"
 #include "cli/trace_options.h"
 #include "commands.h"
+#include "report/report.h"
 
 /* Without --all, a list ends after this many rows. */
 #define SHORT_LIST 20
@@ -156,6 +157,7 @@ static void json_snapshots(void)
 		json_string("trigger", snapshot->trigger);
 		json_i64("pid", snapshot->pid);
 		json_i64("tid", snapshot->tid);
+		json_arguments(snapshot);
 		json_end();
 	}
 	json_end();
@@ -342,6 +344,9 @@ static void print_snapshots(void)
 			continue;
 		out_printf("%8zu %16s  ", i + 1, label_time(snapshot->to_tsc).text);
 		out_text(snapshot->trigger);
+		if (snapshot->nr_arguments)
+			out_printf("\n%25s ", "called with");
+		print_arguments(snapshot);
 		out_char('\n');
 	}
 }

@@ -48,6 +48,7 @@ enum ptmod_capture_trigger_kind {
 	PTMOD_ON_CRASH, /* a traced task dies of a signal that dumps core */
 	PTMOD_ON_ENTER, /* @function is about to run */
 	PTMOD_ON_SLOW_CALL, /* @function returned after more than @min_ns */
+	PTMOD_ON_SIGNAL, /* a traced task takes one that @function lists, as in "SEGV,SIGBUS,6" */
 };
 
 /* This struct never grows. */

@@ -7,10 +7,14 @@
 
 #define PTMOD_CRASH_MAX_HISTORY 100000
 
+/* If the thread never got past a fault that a handler caught, end at that fault. */
+#define PTMOD_CRASH_AT_FAULT 0x1
+
 struct ptmod_crash_opts {
 	size_t size;
 	uint32_t nr_calls, nr_instructions; /* how many to keep; a call and its return are two */
 	bool user_only; /* leave out the kernel, which goes on for long after a program's fault */
+	uint64_t flags; /* PTMOD_CRASH_* */
 	int32_t pid, tid; /* if not 0, choose among these; unlike a filter, this can use an index */
 };
 
@@ -25,7 +29,16 @@ struct ptmod_crash {
 	uint64_t last_ip; /* the last instruction that ran */
 	uint32_t last_mapping;
 	size_t nr_frames, nr_calls, nr_instructions;
+	const struct ptmod_signal *signal; /* that the thread took here, or NULL */
+	uint64_t end_tsc; /* if this is a caught fault, when the thread last ran after it; else 0 */
 };
+
+/*
+ * The threads that may have died in the handler of a fault, the latest first: try each with
+ * PTMOD_CRASH_AT_FAULT. Only those of @pid count, unless that is 0. Returns how many it put in @tids.
+ */
+PTMOD_API size_t ptmod_crash_suspects(const struct ptmod_trace *trace, int32_t pid, int32_t *tids,
+				      size_t room);
 
 /*
  * Runs @calls, which must outlive the result, and takes the lane that ran last: choose a thread

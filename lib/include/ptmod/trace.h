@@ -131,10 +131,39 @@ struct ptmod_guest_task {
 	const struct ptmod_guest_task *last; /* the same thread under its last name */
 };
 
+/* This struct never grows. */
+struct ptmod_argument {
+	const char *name; /* of its register */
+	uint64_t value;
+};
+
 struct ptmod_snapshot {
 	uint64_t from_tsc, to_tsc; /* from the end of the one before, up to its trigger */
 	const char *trigger;
 	int32_t pid, tid; /* that set it off, or -1 */
+	/* If a call did: the registers for integer arguments as it began, in the order of its ABI. */
+	const struct ptmod_argument *arguments;
+	size_t nr_arguments;
+};
+
+#define PTMOD_SIGNAL_FAULT 0x01 /* the instruction at @ip raised it */
+#define PTMOD_SIGNAL_CAUGHT 0x02 /* a handler ran next */
+#define PTMOD_SIGNAL_OWN 0x04 /* the process sent it to itself */
+/* The thread only ends with its process. @number killed that, or is 0 if another thread ended it. */
+#define PTMOD_SIGNAL_GROUP_EXIT 0x08
+/* In a page fault, one of these says what was done at @address. Without, that is unknown. */
+#define PTMOD_SIGNAL_READ 0x10
+#define PTMOD_SIGNAL_WRITE 0x20
+#define PTMOD_SIGNAL_FETCH 0x40
+
+/* A signal that a thread took. */
+struct ptmod_signal {
+	uint64_t tsc;
+	uint64_t ip; /* where the thread stood in user mode */
+	uint64_t address;
+	int32_t pid, tid;
+	int32_t number, code; /* as si_signo and si_code */
+	uint32_t flags; /* PTMOD_SIGNAL_* */
 };
 
 /* Such as "command", "host" and "kernel". */
@@ -149,6 +178,9 @@ PTMOD_API const struct ptmod_thread *ptmod_trace_thread(const struct ptmod_trace
 							size_t index);
 PTMOD_API const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_trace *trace,
 							    size_t index);
+/* In order of time. Only recordings of format 2 and later have them. */
+PTMOD_API const struct ptmod_signal *ptmod_trace_signal(const struct ptmod_trace *trace,
+							size_t index);
 /* These count from 1, as in struct ptmod_context. */
 PTMOD_API const struct ptmod_guest_task *ptmod_trace_guest_task(const struct ptmod_trace *trace,
 								uint32_t number);

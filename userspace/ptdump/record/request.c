@@ -126,6 +126,7 @@ static const char *opt_trigger(const char *text, void *to)
 {
 	struct ptmod_capture_trigger *trigger = &triggers[*(size_t *)to];
 	const char *entered = after(text, "enter:"), *slow = after(text, "slow:");
+	const char *signals = after(text, "signal:");
 
 	if (trigger == triggers + MAX_TRIGGERS)
 		return "fewer triggers";
@@ -135,10 +136,12 @@ static const char *opt_trigger(const char *text, void *to)
 		trigger->kind = PTMOD_ON_EXIT;
 	else if (!strcasecmp(text, "crash"))
 		trigger->kind = PTMOD_ON_CRASH;
+	else if (signals)
+		*trigger = (struct ptmod_capture_trigger){ PTMOD_ON_SIGNAL, signals, 0 };
 	else if (entered)
 		*trigger = (struct ptmod_capture_trigger){ PTMOD_ON_ENTER, entered, 0 };
 	else if (!slow || !parse_slow_call(slow, trigger))
-		return "signal, exit, crash, enter:FUNCTION or slow:FUNCTION:TIME";
+		return "signal, exit, crash, signal:NAME, enter:FUNCTION or slow:FUNCTION:TIME";
 	++*(size_t *)to;
 	return NULL;
 }
@@ -191,7 +194,7 @@ static const struct cli_option options[] = {
 	{ "flight", 0, "[=SIZE]", opt_flight, &request.capture.ring_size,
 	  "overwrite, and keep the last SIZE of each CPU at a trigger: SIGUSR2 to ptdump and, by default, exit and crash" },
 	{ "trigger", 0, "EVENT", opt_trigger, &request.capture.nr_triggers,
-	  "signal, exit, crash, enter:FUNCTION or slow:FUNCTION:TIME; may be repeated; implies --flight" },
+	  "signal, exit, crash, signal:NAME, enter:FUNCTION or slow:FUNCTION:TIME; may be repeated; implies --flight" },
 	{ "snapshots", 0, "N", opt_positive, &request.capture.max_snapshots,
 	  "end the recording after N snapshots (100)" },
 	{ "no-hold", 0, NULL, opt_bit, FLAG(NO_HOLD),

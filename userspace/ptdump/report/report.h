@@ -30,6 +30,12 @@ void print_object(uint32_t number);
 /* @text, right-aligned in @width columns. */
 void print_column(const char *text, size_t width);
 
+/* signals.c */
+void print_fault(const struct ptmod_signal *signal);
+void json_fault(const struct ptmod_signal *signal);
+void print_arguments(const struct ptmod_snapshot *snapshot); /* each after a space */
+void json_arguments(const struct ptmod_snapshot *snapshot);
+
 /* instructions.c */
 struct insn_style {
 	struct ptmod_listing *listing;
