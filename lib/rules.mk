@@ -3,6 +3,9 @@
 OBJCOPY ?= objcopy
 
 LIB_SRCS := $(sort $(shell find lib -name '*.c'))
+ifeq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
+LIB_SRCS := $(filter-out lib/capture/relocate/%,$(LIB_SRCS))
+endif
 LIB_OBJS := $(LIB_SRCS:%.c=$(B)/%.o)
 
 all: $(B)/libptmod.so $(B)/libptmod.a

@@ -12,6 +12,8 @@
  */
 #include "callstack/long_calls.h"
 #include "callstack/pass.h"
+#include "image/relocated.h"
+#include "recording/trace.h"
 
 /* The argument of the observer's handlers. */
 struct run {
@@ -307,6 +309,7 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 		return error_nomem(err);
 	calls->trace = trace;
 	calls->routines = routines_new(trace);
+	calls->block_by_block = image_is_relocated(trace->image);
 	calls->outlines_pay = pass_outlines_pay(trace);
 	outliner_init(&calls->outliner, trace);
 	status = calls->routines ? sized_import(&calls->decode, sizeof(calls->decode), opts, err) :

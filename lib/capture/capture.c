@@ -223,6 +223,27 @@ static int start_readers(struct ptmod_capture *capture, struct ptmod_error *err)
 	return capture_is_flight(capture) ? 0 : rings_start_readers(capture, err);
 }
 
+static void warn_unrelocated(void *capture, int32_t pid, const char *problem)
+{
+	capture_warn(capture,
+		     "process %d runs without --mem from now on, so its addresses are unknown: %s",
+		     pid, problem);
+}
+
+static int start_relocator(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct relocator_opts opts = {
+		.command = &capture->command,
+		.consumers = &capture->consumers,
+		.children = capture->driver.config.flags & PTMOD_F_CHILDREN,
+		.warn = warn_unrelocated,
+		.fail = fail_capture,
+		.arg = capture,
+	};
+
+	return relocator_start(&capture->relocator, &opts, err);
+}
+
 static int control(struct ptmod_capture *capture, unsigned long request, const char *verb,
 		   struct ptmod_error *err)
 {
@@ -258,6 +279,8 @@ static int begin(struct ptmod_capture *capture, struct ptmod_error *err)
 		status = control(capture, PTMOD_IOC_START, "start tracing", err);
 	if (!status)
 		status = notices_start(capture, err);
+	if (!status && capture->opts.flags & PTMOD_CAPTURE_MEM)
+		status = start_relocator(capture, err);
 	if (!status)
 		status = monitor_start(capture, err);
 	if (!status && capture->command.pid)
@@ -384,6 +407,7 @@ void capture_stop_threads(struct ptmod_capture *capture)
 {
 	monitor_stop(capture);
 	notices_stop(capture);
+	relocator_stop(&capture->relocator);
 	text_watch_stop(capture->text, NULL);
 	rings_stop_readers(capture);
 }

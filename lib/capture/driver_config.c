@@ -6,7 +6,7 @@
 #include "capture/mtc_period.h"
 #include "capture/proc.h"
 
-#define KNOWN_FLAGS (2 * PTMOD_CAPTURE_LOSSY - 1)
+#define KNOWN_FLAGS ((2 * PTMOD_CAPTURE_LOSSY - 1) | PTMOD_CAPTURE_MEM)
 #define KNOWN_FEATURES (2 * PTMOD_FEATURE_CR3 - 1)
 #define DEFAULT_RING_SIZE (8U << 20)
 #define FLIGHT_BYTES_PER_RECORD 128
@@ -78,6 +78,26 @@ static int plan_tasks(struct driver_config *driver, const struct ptmod_capture_o
 	return status;
 }
 
+static const char *mem_contradiction(const struct ptmod_capture_opts *opts, enum target target)
+{
+	bool by_address = opts->nr_filters || opts->nr_stops ||
+			  (opts->stack_switch && strcasecmp(opts->stack_switch, "none") != 0);
+
+	for (size_t i = 0; i < opts->nr_triggers; i++)
+		by_address |= opts->triggers[i].function != NULL;
+	if (target != TARGET_COMMAND)
+		return "--mem has to start the program itself; give a command, and none of -p, -t, -a, -C and --vm";
+	if (opts->flags & (PTMOD_CAPTURE_KERNEL | PTMOD_CAPTURE_NO_USER))
+		return "--mem is for user mode; leave out -k and -K";
+	if (by_address)
+		return "with --mem the code runs at other addresses, so --filter, --stop-at, --stack-switch and triggers on functions would miss it; choose code later, with 'ptdump mem --object'";
+	if (opts->flags & PTMOD_CAPTURE_LOG_ONLY || opts->without & PTMOD_FEATURE_PTWRITE ||
+	    opts->features &
+		    (PTMOD_FEATURE_NO_BRANCH | PTMOD_FEATURE_NO_TNT | PTMOD_FEATURE_NO_TSC))
+		return "--mem needs branches, time and PTWRITE; leave out the option that turns one off";
+	return NULL;
+}
+
 /* What is wrong with @opts, or NULL. */
 static const char *contradiction(const struct ptmod_capture_opts *opts, enum target target)
 {
@@ -114,7 +134,7 @@ static const char *contradiction(const struct ptmod_capture_opts *opts, enum tar
 		return "the ring size must be from 16K to 1G";
 	if (opts->cr3 & 0x1f)
 		return "the low five bits of a CR3 filter must be zero";
-	return NULL;
+	return opts->flags & PTMOD_CAPTURE_MEM ? mem_contradiction(opts, target) : NULL;
 }
 
 static uint32_t driver_flags(const struct ptmod_capture_opts *opts, enum target target)
@@ -332,6 +352,10 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 			return error_set(err, -ENODEV, "there is no CPU %zu; choose from 0-%zu",
 					 cpu, device->caps.len - 1);
 	}
+	if (opts->flags & PTMOD_CAPTURE_MEM && !(caps.options & PTMOD_OPT_PTWRITE))
+		return error_set(
+			err, -EOPNOTSUPP,
+			"--mem puts addresses in the trace with the PTWRITE instruction, which this CPU lacks; record on one that has it, such as Alder Lake, Sapphire Rapids or later");
 	if (!driver->all_cpus) {
 		config->cpus = (uintptr_t)driver->cpus;
 		config->cpus_size = CPU_ALLOC_SIZE(device->caps.len);

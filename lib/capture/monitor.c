@@ -88,6 +88,7 @@ static void halt(struct monitor *monitor, bool last_snapshot)
 	device_call(&capture->device, PTMOD_IOC_STOP, NULL);
 	device_call(&capture->device, PTMOD_IOC_RESUME, NULL);
 	notices_stop(capture);
+	relocator_stop(&capture->relocator);
 	check(monitor, process_filter_drain(&capture->processes, &monitor->err));
 	check(monitor, text_watch_stop(capture->text, &monitor->err));
 	rings_stop_readers(capture);

@@ -230,8 +230,8 @@ int stack_switch_resolve(struct ptmod_capture *capture, const struct symbol_scop
 	if (!status && stack_switch_is_named(&capture->opts))
 		status = add_named(filters, scope, capture->opts.stack_switch, err);
 	needed = filters->triggers.count;
-	if (!status && !capture->opts.stack_switch && scope->user && !scope->by_address &&
-	    !(capture->opts.flags & PTMOD_CAPTURE_LOG_ONLY))
+	if (!status && !capture->opts.stack_switch && !(capture->opts.flags & PTMOD_CAPTURE_MEM) &&
+	    scope->user && !scope->by_address && !(capture->opts.flags & PTMOD_CAPTURE_LOG_ONLY))
 		try_programs(capture);
 	filters->nr_optional = filters->triggers.count - needed;
 	return status;

@@ -16,6 +16,7 @@
 #include "capture/kvm_events.h"
 #include "capture/output_file.h"
 #include "capture/process_filter.h"
+#include "capture/relocate/relocator.h"
 #include "capture/spans.h"
 #include "capture/text/watch.h"
 
@@ -69,6 +70,7 @@ struct ptmod_capture {
 	struct file_consumer file;
 	struct guest_consumer *guests; /* or NULL */
 	struct text_watch *text; /* or NULL */
+	struct relocator *relocator; /* or NULL; once the command runs, the monitor stops it */
 	struct consumers consumers;
 	struct process_filter processes;
 	struct exits exits;

@@ -56,6 +56,7 @@ void image_destroy(struct image *image)
 	vec_for_each(object, &image->objects)
 		object_destroy(*object);
 	guest_free(&image->guests);
+	relocated_free(&image->relocated);
 	vec_free(&image->stream_cpus);
 	vec_free(&image->spaces);
 	vec_free(&image->objects);
@@ -195,6 +196,9 @@ int image_add(struct image *image, const struct sideband *record, struct ptmod_e
 		return text_poke_add(image, record, err);
 	case SIDEBAND_COPY:
 		return copies_add(image, record, err);
+	case SIDEBAND_RELOCATED:
+	case SIDEBAND_INJECTED:
+		return relocated_add(image, record, err);
 	case SIDEBAND_CHECKED:
 		copies_add_check(image, record);
 		break;
@@ -256,6 +260,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 
 	vec_for_each(object, &image->objects)
 		complete_object(image, *object);
+	relocated_commit(&image->relocated);
 	histories_sort(&image->monotonic);
 	histories_sort(&image->switches);
 	vec_for_each(dump, &image->jitdumps)

@@ -10,6 +10,7 @@
 #include "image/file_change.h"
 #include "image/guest_space.h"
 #include "image/loss.h"
+#include "image/relocated.h"
 
 #define IMAGE_MAX_SPACES (1 << 20)
 #define IMAGE_MAX_POKED (64 << 20) /* bytes */
@@ -91,6 +92,7 @@ struct image {
 	struct histories monotonic; /* TSCs, in order of CLOCK_MONOTONIC */
 	VEC(struct jitdump) jitdumps; /* that the next commit reads */
 	struct guests guests;
+	struct relocated relocated;
 	size_t poked_bytes, nr_jit_placements;
 	bool changed;
 

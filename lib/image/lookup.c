@@ -223,6 +223,8 @@ static const uint8_t *find_known_bytes(const struct lookup *lookup, struct space
 	const uint8_t *bytes = find_bytes(lookup, space);
 	struct range_map_hit hit;
 
+	if (image_is_arena(lookup->image, lookup->code->mapping))
+		return relocated_bytes(lookup->image, lookup->ip, lookup->code);
 	if (!lookup->image->copies.all.len)
 		return bytes;
 	switch (find_copy(lookup, space, &hit)) {

@@ -40,6 +40,7 @@ struct object {
 	uint64_t base; /* the address of its first byte, if it has no headers */
 	int32_t pid; /* the first process that had it */
 	struct object *given; /* the same build, as the user gave it; or NULL */
+	bool is_arena; /* it holds the copies of record --mem */
 	bool is_32_bit; /* it lay below 4 GiB; tells the two vdsos apart */
 
 	/* The lock is recursive. It guards the loading of parts, the pool, libelf and libdw. */

@@ -43,6 +43,8 @@ static uint64_t object_key(const struct sideband *record, const char *path,
 
 	if (record->map.object)
 		return 0;
+	if (!strcmp(path, ARENA_NAME))
+		return key;
 	if (kind == PTMOD_OBJECT_ANONYMOUS || kind == PTMOD_OBJECT_JIT)
 		return key + record->pid;
 	if (*path == '[')
@@ -78,6 +80,7 @@ struct object *process_object_for(struct image *image, const struct sideband *re
 	object->stored = record->map.object;
 	object->inode = record->map.inode;
 	object->pid = record->pid;
+	object->is_arena = !strcmp(path, ARENA_NAME);
 	object->is_32_bit = record->map.address <= UINT32_MAX;
 	object_set_build_id(object, &id);
 	if (kind == PTMOD_OBJECT_JIT &&

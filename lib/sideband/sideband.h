@@ -72,6 +72,13 @@ enum sideband_type {
 	SIDEBAND_WAIT = 31, /* @tid has waited for the recorder for @count ticks, until now */
 	SIDEBAND_MARKS = 33, /* @bytes are an array of struct sideband_mark */
 	SIDEBAND_SIGNAL = 34, /* @tid takes @signal */
+
+	/*
+	 * Copies of @pid's code are at @relocated in an arena: see sideband/relocated.h. @bytes are the
+	 * code, and then a struct copy_note for each of its instructions.
+	 */
+	SIDEBAND_RELOCATED = 44,
+	SIDEBAND_INJECTED = 45, /* until now, @pid ran the SYSCALL at @relocated.address for us */
 };
 
 enum sideband_mark_kind {
@@ -158,6 +165,9 @@ struct sideband {
 		struct {
 			uint64_t inode, since, object;
 		} change;
+		struct {
+			uint64_t address, size, base, arena;
+		} relocated;
 		struct {
 			uint64_t count, since, until; /* @until is 0 if the times are not known */
 		} lost;

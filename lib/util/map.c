@@ -55,6 +55,17 @@ uint64_t *map_insert(struct map *map, uint64_t key1, uint64_t key2)
 	return &slot->value;
 }
 
+int map_copy(struct map *map, const struct map *from)
+{
+	struct map_slot *slots = from->cap ? malloc(from->cap * sizeof(*slots)) : NULL;
+
+	if (!slots)
+		return from->cap ? -ENOMEM : 0;
+	*map = *from;
+	map->slots = memcpy(slots, from->slots, from->cap * sizeof(*slots));
+	return 0;
+}
+
 void map_free(struct map *map)
 {
 	free(map->slots);

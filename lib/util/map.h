@@ -22,6 +22,9 @@ uint64_t *map_find(const struct map *map, uint64_t key1, uint64_t key2);
 /* The same, but an absent key is added with the value 0. NULL means no memory. */
 uint64_t *map_insert(struct map *map, uint64_t key1, uint64_t key2);
 
+/* Fills the empty @map: 0 or -ENOMEM. */
+int map_copy(struct map *map, const struct map *from);
+
 void map_free(struct map *map);
 
 #endif

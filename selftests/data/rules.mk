@@ -48,13 +48,27 @@ $(DATA)/sharing $(DATA)/wanderer $(DATA)/log_cost: $(DATA)/%: selftests/data/%.c
 $(DATA)/log_cost: $(LOG_HEADER)
 
 # ptmod-cc is linked anew with any change to the library, but only these parts change its output.
-$(WRAPPED): $(wildcard userspace/ptmod-cc/* lib/analysis/ptwrite/mem/instrument.c lib/analysis/ptwrite/mem/translate.c) | $(B)/ptmod-cc
+$(WRAPPED): $(wildcard userspace/ptmod-cc/* lib/x86/instrument.c lib/x86/mem_op.c) | $(B)/ptmod-cc
 
 $(WRAPPED) $(DATA)/refs-plain $(DATA)/log_cost:
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(HOW) $(DATA_FLAGS) -o $@ $(filter selftests/%.c,$^)
 
+AWKWARD := $(addprefix $(DATA)/awkward,-fixed -0.so -1.so) $(DATA)/awkward
+$(DATA)/awkward $(DATA)/awkward-fixed: selftests/data/awkward.cc
+	$(call say,CXX,$@)
+	@mkdir -p $(@D)
+	$(Q)g++ -O2 $(if $(filter %-fixed,$@),-fno-pie -no-pie) $(DATA_FLAGS) -o $@ $<
+
+# Two libraries that differ in one byte of code.
+$(DATA)/awkward-%.so:
+	@mkdir -p $(@D)
+	$(Q)echo 'int which(void) { return 1$*; }' | gcc -O2 -shared -fPIC -o $@ -x c -
+
+ifneq ($(call chosen,$(wildcard selftests/data/relocate*.sh)),)
+test-programs: $(AWKWARD)
+endif
 ifneq ($(call chosen,$(wildcard selftests/data/log*.sh)),)
 test-programs: $(LOGGERS) $(DATA)/logger-static $(DATA)/log_cost $(DATA)/refs-gcc \
 	$(DATA)/module/log_test.ko

@@ -353,6 +353,9 @@ static int check_capture(const struct ptmod_live *live, const struct ptmod_captu
 		return error_set(
 			err, -EINVAL,
 			"only user mode is decoded live; record the kernel or a guest to a file");
+	if (!status && !live->opts.step && opts.flags & PTMOD_CAPTURE_MEM)
+		return error_set(err, -EINVAL,
+				 "with --mem, only mem and log are decoded live; record to a file");
 	/* A snapshot comes ring by ring, and the buffers cannot hold one until its turn. */
 	if (!status && live->opts.step && opts_want_flight(&opts))
 		return error_set(
@@ -441,6 +444,8 @@ int ptmod_live_read(struct ptmod_live *live,
 	}
 	if (live->opts.step)
 		totals_merge(&totals, &live->steps.driver.totals, 0);
+	if (image_is_relocated(live->trace->image))
+		originals_total(&live->steps.originals, live->trace->image, &totals);
 	result.counts = counts_at(&live->counts);
 	result.nr_counts = live->counts.len;
 	thread_pool_lock(&live->queue.pool);

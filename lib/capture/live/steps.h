@@ -6,11 +6,14 @@
 #include <ptmod/live.h>
 
 #include "decode/sched/driver.h"
+#include "decode/sched/originals.h"
 
 /* Zero all but the first two to begin. It must not move. */
 struct steps {
 	const struct ptmod_live_opts *opts;
 	const struct ptmod_decode_opts *decode;
+	struct image *image;
+	struct originals originals;
 	struct driver driver;
 	bool continued; /* so the unit's first switch-in is no real one */
 };

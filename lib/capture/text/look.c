@@ -68,6 +68,8 @@ static void take_entry(struct mirror *mirror, struct regions *regions,
 			text_output_nomem(mirror->output);
 		return;
 	}
+	if (regions_hold(&mirror->arenas, entry->address))
+		return;
 	page = mirror_page(mirror, entry->address);
 	if (!page)
 		return;

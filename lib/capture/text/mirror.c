@@ -36,6 +36,15 @@ uint32_t regions_flags(const struct regions *regions, uint64_t address)
 	return index < regions->all.len && all[index].range.start <= address ? all[index].flags : 0;
 }
 
+bool regions_hold(const struct regions *regions, uint64_t address)
+{
+	vec_for_each(region, &regions->all) {
+		if (address >= region->range.start && address < region->range.end)
+			return true;
+	}
+	return false;
+}
+
 void mirror_init(struct mirror *mirror, int32_t pid, struct text_output *output, uint64_t start_tsc,
 		 uint64_t tsc)
 {
@@ -55,6 +64,7 @@ void mirror_fini(struct mirror *mirror)
 		free(*page);
 	vec_free(&mirror->pages);
 	vec_free(&mirror->regions.all);
+	vec_free(&mirror->arenas.all);
 	vec_free(&mirror->flips);
 	vec_free(&mirror->calls);
 	vec_free(&mirror->slots);
@@ -131,6 +141,10 @@ void mirror_inherit(struct mirror *mirror, const struct mirror *parent)
 {
 	vec_for_each(region, &parent->regions.all) {
 		if (vec_push(&mirror->regions.all, *region))
+			text_output_nomem(mirror->output);
+	}
+	vec_for_each(arena, &parent->arenas.all) {
+		if (vec_push(&mirror->arenas.all, *arena))
 			text_output_nomem(mirror->output);
 	}
 	mirror->recorded = parent->recorded;

@@ -71,6 +71,7 @@ struct mirror {
 	bool recorded; /* the recording has copies of it, or of its parent */
 
 	struct regions regions; /* at the last look */
+	struct regions arenas; /* of record --mem, which records their code itself; in any order */
 	VEC(struct text_page *) pages; /* by address */
 	VEC(struct flip) flips; /* since the last look, by time */
 	VEC(struct flip) calls; /* that have begun and not ended */
@@ -90,6 +91,9 @@ static inline struct text_range page_range(const struct text_page *page)
 
 /* The flags of the region at @address, or 0 if there is none. */
 uint32_t regions_flags(const struct regions *regions, uint64_t address);
+
+/* The same question, for regions in any order. */
+bool regions_hold(const struct regions *regions, uint64_t address);
 
 void mirror_init(struct mirror *mirror, int32_t pid, struct text_output *output, uint64_t start_tsc,
 		 uint64_t tsc);

@@ -16,6 +16,7 @@
 #include "capture/text/perf_map.h"
 #include "capture/text/watch.h"
 #include "image/builder.h"
+#include "sideband/relocated.h"
 #include "util/system.h"
 
 #define NS_PER_MS 1000000ull
@@ -35,6 +36,7 @@ enum {
 	EVENT_EXISTING,
 	EVENT_SLOTS,
 	EVENT_JITDUMP,
+	EVENT_ARENA,
 };
 
 #define EVENT_FOUND (1u << 16) /* a flag: it was read from /proc */
@@ -240,8 +242,14 @@ static void apply(struct text_watch *watch, const struct ptmod_text_event *event
 	case EVENT_JITDUMP:
 		process->has_jitdump = true;
 		break;
+	case EVENT_ARENA:
+		if (vec_push(&process->mirror.arenas.all, region))
+			text_output_nomem(&watch->output);
+		break;
 	default:
-		mirror_apply(&process->mirror, event);
+		if (event->type == PTMOD_TEXT_MAPPED ||
+		    !regions_hold(&process->mirror.arenas, event->address))
+			mirror_apply(&process->mirror, event);
 	}
 }
 
@@ -286,7 +294,8 @@ static bool is_needed(const struct process *process, uint64_t tsc)
 	if (mirror->gone_tsc)
 		return mirror->gone_tsc > tsc;
 	return mirror->recorded || mirror->pages.len || mirror->calls.len || mirror->slots_page ||
-	       mirror->pages_fd < 0 || process->has_jitdump || mirror_needs_polling(mirror);
+	       mirror->arenas.all.len || mirror->pages_fd < 0 || process->has_jitdump ||
+	       mirror_needs_polling(mirror);
 }
 
 static void write_check(struct text_watch *watch, uint64_t tsc)
@@ -401,6 +410,8 @@ static uint32_t event_type_of(const struct sideband *record)
 		return 0;
 	if (!strcmp(record->name, "[uprobes]"))
 		return EVENT_SLOTS;
+	if (!strcmp(record->name, ARENA_NAME))
+		return EVENT_ARENA;
 	if (is_jitdump(record->name))
 		return EVENT_JITDUMP;
 	if (record->flags & SIDEBAND_WRITABLE)

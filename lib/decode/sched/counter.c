@@ -6,6 +6,8 @@
 #include <pthread.h>
 
 #include "decode/sched/count_worker.h"
+#include "decode/sched/flow_counts.h"
+#include "image/relocated.h"
 #include "util/thread_pool.h"
 
 /* A worker with less would not fill its lanes, nor earn back its cold cache. */
@@ -25,6 +27,7 @@ struct ptmod_counter {
 	struct ptmod_decode_opts opts;
 	struct counts counts;
 	struct ptmod_totals totals;
+	struct ptmod_totals flow_totals; /* of what was not counted by the workers */
 	pthread_t caller; /* of ptmod_counter_run(): the one thread that reports progress */
 	struct worker_slot *slots; /* while workers run, each touches only its own */
 	uint32_t nr_used;
@@ -125,6 +128,9 @@ int ptmod_counter_run(struct ptmod_counter *counter, struct ptmod_error *err)
 {
 	uint32_t nr_workers;
 
+	if (image_is_relocated(counter->trace->image))
+		return flow_counts_add(&counter->counts, &counter->flow_totals, counter->trace,
+				       &counter->opts, err);
 	split_init(&counter->split, counter->trace, 0, &counter->opts);
 	counter->bytes_total = split_total_bytes(counter->trace, &counter->opts);
 	counter->bytes_done = 0;
@@ -183,7 +189,8 @@ int ptmod_counter_list(struct ptmod_counter *counter, ptmod_counts_fn *take, voi
 
 const struct ptmod_totals *ptmod_counter_totals(struct ptmod_counter *counter)
 {
-	counter->totals = (struct ptmod_totals){ .jobs = counter->opts.jobs };
+	counter->totals = counter->flow_totals;
+	counter->totals.jobs = counter->opts.jobs;
 	for (uint32_t i = 0; i < counter->nr_used; i++)
 		count_worker_totals(&counter->slots[i].worker, &counter->totals, i);
 	return &counter->totals;
@@ -193,5 +200,6 @@ void ptmod_counter_reset(struct ptmod_counter *counter)
 {
 	for (uint32_t i = 0; i < counter->nr_used; i++)
 		count_worker_reset(&counter->slots[i].worker);
+	counter->flow_totals = (struct ptmod_totals){ 0 };
 	counts_free(&counter->counts);
 }

@@ -230,6 +230,18 @@ int counts_collect(struct counts *counts, struct cache *cache)
 	return ret;
 }
 
+int counts_add(struct counts *counts, const struct ptmod_count *rows, size_t len)
+{
+	if (!len)
+		return 0;
+	if (arena_reserve(&counts->arena, (counts->len + len) * sizeof(*rows)))
+		return -ENOMEM;
+	memcpy(counts_at(counts) + counts->len, rows, len * sizeof(*rows));
+	counts->len += len;
+	sort_and_fold(counts);
+	return 0;
+}
+
 /* From the top down and in place, since fresh pages cost more than moving the counts twice. */
 static void merge_into(struct counts *counts, const struct counts *more)
 {

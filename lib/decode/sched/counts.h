@@ -29,6 +29,9 @@ int counts_list(struct cache *const *caches, size_t nr_caches, const struct coun
 /* Moves the counts of a cache's nodes into the list. Like the next, returns 0 or -ENOMEM. */
 int counts_collect(struct counts *counts, struct cache *cache);
 
+/* Adds rows that are in any order. */
+int counts_add(struct counts *counts, const struct ptmod_count *rows, size_t len);
+
 /* Moves @more into @counts. */
 int counts_merge(struct counts *counts, struct counts *more);
 

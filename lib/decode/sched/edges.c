@@ -11,6 +11,7 @@
 #include "decode/engine/edge_path.h"
 #include "decode/sched/driver.h"
 #include "decode/sched/edges.h"
+#include "decode/sched/originals.h"
 
 struct ptmod_edges {
 	const struct ptmod_trace *trace;
@@ -34,7 +35,8 @@ int ptmod_edges_open(struct ptmod_edges **out, struct ptmod_trace *trace,
 	*out = NULL;
 	if (!edges)
 		return error_nomem(err);
-	ret = decode_opts_import(&edges->opts, opts, err);
+	ret = originals_refuse(trace->image, "edges", err) ?:
+		      decode_opts_import(&edges->opts, opts, err);
 	if (ret) {
 		free(edges);
 		return ret;

@@ -7,6 +7,7 @@
 #include "decode/sched/split.h"
 #include "decode/sched/flow_pool.h"
 #include "decode/sched/opts.h"
+#include "decode/sched/originals.h"
 
 struct source {
 	struct flow_batch *batch;
@@ -28,6 +29,9 @@ struct ptmod_flow {
 	struct ptmod_step step;
 	struct ptmod_totals totals;
 	uint64_t bytes_total;
+	bool relocated;
+	struct originals originals;
+	struct ptmod_totals original_totals;
 };
 
 int flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
@@ -41,6 +45,7 @@ int flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
 	if (!flow)
 		return error_nomem(err);
 	flow->trace = trace;
+	flow->relocated = image_is_relocated(trace->image);
 	ret = decode_opts_import(&flow->opts, opts, err);
 	if (!ret) {
 		flow->heap = calloc(trace->streams.len + 1, sizeof(*flow->heap));
@@ -80,6 +85,7 @@ void flow_start(struct ptmod_flow *flow, uint64_t from_tsc, uint64_t to_tsc,
 	flow->bytes_total = split_total_bytes(flow->trace, &flow->opts);
 	flow->totals = (struct ptmod_totals){ 0 };
 	flow->started = false;
+	originals_restart(&flow->originals);
 	for (uint32_t i = 0; i < flow->trace->streams.len; i++) {
 		flow->heap[flow->nr_sources++] = (struct source){
 			.stream = i,
@@ -106,6 +112,7 @@ void ptmod_flow_close(struct ptmod_flow *flow)
 		return;
 	flow_pool_close(flow->pool);
 	drop_sources(flow);
+	originals_free(&flow->originals);
 	free(flow->heap);
 	free(flow);
 }
@@ -169,8 +176,8 @@ static int refill(struct ptmod_flow *flow, size_t index, struct ptmod_error *err
 	return 0;
 }
 
-int ptmod_flow_next(struct ptmod_flow *flow, const struct ptmod_step **step,
-		    struct ptmod_error *err)
+static always_inline int next_step(struct ptmod_flow *flow, const struct ptmod_step **step,
+				   struct ptmod_error *err)
 {
 	/* After the first call, only the source that gave the last step has changed. */
 	size_t nr_changed = flow->started ? min_u64(flow->nr_sources, 1) : flow->nr_sources;
@@ -194,6 +201,26 @@ int ptmod_flow_next(struct ptmod_flow *flow, const struct ptmod_step **step,
 	source->at_unit = false;
 	*step = &flow->step;
 	return 1;
+}
+
+static noinline int next_original(struct ptmod_flow *flow, const struct ptmod_step **step,
+				  struct ptmod_error *err)
+{
+	int ret;
+
+	while ((ret = next_step(flow, step, err)) > 0) {
+		ret = originals_step(&flow->originals, flow->trace->image, &flow->step);
+		if (ret)
+			return ret < 0 ? error_nomem(err) : ret;
+	}
+	return ret;
+}
+
+int ptmod_flow_next(struct ptmod_flow *flow, const struct ptmod_step **step,
+		    struct ptmod_error *err)
+{
+	return unlikely(flow->relocated) ? next_original(flow, step, err) :
+					   next_step(flow, step, err);
 }
 
 const struct flow_digest *flow_digest(const struct ptmod_flow *flow, size_t *first)
@@ -227,7 +254,8 @@ uint64_t flow_skip(struct ptmod_flow *flow, size_t count)
 
 bool flow_starts_unit(const struct ptmod_flow *flow)
 {
-	return flow->step_starts_unit;
+	/* What is known of each thread's way through the copies would be lost in a seek. */
+	return flow->step_starts_unit && !flow->relocated;
 }
 
 /*
@@ -254,5 +282,9 @@ void flow_tell(const struct ptmod_flow *flow, struct stream_position *positions)
 const struct ptmod_totals *ptmod_flow_totals(struct ptmod_flow *flow)
 {
 	flow_pool_describe(flow->pool, &flow->totals);
-	return &flow->totals;
+	if (!flow->relocated)
+		return &flow->totals;
+	flow->original_totals = flow->totals;
+	originals_total(&flow->originals, flow->trace->image, &flow->original_totals);
+	return &flow->original_totals;
 }

@@ -29,7 +29,10 @@ struct stream_position {
 	uint64_t skip_until;
 };
 
-/* The flow gives nothing until it is started. @condenser may be NULL, and must outlive it. */
+/*
+ * The flow gives nothing until it is started. @condenser must outlive it. It may be NULL, and
+ * must be for a recording of copies (image_is_relocated()).
+ */
 int flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
 	      const struct ptmod_decode_opts *opts, const struct flow_condenser *condenser,
 	      struct ptmod_error *err);

@@ -9,6 +9,7 @@
 #include <ptmod/stepper.h>
 
 #include "decode/sched/driver.h"
+#include "decode/sched/originals.h"
 #include "util/search.h"
 
 /* A place in the driver's batch: an instruction of a block of a step. */
@@ -56,6 +57,8 @@ int ptmod_stepper_open(struct ptmod_stepper **out, struct ptmod_trace *trace, ui
 	if (stream >= trace->streams.len)
 		return error_set(err, -ENOENT, "there is no stream %u: the trace has %zu", stream,
 				 trace->streams.len);
+	if (originals_refuse(trace->image, "single steps", err))
+		return -ENOTSUP;
 	stepper = calloc(1, sizeof(*stepper));
 	if (!stepper || decode_opts_import(&stepper->opts, NULL, NULL) ||
 	    code_cache_init(&stepper->driver.code, trace->image, stepper->opts.cache_bytes, true)) {

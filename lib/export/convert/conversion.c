@@ -2,6 +2,7 @@
 /* Chooses the ranges of each stream to export, and copies their bytes without decoding them. */
 #include <ptmod/packet.h>
 
+#include "decode/sched/originals.h"
 #include "export/convert/conversion.h"
 
 #define COPY_SIZE (1 << 20)
@@ -141,6 +142,7 @@ int conversion_begin(struct conversion *job, struct ptmod_trace *trace,
 	status = sized_import(&job->opts, sizeof(job->opts), opts, err);
 	job->out.fd = job->opts.fd;
 	job->out.name = job->opts.name ?: "the output";
+	status = status ?: originals_refuse(trace->image, "raw trace or perf.data", err);
 	status = status ?: selection_init(&job->selection, trace, &job->opts, err);
 	only = job->opts.stream_plus_one;
 	for (uint32_t stream = 0; !status && stream < trace->streams.len; stream++) {

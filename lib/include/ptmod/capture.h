@@ -41,6 +41,11 @@
  * and those given by id wait while code that is new to the recording is copied.
  */
 #define PTMOD_CAPTURE_LOSSY (1U << 12)
+/*
+ * The command runs copies of its code that give <ptmod/mem.h> every address, and is ptraced for
+ * that. It needs PTWRITE. Should the caller die before it has finished, the command is killed.
+ */
+#define PTMOD_CAPTURE_MEM (1U << 20)
 
 enum ptmod_capture_trigger_kind {
 	PTMOD_ON_REQUEST, /* ptmod_capture_snapshot(), which works with any triggers */

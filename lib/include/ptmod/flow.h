@@ -103,6 +103,8 @@ enum ptmod_event_type {
 	/* A stretch of trace begins. The thread has just waited @value ticks for the recorder. */
 	PTMOD_EVENT_SWITCH_IN,
 	PTMOD_EVENT_SWITCH_OUT, /* and ends */
+	/* Under PTMOD_CAPTURE_MEM: before @ip, register @to of <ptmod/instrument.h> is @value. */
+	PTMOD_EVENT_REGISTER,
 };
 
 struct ptmod_gap {

@@ -181,6 +181,8 @@ static const struct cli_option options[] = {
 	  "only between the command's calls of ptmod_switch_on() and ptmod_switch_off()" },
 	{ "cr3", 0, "VALUE", opt_cr3, &request.capture.cr3, "only while CR3 has this value" },
 	{ "log-only", 0, NULL, opt_bit, FLAG(LOG_ONLY), "only PTWRITE values, for 'ptdump log'" },
+	{ "mem", 0, NULL, opt_bit, FLAG(MEM),
+	  "also every memory address, for 'ptdump mem', of a command that was not rebuilt" },
 	{ "stack-switch", 0, "FUNCTION", opt_string, &request.capture.stack_switch,
 	  "tell coroutines apart by breakpoints on their switch (Go's, in a Go program); or none" },
 

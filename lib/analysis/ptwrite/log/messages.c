@@ -16,7 +16,7 @@
 
 #include "analysis/ptwrite/log/emulated_ptwrite.h"
 #include "analysis/ptwrite/log/format.h"
-#include "analysis/ptwrite/mem_writes.h"
+#include "x86/mem_writes.h"
 #include "analysis/ptwrite/thread_state.h"
 
 #define MAX_ARGUMENTS 15

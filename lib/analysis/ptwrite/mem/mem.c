@@ -203,6 +203,13 @@ static int take_event(struct ptmod_mem *mem, struct mem_thread *state,
 	case PTMOD_EVENT_PTWRITE:
 		registers_learn(&state->registers, event, sink_for(mem, state->registers.mapping));
 		break;
+	case PTMOD_EVENT_REGISTER:
+		if (state->away)
+			arrive(mem, state, event->ip);
+		if (event->to <= MEM_FS && event->width == 8)
+			registers_set(&state->registers, event->to, event,
+				      sink_for(mem, state->registers.mapping));
+		break;
 	case PTMOD_EVENT_GAP:
 		return deliver(mem) ?: hand_over(mem, 0, event);
 	case PTMOD_EVENT_ASYNC_DISABLED:

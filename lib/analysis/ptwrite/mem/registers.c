@@ -156,28 +156,35 @@ void registers_run(struct registers *registers, const struct script *script, uin
 	}
 }
 
+void registers_set(struct registers *registers, unsigned int reg, const struct ptmod_event *event,
+		   struct reference_sink *sink)
+{
+	struct scan *scan = &registers->scan;
+
+	registers->values[reg] = event->value;
+	registers->known |= MEM_BIT(reg);
+	sink->totals.registers++;
+	if (likely(!scan->len) || reg != MEM_RCX || event->ip != scan->next_ip)
+		return;
+	for (unsigned int i = 0; i < scan->len; i++)
+		put_repeated(sink, scan->references[i], scan->count - event->value,
+			     registers->direction);
+	scan->len = 0;
+}
+
 void registers_learn(struct registers *registers, const struct ptmod_event *ptwrite,
 		     struct reference_sink *sink)
 {
-	struct scan *scan = &registers->scan;
 	uint32_t bit = ptwrite->width == 8 ? registers->learning : 0;
 
 	registers->learning = 0;
 	if (!bit)
 		return;
-	registers->values[__builtin_ctz(bit)] = ptwrite->value;
-	registers->known |= bit;
-	sink->totals.registers++;
+	registers_set(registers, __builtin_ctz(bit), ptwrite, sink);
 	/* It was read from %fs:0, which is where it points. */
 	if (bit == MEM_BIT(MEM_FS))
 		put(sink, (struct ptmod_reference){ ptwrite->ip, ptwrite->value, 8,
 						    registers->mapping, 0 });
-	if (likely(!scan->len) || bit != MEM_BIT(MEM_RCX) || ptwrite->ip != scan->next_ip)
-		return;
-	for (unsigned int i = 0; i < scan->len; i++)
-		put_repeated(sink, scan->references[i], scan->count - ptwrite->value,
-			     registers->direction);
-	scan->len = 0;
 }
 
 void registers_reset(struct registers *registers, struct reference_sink *sink)

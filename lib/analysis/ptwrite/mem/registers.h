@@ -35,6 +35,10 @@ struct reference_sink {
 void registers_run(struct registers *registers, const struct script *script, uint32_t mapping,
 		   struct reference_sink *sink);
 
+/* @event tells the value of @reg, which is at most MEM_FS. */
+void registers_set(struct registers *registers, unsigned int reg, const struct ptmod_event *event,
+		   struct reference_sink *sink);
+
 void registers_learn(struct registers *registers, const struct ptmod_event *ptwrite,
 		     struct reference_sink *sink);
 

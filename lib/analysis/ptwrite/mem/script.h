@@ -5,7 +5,7 @@
 
 #include <ptmod/flow.h>
 
-#include "analysis/ptwrite/mem/op.h"
+#include "x86/mem_op.h"
 #include "util/pool.h"
 
 #define SCRIPT_CACHE_SLOTS (1 << 16)

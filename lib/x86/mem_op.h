@@ -4,8 +4,8 @@
  * simple operations. The decoder runs them on values, and the planner on whether a value is known;
  * that both read the same operations is why a planned program leaves no address unknown.
  */
-#ifndef PTMOD_ANALYSIS_PTWRITE_MEM_OP_H
-#define PTMOD_ANALYSIS_PTWRITE_MEM_OP_H
+#ifndef PTMOD_X86_MEM_OP_H
+#define PTMOD_X86_MEM_OP_H
 
 #include "util/base.h"
 

@@ -13,10 +13,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include <ptmod/instrument.h>
-
-#include "analysis/ptwrite/mem_writes.h"
-#include "analysis/ptwrite/mem/op.h"
+#include "x86/instrument.h"
+#include "x86/mem_writes.h"
+#include "x86/mem_op.h"
 
 #define NEVER (1u << 31) /* as an input: no register makes this known */
 #define MAX_RESULTS 4
@@ -44,6 +43,7 @@ struct node {
 struct graph {
 	struct node *nodes;
 	uint32_t first, end; /* of the function at hand */
+	uint64_t effort; /* the most steps of search for each unit */
 };
 
 static uint32_t inputs_of(const uint32_t *inputs, uint32_t registers)
@@ -307,6 +307,7 @@ static uint64_t try_pins(struct graph *graph, struct node *node, double *best)
 static int search_pins(struct graph *graph)
 {
 	uint32_t *merges = calloc(graph->end - graph->first, sizeof(*merges));
+	uint64_t most = min_u64(graph->effort * (graph->end - graph->first), SEARCH_STEPS);
 	uint64_t steps = find_known(graph);
 	double best = cost(graph);
 	size_t nr_merges = 0;
@@ -318,7 +319,7 @@ static int search_pins(struct graph *graph)
 			merges[nr_merges++] = i;
 	}
 	qsort_r(merges, nr_merges, sizeof(*merges), hottest_first, graph->nodes);
-	for (size_t i = 0; i < nr_merges && steps < SEARCH_STEPS; i++)
+	for (size_t i = 0; i < nr_merges && steps < most; i++)
 		steps += try_pins(graph, &graph->nodes[merges[i]], &best);
 	free(merges);
 	return 0;
@@ -373,12 +374,22 @@ static int plan_all(struct graph *graph, uint32_t *reach, struct ptmod_unit *uni
 	return 0;
 }
 
+int instrument_plan_quickly(struct ptmod_unit *units, uint32_t count, uint32_t effort,
+			    uint32_t *assumed)
+{
+	struct graph graph = { calloc(count + 1, sizeof(*graph.nodes)), .effort = effort };
+	uint32_t *reach = calloc(count + 1, sizeof(*reach));
+	int status = graph.nodes && reach ? plan_all(&graph, reach, units, count) : -ENOMEM;
+
+	for (uint32_t i = 0; assumed && !status && i < count; i++)
+		assumed[i] = graph.nodes[i].known & graph.nodes[i].wanted;
+	free(reach);
+	free(graph.nodes);
+	return status;
+}
+
 int ptmod_instrument_plan(struct ptmod_unit *units, size_t nr_units, struct ptmod_error *err)
 {
-	struct graph graph = { 0 };
-	uint32_t *reach;
-	int status;
-
 	if (nr_units >= PTMOD_UNIT_NONE)
 		return error_set(err, -E2BIG, "too many units; plan one function at a time");
 	for (size_t i = 0; i < nr_units; i++) {
@@ -388,12 +399,7 @@ int ptmod_instrument_plan(struct ptmod_unit *units, size_t nr_units, struct ptmo
 				err, -EINVAL,
 				"unit %zu leads to one that is not there; use PTMOD_UNIT_NONE", i);
 	}
-	graph.nodes = calloc(nr_units + 1, sizeof(*graph.nodes));
-	reach = calloc(nr_units + 1, sizeof(*reach));
-	status = graph.nodes && reach ? plan_all(&graph, reach, units, nr_units) : -ENOMEM;
-	free(reach);
-	free(graph.nodes);
-	return status ? error_nomem(err) : 0;
+	return instrument_plan_quickly(units, nr_units, SEARCH_STEPS, NULL) ? error_nomem(err) : 0;
 }
 
 size_t ptmod_instrument_code(uint32_t registers, uint8_t *code)

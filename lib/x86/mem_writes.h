@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /* The PTWRITEs that ptmod-cc adds. log/ passes them over, and mem/ writes and reads them. */
-#ifndef PTMOD_ANALYSIS_PTWRITE_MEM_WRITES_H
-#define PTMOD_ANALYSIS_PTWRITE_MEM_WRITES_H
+#ifndef PTMOD_X86_MEM_WRITES_H
+#define PTMOD_X86_MEM_WRITES_H
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* Turns an instruction into operations. A register whose new value is not worked out is forgotten. */
-#include "analysis/ptwrite/mem_writes.h"
-#include "analysis/ptwrite/mem/op.h"
+#include "x86/mem_writes.h"
+#include "x86/mem_op.h"
 #include "x86/disassemble.h"
 
 #define NO_REGISTER MEM_NR_REGISTERS
