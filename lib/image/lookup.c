@@ -183,6 +183,28 @@ static bool copy_confirms(const struct lookup *lookup, const struct history_entr
 	       !memcmp(copied, bytes - (lookup->ip - code->first), code->last - code->first + 1);
 }
 
+static const struct history_entry *copy_before(const struct lookup *lookup, struct space *space,
+					       const struct history_entry *entry)
+{
+	return entry->tsc ? search(lookup, &space->copies, entry->tsc - 1).now : NULL;
+}
+
+/*
+ * Whether @entry's bytes have been there since @tsc. One copy that shows no change is passed over:
+ * a store marks its page as written before its bytes arrive, and a look can come in between.
+ */
+static bool copy_stood_since(const struct lookup *lookup, struct space *space,
+			     const struct history_entry *entry, uint64_t tsc)
+{
+	const uint8_t *bytes = copy_bytes(entry, lookup->ip);
+	const struct history_entry *earlier;
+
+	if (entry->tsc <= tsc)
+		return true;
+	earlier = copy_before(lookup, space, entry);
+	return bytes && earlier && earlier->tsc <= tsc && copy_confirms(lookup, earlier, bytes);
+}
+
 /*
  * Between two copies, a jitdump file can still tell the bytes. A function of its needs a witness
  * on either side: before, its own load or the earlier copy; after, the next load or the later copy.
@@ -204,11 +226,12 @@ static const uint8_t *find_announced(const struct lookup *lookup, struct space *
 	if (!bytes)
 		return NULL;
 	if (after == before)
-		before = after->tsc ? search(lookup, &space->copies, after->tsc - 1).now : NULL;
+		before = copy_before(lookup, space, after);
 	was_there = copy_confirms(lookup, before, bytes);
 	/* A JIT may announce a function a moment before it writes it. */
 	loaded = loads.now->tsc >= after->tsc ||
-		 (!was_there && (!before || before->tsc <= loads.now->tsc));
+		 (!was_there &&
+		  (!before || copy_stood_since(lookup, space, before, loads.now->tsc)));
 	replaced =
 		loads.next && loads.next->tsc <= ((const struct copy *)after->pointer)->known_from;
 	if ((loaded || replaced) && (loaded || was_there) &&

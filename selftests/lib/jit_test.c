@@ -241,6 +241,24 @@ static void dump_fills_in_between_copies_but_not_over_patches(void **state)
 	assert_int_equal(byte_at(320), 0);
 }
 
+/* The function is announced at 300, and written just as the look at 350 comes. */
+static void dump_fills_in_after_a_copy_without_change(void **state)
+{
+	(void)state;
+	write_dump();
+	open_trace(true);
+	add_copy(50, 200, "AA");
+	add_copy(320, 350, "AA");
+	add_copy(350, 400, "BB");
+	assert_int_equal(byte_at(370), 'B');
+
+	open_trace(true);
+	add_copy(50, 200, "AA");
+	add_copy(320, 350, "CC");
+	add_copy(350, 400, "BB");
+	assert_int_equal(byte_at(370), 0);
+}
+
 static void cut_dump_keeps_its_whole_records(void **state)
 {
 	(void)state;
@@ -291,6 +309,7 @@ int main(void)
 		cmocka_unit_test(header_may_be_on_the_wall_clock),
 		cmocka_unit_test(names_of_scripts_may_have_been_freed),
 		cmocka_unit_test(dump_fills_in_between_copies_but_not_over_patches),
+		cmocka_unit_test(dump_fills_in_after_a_copy_without_change),
 		cmocka_unit_test(cut_dump_keeps_its_whole_records),
 		cmocka_unit_test(bad_dump_is_reported),
 		cmocka_unit_test(map_gives_names),
