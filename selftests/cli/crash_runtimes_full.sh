@@ -64,7 +64,7 @@ cat >record <<'END'
 sample() {
 	name=$1
 	shift
-	ptdump record -q --no-compress -o /tmp/$name.ptm "$@" >$name.out 2>&1
+	ptdump record -q --no-compress -o /tmp/$name.ptm "$@" >$name.out 2>&1 || :
 	cp /tmp/$name.ptm .
 }
 ulimit -c 0
@@ -74,7 +74,7 @@ sample rust -- ./wild
 sample rust-stack -- ./wild deep
 sample asan -- sh -c './asan; true'
 sample asan-kernel --kernel -- env ASAN_OPTIONS=abort_on_error=1:symbolize=0 ./asan
-sample java -- /usr/bin/java -Xshare:auto -XX:TieredStopAtLevel=1 -cp . Poke
+sample java -- /usr/bin/java -XX:TieredStopAtLevel=1 -cp . Poke
 END
 "$top/selftests/machine/ptmod-vm" --timeout 2000 -c 'sh -e record' >log 2>&1 ||
 	{ diag_file log; bail_out "no recordings"; }
