@@ -81,7 +81,8 @@ static void rank(struct ptmod_latency *latency, const struct ptmod_call *call)
 	memmove(&slowest[place + 1], &slowest[place],
 		(latency->nr_slowest - 1 - place) * sizeof(*slowest));
 	slowest[place] = (struct breakdown){
-		.public = { NULL, latency->summary.calls, call->frame->start_tsc, call->ticks },
+		.public = { NULL, latency->summary.calls, call->frame->start_tsc, call->ticks,
+			    call->tsc },
 		.context = *call->lane->context,
 		.id = call->frame->id,
 	};

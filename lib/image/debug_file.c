@@ -59,7 +59,7 @@ bool build_id_cache_path(char path[PATH_MAX], const struct build_id *id)
 			cache ? "" : "/.debug", text, text + 2) < PATH_MAX;
 }
 
-static uint32_t crc32_of(const struct blob *blob)
+uint32_t debug_file_crc(const struct blob *blob)
 {
 	uint32_t table[256], crc = UINT32_MAX;
 
@@ -100,7 +100,7 @@ static bool is_wanted(const struct wanted *wanted, struct elf_file *file)
 		return read_sup(file, true, &id) && build_id_equal(&id, &wanted->id);
 	if (!wanted->id.size)
 		return blob_get(&file->blob, 0, file->blob.size) &&
-		       crc32_of(&file->blob) == wanted->crc;
+		       debug_file_crc(&file->blob) == wanted->crc;
 	/* A link often has the name of the stripped file itself. */
 	return build_id_equal(&id, &wanted->id) && file->blob.size != wanted->owner->size;
 }

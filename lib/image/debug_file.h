@@ -23,6 +23,9 @@ bool debug_file_shared_id(struct elf_file *file, struct build_id *id);
 
 bool elf_file_has_dwarf(struct elf_file *file);
 
+/* The checksum that .gnu_debuglink has, of a blob that is all there. */
+uint32_t debug_file_crc(const struct blob *blob);
+
 /* Whether lines, functions and inlined frames can do without that section. */
 bool is_unused_debug_section(const char *name);
 

@@ -34,7 +34,10 @@ build_variants() {
 			g++ exceptions.o -static && strip_into exceptions-static-stripped
 	} || return
 	# Most users have no debug file for their C library, and so no names for its insides.
-	mkdir bare &&
+	# gdb misreads the symbols of the first, whose sections have moved.
+	mkdir bare linkless &&
+		objcopy -R .gnu_debuglink "$(readlink -f "$(gcc -print-file-name=libc.so.6)")" \
+			linkless/libc.so.6 &&
 		objcopy -R .note.gnu.build-id -R .gnu_debuglink \
 			"$(readlink -f "$(gcc -print-file-name=libc.so.6)")" bare/libc.so.6 &&
 		objcopy --redefine-sym "hostile=$hostile" --redefine-sym "verbose=$verbose" \
@@ -66,6 +69,11 @@ write_recorder() {
 		for name in wild abort thread overflow; do
 			sample "$name" -- "$workloads/faults" "$name"
 		done
+		cp "$workloads/debugged" gone
+		(LD_PRELOAD=$PWD/linkless/libc.so.6 && sample debugged -- ./gone)
+		rm gone
+		sample bash -- bash -c 'f() { return 3; }; f; echo hello'
+		sample jit -- "$workloads/jit" dump .
 		sample threads --cyc -- "$workloads/subject" threads 400
 		sample million -- "$workloads/subject" calls 500
 	END
@@ -86,6 +94,7 @@ make_samples() (
 	flock 9
 	stamp=$(cat "$build/ptdump" "$top/selftests/cli/samples.sh" "$workloads"/stacks \
 		"$workloads"/exceptions "$workloads"/covered "$workloads"/requests \
+		"$workloads"/debugged \
 		"$workloads"/names "$workloads"/faults "$workloads"/subject "$top"/kmod/*.[ch] \
 		"$top"/userspace/ptmod-vm/plugin/*.[ch] | cksum)
 	[ "$(cat "$samples/stamp" 2>/dev/null)" != "$stamp" ] || exit 0

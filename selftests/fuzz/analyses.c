@@ -6,6 +6,7 @@
 #include <ptmod/convert.h>
 #include <ptmod/cover.h>
 #include <ptmod/crash.h>
+#include <ptmod/gdb.h>
 #include <ptmod/kvm.h>
 #include <ptmod/latency.h>
 #include <ptmod/listing.h>
@@ -179,6 +180,18 @@ static void convert(const struct job *job)
 	ptmod_convert_to_raw(job->trace, opts, NULL);
 }
 
+static void serve_gdb(const struct job *job)
+{
+	const struct ptmod_gdb_window *window;
+	struct ptmod_gdb *gdb;
+
+	if (ptmod_gdb_open(&gdb, -1, job->fd, NULL))
+		return;
+	ptmod_gdb_load(gdb, job->trace, SIZED(ptmod_gdb_opts, .decode = &one_worker), &window,
+		       NULL);
+	ptmod_gdb_close(gdb);
+}
+
 static const struct analysis {
 	void (*run)(const struct job *job);
 	uint32_t variant;
@@ -203,6 +216,7 @@ static const struct analysis {
 	{ kvm_stat, PTMOD_KVM_BY_FUNCTION },
 	{ kvm_stat, PTMOD_KVM_BY_VCPU },
 	{ convert, 0 },
+	{ serve_gdb, 0 },
 };
 
 const size_t fuzz_nr_analyses = ARRAY_SIZE(analyses);

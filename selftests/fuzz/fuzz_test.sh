@@ -46,4 +46,6 @@ reaches perf ptmod_listing_insn
 reaches jitdump place
 reaches log log_format
 reaches guest ptmod_listing_insn
+reaches gdb host_io_answer
+reaches gdb write_btrace
 done_testing

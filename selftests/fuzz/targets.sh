@@ -2,7 +2,7 @@
 # shellcheck shell=sh disable=SC2154,SC2034
 # The fuzz targets, their seeds, and how they are run.
 
-TARGETS='flow recording perf jitdump log guest'
+TARGETS='flow recording perf jitdump log guest gdb'
 
 # shellcheck source=selftests/cli/kvm.sh
 . "$top/selftests/cli/kvm.sh"
@@ -19,11 +19,25 @@ seed_perf() {
 		random_exits 12 | "$build/selftests/cli/kvm_file_tool" vmx compressed compressed
 }
 
+# The target adds the frame to each line. The path is that of the program in stored/v2.ptm.
+seed_gdb() {
+	printf '%s\n' qSupported:swbreak+ '?' Hgp8f.97 Tp8f.8f qC g m8000000000000000,40 m401000,40 \
+		'vCont;s:p8f.8f' Z0,1000,1 M0,1:00 QStartNoAckMode D >session
+	printf 'qXfer:%s:0,fff\n' features:read:target.xml exec-file:read: auxv:read: threads:read: \
+		libraries-svr4:read: btrace-conf:read: btrace:read:delta btrace:read:new \
+		btrace:read:all >documents
+	printf 'vFile:%s\n' setfs:0 open:2f746d702f70726f6772616d,0,0 open:2f5b70746d6f645d,0,0 \
+		fstat:0 pread:0,800,40 pread:1,ffff,0 close:0 >files
+	# shellcheck disable=SC2016
+	printf '+$g#67-$g#00\003$$?#3f$m0' >frames
+}
+
 # write_seeds TARGET FOLDER
 write_seeds() (
 	mkdir -p "$2" && cd "$2" || exit
 	case $1 in
 	perf) seed_perf ;;
+	gdb) seed_gdb ;;
 	*) seeds_tool "$1" "$workloads/fuzzed" ;;
 	esac
 )

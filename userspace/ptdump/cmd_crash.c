@@ -9,6 +9,7 @@
 #include "cli/json.h"
 #include "cli/out.h"
 #include "commands.h"
+#include "report/gdb_command.h"
 #include "report/report.h"
 
 #define MAX_INLINES 32
@@ -232,6 +233,9 @@ static void print_crash(struct ptmod_crash *crash, const struct insn_style *styl
 	print_heading(crash, signal);
 	begin_part("stack", "Stack");
 	print_stack(crash);
+	if (!input.json && !(crash->ip >> 63))
+		print_gdb_command(crash->context, 0,
+				  input.decode.to_tsc || crash->end_tsc ? crash->tsc : 0);
 	end_part();
 	begin_part("calls", "Last calls");
 	print_last_calls(crash);

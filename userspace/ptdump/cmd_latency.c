@@ -9,6 +9,7 @@
 #include "cli/json.h"
 #include "cli/out.h"
 #include "commands.h"
+#include "report/gdb_command.h"
 #include "report/namesakes.h"
 #include "report/report.h"
 
@@ -138,6 +139,7 @@ static void print_slow_call(const struct ptmod_slow_call *call, uint64_t median)
 		out_text(cause->name);
 		out_char('\n');
 	}
+	print_gdb_command(call->context, call->start_tsc, call->end_tsc);
 }
 
 static void print_latency(const struct ptmod_latency *latency)

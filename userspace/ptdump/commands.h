@@ -14,6 +14,7 @@ int cmd_cover(int argc, char **argv);
 int cmd_crash(int argc, char **argv);
 int cmd_diff(int argc, char **argv);
 int cmd_export(int argc, char **argv);
+int cmd_gdbserver(int argc, char **argv);
 int cmd_latency(int argc, char **argv);
 int cmd_insn(int argc, char **argv);
 int cmd_log(int argc, char **argv);

@@ -30,6 +30,7 @@ static const struct command {
 	{ "kvm", cmd_kvm, "'kvm stat': the exits of KVM guests, by reason or by guest code" },
 	{ "latency", cmd_latency, "time every call of a function, and explain the slowest" },
 	{ "crash", cmd_crash, "show the stack, calls and instructions before a crash" },
+	{ "gdbserver", cmd_gdbserver, "go backwards and forwards through the trace in gdb" },
 	{ "diff", cmd_diff, "compare two traces by function, or find where two runs part" },
 	{ "cover", cmd_cover, "write line, function and branch coverage" },
 	{ "index", cmd_index, "write FILE.idx, which makes later questions quick" },

@@ -54,6 +54,7 @@ struct ptmod_slow_call {
 	const struct ptmod_context *context;
 	uint64_t number; /* it was the function's first, second, ... call to return */
 	uint64_t start_tsc, ticks;
+	uint64_t end_tsc; /* later than their sum if it waited for the recorder */
 };
 
 struct ptmod_latency;

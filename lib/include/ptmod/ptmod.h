@@ -15,6 +15,7 @@
 #include <ptmod/edges.h>
 #include <ptmod/flow.h>
 #include <ptmod/fuzz.h>
+#include <ptmod/gdb.h>
 #include <ptmod/index.h>
 #include <ptmod/instrument.h>
 #include <ptmod/kvm.h>

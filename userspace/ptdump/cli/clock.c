@@ -242,6 +242,11 @@ void clock_tell_of_unused_packets(void)
 			"the CYC packets were not all used, so times are coarse or missing; give the clock setting with --nom-freq");
 }
 
+bool clock_is_absolute(void)
+{
+	return window.absolute;
+}
+
 bool clock_in_ticks(void)
 {
 	times_shown = true;

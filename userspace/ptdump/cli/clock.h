@@ -16,6 +16,7 @@ cli_parser opt_time_window, opt_time_last, opt_time_absolute;
 void clock_apply_window(void);
 
 bool clock_in_ticks(void);
+bool clock_is_absolute(void);
 
 /* What on perf's clock is shown as 0. */
 uint64_t clock_origin_ns(void);
