@@ -20,19 +20,25 @@
 #define NEVER (1u << 31) /* as an input: no register makes this known */
 #define MAX_RESULTS 4
 #define FREQUENCY_SWEEPS 40
+#define QUICK_SWEEPS 6
+#define QUICK_STEPS_PER_UNIT 32
 #define SEARCH_STEPS (40 << 20) /* for each function; a huge one gets only its hottest pins */
 
-struct node {
-	/* What it does, in terms of the registers at its start. */
-	uint32_t needs, changes, learns;
+/* What a unit does, in terms of the registers at its start. */
+struct unit_effect {
+	uint32_t needs, changes;
 	uint32_t result_inputs[MAX_RESULTS];
 	uint8_t results[MAX_RESULTS];
 	uint8_t nr_results;
-	bool scans;
+	bool scans, goes_away;
+};
 
+struct node {
+	struct unit_effect does;
+	uint32_t learns;
 	uint32_t next, target; /* its edges */
 	uint32_t nr_sources;
-	bool entry, fixed;
+	bool entry, fixed, heads_loop;
 	double frequency, taken; /* @taken is the share that goes to @target */
 
 	uint32_t wanted; /* registers that may yet go into an address */
@@ -43,7 +49,7 @@ struct node {
 struct graph {
 	struct node *nodes;
 	uint32_t first, end; /* of the function at hand */
-	uint64_t effort; /* the most steps of search for each unit */
+	struct effect_cache *cache; /* or NULL; with one, the plan is a quick one */
 };
 
 static uint32_t inputs_of(const uint32_t *inputs, uint32_t registers)
@@ -62,40 +68,41 @@ static void forget(uint32_t *inputs, uint32_t registers)
 }
 
 /* inputs[r] is the set of registers, at the unit's start, that the value of r is made from. */
-static void trace_inputs(struct node *node, uint32_t *inputs, const struct mem_insn *insn)
+static void trace_inputs(struct unit_effect *does, uint32_t *inputs, const struct mem_insn *insn)
 {
 	for (const struct mem_op *op = insn->ops; op < insn->ops + insn->nr_ops; op++) {
 		uint32_t needs = inputs_of(inputs, op->needs);
 
 		if (op->code <= MEM_ACCESS_SCAN && !(needs & NEVER))
-			node->needs |= needs;
+			does->needs |= needs;
 		else if (op->code == MEM_FORGET)
 			forget(inputs, op->imm);
 		else if (op->code == MEM_LEARN || op->code >= MEM_SUM)
 			inputs[op->to] = needs;
-		node->scans |= op->code == MEM_ACCESS_SCAN;
+		does->scans |= op->code == MEM_ACCESS_SCAN;
 	}
 }
 
 /* A result that finds no room counts as unknown, which can only cost a write. */
-static void keep_results(struct node *node, const uint32_t *inputs)
+static void keep_results(struct unit_effect *does, const uint32_t *inputs)
 {
 	for (unsigned int reg = 0; reg <= MEM_FS; reg++) {
 		if (inputs[reg] == MEM_BIT(reg))
 			continue;
-		node->changes |= MEM_BIT(reg);
-		if (inputs[reg] & NEVER || node->nr_results == MAX_RESULTS)
+		does->changes |= MEM_BIT(reg);
+		if (inputs[reg] & NEVER || does->nr_results == MAX_RESULTS)
 			continue;
-		node->results[node->nr_results] = reg;
-		node->result_inputs[node->nr_results++] = inputs[reg];
+		does->results[does->nr_results] = reg;
+		does->result_inputs[does->nr_results++] = inputs[reg];
 	}
 }
 
-static void summarize(struct node *node, const struct ptmod_unit *unit)
+static struct unit_effect find_effect(const struct ptmod_unit *unit)
 {
 	bool opaque = unit->flags & PTMOD_UNIT_OPAQUE;
 	uint32_t inputs[MEM_NR_REGISTERS];
 	enum mem_flow flow = MEM_FLOW_ON;
+	struct unit_effect does = { 0 };
 	struct mem_insn insn;
 
 	for (unsigned int reg = 0; reg < MEM_NR_REGISTERS; reg++)
@@ -106,29 +113,55 @@ static void summarize(struct node *node, const struct ptmod_unit *unit)
 			opaque = true;
 			break;
 		}
-		trace_inputs(node, inputs, &insn);
+		trace_inputs(&does, inputs, &insn);
 		flow = insn.flow;
 	}
 	if (opaque || flow == MEM_FLOW_CALL)
 		forget(inputs, MEM_WRITABLE);
-	keep_results(node, inputs);
-
-	node->entry = unit->flags & PTMOD_UNIT_ENTRY;
-	node->fixed = unit->flags & PTMOD_UNIT_FIXED;
-	node->needs = node->fixed ? 0 : (node->needs | unit->before) & MEM_WRITABLE;
-	node->next = flow == MEM_FLOW_AWAY && !opaque ? PTMOD_UNIT_NONE : unit->next;
-	node->target = unit->target;
-	node->learns = node->scans ? MEM_BIT(MEM_RCX) : 0;
+	keep_results(&does, inputs);
+	does.goes_away = flow == MEM_FLOW_AWAY && !opaque;
+	return does;
 }
 
-static uint32_t known_after(const struct node *node)
+/* Most instructions recur, and Zydis takes a thousand of its own for each. */
+static struct unit_effect effect_of(struct effect_cache *cache, const struct ptmod_unit *unit)
 {
-	uint32_t before = node->known | node->needs;
-	uint32_t after = (before & ~node->changes) | node->learns;
+	uint64_t key[2] = { 0, (uint64_t)unit->size << 56 }, *index;
 
-	for (unsigned int i = 0; i < node->nr_results; i++) {
-		if (!(node->result_inputs[i] & ~before))
-			after |= MEM_BIT(node->results[i]);
+	if (!cache || !unit->size || unit->size >= sizeof(key) || unit->flags & PTMOD_UNIT_OPAQUE)
+		return find_effect(unit);
+	memcpy(key, unit->code, unit->size);
+	index = map_insert(&cache->indices, key[0], key[1]);
+	if (index && !*index && !vec_push(&cache->effects, find_effect(unit)))
+		*index = cache->effects.len;
+	return index && *index ? cache->effects.at[*index - 1] : find_effect(unit);
+}
+
+void effect_cache_free(struct effect_cache *cache)
+{
+	map_free(&cache->indices);
+	vec_free(&cache->effects);
+}
+
+static void summarize(struct node *node, const struct ptmod_unit *unit, struct effect_cache *cache)
+{
+	node->does = effect_of(cache, unit);
+	node->entry = unit->flags & PTMOD_UNIT_ENTRY;
+	node->fixed = unit->flags & PTMOD_UNIT_FIXED;
+	node->does.needs = node->fixed ? 0 : (node->does.needs | unit->before) & MEM_WRITABLE;
+	node->next = node->does.goes_away ? PTMOD_UNIT_NONE : unit->next;
+	node->target = unit->target;
+	node->learns = node->does.scans ? MEM_BIT(MEM_RCX) : 0;
+}
+
+static always_inline uint32_t known_after(const struct node *node)
+{
+	uint32_t before = node->known | node->does.needs;
+	uint32_t after = (before & ~node->does.changes) | node->learns;
+
+	for (unsigned int i = 0; i < node->does.nr_results; i++) {
+		if (!(node->does.result_inputs[i] & ~before))
+			after |= MEM_BIT(node->does.results[i]);
 	}
 	return after;
 }
@@ -178,7 +211,7 @@ static uint32_t owed_to(const struct graph *graph, const struct node *node, uint
 
 static uint32_t writes_before(const struct graph *graph, const struct node *node)
 {
-	return (node->needs & ~node->known) | owed_to(graph, node, node->target);
+	return (node->does.needs & ~node->known) | owed_to(graph, node, node->target);
 }
 
 static uint32_t writes_after(const struct graph *graph, const struct node *node)
@@ -198,7 +231,7 @@ static double cost(const struct graph *graph)
 
 		if (!before && !after)
 			continue;
-		if ((before && node->fixed) || owed_to(graph, node, node->target) & node->changes)
+		if ((before && node->fixed) || owed_to(graph, node, node->target) & node->does.changes)
 			return INFINITY;
 		total += node->frequency * (__builtin_popcount(before) +
 					    (1 - node->taken) * __builtin_popcount(after));
@@ -220,11 +253,11 @@ static void find_wanted(struct graph *graph)
 			struct node *node = &graph->nodes[i];
 			uint32_t later =
 				wanted_at(graph, node->next) | wanted_at(graph, node->target);
-			uint32_t wanted = node->needs | (later & ~node->changes);
+			uint32_t wanted = node->does.needs | (later & ~node->does.changes);
 
-			for (unsigned int j = 0; j < node->nr_results; j++) {
-				if (later & MEM_BIT(node->results[j]))
-					wanted |= node->result_inputs[j];
+			for (unsigned int j = 0; j < node->does.nr_results; j++) {
+				if (later & MEM_BIT(node->does.results[j]))
+					wanted |= node->does.result_inputs[j];
 			}
 			again |= wanted != node->wanted;
 			node->wanted = wanted;
@@ -253,7 +286,7 @@ static int estimate_frequencies(struct graph *graph)
 		graph->nodes[i].taken = share_taken(&graph->nodes[i], i);
 		inflow[i - graph->first] = graph->nodes[i].entry;
 	}
-	for (unsigned int sweep = 0; sweep < FREQUENCY_SWEEPS; sweep++) {
+	for (unsigned int sweep = 0; sweep < (graph->cache ? QUICK_SWEEPS : FREQUENCY_SWEEPS); sweep++) {
 		for (uint32_t i = graph->first; i < graph->end; i++) {
 			struct node *node = &graph->nodes[i];
 			double weight = inflow[i - graph->first];
@@ -307,7 +340,7 @@ static uint64_t try_pins(struct graph *graph, struct node *node, double *best)
 static int search_pins(struct graph *graph)
 {
 	uint32_t *merges = calloc(graph->end - graph->first, sizeof(*merges));
-	uint64_t most = min_u64(graph->effort * (graph->end - graph->first), SEARCH_STEPS);
+	uint64_t most = graph->cache ? QUICK_STEPS_PER_UNIT * (uint64_t)(graph->end - graph->first) : SEARCH_STEPS;
 	uint64_t steps = find_known(graph);
 	double best = cost(graph);
 	size_t nr_merges = 0;
@@ -315,7 +348,9 @@ static int search_pins(struct graph *graph)
 	if (!merges)
 		return -ENOMEM;
 	for (uint32_t i = graph->first; i < graph->end; i++) {
-		if (graph->nodes[i].nr_sources > 1 && !graph->nodes[i].entry)
+		const struct node *node = &graph->nodes[i];
+
+		if (node->nr_sources > 1 && !node->entry && (node->heads_loop || !graph->cache))
 			merges[nr_merges++] = i;
 	}
 	qsort_r(merges, nr_merges, sizeof(*merges), hottest_first, graph->nodes);
@@ -343,6 +378,7 @@ static void add_edge(struct node *nodes, uint32_t *reach, uint32_t from, uint32_
 	if (to == PTMOD_UNIT_NONE)
 		return;
 	nodes[to].nr_sources++;
+	nodes[to].heads_loop |= to <= from;
 	reach[from] = max_u64(reach[from], to);
 	reach[to] = max_u64(reach[to], from);
 }
@@ -353,11 +389,11 @@ static int plan_all(struct graph *graph, uint32_t *reach, struct ptmod_unit *uni
 	struct node *nodes = graph->nodes;
 
 	for (uint32_t i = 0; i < count; i++)
-		summarize(&nodes[i], &units[i]);
+		summarize(&nodes[i], &units[i], graph->cache);
 	for (uint32_t i = 0; i < count; i++) {
 		/* A call that ends a function does not return into the next. */
 		if (nodes[i].next != PTMOD_UNIT_NONE && nodes[nodes[i].next].entry &&
-		    nodes[i].changes == MEM_WRITABLE)
+		    nodes[i].does.changes == MEM_WRITABLE)
 			nodes[i].next = PTMOD_UNIT_NONE;
 		add_edge(nodes, reach, i, nodes[i].next);
 		add_edge(nodes, reach, i, nodes[i].target);
@@ -374,10 +410,9 @@ static int plan_all(struct graph *graph, uint32_t *reach, struct ptmod_unit *uni
 	return 0;
 }
 
-int instrument_plan_quickly(struct ptmod_unit *units, uint32_t count, uint32_t effort,
-			    uint32_t *assumed)
+int instrument_plan(struct ptmod_unit *units, uint32_t count, struct effect_cache *cache, uint32_t *assumed)
 {
-	struct graph graph = { calloc(count + 1, sizeof(*graph.nodes)), .effort = effort };
+	struct graph graph = { calloc(count + 1, sizeof(*graph.nodes)), .cache = cache };
 	uint32_t *reach = calloc(count + 1, sizeof(*reach));
 	int status = graph.nodes && reach ? plan_all(&graph, reach, units, count) : -ENOMEM;
 
@@ -399,7 +434,7 @@ int ptmod_instrument_plan(struct ptmod_unit *units, size_t nr_units, struct ptmo
 				err, -EINVAL,
 				"unit %zu leads to one that is not there; use PTMOD_UNIT_NONE", i);
 	}
-	return instrument_plan_quickly(units, nr_units, SEARCH_STEPS, NULL) ? error_nomem(err) : 0;
+	return instrument_plan(units, nr_units, NULL, NULL) ? error_nomem(err) : 0;
 }
 
 size_t ptmod_instrument_code(uint32_t registers, uint8_t *code)

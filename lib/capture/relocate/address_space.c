@@ -26,7 +26,7 @@ static void destroy(struct address_space *space)
 	free(space);
 }
 
-static int open_space(struct address_space **space, int32_t tid, struct records *records)
+static int open_space(struct address_space **space, int32_t tid, struct records *records, struct effect_cache *effects)
 {
 	char path[32];
 
@@ -35,6 +35,7 @@ static int open_space(struct address_space **space, int32_t tid, struct records 
 		return -ENOMEM;
 	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
 	(*space)->records = records;
+	(*space)->effects = effects;
 	(*space)->memory_fd = open(path, O_RDWR | O_CLOEXEC);
 	return (*space)->memory_fd < 0 ? -errno : 0;
 }
@@ -86,10 +87,10 @@ static int load_runtime(struct address_space *space, const struct tracee *tracee
 }
 
 int address_space_create(struct address_space **space, const struct tracee *tracee,
-			 struct records *records, const uint8_t *syscalls, size_t nr_syscalls)
+			 struct records *records, struct effect_cache *effects, const uint8_t *syscalls, size_t nr_syscalls)
 {
 	uint64_t leave = runtime_address(runtime_leave);
-	int status = open_space(space, tracee->tid, records);
+	int status = open_space(space, tracee->tid, records, effects);
 	int fd = status ? -1 : (*space)->memory_fd;
 
 	status = status ?: load_runtime(*space, tracee);
@@ -102,7 +103,7 @@ int address_space_create(struct address_space **space, const struct tracee *trac
 int address_space_fork(struct address_space **space, const struct tracee *tracee,
 		       const struct address_space *parent, uint64_t generation)
 {
-	int status = open_space(space, tracee->tid, parent->records);
+	int status = open_space(space, tracee->tid, parent->records, parent->effects);
 	bool torn = generation != parent->generation;
 
 	if (status)
@@ -288,7 +289,7 @@ static int add_copy(struct address_space *space, int32_t pid, struct code_arena 
 {
 	struct fragment fragment = { 0 };
 	size_t first = arena->runs.len;
-	int status = fragment_plan(&fragment, arena, space->memory_fd, ip);
+	int status = fragment_plan(&fragment, arena, space->effects, space->memory_fd, ip);
 
 	if (!status)
 		status = fragment_encode(&fragment, arena);

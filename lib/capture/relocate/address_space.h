@@ -4,6 +4,7 @@
 #define PTMOD_CAPTURE_RELOCATE_ADDRESS_SPACE_H
 
 #include "capture/relocate/records.h"
+#include "x86/instrument.h"
 #include "capture/relocate/lookup_table.h"
 
 struct mapped_arena {
@@ -17,6 +18,7 @@ struct mapped_arena {
 
 struct address_space {
 	struct records *records;
+	struct effect_cache *effects; /* both are shared by all */
 	int memory_fd;
 	VEC(int32_t) pids; /* one for each thread; they differ after a vfork() */
 	uint64_t generation; /* grows with each change to the memory */
@@ -33,7 +35,7 @@ struct address_space {
  * failure the program has been left so that it can run as it is. 0 or a negative errno.
  */
 int address_space_create(struct address_space **space, const struct tracee *tracee,
-			 struct records *records, const uint8_t *syscalls, size_t nr_syscalls);
+			 struct records *records, struct effect_cache *effects, const uint8_t *syscalls, size_t nr_syscalls);
 int address_space_fork(struct address_space **space, const struct tracee *tracee,
 		       const struct address_space *parent, uint64_t generation);
 

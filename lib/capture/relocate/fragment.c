@@ -2,16 +2,15 @@
 /* The items are the entry, the instructions in their original order, and then the exits. */
 #include "capture/relocate/fragment.h"
 #include "x86/disassemble.h"
-#include "x86/instrument.h"
 
 #define MAX_INSTRUCTIONS 2048
 #define MAX_JUMP 0x4000 /* a longer one is mostly a tail call, or leads to code that is cold */
-#define PLANNING_EFFORT 96
 #define REACH 0x7fff0000ll /* of a 32-bit displacement, less a margin */
 
 struct search {
 	struct fragment *fragment;
 	struct code_arena *arena;
+	struct effect_cache *effects;
 	int memory_fd;
 	VEC(uint64_t) ahead;
 	struct map index; /* of the item at each address */
@@ -202,6 +201,12 @@ static int sort_and_add_exits(struct search *search)
 	return 0;
 }
 
+static const uint8_t blank_branches[][5] = {
+	[ITEM_COND] = { 0x70 },
+	[ITEM_JUMP] = { 0xeb },
+	[ITEM_CALL] = { 0xe8 },
+};
+
 static struct ptmod_unit unit_of(const struct search *search, const struct item *item)
 {
 	const struct code_arena *arena = search->arena;
@@ -212,6 +217,11 @@ static struct ptmod_unit unit_of(const struct search *search, const struct item 
 	if (item->kind < ITEM_AS_IT_IS) {
 		unit.code = arena->text + (item->ip - arena->module.start);
 		unit.size = item->length;
+	}
+	/* Without their displacements, branches are all the same to the planner's cache. */
+	if (item->kind == ITEM_COND || item->kind == ITEM_JUMP || item->kind == ITEM_CALL) {
+		unit.code = blank_branches[item->kind];
+		unit.size = item->kind == ITEM_CALL ? 5 : 2;
 	}
 	if (item->kind == ITEM_ENTRY)
 		unit.flags = PTMOD_UNIT_ENTRY;
@@ -235,12 +245,12 @@ static int plan(const struct search *search)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
 		fragment->units[i] = unit_of(search, &fragment->items.at[i]);
-	return instrument_plan_quickly(fragment->units, count, PLANNING_EFFORT, fragment->assumed);
+	return instrument_plan(fragment->units, count, search->effects, fragment->assumed);
 }
 
-int fragment_plan(struct fragment *fragment, struct code_arena *arena, int memory_fd, uint64_t ip)
+int fragment_plan(struct fragment *fragment, struct code_arena *arena, struct effect_cache *effects, int memory_fd, uint64_t ip)
 {
-	struct search search = { .fragment = fragment, .arena = arena, .memory_fd = memory_fd };
+	struct search search = { .fragment = fragment, .arena = arena, .effects = effects, .memory_fd = memory_fd };
 	int status = vec_push(&fragment->items, (struct item){ .ip = ip, .kind = ITEM_ENTRY });
 
 	status = status ?: vec_push(&search.ahead, ip);

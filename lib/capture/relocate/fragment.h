@@ -7,9 +7,8 @@
 #ifndef PTMOD_CAPTURE_RELOCATE_FRAGMENT_H
 #define PTMOD_CAPTURE_RELOCATE_FRAGMENT_H
 
-#include <ptmod/instrument.h>
-
 #include "capture/relocate/arena.h"
+#include "x86/instrument.h"
 
 enum item_kind {
 	ITEM_PLAIN,
@@ -49,7 +48,7 @@ struct fragment {
 };
 
 /* Finds the items from @ip on, and plans their PTWRITEs. 0 or -ENOMEM. */
-int fragment_plan(struct fragment *fragment, struct code_arena *arena, int memory_fd, uint64_t ip);
+int fragment_plan(struct fragment *fragment, struct code_arena *arena, struct effect_cache *effects, int memory_fd, uint64_t ip);
 void fragment_free(struct fragment *fragment);
 
 #endif

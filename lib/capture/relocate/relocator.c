@@ -32,6 +32,7 @@ struct relocator {
 	int waker_fd;
 	struct waiter waiter;
 	struct records records;
+	struct effect_cache effects;
 	VEC(struct task *) tasks;
 	struct map by_tid;
 	size_t nr_held, nr_warnings;
@@ -196,7 +197,7 @@ static void start_program(struct relocator *relocator, struct task *task,
 		release(relocator, task, "it is a 32-bit program", true);
 		return;
 	}
-	status = address_space_create(&space, &task->tracee, &relocator->records, watched_syscalls,
+	status = address_space_create(&space, &task->tracee, &relocator->records, &relocator->effects, watched_syscalls,
 				      NR_SYSCALLS);
 	if (status)
 		release_for_error(relocator, task, status);
@@ -505,6 +506,7 @@ static void destroy(struct relocator *relocator)
 	vec_free(&relocator->tasks);
 	vec_free(&relocator->waiter.deferred);
 	map_free(&relocator->by_tid);
+	effect_cache_free(&relocator->effects);
 	close_fd(&relocator->waker_fd);
 	sem_destroy(&relocator->started);
 	free(relocator);
