@@ -73,6 +73,8 @@ if ! lacks ptwrite; then
 else
 	record --log-only -- "$small"
 	like "without PTWRITE, --log-only says that it keeps branches" "$(cat "$tmp/err")" 'keeps those'
+	fails "and --mem is refused" 1 'PTWRITE instruction, which this CPU lacks' \
+		ptdump record --mem -o "$tmp/refused.ptm" -- true
 fi
 
 if ! lacks mtc; then

@@ -203,14 +203,18 @@ static noinline void deep(int depth)
 
 static void unwinding(void)
 {
-	static ucontext_t caller, fiber;
-	static char stack[1 << 16];
-
 	try {
 		deep(4);
 	} catch (int value) {
 		printf("caught %d\n", value);
 	}
+}
+
+static void fibers(void)
+{
+	static ucontext_t caller, fiber;
+	static char stack[1 << 16];
+
 	getcontext(&fiber);
 	fiber.uc_stack = { stack, 0, sizeof(stack) };
 	fiber.uc_link = &caller;
@@ -458,7 +462,7 @@ int main(int argc, char **argv)
 	} scenes[] = {
 		SCENE(branches),  SCENE(faults),   SCENE(unwinding), SCENE(storm),
 		SCENE(waiting),	  SCENE(changing), SCENE(segments),  SCENE(sandbox),
-		SCENE(processes), SCENE(greedy),   SCENE(debugger),  SCENE(crash),
+		SCENE(processes), SCENE(greedy),   SCENE(debugger),  SCENE(crash), SCENE(fibers),
 	};
 
 	arguments = argv;

@@ -16,7 +16,7 @@ alike() {
 	is "$name: ${released:-it runs as copies}" "$(sed 's/^relocate_tool: released: //' said | sort -u)" "$released"
 }
 
-for scene in branches faults unwinding storm waiting changing segments processes crash; do
+for scene in branches faults unwinding fibers storm waiting changing segments processes crash; do
 	alike "$scene" "" "$data/awkward" "$scene"
 done
 alike "at a fixed address" "" "$data/awkward-fixed" branches faults unwinding

@@ -42,15 +42,17 @@ $(DATA)/refs-clang: HOW := $(B)/ptmod-cc clang -O2
 $(DATA)/refs-c++: HOW := $(B)/ptmod-cc g++ -O3 -flto -x c++
 $(DATA)/refs-pic: HOW := $(B)/ptmod-cc gcc -Os -fPIC -pipe -fcf-protection
 $(DATA)/refs-plain $(DATA)/log_cost: HOW := gcc -O2
+$(DATA)/sharing-plain: HOW := gcc -O2 -static
 
 $(REFERENCES) $(DATA)/refs-plain: selftests/data/references.c
 $(DATA)/sharing $(DATA)/wanderer $(DATA)/log_cost: $(DATA)/%: selftests/data/%.c
+$(DATA)/sharing-plain: selftests/data/sharing.c
 $(DATA)/log_cost: $(LOG_HEADER)
 
 # ptmod-cc is linked anew with any change to the library, but only these parts change its output.
 $(WRAPPED): $(wildcard userspace/ptmod-cc/* lib/x86/instrument.c lib/x86/mem_op.c) | $(B)/ptmod-cc
 
-$(WRAPPED) $(DATA)/refs-plain $(DATA)/log_cost:
+$(WRAPPED) $(DATA)/refs-plain $(DATA)/sharing-plain $(DATA)/log_cost:
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(HOW) $(DATA_FLAGS) -o $@ $(filter selftests/%.c,$^)
@@ -59,7 +61,7 @@ AWKWARD := $(addprefix $(DATA)/awkward,-fixed -0.so -1.so) $(DATA)/awkward
 $(DATA)/awkward $(DATA)/awkward-fixed: selftests/data/awkward.cc
 	$(call say,CXX,$@)
 	@mkdir -p $(@D)
-	$(Q)g++ -O2 $(if $(filter %-fixed,$@),-fno-pie -no-pie) $(DATA_FLAGS) -o $@ $<
+	$(Q)g++ -O2 $(if $(filter %-fixed,$@),-fno-pie -no-pie,-static-libstdc++) $(DATA_FLAGS) -o $@ $<
 
 # Two libraries that differ in one byte of code.
 $(DATA)/awkward-%.so:
@@ -67,7 +69,7 @@ $(DATA)/awkward-%.so:
 	$(Q)echo 'int which(void) { return 1$*; }' | gcc -O2 -shared -fPIC -o $@ -x c -
 
 ifneq ($(call chosen,$(wildcard selftests/data/relocate*.sh)),)
-test-programs: $(AWKWARD)
+test-programs: $(AWKWARD) $(DATA)/sharing-plain $(DATA)/refs-plain
 endif
 ifneq ($(call chosen,$(wildcard selftests/data/log*.sh)),)
 test-programs: $(LOGGERS) $(DATA)/logger-static $(DATA)/log_cost $(DATA)/refs-gcc \

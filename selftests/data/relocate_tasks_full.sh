@@ -1,0 +1,49 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# record --mem on threads, processes, signals and changing code, where no two runs are alike. So the
+# references are held against the log of the same run, which has ours too and the copies' addresses.
+# timeout: 3600
+. "$(dirname "$0")/../tap.sh"
+. "$top/selftests/data/data.sh"
+. "$top/selftests/data/relocate.sh"
+need_model
+
+scenes='waiting changing processes'
+check "the programs are recorded" in_machine --log log --env "scenes=$scenes" <<'END' || done_testing
+ptlog start --memory
+record tasks --mem -- sh -c '"$data/awkward" $scenes; "$data/refs-plain"'
+ptlog stop
+record live --mem --live mem --report /tmp/listing -- "$data/sharing-plain" 1
+cp /tmp/listing live.listing
+record ended --mem --duration 3s -- sh -c 'sleep 6; echo went on'
+ptdump record --mem -o /tmp/crash.ptm -- "$data/awkward" crash || echo $? >crash.status
+cp /tmp/crash.ptm .
+END
+
+# shellcheck disable=SC2086
+{ "$data/awkward" $scenes; "$data/refs-plain"; } >wanted
+same "the same output" tasks.out wanted
+# The log joins the accesses of one string instruction if they adjoin, so those are left out.
+for tid in $(ptdump info --json tasks.ptm | jq '.threads[].tid'); do
+	"$build/ptlog" mem --file log --tid "$tid" | cut -d' ' -f2- | sort >logged
+	ptdump mem --tid "$tid" tasks.ptm 2>/dev/null | grep -v '^#' | tee -a all | cut -d' ' -f3- | sort |
+		comm -23 - logged
+done >invented
+is "no reference is invented" "$(head invented)" ""
+check "of many" test "$(wc -l <all)" -gt 300000
+ptdump mem --range 0x1-0x1 tasks.ptm >gaps 2>summary
+diag "$(cat summary gaps)"
+like "under 5% are unknown" "$(cat summary)" 'unknown \([0-4]\.[0-9]+%\)'
+is "only the code that it made itself may be a gap" "$(grep -v 'no code' gaps)" ""
+
+ptdump mem live.ptm 2>/dev/null | sort -s -n -k1,1 >wanted
+sort -s -n -k1,1 live.listing >got
+same "--live mem" got wanted
+like "false sharing is found" "$(ptdump mem --report sharing live.ptm 2>/dev/null)" \
+	"^$(cat live.out)  false sharing by 2 threads .*: 2,000 writes"
+
+is "a program outlives its recording" "$(cat ended.out)" "went on"
+is "a crash is one" "$(cat crash.status)" 139
+like "at its own instruction" "$(ptdump crash crash.ptm 2>&1)" 'at_load|faulty'
+
+done_testing
