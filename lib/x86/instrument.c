@@ -231,7 +231,8 @@ static double cost(const struct graph *graph)
 
 		if (!before && !after)
 			continue;
-		if ((before && node->fixed) || owed_to(graph, node, node->target) & node->does.changes)
+		if ((before && node->fixed) ||
+		    owed_to(graph, node, node->target) & node->does.changes)
 			return INFINITY;
 		total += node->frequency * (__builtin_popcount(before) +
 					    (1 - node->taken) * __builtin_popcount(after));
@@ -286,7 +287,8 @@ static int estimate_frequencies(struct graph *graph)
 		graph->nodes[i].taken = share_taken(&graph->nodes[i], i);
 		inflow[i - graph->first] = graph->nodes[i].entry;
 	}
-	for (unsigned int sweep = 0; sweep < (graph->cache ? QUICK_SWEEPS : FREQUENCY_SWEEPS); sweep++) {
+	for (unsigned int sweep = 0; sweep < (graph->cache ? QUICK_SWEEPS : FREQUENCY_SWEEPS);
+	     sweep++) {
 		for (uint32_t i = graph->first; i < graph->end; i++) {
 			struct node *node = &graph->nodes[i];
 			double weight = inflow[i - graph->first];
@@ -340,7 +342,9 @@ static uint64_t try_pins(struct graph *graph, struct node *node, double *best)
 static int search_pins(struct graph *graph)
 {
 	uint32_t *merges = calloc(graph->end - graph->first, sizeof(*merges));
-	uint64_t most = graph->cache ? QUICK_STEPS_PER_UNIT * (uint64_t)(graph->end - graph->first) : SEARCH_STEPS;
+	uint64_t most = graph->cache ?
+				QUICK_STEPS_PER_UNIT * (uint64_t)(graph->end - graph->first) :
+				SEARCH_STEPS;
 	uint64_t steps = find_known(graph);
 	double best = cost(graph);
 	size_t nr_merges = 0;
@@ -410,7 +414,8 @@ static int plan_all(struct graph *graph, uint32_t *reach, struct ptmod_unit *uni
 	return 0;
 }
 
-int instrument_plan(struct ptmod_unit *units, uint32_t count, struct effect_cache *cache, uint32_t *assumed)
+int instrument_plan(struct ptmod_unit *units, uint32_t count, struct effect_cache *cache,
+		    uint32_t *assumed)
 {
 	struct graph graph = { calloc(count + 1, sizeof(*graph.nodes)), .cache = cache };
 	uint32_t *reach = calloc(count + 1, sizeof(*reach));

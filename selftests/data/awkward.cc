@@ -296,6 +296,32 @@ static void waiting(void)
 	printf("SIGTRAP: %d %d\n", sigismember(&now, SIGTRAP), signal(SIGTRAP, SIG_DFL) == SIG_IGN);
 }
 
+static void on_haste(int, siginfo_t *, void *)
+{
+	ticks = ticks + 1;
+}
+
+/* Under a tracer, the timer is due again before its signal has been dealt with. */
+static void haste(void)
+{
+	long period = getenv("COPIED") ? 10 : 5000;
+	struct itimerval often = { { 0, period }, { 0, period } }, never = {};
+	long blocked = 0, sum = 0;
+	sigset_t mask;
+
+	handle(SIGALRM, on_haste, SA_RESTART);
+	setitimer(ITIMER_REAL, &often, NULL);
+	for (int i = 0; i < 50; i++) {
+		sum += churn(1000);
+		sigprocmask(SIG_SETMASK, NULL, &mask);
+		blocked += sigismember(&mask, SIGALRM);
+	}
+	while (ticks < 20)
+		continue;
+	setitimer(ITIMER_REAL, &never, NULL);
+	printf("%lx, blocked %ld times\n", sum, blocked);
+}
+
 static void *forks(void *sum)
 {
 	for (int i = 0; i < 10; i++) {
@@ -462,7 +488,8 @@ int main(int argc, char **argv)
 	} scenes[] = {
 		SCENE(branches),  SCENE(faults),   SCENE(unwinding), SCENE(storm),
 		SCENE(waiting),	  SCENE(changing), SCENE(segments),  SCENE(sandbox),
-		SCENE(processes), SCENE(greedy),   SCENE(debugger),  SCENE(crash), SCENE(fibers),
+		SCENE(processes), SCENE(greedy),   SCENE(debugger),  SCENE(crash),
+		SCENE(fibers),	  SCENE(haste),
 	};
 
 	arguments = argv;

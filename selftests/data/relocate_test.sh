@@ -11,12 +11,12 @@ alike() {
 	name=$1 released=$2
 	shift 2
 	("$@"; echo "status $?") >wanted 2>/dev/null
-	("$data/relocate_tool" "$@"; echo "status $?") >got 2>said
+	(COPIED=1 "$data/relocate_tool" "$@"; echo "status $?") >got 2>said
 	same "$name" got wanted
 	is "$name: ${released:-it runs as copies}" "$(sed 's/^relocate_tool: released: //' said | sort -u)" "$released"
 }
 
-for scene in branches faults unwinding fibers storm waiting changing segments processes crash; do
+for scene in branches faults unwinding fibers storm haste waiting changing segments processes crash; do
 	alike "$scene" "" "$data/awkward" "$scene"
 done
 alike "at a fixed address" "" "$data/awkward-fixed" branches faults unwinding

@@ -38,9 +38,10 @@ static const struct cli_option options[] = {
 static const struct cli_command command = {
 	.name = "mem",
 	.operands = "[FILE]",
-	.about = "Lists memory references: thread, instruction, address, size, and R or W.\n"
-		 "Build the code with ptmod-cc; in other code, mostly static addresses are known.",
-	.example = "make CC='ptmod-cc gcc' && ptdump record -- ./server\n"
+	.about =
+		"Lists memory references: thread, instruction, address, size, and R or W.\n"
+		"Record with --mem, or build with ptmod-cc; else mostly static addresses are known.",
+	.example = "ptdump record --mem -- ./server\n"
 		   "ptdump mem --report sharing",
 	.options = options,
 	.more_options = SHARED_OPTIONS,

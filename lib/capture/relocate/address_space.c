@@ -26,7 +26,8 @@ static void destroy(struct address_space *space)
 	free(space);
 }
 
-static int open_space(struct address_space **space, int32_t tid, struct records *records, struct effect_cache *effects)
+static int open_space(struct address_space **space, int32_t tid, struct records *records,
+		      struct effect_cache *effects)
 {
 	char path[32];
 
@@ -87,7 +88,8 @@ static int load_runtime(struct address_space *space, const struct tracee *tracee
 }
 
 int address_space_create(struct address_space **space, const struct tracee *tracee,
-			 struct records *records, struct effect_cache *effects, const uint8_t *syscalls, size_t nr_syscalls)
+			 struct records *records, struct effect_cache *effects,
+			 const uint8_t *syscalls, size_t nr_syscalls)
 {
 	uint64_t leave = runtime_address(runtime_leave);
 	int status = open_space(space, tracee->tid, records, effects);

@@ -35,7 +35,8 @@ struct address_space {
  * failure the program has been left so that it can run as it is. 0 or a negative errno.
  */
 int address_space_create(struct address_space **space, const struct tracee *tracee,
-			 struct records *records, struct effect_cache *effects, const uint8_t *syscalls, size_t nr_syscalls);
+			 struct records *records, struct effect_cache *effects,
+			 const uint8_t *syscalls, size_t nr_syscalls);
 int address_space_fork(struct address_space **space, const struct tracee *tracee,
 		       const struct address_space *parent, uint64_t generation);
 

@@ -248,9 +248,12 @@ static int plan(const struct search *search)
 	return instrument_plan(fragment->units, count, search->effects, fragment->assumed);
 }
 
-int fragment_plan(struct fragment *fragment, struct code_arena *arena, struct effect_cache *effects, int memory_fd, uint64_t ip)
+int fragment_plan(struct fragment *fragment, struct code_arena *arena, struct effect_cache *effects,
+		  int memory_fd, uint64_t ip)
 {
-	struct search search = { .fragment = fragment, .arena = arena, .effects = effects, .memory_fd = memory_fd };
+	struct search search = {
+		.fragment = fragment, .arena = arena, .effects = effects, .memory_fd = memory_fd
+	};
 	int status = vec_push(&fragment->items, (struct item){ .ip = ip, .kind = ITEM_ENTRY });
 
 	status = status ?: vec_push(&search.ahead, ip);

@@ -48,7 +48,8 @@ struct fragment {
 };
 
 /* Finds the items from @ip on, and plans their PTWRITEs. 0 or -ENOMEM. */
-int fragment_plan(struct fragment *fragment, struct code_arena *arena, struct effect_cache *effects, int memory_fd, uint64_t ip);
+int fragment_plan(struct fragment *fragment, struct code_arena *arena, struct effect_cache *effects,
+		  int memory_fd, uint64_t ip);
 void fragment_free(struct fragment *fragment);
 
 #endif

@@ -7,13 +7,13 @@
 #include <linux/audit.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "capture/host.h"
 #include "capture/relocate/relocator.h"
+#include "capture/relocate/sleeper.h"
 #include "capture/relocate/syscalls.h"
 
 /* Without its tracer, a task would stop for ever at its next trap. */
@@ -22,14 +22,17 @@
 	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
 
 #define MAX_WARNINGS 8
+#define STRAY_NS 5000000
+#define RETRY_NS 5000000
 
 struct relocator {
 	struct relocator_opts opts;
 	pthread_t thread;
 	sem_t started;
 	int start_error;
-	int32_t waker; /* a child whose death ends the thread's wait */
-	int waker_fd;
+	struct sleeper waker; /* it is killed to make the thread quit */
+	struct sleeper tick;
+	int waker_fd, tick_fd;
 	struct waiter waiter;
 	struct records records;
 	struct effect_cache effects;
@@ -37,7 +40,6 @@ struct relocator {
 	struct map by_tid;
 	size_t nr_held, nr_warnings;
 	bool quitting;
-	char waker_stack[16 << 10];
 };
 
 static struct task *find_task(const struct relocator *relocator, int32_t tid)
@@ -88,14 +90,48 @@ static void interrupt(const struct task *task)
 	ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
 }
 
+/* Makes sure that a tick is coming. */
+static bool want_tick(struct relocator *relocator, uint64_t ns)
+{
+	return relocator->tick.pid || !sleeper_start(&relocator->tick, ns, &relocator->tick_fd);
+}
+
+static void on_tick(struct relocator *relocator)
+{
+	relocator->tick.pid = 0;
+	close_fd(&relocator->tick_fd);
+	vec_for_each(task, &relocator->tasks) {
+		if (relocator->quitting || !((*task)->strayed || (*task)->timers.blocked))
+			continue;
+		interrupt(*task);
+		/* Any other stop that comes first takes the place of that one. */
+		want_tick(relocator, RETRY_NS);
+	}
+}
+
+/* For a stop after which the thread runs the program, and not the kernel's signal code. */
+static void make_progress(struct relocator *relocator, struct task *task,
+			  const struct user_regs_struct *regs)
+{
+	uint64_t ns = task->releasing || is_interrupted_call(regs) ?
+			      0 :
+			      timers_block(&task->timers, task->tracee.tid);
+
+	if (ns && !want_tick(relocator, ns))
+		timers_unblock(&task->timers, task->tracee.tid);
+}
+
 /* May free @task. A request fails only for a task that is being killed, and that is reported. */
 static void resume(struct relocator *relocator, struct task *task, long signal)
 {
 	int32_t tid = task->tracee.tid;
 	bool watched = !task->in_copies && (task->space || task->after_exec);
 
+	if (task->releasing)
+		timers_unblock(&task->timers, tid);
 	if (!task->releasing || task->owes_stop)
-		ptrace(watched ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, signal);
+		ptrace(watched || task->timers.blocked ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0,
+		       signal);
 	else if (!ptrace(PTRACE_DETACH, tid, 0, signal))
 		remove_task(relocator, task);
 }
@@ -197,8 +233,8 @@ static void start_program(struct relocator *relocator, struct task *task,
 		release(relocator, task, "it is a 32-bit program", true);
 		return;
 	}
-	status = address_space_create(&space, &task->tracee, &relocator->records, &relocator->effects, watched_syscalls,
-				      NR_SYSCALLS);
+	status = address_space_create(&space, &task->tracee, &relocator->records,
+				      &relocator->effects, watched_syscalls, NR_SYSCALLS);
 	if (status)
 		release_for_error(relocator, task, status);
 	else
@@ -212,7 +248,17 @@ static void on_syscall(struct relocator *relocator, struct task *task,
 
 	if (ptrace(PTRACE_GET_SYSCALL_INFO, task->tracee.tid, sizeof(info), &info) <= 0)
 		return;
+	/* The thread stops in the copies only while its timers are blocked. */
+	if (!task->in_copies || !runtime_holds(regs->rip))
+		timers_unblock(&task->timers, task->tracee.tid);
+	if (task->in_copies) {
+		if (task->releasing)
+			interrupt(task);
+		ptrace(task->timers.blocked ? PTRACE_SYSCALL : PTRACE_CONT, task->tracee.tid, 0, 0);
+		return;
+	}
 	task->owes_stop = false;
+	task->strayed = false;
 	if (info.op == PTRACE_SYSCALL_INFO_ENTRY && task->space) {
 		on_syscall_entry(relocator, task, regs, info.arch);
 		return;
@@ -231,6 +277,7 @@ static void on_syscall(struct relocator *relocator, struct task *task,
 		ptrace(PTRACE_SYSCALL, task->tracee.tid, 0, 0);
 		return;
 	}
+	make_progress(relocator, task, regs);
 	task_enter_copies(task, regs, false);
 	ptrace(PTRACE_SETREGS, task->tracee.tid, 0, regs);
 	resume(relocator, task, 0);
@@ -243,10 +290,13 @@ static void on_event_stop(struct relocator *relocator, struct task *task,
 	bool was_in_copies = task->in_copies;
 
 	task->owes_stop |= task_leave_copies(task, regs) != TRAP_NONE;
-	if (was_in_copies)
+	if (was_in_copies || task->strayed)
 		task->left_at = regs->rip;
+	task->strayed = false;
+	timers_unblock(&task->timers, task->tracee.tid);
 	if (signal == SIGTRAP) {
 		syscall_hide_wakeup(regs);
+		make_progress(relocator, task, regs);
 		task_enter_copies(task, regs, false);
 	}
 	ptrace(PTRACE_SETREGS, task->tracee.tid, 0, regs);
@@ -254,6 +304,15 @@ static void on_event_stop(struct relocator *relocator, struct task *task,
 		resume(relocator, task, 0);
 	else
 		ptrace(PTRACE_LISTEN, task->tracee.tid, 0, 0);
+}
+
+static bool is_at_syscall(const struct task *task, const struct user_regs_struct *regs)
+{
+	uint16_t code;
+
+	return pread(task->space->memory_fd, &code, sizeof(code), (off_t)regs->rip) ==
+		       sizeof(code) &&
+	       code == 0x050f;
 }
 
 static void on_trap(struct relocator *relocator, struct task *task, struct user_regs_struct *regs,
@@ -269,6 +328,9 @@ static void on_trap(struct relocator *relocator, struct task *task, struct user_
 		release_for_error(relocator, task, status);
 	if (status > 0)
 		task_enter_copies(task, regs, true);
+	/* From a system call it comes back by itself. */
+	task->strayed = trap && !status && !task->releasing && !is_at_syscall(task, regs) &&
+			want_tick(relocator, STRAY_NS);
 	task->left_at = regs->rip;
 	ptrace(PTRACE_SETREGS, task->tracee.tid, 0, regs);
 	resume(relocator, task, 0);
@@ -307,6 +369,9 @@ static void on_signal(struct relocator *relocator, struct task *task, struct use
 		on_trap(relocator, task, regs, trap);
 		return;
 	}
+	timers_unblock(&task->timers, tid);
+	timers_note_signal(&task->timers, &info, !runtime_holds(ip) && ip != task->left_at);
+	task->strayed = false;
 	task->owes_stop |= trap != TRAP_NONE;
 	task->left_at = regs->rip;
 	if (names_instruction(&info) && (uintptr_t)info.si_addr == ip) {
@@ -388,6 +453,8 @@ static void on_gone(struct relocator *relocator, struct task *task)
 static void quit(struct relocator *relocator)
 {
 	relocator->quitting = true;
+	if (relocator->tick.pid)
+		syscall(SYS_pidfd_send_signal, relocator->tick_fd, SIGKILL, NULL, 0);
 	for (size_t i = relocator->tasks.len; i--;) {
 		struct task *task = relocator->tasks.at[i];
 
@@ -432,30 +499,16 @@ static void on_stop(struct relocator *relocator, const struct stop *stop)
 	}
 }
 
-/* It shares our memory and files, so it keeps nothing alive. All signals are blocked. */
-static int run_waker(void *unused)
-{
-	(void)unused;
-	syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-	for (;;)
-		syscall(SYS_pause);
-	return 0;
-}
-
 static int attach(struct relocator *relocator)
 {
 	int32_t pid = relocator->opts.command->pid;
-	int error;
+	int error = sleeper_start(&relocator->waker, INT64_MAX, &relocator->waker_fd);
 
-	relocator->waker = clone(run_waker, relocator->waker_stack + sizeof(relocator->waker_stack),
-				 CLONE_VM | CLONE_FILES | CLONE_PIDFD, NULL, &relocator->waker_fd);
-	if (relocator->waker < 0)
-		return errno;
-	if (add_task(relocator, pid) && !ptrace(PTRACE_SEIZE, pid, 0, OPTIONS))
-		return 0;
+	if (error || (add_task(relocator, pid) && !ptrace(PTRACE_SEIZE, pid, 0, OPTIONS)))
+		return error;
 	error = errno;
-	kill(relocator->waker, SIGKILL);
-	waitpid(relocator->waker, NULL, __WALL);
+	kill(relocator->waker.pid, SIGKILL);
+	waitpid(relocator->waker.pid, NULL, __WALL);
 	return error;
 }
 
@@ -484,9 +537,11 @@ static void *run_relocator(void *arg)
 	ignore_stops();
 	records_add_runtime(&relocator->records);
 	while (waiter_next(&relocator->waiter, &stop)) {
-		if (stop.tid == relocator->waker) {
-			relocator->waker = 0;
+		if (stop.tid == relocator->waker.pid) {
+			relocator->waker.pid = 0;
 			quit(relocator);
+		} else if (stop.tid == relocator->tick.pid) {
+			on_tick(relocator);
 		} else {
 			on_stop(relocator, &stop);
 		}
@@ -522,6 +577,7 @@ int relocator_start(struct relocator **result, const struct relocator_opts *opts
 		return error_nomem(err);
 	relocator->opts = *opts;
 	relocator->waker_fd = -1;
+	relocator->tick_fd = -1;
 	relocator->waiter.command = opts->command;
 	relocator->records.consumers = opts->consumers;
 	sem_init(&relocator->started, 0, 0);

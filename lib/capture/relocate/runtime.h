@@ -69,4 +69,9 @@ static inline uint64_t runtime_address(const uint8_t *label)
 	return RUNTIME_CODE + ((uintptr_t)label - (uintptr_t)runtime_code);
 }
 
+static inline bool runtime_holds(uint64_t ip)
+{
+	return ip >= RUNTIME_CODE && ip < runtime_address(runtime_code_end);
+}
+
 #endif

@@ -30,7 +30,7 @@ enum trap task_leave_copies(struct task *task, struct user_regs_struct *regs)
 		return TRAP_NONE;
 	task->in_copies = false;
 	regs->gs_base = 0;
-	if (!is_between(ip, runtime_code, runtime_code_end)) {
+	if (!runtime_holds(ip)) {
 		const struct copy_note *note = address_space_note(task->space, ip, &original);
 
 		if (!note)
@@ -62,19 +62,20 @@ enum trap task_leave_copies(struct task *task, struct user_regs_struct *regs)
 	return ip == runtime_address(runtime_miss_trapped) ? TRAP_MISS : TRAP_NONE;
 }
 
-/* The kernel is about to step back to the SYSCALL, which only the original has before it. */
-static bool will_restart(const struct user_regs_struct *regs)
+bool is_interrupted_call(const struct user_regs_struct *regs)
 {
-	return (int64_t)regs->orig_rax >= 0 && -regs->rax >= FIRST_RESTART &&
-	       -regs->rax <= LAST_RESTART;
+	uint64_t error = -regs->rax;
+
+	return (int64_t)regs->orig_rax >= 0 && error >= FIRST_RESTART && error <= LAST_RESTART;
 }
 
+/* To restart a call, the kernel steps back to its SYSCALL, which only the original has there. */
 void task_enter_copies(struct task *task, struct user_regs_struct *regs, bool after_trap)
 {
 	struct thread_area area = { regs->rax, regs->rcx, regs->fs_base, .left_at = task->left_at };
 
-	if (!task->space || task->releasing || will_restart(regs) || regs->gs || regs->gs_base ||
-	    regs->cs != USER_CS || regs->eflags & TRAP_FLAG ||
+	if (!task->space || task->releasing || is_interrupted_call(regs) || regs->gs ||
+	    regs->gs_base || regs->cs != USER_CS || regs->eflags & TRAP_FLAG ||
 	    memory_write(task->space->memory_fd, task->area, &area, sizeof(area)))
 		return;
 	task->in_copies = true;

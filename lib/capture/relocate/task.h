@@ -7,6 +7,7 @@
 #define PTMOD_CAPTURE_RELOCATE_TASK_H
 
 #include "capture/relocate/address_space.h"
+#include "capture/relocate/timers.h"
 
 #define USER_CS 0x33 /* of 64-bit code */
 
@@ -17,6 +18,8 @@ struct task {
 	bool in_copies;
 	uint64_t left_at; /* where the program was at its last signal */
 
+	struct timers timers;
+	bool strayed; /* from the copies, to code that has none; it may be back by the next tick */
 	bool owes_stop; /* the SIGSTOP of a trap is still to come, though the trap is over */
 	bool after_exec;
 	bool releasing; /* it is detached at its next stop */
@@ -40,6 +43,9 @@ enum trap {
  * of these two sets the thread's registers.
  */
 enum trap task_leave_copies(struct task *task, struct user_regs_struct *regs);
+
+/* Whether the kernel has yet to restart or fail a system call for a signal. */
+bool is_interrupted_call(const struct user_regs_struct *regs);
 
 /* The reverse, where it can be done. @after_trap tells that the program is where it was. */
 void task_enter_copies(struct task *task, struct user_regs_struct *regs, bool after_trap);

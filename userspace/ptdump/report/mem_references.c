@@ -178,10 +178,10 @@ void summary_of_references(const struct ptmod_mem_totals *totals)
 		return;
 	if (!totals->registers)
 		cli_warn(
-			"the trace holds no registers, so only static addresses are known: build with ptmod-cc, and record on a CPU with PTWRITE");
+			"the trace holds no registers, so only static addresses are known: on a CPU with PTWRITE, record with --mem or build with ptmod-cc");
 	else
 		cli_warn(
-			"addresses are unknown in code that was not built with ptmod-cc, and after gaps");
+			"addresses are unknown after gaps, and in code that neither record --mem has copied nor ptmod-cc has built");
 }
 
 int finish_references(struct ptmod_mem *mem, const struct ptmod_totals *totals)
