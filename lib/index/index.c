@@ -9,8 +9,10 @@
 #include <ptmod/index.h>
 
 #include "callstack/calls.h"
+#include "decode/sched/originals.h"
 #include "index/fingerprint.h"
 #include "index/index_file.h"
+#include "recording/trace.h"
 
 enum routine_kind {
 	ROUTINE_FUNCTION,
@@ -68,6 +70,8 @@ int ptmod_index_build(struct ptmod_calls *calls, struct ptmod_error *err)
 
 	if (calls->decode.from_tsc || calls->decode.to_tsc)
 		return error_set(err, -EINVAL, "an index is of a whole trace; give no time window");
+	if (originals_refuse(calls->trace->image, "an index", err))
+		return -ENOTSUP;
 	if (calls->checkpoints.knows_routines && calls->checkpoints.complete)
 		return 0;
 	checkpoints_free(&calls->checkpoints);

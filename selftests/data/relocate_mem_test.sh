@@ -31,6 +31,7 @@ like "source lines" "$(ptdump mem --lines --object awkward awkward.mem.ptm 2>/de
 unlike "no event names a copy" "$(ptdump insn awkward.mem.ptm 2>/dev/null)" 'ptmod-mem|ptwrite|0x7fd0'
 fails "packets of copies are not exported" 1 'made with --mem' \
 	ptdump export --format perf -o perf.data awkward.mem.ptm
+fails "nor is an index made" 1 'made with --mem' ptdump index awkward.mem.ptm
 
 fails "it needs a command" 2 'has to start the program' ptdump record --mem -p $$
 fails "filters would miss the copies" 2 'other addresses' ptdump record --mem --filter main -- true
