@@ -3,8 +3,11 @@
 #include "capture/guest/copier.h"
 #include "capture/host.h"
 #include "capture/vcpus.h"
+#include "image/guest.h"
 
 #define SIDEBAND_TSC_SHIFT 48
+
+_Static_assert(PTMOD_MAX_VMS < GUEST_MAX_VMS, "a reader must take all VMs that the driver numbers");
 
 /* In KVM's host/guest mode, the CPU turns the host's tracing off at each VM entry. */
 static int check_pt_mode(struct ptmod_error *err)

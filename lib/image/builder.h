@@ -46,6 +46,7 @@ uint32_t image_nr_objects(const struct image *image);
 const struct ptmod_object *image_object(const struct image *image, uint32_t index);
 
 #define FILE_BYTES_PER_ITEM 16
+#define SIDEBAND_PER_FILE_BYTE 16
 
 /*
  * How many records or spans, or things that one of those makes, a recording of @bytes may hold.
@@ -61,6 +62,12 @@ static inline size_t limit_for(const struct ptmod_trace_info *info, size_t least
 	return limit_for_size(info->kind == PTMOD_TRACE_RECORDING ? info->file_bytes : 0, least);
 }
 
+/* The same for bytes that records carry. */
+static inline uint64_t byte_limit_for(const struct ptmod_trace_info *info, uint64_t least)
+{
+	return max_u64(least, limit_for(info, 0) * FILE_BYTES_PER_ITEM * SIDEBAND_PER_FILE_BYTE);
+}
+
 static inline int error_too_many(const struct ptmod_trace_info *info, const char *what,
 				 size_t limit, struct ptmod_error *err)
 {
@@ -72,5 +79,8 @@ static inline int error_too_many(const struct ptmod_trace_info *info, const char
 /* What the path of a map says that it is. */
 bool is_anonymous(const char *path);
 bool is_jitdump(const char *path);
+
+/* How many loads and moves of code the first @size bytes of a jitdump file hold, at most. */
+uint64_t jitdump_count_placements(int fd, uint64_t size);
 
 #endif

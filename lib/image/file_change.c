@@ -6,9 +6,6 @@
  */
 #include "image/image_private.h"
 
-/* Past this, a process that has a file mapped while it changes has a gap from then on. */
-#define MAX_MAPPINGS (IMAGE_MAX_MAPPINGS / 2)
-
 struct content {
 	struct object *object; /* or NULL */
 	uint64_t known_from; /* UINT64_MAX for never */
@@ -81,6 +78,8 @@ static uint64_t end_of_process(const struct image *image, uint64_t pid,
 static int add_mappings(struct image *image, uint64_t pid, const struct history_entry *map,
 			struct ptmod_error *err)
 {
+	/* Past this, a process that has a file mapped while it changes has a gap from then on. */
+	size_t max_mappings = limit_for(image->info, IMAGE_MAX_MAPPINGS) / 2;
 	const struct history *changes = history_of(image, map->pointer);
 	uint64_t end;
 
@@ -89,7 +88,7 @@ static int add_mappings(struct image *image, uint64_t pid, const struct history_
 	end = end_of_process(image, pid, map);
 	for (const struct history_entry *change = history_at(changes, map->tsc, NULL);
 	     change < changes->entries.at + changes->entries.len && change->tsc < end &&
-	     image->mappings.len < MAX_MAPPINGS;
+	     image->mappings.len < max_mappings;
 	     change++) {
 		const struct content *content = change->pointer;
 		struct ptmod_mapping mapping;

@@ -147,16 +147,17 @@ int guest_find_half(struct image *image, struct guest_vm_image *vm, const struct
 int guest_add_content(struct image *image, struct guest_half *half, uint64_t number,
 		      const void *bytes, struct ptmod_error *err)
 {
+	size_t max_pages = limit_for(image->info, GUEST_MAX_PAGES);
 	struct map *contents = &image->guests.contents;
 	uint64_t *slot;
 	void *copy;
 
-	if (image->guests.nr_pages++ == GUEST_MAX_PAGES)
-		return error_too_many(image->info, "places of guest pages", GUEST_MAX_PAGES, err);
+	if (image->guests.nr_pages++ == max_pages)
+		return error_too_many(image->info, "places of guest pages", max_pages, err);
 	if (!bytes || map_find(contents, number, 0))
 		return 0;
-	if (contents->len == GUEST_MAX_CONTENTS)
-		return error_too_many(image->info, "guest pages", GUEST_MAX_CONTENTS, err);
+	if (contents->len == byte_limit_for(image->info, GUEST_MAX_CONTENT_BYTES) / GUEST_PAGE_SIZE)
+		return error_too_many(image->info, "guest pages", contents->len, err);
 	copy = pool_copy(&image->pool, bytes, GUEST_PAGE_SIZE);
 	slot = copy ? map_insert(contents, number, 0) : NULL;
 	if (!slot)

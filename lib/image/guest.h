@@ -8,7 +8,10 @@
 
 #define GUEST_PAGE_SIZE 4096
 #define GUEST_MASK_SIZE (GUEST_PAGE_SIZE / 8)
-#define GUEST_MAX_CONTENTS (64 << 10) /* different pages */
+#define GUEST_MAX_VMS 4096
+
+/* These grow with a recording. */
+#define GUEST_MAX_CONTENT_BYTES (256 << 20) /* of pages that differ */
 #define GUEST_MAX_PAGES (2 << 20) /* places where they lie */
 
 /* One address space of one VM. */

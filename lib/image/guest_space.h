@@ -7,8 +7,6 @@
 #include "image/range_map.h"
 #include "image/object.h"
 
-#define GUEST_MAX_VMS 4096
-
 #define GUEST_NO_CODE                                                                             \
 	"no two copies of this guest code agree around that time; it changed, its process began " \
 	"or ended between them, or the guest is nested or encrypted"

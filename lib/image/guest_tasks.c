@@ -33,8 +33,8 @@ static int find_task(struct image *image, const struct sideband *record, const c
 
 	if (!number || *number)
 		return number ? (int)*number : error_nomem(err);
-	if (guests->tasks.len == MAX_TASKS)
-		return error_too_many(image->info, "tasks of guests", MAX_TASKS, err);
+	if (guests->tasks.len == limit_for(image->info, MAX_TASKS))
+		return error_too_many(image->info, "tasks of guests", guests->tasks.len, err);
 	task.first_tsc = record->tsc;
 	kept = pool_copy(&image->pool, &task, sizeof(task));
 	if (!kept || vec_push(&guests->tasks, kept))

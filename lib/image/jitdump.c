@@ -4,6 +4,7 @@
  * so a function's address is its offset in the file.
  */
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include "image/functions.h"
 #include "image/image_private.h"
@@ -71,6 +72,33 @@ bool is_jitdump(const char *path)
 	return slash && !fnmatch("jit-[0-9]*.dump", slash + 1, 0);
 }
 
+/* It reads and does not map, as the file's owner could cut it short meanwhile. */
+uint64_t jitdump_count_placements(int fd, uint64_t size)
+{
+	uint64_t count = 0, first = 0, end = 0;
+	struct jit_header header;
+	struct jit_record record;
+	uint8_t window[16 << 10];
+
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
+		return 0;
+	for (uint64_t at = header.size; at + sizeof(record) <= size; at += record.size) {
+		if (at + sizeof(record) > end) {
+			ssize_t got = pread(fd, window, sizeof(window), (off_t)at);
+
+			if (got < (ssize_t)sizeof(record))
+				break;
+			first = at;
+			end = at + got;
+		}
+		memcpy(&record, window + (at - first), sizeof(record));
+		if (record.size < sizeof(record))
+			break;
+		count += record.kind == JIT_LOAD || record.kind == JIT_MOVE;
+	}
+	return count;
+}
+
 static uint64_t scale(uint64_t value, uint64_t times, uint64_t over)
 {
 	return over ? (unsigned __int128)value * times / over : 0;
@@ -102,15 +130,16 @@ static int place(struct jit_reader *reader, uint64_t time, uint64_t address, uin
 		 uint64_t offset)
 {
 	struct object *object = reader->object;
+	size_t limit = limit_for(object->image->info, IMAGE_MAX_MAPPINGS);
 	struct sideband placed = {
 		.pid = object->pid,
 		.tsc = time_to_tsc(reader, time),
 		.map = { .address = address, .size = size, .offset = offset },
 	};
 
-	if (object->image->nr_jit_placements++ >= IMAGE_MAX_MAPPINGS)
-		return error_too_many(object->image->info, "loads and moves of JIT code",
-				      IMAGE_MAX_MAPPINGS, reader->err);
+	if (object->image->nr_jit_placements++ >= limit)
+		return error_too_many(object->image->info, "loads and moves of JIT code", limit,
+				      reader->err);
 	return image_map(object, &object->image->jit, &placed, NULL, reader->err);
 }
 

@@ -88,6 +88,7 @@ int ksymbol_add(struct image *image, const struct sideband *record, struct ptmod
 int text_poke_add(struct image *image, const struct sideband *record, struct ptmod_error *err)
 {
 	struct sideband placed = { .pid = SIDEBAND_KERNEL_PID, .tsc = record->tsc };
+	uint64_t limit = byte_limit_for(image->info, IMAGE_MAX_POKED);
 	size_t old_size = record->poke.old_size;
 	const uint8_t *old = record->bytes;
 	uint8_t *bytes;
@@ -99,8 +100,8 @@ int text_poke_add(struct image *image, const struct sideband *record, struct ptm
 	if (size > ~record->poke.address)
 		return 0;
 	image->poked_bytes += size;
-	if (image->poked_bytes > IMAGE_MAX_POKED)
-		return error_too_many(image->info, "bytes of kernel patches", IMAGE_MAX_POKED, err);
+	if (image->poked_bytes > limit)
+		return error_too_many(image->info, "bytes of kernel patches", limit, err);
 	bytes = pool_alloc(&image->pool, 2 * size);
 	if (!bytes)
 		return error_nomem(err);

@@ -3,18 +3,19 @@
 #include "recording/trace_private.h"
 #include "util/search.h"
 
-#define MAX_MARKS (8 << 20)
+#define MAX_BYTES (256 << 20)
 
 int marks_add(struct ptmod_trace *trace, const struct sideband *record, struct ptmod_error *err)
 {
 	struct marks *marks = &trace_private(trace)->marks;
+	size_t limit = byte_limit_for(ptmod_trace_info(trace), MAX_BYTES) / sizeof(*marks->all.at);
 	size_t count = record->nr_bytes / sizeof(*marks->all.at);
 
-	if (marks->all.len + count > MAX_MARKS) {
+	if (marks->all.len + count > limit) {
 		trace_warn(
 			trace,
-			"only the first %d switches of stacks are used, so later calls may be ambiguous; record for a shorter time",
-			MAX_MARKS);
+			"only the first %zu switches of stacks are used, so later calls may be ambiguous; record for a shorter time",
+			limit);
 		return 0;
 	}
 	if (vec_reserve(&marks->all, count))

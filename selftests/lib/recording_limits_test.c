@@ -1,15 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A recording that passes a limit is refused with its name, within 1 GB and 10 s. */
+/*
+ * A recording that passes a limit is refused with its name, within 1 GB and 10 s. What the recorder
+ * writes passes none.
+ */
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include <cmocka.h>
 
+#include "capture/collect/writer_hooks.h"
+#include "capture/guest/pages.h"
 #include "image/image_private.h"
 #include "lib/draft.h"
 #include "recording/trace_private.h"
@@ -41,7 +49,7 @@ static const struct flood floods[] = {
 	{ "bytes of sideband", 4096, { SIDEBAND_CODE, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
 	{ "mappings", IMAGE_MAX_MAPPINGS + 1, { SIDEBAND_MAP, .words = { 0, 1 } }, WORD(0) },
 	{ "guest pages",
-	  GUEST_MAX_CONTENTS + 1,
+	  GUEST_MAX_CONTENT_BYTES / GUEST_PAGE_SIZE + 1,
 	  { SIDEBAND_GUEST_PAGE, .nr_bytes = 4096 },
 	  WORD(4) },
 };
@@ -147,13 +155,22 @@ static void too_many_chunks(void **state)
 	assert_refused(file, "chunks");
 }
 
-/* A stored jitdump of one function, followed by records of @kind. All are 64 bytes long. */
-static FILE *with_jitdump(uint32_t kind, uint64_t size)
+/* Of a jitdump of one function, followed by records of @kind. All are 64 bytes long. */
+static void make_jitdump_piece(uint32_t kind, uint64_t offset)
 {
-	static const char name[] = "/jit-1.dump";
 	const uint64_t header[8] = { 0x14a695444, 64 };
 	const uint64_t load[8] = { 64ull << 32, [5] = 1, [7] = 'f' };
 	const uint64_t other[8] = { 64ull << 32 | kind };
+
+	for (size_t at = 0; at < IMAGE_PIECE_SIZE; at += sizeof(other))
+		memcpy(payload + at, other, sizeof(other));
+	if (!offset)
+		memcpy(mempcpy(payload, header, sizeof(header)), load, sizeof(load));
+}
+
+static FILE *with_jitdump(uint32_t kind, uint64_t size)
+{
+	static const char name[] = "/jit-1.dump";
 	const struct ptm_record records[] = {
 		{ SIDEBAND_FILE, .words = { 1, size, 1 } },
 		{ SIDEBAND_MAP, .pid = 1, .words = { [1] = 1, [4] = 1 },
@@ -164,10 +181,7 @@ static FILE *with_jitdump(uint32_t kind, uint64_t size)
 	memcpy(mempcpy(payload, records, sizeof(records)), name, sizeof(name));
 	put_chunk(file, PTM_SIDEBAND, 0, sizeof(records) + sizeof(name));
 	for (uint64_t offset = 0; offset < size; offset += IMAGE_PIECE_SIZE) {
-		for (size_t at = 0; at < IMAGE_PIECE_SIZE; at += sizeof(other))
-			memcpy(payload + at, other, sizeof(other));
-		if (!offset)
-			memcpy(mempcpy(payload, header, sizeof(header)), load, sizeof(load));
+		make_jitdump_piece(kind, offset);
 		put_chunk_at(file, PTM_FILE, 1, offset, IMAGE_PIECE_SIZE);
 	}
 	return file;
@@ -258,9 +272,113 @@ static void many_threads_open(void **state)
 			 (struct sideband){ .type = SIDEBAND_COMM, .pid = 1, .name = "t" });
 }
 
+static void assert_opens_cleanly(struct draft *draft)
+{
+	struct ptmod_trace *trace;
+
+	draft_end(draft);
+	trace = draft_open(draft);
+	assert_null(ptmod_trace_warning(trace, 0));
+	ptmod_trace_close(trace);
+	draft_free(draft);
+}
+
+/* Each is an eighth past the least of its limit. Here @vary is the index of a word. */
+static const struct flood long_runs[] = {
+	{ "many kernel patches open", 288, { SIDEBAND_TEXT_POKE, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
+	{ "many guest tasks open", 9 << 17, { .type = SIDEBAND_GUEST_TASK }, 1 },
+	{ "many marks open", 1152, { SIDEBAND_MARKS, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
+};
+
+static void long_run_opens(void **state)
+{
+	const struct flood *flood = *state;
+	struct sideband record = { flood->record.type, .bytes = payload,
+				   .nr_bytes = flood->record.nr_bytes };
+	struct draft draft;
+
+	memset(payload, 0, sizeof(payload));
+	draft_begin(&draft, true);
+	for (size_t i = 1; i <= flood->count; i++) {
+		record.words[flood->vary] = i;
+		draft_add(&draft, record);
+	}
+	assert_opens_cleanly(&draft);
+}
+
+/* Through the recorder's own store, which must neither stop nor keep the pages that are gone. */
+static void many_guest_pages_open(void **state)
+{
+	const size_t nr_contents = GUEST_MAX_CONTENT_BYTES / GUEST_PAGE_SIZE / 8 * 9;
+	const struct guest_root root = { 1, 0x1000, SIDEBAND_PAGING_4_LEVEL };
+	struct guest_page page = { &root, 0x400000, 1 };
+	size_t heap = mallinfo2().uordblks;
+	struct guest_store store;
+	struct draft draft;
+
+	(void)state;
+	memset(payload, 0, GUEST_PAGE_SIZE);
+	draft_begin(&draft, true);
+	store = (struct guest_store){ .writer = draft.writer };
+	for (uint64_t i = 0; i < GUEST_MAX_PAGES / 16 * 9; i++) {
+		uint64_t content = i % nr_contents;
+
+		memcpy(payload, &content, sizeof(content));
+		guest_page_begin(&store, &page, &(struct guest_copy){ payload, 2 * i + 2, 2 * i + 3 },
+				 1);
+		assert_memory_equal(guest_page_bytes(&page), payload, sizeof(content));
+		guest_page_end(&store, &page, false);
+	}
+	assert_int_equal(store.error, 0);
+	assert_true(mallinfo2().uordblks < heap + GUEST_MAX_CONTENT_BYTES / 2);
+	guest_store_free(&store);
+	assert_opens_cleanly(&draft);
+}
+
+/* Through the collector. @kind 1 moves the code, and 99 is unknown. */
+static void collect_jitdump(uint32_t kind, uint64_t size)
+{
+	char folder[] = "/tmp/ptmod-XXXXXX", path[64];
+	struct sideband map = { SIDEBAND_MAP, .pid = getpid(), .map.size = 4096, .name = path };
+	struct draft draft = { .fd = memfd_create("recording", 0) };
+	struct stat status;
+	FILE *dump;
+
+	assert_non_null(mkdtemp(folder));
+	snprintf(path, sizeof(path), "%s/jit-1.dump", folder);
+	dump = fopen(path, "w");
+	assert_non_null(dump);
+	for (uint64_t offset = 0; offset < size; offset += IMAGE_PIECE_SIZE) {
+		make_jitdump_piece(kind, offset);
+		assert_int_equal(fwrite(payload, IMAGE_PIECE_SIZE, 1, dump), 1);
+	}
+	assert_int_equal(fclose(dump) ?: stat(path, &status), 0);
+	map.map.inode = status.st_ino;
+	snprintf(draft.path, sizeof(draft.path), "/proc/self/fd/%d", draft.fd);
+	assert_int_equal(writer_open_collecting(&draft.writer, &(struct writer_opts){ draft.fd },
+						&collector_ops, NULL),
+			 0);
+	draft_add(&draft, map);
+	unlink(path);
+	rmdir(folder);
+	assert_opens_cleanly(&draft);
+}
+
+static void many_jit_moves_open(void **state)
+{
+	(void)state;
+	collect_jitdump(1, IMAGE_MAX_MAPPINGS / 8 * 9 * 64ull);
+}
+
+static void a_file_that_packs_well_is_read_whole(void **state)
+{
+	(void)state;
+	collect_jitdump(99, PTM_UNPACKED_BASE / 8 * 9);
+}
+
 int main(void)
 {
-	struct CMUnitTest tests[ARRAY_SIZE(floods) + 8] = {
+	struct CMUnitTest tests[ARRAY_SIZE(floods) + 11 + ARRAY_SIZE(long_runs)] = {
 		[ARRAY_SIZE(floods)] = cmocka_unit_test(too_many_spans),
 		cmocka_unit_test(too_many_chunks),
 		cmocka_unit_test(too_many_jit_moves),
@@ -269,6 +387,9 @@ int main(void)
 		cmocka_unit_test(many_spans_open),
 		cmocka_unit_test(many_records_open),
 		cmocka_unit_test(many_threads_open),
+		cmocka_unit_test(many_guest_pages_open),
+		cmocka_unit_test(many_jit_moves_open),
+		cmocka_unit_test(a_file_that_packs_well_is_read_whole),
 	};
 	bool full = !strcmp(getenv("PTMOD_SUITE") ?: "", "full");
 
@@ -276,6 +397,11 @@ int main(void)
 		tests[i] = (struct CMUnitTest){ .name = floods[i].what,
 						.test_func = too_many_records,
 						.initial_state = (void *)&floods[i] };
+	for (size_t i = 0; i < ARRAY_SIZE(long_runs); i++)
+		tests[ARRAY_SIZE(tests) - 1 - i] =
+			(struct CMUnitTest){ .name = long_runs[i].what,
+					     .test_func = long_run_opens,
+					     .initial_state = (void *)&long_runs[i] };
 	return _cmocka_run_group_tests("limits", tests, full ? ARRAY_SIZE(tests) : NR_QUICK, NULL,
 				       NULL);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "capture/collect/parts.h"
+#include "image/builder.h"
 
 void jit_poll(struct jit_process *process)
 {
@@ -20,6 +21,7 @@ void jit_finish(struct output *output, struct jit_process *process)
 		return;
 	if (!fstat(file.fd, &status)) {
 		file.size = min_u64(status.st_size, IMAGE_MAX_FILE);
+		file.nr_items = jitdump_count_placements(file.fd, file.size);
 		output_file(output, &file);
 	}
 	close(file.fd);

@@ -11,10 +11,11 @@
 
 #include "capture/guest/pages.h"
 
+/* The bytes are kept only while a page has them, so that a long run takes little memory. */
 struct guest_content {
-	uint32_t number;
+	uint32_t number, nr_users;
 	bool stored;
-	uint8_t bytes[GUEST_PAGE_SIZE];
+	uint8_t *bytes;
 };
 
 /* The masks have a bit for each byte. */
@@ -43,42 +44,59 @@ void guest_store_warn(struct guest_store *store, const char *format, ...)
 
 void guest_store_free(struct guest_store *store)
 {
+	for (size_t i = 0; i < store->contents.cap; i++) {
+		const struct guest_content *content =
+			(const void *)(uintptr_t)store->contents.slots[i].value;
+
+		if (content)
+			free(content->bytes);
+	}
 	map_free(&store->contents);
 	pool_free(&store->pool);
 }
 
-static bool has_room(struct guest_store *store)
+static struct guest_content *find_content(struct guest_store *store, const uint8_t *bytes)
 {
-	if (!store->error &&
-	    (store->contents.len >= GUEST_MAX_CONTENTS || store->nr_records >= GUEST_MAX_PAGES)) {
-		guest_store_warn(store,
-				 "the guests ran through more pages than a recording holds, so "
-				 "their later code is missing; record for a shorter time");
-		store->error = -E2BIG;
-	}
-	return !store->error;
-}
-
-static struct guest_content *keep_content(struct guest_store *store, const uint8_t *bytes)
-{
+	uint64_t *slot = map_insert(&store->contents, hash_bytes(bytes, GUEST_PAGE_SIZE, 0),
+				    hash_bytes(bytes, GUEST_PAGE_SIZE, 1));
 	struct guest_content *content;
-	uint64_t *slot;
 
-	if (!has_room(store))
-		return NULL;
-	slot = map_insert(&store->contents, hash_bytes(bytes, GUEST_PAGE_SIZE, 0),
-			  hash_bytes(bytes, GUEST_PAGE_SIZE, 1));
-	if (slot && *slot)
-		return (struct guest_content *)(uintptr_t)*slot;
-	content = slot ? pool_alloc(&store->pool, sizeof(*content)) : NULL;
-	if (!content) {
-		store->error = -ENOMEM;
-		return NULL;
-	}
-	content->number = store->contents.len;
-	memcpy(content->bytes, bytes, GUEST_PAGE_SIZE);
+	if (!slot || *slot)
+		return slot ? (struct guest_content *)(uintptr_t)*slot : NULL;
+	content = pool_alloc(&store->pool, sizeof(*content));
+	if (content)
+		content->number = store->contents.len;
 	*slot = (uintptr_t)content;
 	return content;
+}
+
+static void drop_content(struct guest_page *page)
+{
+	struct guest_content *content = page->content;
+
+	page->content = NULL;
+	if (!content || --content->nr_users)
+		return;
+	free(content->bytes);
+	content->bytes = NULL;
+}
+
+static void set_content(struct guest_store *store, struct guest_page *page, const uint8_t *bytes)
+{
+	struct guest_content *content = store->error ? NULL : find_content(store, bytes);
+
+	drop_content(page);
+	if (content && !content->bytes) {
+		content->bytes = malloc(GUEST_PAGE_SIZE);
+		if (content->bytes)
+			memcpy(content->bytes, bytes, GUEST_PAGE_SIZE);
+	}
+	if (!content || !content->bytes) {
+		store->error = store->error ?: -ENOMEM;
+		return;
+	}
+	content->nr_users++;
+	page->content = content;
 }
 
 /* @unknown is NULL if all of the content is known. */
@@ -106,9 +124,7 @@ static void record_page(struct guest_store *store, const struct guest_page *page
 	if (unknown)
 		end = mempcpy(mempcpy(end, unknown, GUEST_MASK_SIZE), restless, GUEST_MASK_SIZE);
 	record.nr_bytes = end - bytes;
-	if (has_room(store))
-		guest_store_add(store, &record);
-	store->nr_records++;
+	guest_store_add(store, &record);
 }
 
 /* Replaces what was said of the time since the last copy. */
@@ -134,7 +150,7 @@ void guest_page_begin(struct guest_store *store, struct guest_page *page,
 {
 	bool is_new = !since || since > copy->before;
 
-	page->content = keep_content(store, copy->bytes);
+	set_content(store, page, copy->bytes);
 	note_copy(page, copy, is_new);
 	page->after = since && is_new ? since : copy->after;
 	page->is_new = is_new;
@@ -177,7 +193,7 @@ static void record_changes(struct guest_store *store, struct guest_page *page,
 			     (page->unconfirmed ? changes->last[i] : 0);
 		changes->last[i] = differs[i];
 	}
-	page->content = keep_content(store, copy->bytes);
+	set_content(store, page, copy->bytes);
 	revise(store, page, unknown, changes->restless);
 	record_page(store, page, copy->after, changes->restless, changes->restless);
 }
@@ -213,10 +229,10 @@ void guest_page_end(struct guest_store *store, struct guest_page *page, bool eve
 		memset(all, 0xff, sizeof(all));
 		revise(store, page, all, all);
 	} else if (page->content) {
-		page->content = NULL;
+		drop_content(page);
 		revise(store, page, NULL, NULL);
 	}
-	page->content = NULL;
+	drop_content(page);
 	free(page->changes);
 	page->changes = NULL;
 }

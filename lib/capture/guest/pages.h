@@ -11,10 +11,9 @@ struct guest_store {
 	struct writer *writer;
 	struct pool pool;
 	struct map contents; /* by two hashes of the bytes */
-	size_t nr_records;
 	uint32_t nr_files;
 	uint64_t file_bytes, file_bytes_seen;
-	int error; /* -E2BIG once it is full. Nothing more is known from then on */
+	int error; /* nothing more is known from then on */
 };
 
 /* The stored file that names a page, and the page's number in it. */

@@ -74,11 +74,13 @@ static void stay_within_limits(struct appender *appender, const struct queued *q
 {
 	const struct ptm_chunk *chunk = &queued->chunk;
 
-	appender->least_size += queued->nr_records * FILE_BYTES_PER_ITEM;
+	appender->least_size += queued->nr_items * FILE_BYTES_PER_ITEM;
 	if (chunk->kind == PTM_SPANS)
 		appender->least_size += chunk->size / sizeof(struct ptm_span) * FILE_BYTES_PER_ITEM;
 	if (chunk->kind == PTM_SIDEBAND)
-		appender->least_size += chunk->size / PTM_SIDEBAND_PER_BYTE + 1;
+		appender->least_size += chunk->size / SIDEBAND_PER_FILE_BYTE + 1;
+	if (chunk->kind == PTM_FILE)
+		appender->least_size += chunk->size / PTM_UNPACKED_PER_BYTE + 1;
 	while (appender->least_size > max_u64(appender->position, ALWAYS_TAKEN) &&
 	       !appender_error(appender))
 		append_padding(appender);

@@ -12,7 +12,7 @@ struct queued {
 	struct queued *next;
 	struct queued *trace; /* of a chunk of spans: the one that must directly follow, or NULL */
 	uint64_t after; /* the same: how many chunks of sideband must be in the file before it */
-	size_t nr_records; /* of sideband in it */
+	size_t nr_items; /* its records, and what the files that those complete hold of the like */
 	bool packed;
 	struct ptm_chunk chunk;
 	uint8_t payload[];

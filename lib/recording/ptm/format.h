@@ -20,8 +20,7 @@ struct ptm_header {
 #define PTM_UNPACKED_PER_BYTE 32 /* more, for each byte of the recording */
 #define PTM_MAX_CHUNKS (4 << 20) /* or, if that is more, one for this much of the file: */
 #define PTM_BYTES_PER_CHUNK 64
-#define PTM_MAX_SIDEBAND (640ull << 20) /* all of it, unpacked; or this many times the file: */
-#define PTM_SIDEBAND_PER_BYTE 16
+#define PTM_MAX_SIDEBAND (640ull << 20) /* all of it, unpacked; see SIDEBAND_PER_FILE_BYTE */
 #define PTM_TRACE_CHUNK (256 << 10) /* the most trace in one */
 
 enum ptm_chunk_kind {

@@ -368,7 +368,7 @@ static void set_limits(struct loader *loader)
 	priv->content_bytes = bytes;
 	loader->max_chunks =
 		max_u64(PTM_MAX_CHUNKS, min_u64(bytes / PTM_BYTES_PER_CHUNK, UINT32_MAX));
-	loader->max_sideband = max_u64(PTM_MAX_SIDEBAND, bytes * PTM_SIDEBAND_PER_BYTE);
+	loader->max_sideband = max_u64(PTM_MAX_SIDEBAND, bytes * SIDEBAND_PER_FILE_BYTE);
 	loader->max_spans = trace_limit(priv, TRACE_MAX_SPANS);
 }
 

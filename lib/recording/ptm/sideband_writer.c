@@ -23,8 +23,8 @@ static void flush_locked(struct output *output)
 		return;
 	queued = queued_create(PTM_SIDEBAND, output->nr_chunks++, 0, output->records.at, size);
 	if (queued)
-		queued->nr_records = output->nr_records;
-	output->records.len = output->nr_records = 0;
+		queued->nr_items = output->nr_items;
+	output->records.len = output->nr_items = 0;
 	queue_push(output->queue, queued);
 }
 
@@ -46,7 +46,7 @@ static void append(struct output *output, const void *bytes, size_t size)
 	output->records.len += size;
 }
 
-void output_record(struct output *output, const struct sideband *record)
+static void add_record(struct output *output, const struct sideband *record, size_t nr_items)
 {
 	struct ptm_record wire = {
 		.type = record->type,
@@ -64,7 +64,7 @@ void output_record(struct output *output, const struct sideband *record)
 	if (vec_reserve(&output->records, sizeof(wire) + wire.name_size + wire.nr_bytes)) {
 		queue_push(output->queue, NULL);
 	} else {
-		output->nr_records++;
+		output->nr_items += nr_items;
 		append(output, &wire, sizeof(wire));
 		if (record->name) {
 			append(output, record->name, wire.name_size - 1);
@@ -75,6 +75,11 @@ void output_record(struct output *output, const struct sideband *record)
 	if (output->records.len >= SIDEBAND_CHUNK)
 		flush_locked(output);
 	pthread_mutex_unlock(&output->lock);
+}
+
+void output_record(struct output *output, const struct sideband *record)
+{
+	add_record(output, record, 1);
 }
 
 static __printf(3, 0) void output_sentence(struct output *output, struct sideband record,
@@ -152,7 +157,7 @@ void output_file(struct output *output, const struct output_file *file)
 			output_piece(output, file, offset, size);
 	}
 	/* Last, so that a recording that is cut off claims only the files that it has. */
-	output_record(output, &record);
+	add_record(output, &record, 1 + file->nr_items);
 	output_flush(output);
 }
 

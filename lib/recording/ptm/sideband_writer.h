@@ -12,7 +12,7 @@ struct output {
 	struct queue *queue;
 	pthread_mutex_t lock; /* guards the next three; held while queueing, to keep their order */
 	VEC(uint8_t) records; /* held back */
-	size_t nr_records; /* the same */
+	size_t nr_items; /* in those, as in struct queued */
 	uint64_t nr_chunks; /* of records */
 	uint64_t nr_files; /* a relaxed atomic: the numbers need only differ */
 };
@@ -33,6 +33,7 @@ struct output_file {
 	int fd;
 	struct ptmod_range unused[8]; /* offsets that need not be stored */
 	size_t nr_unused;
+	size_t nr_items; /* in it, that count against a reader's limits as records do */
 };
 
 void output_file(struct output *output, const struct output_file *file);
