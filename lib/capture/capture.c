@@ -139,6 +139,7 @@ static int open_file(struct ptmod_capture *capture, struct ptmod_error *err)
 				  capture->opts.flags & PTMOD_CAPTURE_NO_COMPRESSION,
 		/* Or a ring's reader would open the files, while its ring fills. */
 		.eager = capture->driver.target != TARGET_CPUS,
+		.niceness = HURRY_NICENESS,
 	};
 
 	if (!status)

@@ -16,7 +16,6 @@
 #include "uapi/ptmod.h"
 #include "util/thread.h"
 
-#define HURRY_NICENESS (-10)
 #define THREAD_STACK_SIZE (512 << 10)
 #define USE_THE_MODEL \
 	"to record on a model of a PT CPU instead, run 'ptmod-vm -- ptdump record ...'"

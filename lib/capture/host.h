@@ -16,6 +16,7 @@ void close_fd(int *fd);
 uint64_t host_tsc(void);
 
 /* Puts the calling thread ahead of the tasks that it has to keep up with, if that is allowed. */
+#define HURRY_NICENESS (-10)
 void host_raise_priority(void);
 
 /* Starts a thread that has a small stack and takes no signals. */

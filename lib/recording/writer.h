@@ -35,6 +35,7 @@ struct writer_opts {
 	bool no_compression;
 	/* Store the code of existing processes at once, not when each is first seen to run. */
 	bool eager;
+	int niceness; /* added to that of the thread that writes, if that is allowed */
 };
 
 /* Without @collect, records are stored as they come, and no code with them. */
@@ -77,6 +78,10 @@ void writer_end_span(struct writer *writer, uint32_t index, uint64_t end_tsc);
  * Code that cannot be had is no error: the recording says why.
  */
 int writer_add(struct writer *writer, const struct sideband *record, struct ptmod_error *err);
+
+/* The same for a SIDEBAND_SWITCH, by its stream's caller. It takes no lock that streams share. */
+int writer_add_switch(struct writer *writer, uint32_t index, const struct sideband *record,
+		      struct ptmod_error *err);
 
 /*
  * Stores the kernel's text, modules, BPF programs and kallsyms, and from then on modules that are

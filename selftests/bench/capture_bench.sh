@@ -35,5 +35,12 @@ for readers in 1 2 4; do
 done
 feed 1 100 compress
 target "file over trace at 100 MB/s, where there is time to compress" "$size" at-most 0.6
+# Below the file's own speed, each further reader must add its share.
+one=$rate
+for readers in 2 4 8; do
+	feed "$readers" 100 compress
+	target "speed of $readers such readers over one's" "$(ratio "$rate" "$one")" \
+		at-least "$(ratio $((readers * 9)) 10)"
+done
 rm -rf "$shm"
 done_testing

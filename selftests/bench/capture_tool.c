@@ -56,8 +56,8 @@ static void *read_ring(void *arg)
 				.type = PTMOD_RECORD_BEGIN,
 				.offset = view.data_to,
 				.tsc = view.data_to + 1,
-				.pid = PTMOD_PID_UNKNOWN,
-				.tid = PTMOD_PID_UNKNOWN,
+				.pid = reader->spans.stream + 1,
+				.tid = reader->spans.stream + 1,
 			};
 		view_forget(&view, &reader->spans);
 		if (spans_consume(&reader->spans, &view, NULL, &error))

@@ -7,7 +7,6 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -16,7 +15,6 @@
 
 #include <cmocka.h>
 
-#include "capture/collect/writer_hooks.h"
 #include "capture/guest/pages.h"
 #include "image/image_private.h"
 #include "lib/draft.h"
@@ -285,7 +283,10 @@ static void assert_opens_cleanly(struct draft *draft)
 
 /* Each is an eighth past the least of its limit. Here @vary is the index of a word. */
 static const struct flood long_runs[] = {
-	{ "many kernel patches open", 288, { SIDEBAND_TEXT_POKE, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
+	{ "many kernel patches open",
+	  288,
+	  { SIDEBAND_TEXT_POKE, .nr_bytes = SIDEBAND_MAX_BYTES },
+	  0 },
 	{ "many guest tasks open", 9 << 17, { .type = SIDEBAND_GUEST_TASK }, 1 },
 	{ "many marks open", 1152, { SIDEBAND_MARKS, .nr_bytes = SIDEBAND_MAX_BYTES }, 0 },
 };
@@ -311,7 +312,7 @@ static void many_guest_pages_open(void **state)
 {
 	const size_t nr_contents = GUEST_MAX_CONTENT_BYTES / GUEST_PAGE_SIZE / 8 * 9;
 	const struct guest_root root = { 1, 0x1000, SIDEBAND_PAGING_4_LEVEL };
-	struct guest_page page = { &root, 0x400000, 1 };
+	struct guest_page page = { .root = &root, .address = 0x400000, .pid = 1 };
 	size_t heap = mallinfo2().uordblks;
 	struct guest_store store;
 	struct draft draft;
@@ -324,8 +325,8 @@ static void many_guest_pages_open(void **state)
 		uint64_t content = i % nr_contents;
 
 		memcpy(payload, &content, sizeof(content));
-		guest_page_begin(&store, &page, &(struct guest_copy){ payload, 2 * i + 2, 2 * i + 3 },
-				 1);
+		guest_page_begin(&store, &page,
+				 &(struct guest_copy){ payload, 2 * i + 2, 2 * i + 3 }, 1);
 		assert_memory_equal(guest_page_bytes(&page), payload, sizeof(content));
 		guest_page_end(&store, &page, false);
 	}
@@ -340,7 +341,7 @@ static void collect_jitdump(uint32_t kind, uint64_t size)
 {
 	char folder[] = "/tmp/ptmod-XXXXXX", path[64];
 	struct sideband map = { SIDEBAND_MAP, .pid = getpid(), .map.size = 4096, .name = path };
-	struct draft draft = { .fd = memfd_create("recording", 0) };
+	struct draft draft;
 	struct stat status;
 	FILE *dump;
 
@@ -354,10 +355,7 @@ static void collect_jitdump(uint32_t kind, uint64_t size)
 	}
 	assert_int_equal(fclose(dump) ?: stat(path, &status), 0);
 	map.map.inode = status.st_ino;
-	snprintf(draft.path, sizeof(draft.path), "/proc/self/fd/%d", draft.fd);
-	assert_int_equal(writer_open_collecting(&draft.writer, &(struct writer_opts){ draft.fd },
-						&collector_ops, NULL),
-			 0);
+	draft_begin(&draft, true);
 	draft_add(&draft, map);
 	unlink(path);
 	rmdir(folder);

@@ -13,6 +13,7 @@
 
 #define MAX_JOBS 256 /* each holds a descriptor */
 #define MAX_JIT_PROCESSES 256
+#define NR_RUNNING 4096
 #define POLL_NS 50000000
 
 /* A process that was there before the trace. Its maps wait until it runs. */
@@ -26,6 +27,8 @@ struct collector {
 	struct output *output;
 	pthread_t thread;
 	bool eager;
+	/* Pids with @has_run, which is never cleared, by their low bits. Read without the lock. */
+	int32_t running[NR_RUNNING];
 
 	/* Guards what follows, but for @has_jitdump, a flag that publishes nothing else. */
 	pthread_mutex_t lock;
@@ -222,12 +225,16 @@ static void add_existing_maps(struct collector *collector, int32_t pid, uint64_t
 {
 	struct existing_process *process = existing_process_of(collector, pid);
 
-	if (!process || process->has_run || (process->exec_tsc && tsc >= process->exec_tsc))
+	if (!process || (process->maps.len && process->exec_tsc && tsc >= process->exec_tsc))
 		return;
-	process->has_run = true;
-	vec_for_each(map, &process->maps)
-		add_map(collector, map);
-	vec_free(&process->maps);
+	if (!process->has_run) {
+		process->has_run = true;
+		vec_for_each(map, &process->maps)
+			add_map(collector, map);
+		vec_free(&process->maps);
+	}
+	/* Pairs with collector_note_run(): its caller's trace must follow these maps. */
+	__atomic_store_n(&collector->running[(uint32_t)pid % NR_RUNNING], pid, __ATOMIC_RELEASE);
 }
 
 static void offer_map(struct collector *collector, const struct sideband *map)
@@ -330,6 +337,9 @@ int collector_add_kernel(struct collector *collector, struct ptmod_error *err)
 
 void collector_note_run(struct collector *collector, int32_t pid, uint64_t tsc)
 {
+	if (pid <= 0 || collector->eager ||
+	    __atomic_load_n(&collector->running[pid % NR_RUNNING], __ATOMIC_ACQUIRE) == pid)
+		return;
 	pthread_mutex_lock(&collector->lock);
 	add_existing_maps(collector, pid, tsc);
 	pthread_mutex_unlock(&collector->lock);

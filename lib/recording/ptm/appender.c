@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Appends chunks, one thread at a time. Linux locks a file for each buffered write, so writing at
- * reserved places would be no more parallel, and would leave holes in a file that is cut off.
+ * Appends chunks on a thread that does nothing else. Linux locks a file for each buffered write, so
+ * more threads would be no faster, and filling the file through a mapping costs twice the time.
  * Trace gives way to all else, and never comes before the sideband that was queued before it.
  */
+#include <unistd.h>
+
 #include "image/builder.h"
 #include "recording/ptm/appender.h"
 #include "util/pool.h"
@@ -15,11 +17,13 @@
 /* What asks for no larger a file than this is within the least of the reader's limits. */
 #define ALWAYS_TAKEN (2 << 20)
 #define PADDING_SIZE (16 << 10)
+#define MIN_TIMED (16 << 10)
+#define BUSY_CPUS 2 /* for this thread, and for those that feed it */
 
 static void keep_error(struct appender *appender, int error)
 {
-	if (!appender_error(appender))
-		__atomic_store_n(&appender->error, error, __ATOMIC_RELAXED);
+	__atomic_compare_exchange_n(&appender->error, &(int){ 0 }, error, false, __ATOMIC_RELAXED,
+				    __ATOMIC_RELAXED);
 }
 
 static void append(struct appender *appender, const void *bytes, size_t size)
@@ -30,20 +34,6 @@ static void append(struct appender *appender, const void *bytes, size_t size)
 		keep_error(appender, ret);
 	else
 		appender->position += size;
-}
-
-int appender_init(struct appender *appender, int fd)
-{
-	struct ptm_header header = { .version = PTM_VERSION, .version_inverted = ~PTM_VERSION };
-
-	*appender = (struct appender){
-		.fd = fd,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.urgent_done = PTHREAD_COND_INITIALIZER,
-	};
-	memcpy(header.magic, PTM_MAGIC, sizeof(header.magic));
-	append(appender, &header, sizeof(header));
-	return appender_error(appender);
 }
 
 static void append_chunk(struct appender *appender, struct queued *queued)
@@ -86,23 +76,16 @@ static void stay_within_limits(struct appender *appender, const struct queued *q
 		append_padding(appender);
 }
 
-static bool must_give_way(const struct appender *appender, const struct queued *spans)
+uint64_t cost_add(uint64_t mean, uint64_t began, size_t bytes)
 {
-	return !appender_error(appender) &&
-	       (appender->nr_sideband < spans->after ||
-		__atomic_load_n(&appender->nr_urgent, __ATOMIC_RELAXED));
+	return bytes < MIN_TIMED ? mean : (7 * mean + (monotonic_ns() - began) * 1024 / bytes) / 8;
 }
 
-void appender_write(struct appender *appender, struct queued *queued)
+static void write_queued(struct appender *appender, struct queued *queued)
 {
 	const struct ptm_chunk *chunk = &queued->chunk;
-	bool urgent = chunk->kind != PTM_SPANS;
+	uint64_t began = monotonic_ns(), from = appender->position;
 
-	if (urgent)
-		__atomic_add_fetch(&appender->nr_urgent, 1, __ATOMIC_RELAXED);
-	pthread_mutex_lock(&appender->lock);
-	while (!urgent && must_give_way(appender, queued))
-		pthread_cond_wait(&appender->urgent_done, &appender->lock);
 	stay_within_limits(appender, queued);
 	append_chunk(appender, queued);
 	if (queued->trace)
@@ -111,17 +94,69 @@ void appender_write(struct appender *appender, struct queued *queued)
 		append_chunk(appender, queued);
 	if (chunk->kind == PTM_SIDEBAND)
 		appender->nr_sideband++;
-	if (urgent) {
-		__atomic_sub_fetch(&appender->nr_urgent, 1, __ATOMIC_RELAXED);
-		pthread_cond_broadcast(&appender->urgent_done);
-	}
-	pthread_mutex_unlock(&appender->lock);
+	__atomic_store_n(&appender->write_cost,
+			 cost_add(appender->write_cost, began, appender->position - from),
+			 __ATOMIC_RELAXED);
+}
+
+static struct queued *take_next(struct appender *appender)
+{
+	const struct queued *spans = appender->trace.first;
+
+	if (appender->urgent.first)
+		return queued_list_take(&appender->urgent);
+	if (spans && (spans->after <= appender->nr_sideband || appender_error(appender)))
+		return queued_list_take(&appender->trace);
+	return NULL;
+}
+
+static bool write_next(void *arg, unsigned int worker)
+{
+	struct appender *appender = arg;
+	struct queued *queued = take_next(appender);
+
+	(void)worker;
+	if (appender->niceness)
+		(void)!nice(appender->niceness);
+	appender->niceness = 0;
+	if (!queued)
+		return false;
+	thread_pool_unlock(&appender->pool);
+	write_queued(appender, queued);
+	appender->written(queued);
+	thread_pool_lock(&appender->pool);
+	return true;
+}
+
+int appender_open(struct appender *appender)
+{
+	struct ptm_header header = { .version = PTM_VERSION, .version_inverted = ~PTM_VERSION };
+
+	appender->spare_cpus = (int)sysconf(_SC_NPROCESSORS_ONLN) - BUSY_CPUS;
+	thread_pool_init(&appender->pool, write_next, appender);
+	memcpy(header.magic, PTM_MAGIC, sizeof(header.magic));
+	append(appender, &header, sizeof(header));
+	return appender_error(appender) ?: thread_pool_start(&appender->pool, 1);
+}
+
+void appender_close(struct appender *appender)
+{
+	thread_pool_stop(&appender->pool);
+}
+
+void appender_add(struct appender *appender, struct queued *queued)
+{
+	thread_pool_lock(&appender->pool);
+	queued_list_add(queued->chunk.kind == PTM_SPANS ? &appender->trace : &appender->urgent,
+			queued);
+	thread_pool_wake(&appender->pool);
+	thread_pool_unlock(&appender->pool);
 }
 
 void appender_fail(struct appender *appender, int error)
 {
-	pthread_mutex_lock(&appender->lock);
+	thread_pool_lock(&appender->pool);
 	keep_error(appender, error);
-	pthread_cond_broadcast(&appender->urgent_done);
-	pthread_mutex_unlock(&appender->lock);
+	thread_pool_wake(&appender->pool);
+	thread_pool_unlock(&appender->pool);
 }

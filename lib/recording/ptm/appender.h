@@ -3,13 +3,15 @@
 #ifndef PTMOD_RECORDING_PTM_APPENDER_H
 #define PTMOD_RECORDING_PTM_APPENDER_H
 
-#include <pthread.h>
-
 #include "recording/ptm/format.h"
+#include "util/thread_pool.h"
+
+struct queue;
 
 /* A chunk on its way to the file. */
 struct queued {
 	struct queued *next;
+	struct queue *queue;
 	struct queued *trace; /* of a chunk of spans: the one that must directly follow, or NULL */
 	uint64_t after; /* the same: how many chunks of sideband must be in the file before it */
 	size_t nr_items; /* its records, and what the files that those complete hold of the like */
@@ -18,23 +20,56 @@ struct queued {
 	uint8_t payload[];
 };
 
-struct appender {
-	int fd;
-	int error; /* the first; a relaxed atomic, as it publishes nothing else */
-	unsigned int nr_urgent; /* the same; threads that wait to append anything but trace */
+struct queued_list {
+	struct queued *first, *last;
+};
 
-	pthread_mutex_t lock; /* guards the rest, and is held while writing */
-	pthread_cond_t urgent_done;
+static inline void queued_list_add(struct queued_list *list, struct queued *queued)
+{
+	queued->next = NULL;
+	*(list->first ? &list->last->next : &list->first) = queued;
+	list->last = queued;
+}
+
+static inline struct queued *queued_list_take(struct queued_list *list)
+{
+	struct queued *queued = list->first;
+
+	list->first = queued->next;
+	return queued;
+}
+
+struct appender {
+	/* Set these three, and zero the rest. */
+	int fd;
+	int niceness; /* added to its thread's, if that is allowed */
+	void (*written)(struct queued *queued); /* takes a chunk back; no lock is held */
+
+	/* Relaxed atomics, which publish nothing else. */
+	int error; /* the first */
+	int spare_cpus; /* that neither writing nor packing needs just now; may be negative */
+	uint64_t write_cost; /* see cost_add() */
+
+	struct thread_pool pool; /* of one thread; its lock guards the lists */
+	struct queued_list urgent, trace;
+
+	/* Only that thread uses these while it runs. */
 	uint64_t position;
 	uint64_t least_size; /* of a file from which a reader takes all that is in this one */
 	uint64_t nr_sideband; /* chunks */
 };
 
-/* Writes the file's header. Errors are negative errno values. */
-int appender_init(struct appender *appender, int fd);
+/* Writes the file's header and starts the thread. Errors are negative errno values. */
+int appender_open(struct appender *appender);
 
-/* Writes a packed chunk and its trace. After an error, nothing more is written. */
-void appender_write(struct appender *appender, struct queued *queued);
+/* Once all chunks have come back. It may have failed to open. */
+void appender_close(struct appender *appender);
+
+/* Takes a packed chunk and its trace, and never waits. After an error, nothing more is written. */
+void appender_add(struct appender *appender, struct queued *queued);
+
+/* A moving mean in ns for each KiB, with work on @bytes that took from @began until now. */
+uint64_t cost_add(uint64_t mean, uint64_t began, size_t bytes);
 
 void appender_fail(struct appender *appender, int error);
 

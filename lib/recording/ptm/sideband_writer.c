@@ -46,7 +46,7 @@ static void append(struct output *output, const void *bytes, size_t size)
 	output->records.len += size;
 }
 
-static void add_record(struct output *output, const struct sideband *record, size_t nr_items)
+static void add_locked(struct output *output, const struct sideband *record)
 {
 	struct ptm_record wire = {
 		.type = record->type,
@@ -60,11 +60,10 @@ static void add_record(struct output *output, const struct sideband *record, siz
 	};
 
 	memcpy(wire.words, record->words, sizeof(wire.words));
-	pthread_mutex_lock(&output->lock);
 	if (vec_reserve(&output->records, sizeof(wire) + wire.name_size + wire.nr_bytes)) {
 		queue_push(output->queue, NULL);
 	} else {
-		output->nr_items += nr_items;
+		output->nr_items++;
 		append(output, &wire, sizeof(wire));
 		if (record->name) {
 			append(output, record->name, wire.name_size - 1);
@@ -74,12 +73,19 @@ static void add_record(struct output *output, const struct sideband *record, siz
 	}
 	if (output->records.len >= SIDEBAND_CHUNK)
 		flush_locked(output);
+}
+
+void output_records(struct output *output, const struct sideband *records, size_t count)
+{
+	pthread_mutex_lock(&output->lock);
+	for (size_t i = 0; i < count; i++)
+		add_locked(output, &records[i]);
 	pthread_mutex_unlock(&output->lock);
 }
 
 void output_record(struct output *output, const struct sideband *record)
 {
-	add_record(output, record, 1);
+	output_records(output, record, 1);
 }
 
 static __printf(3, 0) void output_sentence(struct output *output, struct sideband record,
@@ -157,8 +163,11 @@ void output_file(struct output *output, const struct output_file *file)
 			output_piece(output, file, offset, size);
 	}
 	/* Last, so that a recording that is cut off claims only the files that it has. */
-	add_record(output, &record, 1 + file->nr_items);
-	output_flush(output);
+	pthread_mutex_lock(&output->lock);
+	output->nr_items += file->nr_items;
+	add_locked(output, &record);
+	flush_locked(output);
+	pthread_mutex_unlock(&output->lock);
 }
 
 /*

@@ -18,6 +18,7 @@ struct output {
 };
 
 void output_record(struct output *output, const struct sideband *record);
+void output_records(struct output *output, const struct sideband *records, size_t count);
 __printf(2, 3) void output_warning(struct output *output, const char *format, ...);
 
 /* Queues the records that are held back. Returns how many chunks of records there are by now. */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Chunks are packed in any order and written in the order of queueing, by whichever thread finds
- * the head of the queue packed and nobody writing. After an error they are still taken off the
- * queue, so that no producer waits for ever.
+ * Chunks are packed in any order, and go to the appender in the order of queueing. They take up
+ * room until it has written them. After an error they still come back, so that no producer waits
+ * for ever.
  */
 #include <zstd.h>
 
@@ -13,10 +13,10 @@
 
 #define MAX_QUEUED_FILES 8 /* chunks; stored files must not hold up the sideband */
 #define MAX_BACKLOG (3 << 20) /* more than this is left uncompressed; above those files' size */
-#define MAX_SPARES 8
+#define MAX_SPARES 16
+#define WAKE_STEP (2 << 20) /* within the spares, and below any queue's room */
 #define ZSTD_LEVEL 1
 #define MIN_PACKED 128
-#define MIN_TIMED (16 << 10)
 
 struct packer {
 	ZSTD_CCtx *context;
@@ -29,12 +29,13 @@ struct queue {
 
 	/* Its lock guards all below but the packers, of which each of its threads owns one. */
 	struct thread_pool pool;
-	pthread_cond_t has_room; /* signalled for each chunk written */
-	struct queued *first, *last;
+	pthread_cond_t has_room;
+	size_t wake_below; /* the bytes that a stream's caller waits for, or 0 */
+	struct queued_list chunks; /* that the appender has not got yet */
 	struct queued *unpacked; /* the first that no thread has taken */
-	size_t bytes, nr_files;
-	bool writing;
-	uint64_t pack_cost, write_cost; /* moving means, in ns for each KiB */
+	size_t nr_chunks, bytes, nr_files; /* not written yet */
+	size_t unpacked_bytes;
+	uint64_t pack_cost; /* see cost_add() */
 	struct queued *spares[MAX_SPARES]; /* for trace; fresh memory would cost page faults */
 	size_t nr_spares, nr_packers;
 	struct packer packers[];
@@ -75,17 +76,6 @@ static size_t bytes_of(const struct queued *queued)
 	return queued->chunk.size + (queued->trace ? queued->trace->chunk.size : 0);
 }
 
-static size_t stored_bytes_of(const struct queued *queued)
-{
-	return queued->chunk.stored_size + (queued->trace ? queued->trace->chunk.stored_size : 0);
-}
-
-static void add_cost(uint64_t *mean, uint64_t began, size_t bytes)
-{
-	if (bytes >= MIN_TIMED)
-		*mean = (7 * *mean + (monotonic_ns() - began) * 1024 / bytes) / 8;
-}
-
 /* Packing pays if it saves an eighth. */
 static void pack(struct packer *packer, struct queued *queued, bool compress)
 {
@@ -107,62 +97,67 @@ static void pack(struct packer *packer, struct queued *queued, bool compress)
 	chunk->payload_sum = hash_bytes(queued->payload, chunk->stored_size, 0);
 }
 
-/* This and the next two are called with the lock held. The others drop it while they work. */
-static void retire_first(struct queue *queue)
+void queue_take_back(struct queued *queued)
 {
-	struct queued *queued = queue->first;
+	struct queue *queue = queued->queue;
+	struct queued *trace = queued->trace;
 
-	queue->first = queued->next;
+	thread_pool_lock(&queue->pool);
+	queue->nr_chunks--;
 	queue->bytes -= bytes_of(queued);
 	queue->nr_files -= queued->chunk.kind == PTM_FILE;
-	if (queued->trace && queue->nr_spares < MAX_SPARES)
-		queue->spares[queue->nr_spares++] = queued->trace;
-	else
-		free(queued->trace);
-	free(queued);
-	pthread_cond_broadcast(&queue->has_room);
-}
-
-static void write_ready(struct queue *queue)
-{
-	while (!queue->writing && queue->first && queue->first->packed) {
-		struct queued *queued = queue->first;
-		uint64_t began = monotonic_ns();
-
-		queue->writing = true;
-		thread_pool_unlock(&queue->pool);
-		appender_write(queue->appender, queued);
-		thread_pool_lock(&queue->pool);
-		queue->writing = false;
-		add_cost(&queue->write_cost, began, stored_bytes_of(queued));
-		retire_first(queue);
+	if (trace && queue->nr_spares < MAX_SPARES) {
+		queue->spares[queue->nr_spares++] = trace;
+		trace = NULL;
 	}
+	if (!queue->wake_below || queue->bytes < queue->wake_below)
+		pthread_cond_broadcast(&queue->has_room);
+	thread_pool_unlock(&queue->pool);
+	free(trace);
+	free(queued);
 }
 
 /*
- * When packing is what holds the queue up, a larger file is better than lost trace. When the file
- * is, as on a slow disk, packing is the quicker way.
+ * A larger file is better than lost trace. So a queue that is behind compresses only where that
+ * helps it: on a file that is slower than packing, or on a CPU that is spare, as long as it is the
+ * file that holds the queue up.
  */
+static bool should_compress(const struct queue *queue)
+{
+	struct appender *appender = queue->appender;
+
+	if (!queue->compress || appender_error(appender))
+		return false;
+	if (queue->bytes <= MAX_BACKLOG ||
+	    queue->pack_cost <= __atomic_load_n(&appender->write_cost, __ATOMIC_RELAXED))
+		return true;
+	return queue->unpacked_bytes <= max_u64(MAX_BACKLOG, queue->bytes / 2) &&
+	       __atomic_load_n(&appender->spare_cpus, __ATOMIC_RELAXED) > 0;
+}
+
 static bool pack_next(void *arg, unsigned int worker)
 {
 	struct queue *queue = arg;
-	bool behind = queue->bytes > MAX_BACKLOG && queue->pack_cost > queue->write_cost;
-	bool compress = queue->compress && !behind && !queue_error(queue);
 	struct queued *queued = queue->unpacked;
+	bool compress = should_compress(queue);
 	uint64_t began = monotonic_ns();
 
 	if (!queued)
 		return false;
 	queue->unpacked = queued->next;
+	queue->unpacked_bytes -= bytes_of(queued);
 	thread_pool_unlock(&queue->pool);
+	__atomic_sub_fetch(&queue->appender->spare_cpus, compress, __ATOMIC_RELAXED);
 	pack(&queue->packers[worker], queued, compress);
 	if (queued->trace)
 		pack(&queue->packers[worker], queued->trace, compress);
+	__atomic_add_fetch(&queue->appender->spare_cpus, compress, __ATOMIC_RELAXED);
 	thread_pool_lock(&queue->pool);
 	if (compress)
-		add_cost(&queue->pack_cost, began, bytes_of(queued));
+		queue->pack_cost = cost_add(queue->pack_cost, began, bytes_of(queued));
 	queued->packed = true;
-	write_ready(queue);
+	while (queue->chunks.first && queue->chunks.first->packed)
+		appender_add(queue->appender, queued_list_take(&queue->chunks));
 	return true;
 }
 
@@ -205,14 +200,13 @@ static void push(struct queue *queue, struct queued *queued, bool wait)
 	thread_pool_lock(&queue->pool);
 	while (wait && is_full(queue, queued))
 		pthread_cond_wait(&queue->has_room, &queue->pool.lock);
-	if (queue->first)
-		queue->last->next = queued;
-	else
-		queue->first = queued;
+	queued->queue = queue;
+	queued_list_add(&queue->chunks, queued);
 	if (!queue->unpacked)
 		queue->unpacked = queued;
-	queue->last = queued;
+	queue->nr_chunks++;
 	queue->bytes += bytes_of(queued);
+	queue->unpacked_bytes += bytes_of(queued);
 	queue->nr_files += queued->chunk.kind == PTM_FILE;
 	thread_pool_wake(&queue->pool);
 	thread_pool_unlock(&queue->pool);
@@ -231,8 +225,12 @@ void queue_push_now(struct queue *queue, struct queued *queued)
 void queue_wait_for_room(struct queue *queue, size_t max_bytes)
 {
 	thread_pool_lock(&queue->pool);
-	while (queue->bytes >= max_bytes)
+	/* A wake-up for each chunk would slow the appender down. */
+	if (queue->bytes >= max_bytes)
+		queue->wake_below = max_bytes - WAKE_STEP;
+	while (queue->wake_below && queue->bytes >= queue->wake_below)
 		pthread_cond_wait(&queue->has_room, &queue->pool.lock);
+	queue->wake_below = 0;
 	thread_pool_unlock(&queue->pool);
 }
 
@@ -246,6 +244,10 @@ void queue_close(struct queue *queue)
 	if (!queue)
 		return;
 	thread_pool_stop(&queue->pool);
+	thread_pool_lock(&queue->pool);
+	while (queue->nr_chunks)
+		pthread_cond_wait(&queue->has_room, &queue->pool.lock);
+	thread_pool_unlock(&queue->pool);
 	for (size_t i = 0; i < queue->nr_packers; i++) {
 		ZSTD_freeCCtx(queue->packers[i].context);
 		vec_free(&queue->packers[i].scratch);

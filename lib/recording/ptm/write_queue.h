@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * Chunks on their way to the file, with the threads that pack them and write them in order. Each
- * stream that has trace has a queue, and one more takes all that is not trace.
+ * Chunks on their way to the file, with the threads that pack them. Each stream
+ * that has trace has a queue, and one more takes all that is not trace.
  */
 #ifndef PTMOD_RECORDING_PTM_WRITE_QUEUE_H
 #define PTMOD_RECORDING_PTM_WRITE_QUEUE_H
@@ -10,8 +10,6 @@
 #include "recording/writer.h"
 
 #define QUEUE_MAX_BYTES (64 << 20)
-
-struct queue;
 
 /* A chunk with a copy of @size bytes, or if @bytes is NULL an empty one with that room; or NULL. */
 struct queued *queued_create(enum ptm_chunk_kind kind, uint64_t key, uint64_t offset,
@@ -30,6 +28,9 @@ void queue_push(struct queue *queue, struct queued *queued);
 /* The same in two steps, for callers that must not wait while they hold a lock. */
 void queue_push_now(struct queue *queue, struct queued *queued);
 void queue_wait_for_room(struct queue *queue, size_t max_bytes);
+
+/* For the appender: a chunk has been written. */
+void queue_take_back(struct queued *queued);
 
 /* The first error of any queue of the file. */
 int queue_error(struct queue *queue);

@@ -11,6 +11,7 @@
 #include "recording/ptm/sideband_writer.h"
 
 #define MAX_SPANS_IN_CHUNK 4096
+#define MAX_HELD_SWITCHES 256
 #define MAX_SIDEBAND_THREADS 4
 
 /* The streams that have trace share this much room in their queues, but each has the least. */
@@ -24,6 +25,7 @@ struct stream {
 	uint64_t offset; /* of what is held back */
 	struct queued *trace; /* or NULL */
 	VEC(struct ptm_span) spans; /* if one is open, it is the last */
+	VEC(struct sideband) switches; /* held back */
 	bool open, changed;
 };
 
@@ -73,7 +75,9 @@ static void note_time(struct writer *writer)
 
 static void free_writer(struct writer *writer)
 {
+	appender_close(&writer->appender);
 	for (uint32_t i = 0; i < writer->nr_streams; i++) {
+		vec_free(&writer->streams[i]->switches);
 		free(writer->streams[i]->trace);
 		vec_free(&writer->streams[i]->spans);
 		free(writer->streams[i]);
@@ -97,7 +101,10 @@ int writer_open_collecting(struct writer **opened, const struct writer_opts *opt
 	pthread_mutex_init(&writer->output.lock, NULL);
 	writer->name = strdup(name);
 	writer->compress = !opts->no_compression;
-	ret = writer->name ? appender_init(&writer->appender, opts->fd) : -ENOMEM;
+	writer->appender = (struct appender){ .fd = opts->fd,
+					      .niceness = opts->niceness,
+					      .written = queue_take_back };
+	ret = writer->name ? appender_open(&writer->appender) : -ENOMEM;
 	if (!ret)
 		ret = queue_open(&writer->output.queue, &writer->appender, writer->compress,
 				 min_u64(nr_threads, MAX_SIDEBAND_THREADS));
@@ -162,12 +169,20 @@ int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *er
 	return ret ? ret : (int)record.count;
 }
 
+static void flush_switches(struct writer *writer, struct stream *stream)
+{
+	if (stream->switches.len)
+		output_records(&writer->output, stream->switches.at, stream->switches.len);
+	stream->switches.len = 0;
+}
+
 /* The sideband goes first, so that a file that is cut off has the maps for the trace it holds. */
 static void flush_stream(struct writer *writer, struct stream *stream)
 {
 	size_t size = stream->spans.len * sizeof(struct ptm_span);
 	struct queued *spans;
 
+	flush_switches(writer, stream);
 	if (!stream->changed)
 		return;
 	spans = queued_create(PTM_SPANS, stream->index, stream->offset, stream->spans.at, size);
@@ -313,6 +328,22 @@ int writer_add(struct writer *writer, const struct sideband *record, struct ptmo
 {
 	if (!writer->collect || !writer->collect->add(writer->collector, record))
 		output_record(&writer->output, record);
+	return status(writer, err);
+}
+
+int writer_add_switch(struct writer *writer, uint32_t index, const struct sideband *record,
+		      struct ptmod_error *err)
+{
+	struct stream *stream = writer->streams[index];
+
+	if (writer->collect)
+		writer->collect->note_run(writer->collector, record->pid, record->tsc);
+	pthread_mutex_lock(&stream->lock);
+	if (vec_push(&stream->switches, *record))
+		queue_push(writer->output.queue, NULL);
+	if (stream->switches.len == MAX_HELD_SWITCHES)
+		flush_switches(writer, stream);
+	pthread_mutex_unlock(&stream->lock);
 	return status(writer, err);
 }
 
