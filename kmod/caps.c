@@ -167,8 +167,8 @@ static u16 caps_mtc_periods(const struct ptmod_caps *caps, const struct ptmod_co
 {
 	u16 periods = caps->mtc_periods;
 
-	for (unsigned int n = 0;
-	     config->flags & PTMOD_F_TIMED_SWITCHES && n < BITS_PER_TYPE(periods); n++) {
+	for (unsigned int n = 0; ptmod_switches_wait_for_mtc(config) && n < BITS_PER_TYPE(periods);
+	     n++) {
 		u64 ticks = ptmod_caps_mtc_ticks(caps, n);
 
 		if (!ticks || ticks * NSEC_PER_MSEC > (u64)PTMOD_MAX_SWITCH_NS * tsc_khz)

@@ -13,4 +13,10 @@ int ptmod_caps_allow(const struct ptmod_caps *caps, const struct ptmod_config *c
 u64 ptmod_caps_mtc_ticks(const struct ptmod_caps *caps, unsigned int period);
 u64 ptmod_caps_ctl(const struct ptmod_config *config);
 
+static inline bool ptmod_switches_wait_for_mtc(const struct ptmod_config *config)
+{
+	return (config->flags & (PTMOD_F_TIMED_SWITCHES | PTMOD_F_KERNEL)) ==
+	       PTMOD_F_TIMED_SWITCHES;
+}
+
 #endif

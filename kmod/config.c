@@ -17,8 +17,9 @@
 #define TASK_FLAGS                                                                        \
 	(PTMOD_F_CHILDREN | PTMOD_F_ON_EXEC | PTMOD_F_THREADS_OFF | PTMOD_F_HOLD_FROZEN | \
 	 PTMOD_F_NOTICES)
-#define RECORD_FLAGS (PTMOD_F_GUESTS | PTMOD_F_TIMED_SWITCHES | PTMOD_F_SIGNALS)
-#define ALL_FLAGS (MODE_FLAGS | TASK_FLAGS | RECORD_FLAGS | PTMOD_F_ON_DEMAND)
+#define CPU_FLAGS (PTMOD_F_TIMED_SWITCHES | PTMOD_F_NOT_SELF)
+#define RECORD_FLAGS (PTMOD_F_GUESTS | PTMOD_F_SIGNALS)
+#define ALL_FLAGS (MODE_FLAGS | TASK_FLAGS | CPU_FLAGS | RECORD_FLAGS | PTMOD_F_ON_DEMAND)
 #define ALL_OPTIONS (2 * PTMOD_OPT_CR3 - 1)
 #define CR3_RESERVED 0x1f
 
@@ -29,12 +30,14 @@
 #define MAX_FLUSH_MS 60000
 #define DEFAULT_FLUSH_MS 250
 
-/* Time can place a switch exactly only where nothing is traced for a while around it. */
+/* In user mode, time places a switch, as nothing is traced around it. In the kernel, a TIP does. */
 static bool config_can_time_switches(const struct ptmod_config *config)
 {
-	return config->scope == PTMOD_SCOPE_CPU && config->mode == PTMOD_MODE_STREAM &&
-	       !(config->flags & PTMOD_F_KERNEL) &&
-	       (config->options & (PTMOD_OPT_MTC | PTMOD_OPT_NO_TSC)) == PTMOD_OPT_MTC;
+	if (config->options & PTMOD_OPT_NO_TSC)
+		return false;
+	if (config->flags & PTMOD_F_KERNEL)
+		return !(config->options & (PTMOD_OPT_NO_BRANCH | PTMOD_OPT_CR3));
+	return config->options & PTMOD_OPT_MTC;
 }
 
 static bool config_fields_agree(const struct ptmod_config *config)
@@ -48,6 +51,8 @@ static bool config_fields_agree(const struct ptmod_config *config)
 		return false;
 	if (config->scope == PTMOD_SCOPE_CPU &&
 	    (flags & TASK_FLAGS || config->mode == PTMOD_MODE_LOSSLESS))
+		return false;
+	if (config->scope != PTMOD_SCOPE_CPU && flags & CPU_FLAGS)
 		return false;
 	if (flags & PTMOD_F_TIMED_SWITCHES && !config_can_time_switches(config))
 		return false;

@@ -139,7 +139,7 @@ static void cpu_attach_here(void *data)
 	struct ptmod_ring *ring = call->ring;
 
 	ring->max_ranges = cpu->caps.nr_ranges;
-	if (ring->trace->config.flags & PTMOD_F_TIMED_SWITCHES)
+	if (ptmod_switches_wait_for_mtc(&ring->trace->config))
 		ring->switch_ticks =
 			ptmod_caps_mtc_ticks(&cpu->caps, ring->trace->config.mtc_period);
 	ring->vmx_stops_trace = cpu->caps.flags & PTMOD_CPU_NO_TRACE_IN_VMX;

@@ -50,7 +50,8 @@ struct ptmod_ring {
 	bool has_memory; /* set once, from any CPU: see ptmod_ring_has_memory() */
 	u16 blocked; /* enum ptmod_cause: why the hardware cannot be used, if it cannot */
 	u16 max_ranges;
-	u32 switch_ticks; /* with PTMOD_F_TIMED_SWITCHES, the MTC period; else 0 */
+	u32 switch_ticks; /* the MTC period, if a timed switch waits for that; else 0 */
+	u32 marks; /* counts the timed switches of a trace of the kernel */
 	u32 pid;
 	u32 tid;
 	u64 ctl; /* with TraceEn clear */

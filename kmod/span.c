@@ -19,6 +19,7 @@
  * one look again through trace_call.c.
  */
 #include <linux/hardirq.h>
+#include <linux/sched/signal.h>
 
 #include "caps.h"
 #include "compat.h"
@@ -352,6 +353,11 @@ static void span_name_task(struct ptmod_ring *ring, struct task_struct *task)
 	}
 }
 
+static bool span_leaves_out(const struct ptmod_ring *ring, struct task_struct *task)
+{
+	return ring->trace->left_out && task_tgid(task) == ring->trace->left_out;
+}
+
 /* Take note that @running is on the CPU, and that @task is its entry, if it has one. */
 static __always_inline void span_select(struct ptmod_ring *ring, struct task_struct *running,
 					struct ptmod_task *task)
@@ -368,7 +374,7 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 		ring->selected = !task->paused;
 		ring->pid = task->pid;
 		ring->tid = task->tid;
-	} else if (ptmod_follows_tasks(trace)) {
+	} else if (ptmod_follows_tasks(trace) || span_leaves_out(ring, running)) {
 		ring->selected = false;
 	} else {
 		/* A kernel thread has no user code, but the idle task has power events. */
@@ -406,6 +412,11 @@ static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_
 	ptmod_ring_publish(ring);
 }
 
+static struct ptmod_record *span_add_switch(struct ptmod_ring *ring)
+{
+	return ptmod_ring_add(ring, PTMOD_RECORD_SWITCH, PTMOD_CAUSE_SWITCH);
+}
+
 /*
  * The span goes on. The wait puts an MTC between the record's time and the task's first packet,
  * so that a decoder can tell on which side of the switch each packet lies.
@@ -418,7 +429,7 @@ static void span_time_switch(struct ptmod_ring *ring, struct task_struct *next)
 	span_name_task(ring, next);
 	if (was_idle && !ring->tid)
 		return;
-	ptmod_ring_add(ring, PTMOD_RECORD_SWITCH, PTMOD_CAUSE_SWITCH);
+	span_add_switch(ring);
 	tsc = rdtsc_ordered();
 	/* As in ptmod_ring_publish(), but there are no new bytes. */
 	smp_store_release(&ring->control->record_head, ring->record_head);
@@ -426,16 +437,59 @@ static void span_time_switch(struct ptmod_ring *ring, struct task_struct *next)
 		cpu_relax();
 }
 
+/* A flight recorder that has overwritten a span's BEGIN has lost all of the span. */
+static bool span_has_too_many_records(const struct ptmod_ring *ring)
+{
+	return ptmod_ring_overwrites(ring) &&
+	       ring->record_head - ring->span_record > ring->record_mask / SPANS_PER_LAP;
+}
+
+static bool span_can_go_on(const struct ptmod_ring *ring, struct task_struct *next)
+{
+	/* A refill moves the ToPA marks, which needs a pause. Short of one, there is room. */
+	if (!ring->open || ptmod_ring_needs_refill(ring) || span_has_too_many_records(ring))
+		return false;
+	/* A vCPU's span is its own, and a filter would hide the jump that marks the switch. */
+	return ring->trace->config.flags & PTMOD_F_TIMED_SWITCHES && !ring->in_guest &&
+	       !ring->vcpu.identity && (ring->switch_ticks || !ring->filter.count) &&
+	       !span_leaves_out(ring, next);
+}
+
+/*
+ * With the kernel traced, an indirect jump puts a timed switch into the flow. It stays within this
+ * function, so that a thread's call stack is the same however it leaves and gets the CPU.
+ */
 static noinline void span_switch_cpu_scope(struct ptmod_ring *ring, struct task_struct *next)
 {
+	static const void *const marks[] __annotate_jump_table = { &&mark0, &&mark1, &&mark2,
+								   &&mark3 };
+	unsigned int n;
+
 	span_enter(ring);
-	/* A refill moves the ToPA marks, which needs a pause. Short of one, there is room. */
-	if (ring->switch_ticks && ring->open && !ring->in_guest && !ptmod_ring_needs_refill(ring)) {
-		span_time_switch(ring, next);
-	} else {
+	if (!span_can_go_on(ring, next)) {
 		span_switch_out(ring);
 		span_switch_in(ring, next, NULL);
+		goto out;
 	}
+	if (ring->switch_ticks) {
+		span_time_switch(ring, next);
+		goto out;
+	}
+	n = ring->marks++ % ARRAY_SIZE(marks);
+	span_name_task(ring, next);
+	span_add_switch(ring)->begin.mark = (unsigned long)marks[n];
+	goto *marks[n];
+	/* Each has an instruction, and so an address, of its own. */
+mark0:
+	asm volatile("nop # 0");
+mark1:
+	asm volatile("nop # 1");
+mark2:
+	asm volatile("nop # 2");
+mark3:
+	/* As in ptmod_ring_publish(), but there are no new bytes. */
+	smp_store_release(&ring->control->record_head, ring->record_head);
+out:
 	span_leave(ring);
 }
 
@@ -514,6 +568,9 @@ void ptmod_span_update(struct ptmod_ring *ring, enum ptmod_cause cause)
 void ptmod_span_flush(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
 	span_stop(ring);
+	/* A reader that decodes needs a span's end, or else a PSB, which an idle CPU never sends. */
+	if (ring->open && ring->switch_ticks && !ring->tid)
+		span_end(ring, cause);
 	span_review(ring, cause, true);
 }
 
@@ -549,9 +606,7 @@ void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu)
 void ptmod_span_note(struct ptmod_ring *ring, enum ptmod_record_type type, const void *payload,
 		     size_t size)
 {
-	/* A flight recorder that has overwritten a span's BEGIN has lost all of the span. */
-	if (ring->open && ptmod_ring_overwrites(ring) &&
-	    ring->record_head - ring->span_record > ring->record_mask / SPANS_PER_LAP)
+	if (ring->open && span_has_too_many_records(ring))
 		ptmod_span_split(ring, PTMOD_CAUSE_REQUEST);
 	else if (ring->open && (ptmod_ring_needs_refill(ring) ||
 				!ptmod_ring_has_records(ring, PTMOD_SPAN_RECORDS)))

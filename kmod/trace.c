@@ -31,6 +31,8 @@ struct ptmod_trace *ptmod_trace_alloc(const struct ptmod_config *config, const s
 	trace->ctl = ptmod_caps_ctl(config);
 	trace->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	trace->memcg = get_mem_cgroup_from_mm(current->mm);
+	if (config->flags & PTMOD_F_NOT_SELF)
+		trace->left_out = get_task_pid(current, PIDTYPE_TGID);
 	kref_init(&trace->kref);
 	INIT_LIST_HEAD(&trace->tasks);
 	mutex_init(&trace->places_lock);
@@ -48,6 +50,7 @@ static void trace_free(struct kref *kref)
 	kvfree(trace->notices);
 	mem_cgroup_put(trace->memcg);
 	put_pid(trace->pid);
+	put_pid(trace->left_out);
 	put_pid_ns(trace->pid_ns);
 	free_cpumask_var(trace->cpus);
 	kvfree(trace);

@@ -77,6 +77,7 @@ struct ptmod_trace {
 	u64 ctl; /* IA32_RTIT_CTL, but for TraceEn and the ranges */
 	struct pid_namespace *pid_ns;
 	struct pid *pid; /* config.pid's process; NULL if there is none */
+	struct pid *left_out; /* the process of PTMOD_F_NOT_SELF, or NULL */
 	cpumask_var_t cpus;
 	struct kref kref;
 	struct mem_cgroup *memcg; /* its creator's, which pays for rings that come later */

@@ -135,10 +135,12 @@ enum ptmod_mode {
 #define PTMOD_F_KERNEL (1U << 1)
 #define PTMOD_F_GUESTS (1U << 2) /* write PTMOD_RECORD_VM; needs PTMOD_F_KERNEL */
 /*
- * A context switch leaves the hardware alone, and writes PTMOD_RECORD_SWITCH. For CPU scope in
- * stream mode, with user mode alone, TSC packets, and an MTC at least every PTMOD_MAX_SWITCH_NS.
+ * A context switch leaves the hardware alone, and writes PTMOD_RECORD_SWITCH. For CPU scope,
+ * with TSC packets. With user mode alone it needs an MTC at least every PTMOD_MAX_SWITCH_NS; with
+ * the kernel, branches and no CR3 filter.
  */
 #define PTMOD_F_TIMED_SWITCHES (1U << 7)
+#define PTMOD_F_NOT_SELF (1U << 10) /* for CPU scope: leave out the process that configures it */
 /* A ring gets its memory when it is first needed or mapped, and not at CONFIGURE. */
 #define PTMOD_F_ON_DEMAND (1U << 8)
 #define PTMOD_F_SIGNALS (1U << 15) /* write PTMOD_RECORD_SIGNAL */
@@ -670,7 +672,8 @@ enum ptmod_record_type {
 	PTMOD_RECORD_GUEST_TASK, /* follows a VM: the guest's task at the span's first entry */
 	/*
 	 * The span is this thread's from tsc on, or nobody's if the ids are 0. The thread runs no
-	 * user code before the next MTC is due. offset is no more than a lower bound.
+	 * user code before the next MTC is due. With PTMOD_F_KERNEL, it is the thread's from the
+	 * TIP to begin.mark on instead. offset is no more than a lower bound.
 	 */
 	PTMOD_RECORD_SWITCH,
 	/* In a span: the task takes one; offset may lag. A fault's handler runs in a new span. */
@@ -759,7 +762,11 @@ struct ptmod_record {
 	__u32 tid;
 	union {
 		struct {
-			__u64 wait_tsc; /* since when the task has waited for the reader, or 0 */
+			union {
+				/* Since when the task has waited for the reader, or 0. */
+				__u64 wait_tsc;
+				__u64 mark; /* of a SWITCH; any four in a row differ */
+			};
 		} begin;
 		struct {
 			__u64 count;

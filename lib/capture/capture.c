@@ -315,6 +315,7 @@ int capture_open(struct ptmod_capture **result, const struct ptmod_capture_opts 
 	};
 	process_filter_init(&capture->processes, &capture->consumers);
 	capture->driver.live = extra;
+	capture->driver.span_for_each_turn = extra && !extra->ops->switched;
 	if (extra)
 		capture->consumers.at[capture->consumers.len++] = *extra;
 	status = sized_import(&capture->opts, sizeof(capture->opts), opts, err);

@@ -20,6 +20,9 @@ struct consumer_ops {
 	int (*bytes)(void *state, uint32_t stream, const uint8_t *bytes, size_t size,
 		     struct ptmod_error *err);
 	int (*end)(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error *err);
+	/* A SIDEBAND_SWITCH, ahead of the bytes. Without this op, each span has one thread. */
+	int (*switched)(void *state, uint32_t stream, const struct sideband *record,
+			struct ptmod_error *err);
 	/* The stream has nothing more for now. */
 	int (*idle)(void *state, uint32_t stream, struct ptmod_error *err);
 	/* The stream's reader has ended, perhaps long before the others do. */

@@ -314,6 +314,15 @@ static void set_ring_size(struct ptmod_config *config, uint64_t size,
 				PTMOD_MAX_RECORDS);
 }
 
+/* Whether the driver's marks are sure to be in the trace. */
+static bool can_mark_switches(const struct ptmod_config *config,
+			      const struct ptmod_capture_opts *opts)
+{
+	return config->scope == PTMOD_SCOPE_CPU && config->flags & PTMOD_F_KERNEL &&
+	       !(config->options & (PTMOD_OPT_NO_TSC | PTMOD_OPT_NO_BRANCH | PTMOD_OPT_CR3)) &&
+	       !opts->nr_filters;
+}
+
 /* Whether time alone can tell whose each packet is. Else each switch pauses the hardware. */
 static bool can_time_switches(const struct ptmod_config *config, const struct ptmod_caps *caps)
 {
@@ -321,8 +330,7 @@ static bool can_time_switches(const struct ptmod_config *config, const struct pt
 		PTMOD_OPT_NO_TSC | PTMOD_OPT_NO_BRANCH | PTMOD_OPT_POWER | PTMOD_OPT_EVENTS;
 	uint64_t crystal_ticks = 1ULL << config->mtc_period;
 
-	return config->scope == PTMOD_SCOPE_CPU && config->mode == PTMOD_MODE_STREAM &&
-	       !(config->flags & PTMOD_F_KERNEL) &&
+	return config->scope == PTMOD_SCOPE_CPU && !(config->flags & PTMOD_F_KERNEL) &&
 	       (config->options & (unplaced | PTMOD_OPT_MTC)) == PTMOD_OPT_MTC &&
 	       caps->cpuid_15[0] && caps->cpuid_15[1] &&
 	       (crystal_ticks * caps->cpuid_15[1] / caps->cpuid_15[0] + 1) * 1000000 <=
@@ -333,7 +341,9 @@ static struct mtc_use mtc_use_of(const struct driver_config *driver,
 				 const struct ptmod_capture_opts *opts)
 {
 	return (struct mtc_use){
-		.flight = opts_want_flight(opts),
+		/* Timed switches need the finest period. */
+		.flight = opts_want_flight(opts) &&
+			  (driver->target != TARGET_CPUS || opts->nr_filters),
 		.filtered = opts->nr_filters,
 		.no_branches = driver->config.options & PTMOD_OPT_NO_BRANCH,
 		.stack_switches = driver->stack_switches,
@@ -368,7 +378,12 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 		config->mtc_period = opts->mtc_period_plus_one - 1;
 	else if (config->options & PTMOD_OPT_MTC)
 		config->mtc_period = mtc_default_period(&caps, mtc_use_of(driver, opts));
-	if (!driver->live && can_time_switches(config, &caps))
+	/* Decoding its own trace would only make more. */
+	if (driver->live && driver->target == TARGET_CPUS)
+		config->flags |= PTMOD_F_NOT_SELF;
+	/* A live decoder keeps switches by buffer, without the flags that a snapshot's have. */
+	if (!driver->span_for_each_turn && !(driver->live && opts_want_flight(opts)) &&
+	    (can_time_switches(config, &caps) || can_mark_switches(config, opts)))
 		config->flags |= PTMOD_F_TIMED_SWITCHES;
 	return 0;
 }

@@ -22,7 +22,8 @@ struct driver_config {
 	enum target target;
 	VEC(int32_t) tasks; /* as the driver is to follow them */
 	bool all_cpus;
-	bool live; /* a decoder takes the spans as they come, and needs a thread for each */
+	bool live; /* a decoder takes the spans as they come */
+	bool span_for_each_turn; /* and needs a thread for each */
 	cpu_set_t cpus[DRIVER_MAX_CPUS / CPU_SETSIZE];
 	struct ptmod_config config; /* but for a command's pid */
 	bool stack_switches; /* there are breakpoints on them */

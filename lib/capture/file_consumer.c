@@ -87,6 +87,14 @@ static int end_span(void *state, uint32_t stream, uint64_t tsc, struct ptmod_err
 	return 0;
 }
 
+static int add_switch(void *state, uint32_t stream, const struct sideband *record,
+		      struct ptmod_error *err)
+{
+	struct file_consumer *consumer = state;
+
+	return writer_add_switch(consumer->writer, stream, record, err);
+}
+
 static int add_sideband(void *state, const struct sideband *record, struct ptmod_error *err)
 {
 	struct file_consumer *consumer = state;
@@ -109,6 +117,7 @@ const struct consumer_ops file_consumer_ops = {
 	.begin = begin_span,
 	.bytes = add_bytes,
 	.end = end_span,
+	.switched = add_switch,
 	.sideband = add_sideband,
 	.code_event = copy_code,
 };

@@ -115,6 +115,7 @@ int rings_open(struct ptmod_capture *capture, struct ptmod_error *err)
 			.stream = capture->rings.len++,
 			.cpu = (int32_t)cpu,
 			.timed = config->flags & PTMOD_F_TIMED_SWITCHES,
+			.marked = config->flags & PTMOD_F_KERNEL,
 			.setup = describe_cpu(caps, config),
 		};
 		status = ring_open(ring, config, err);

@@ -6,6 +6,7 @@
 #include <assert.h>
 
 #include "capture/spans.h"
+#include "decode/packets/psb_reader.h"
 
 static int32_t task_id(uint32_t id)
 {
@@ -24,15 +25,38 @@ static uint64_t cpu_key(const struct spans *spans, const struct ptmod_record *re
 	return task_id(record->tid) > 0 ? UINT64_MAX : (uint64_t)spans->cpu;
 }
 
-static bool within(const struct cutoff *cutoff, const struct spans *spans,
-		   const struct ptmod_record *record)
+static bool begins_turn(const struct ptmod_record *record)
 {
+	return record->type == PTMOD_RECORD_BEGIN || record->type == PTMOD_RECORD_SWITCH;
+}
+
+/* When the thread that record @n brings in lost the CPU or its span, or UINT64_MAX. */
+static uint64_t end_of_turn(const struct ring_view *view, uint64_t n)
+{
+	while (++n < view->record_to) {
+		const struct ptmod_record *record = view_record(view, n);
+
+		if (begins_turn(record) || record->type == PTMOD_RECORD_END ||
+		    record->type == PTMOD_RECORD_GAP)
+			return record->tsc;
+	}
+	return UINT64_MAX;
+}
+
+/* Of the record at the tail. A thread cannot have been elsewhere during its turn here. */
+static bool within(const struct cutoff *cutoff, const struct spans *spans,
+		   const struct ring_view *view)
+{
+	const struct ptmod_record *record = view_record(view, spans->record_tail);
 	const uint64_t *tsc;
 
 	if (!cutoff)
 		return true;
 	tsc = map_find(&cutoff->by_thread, record->tid, cpu_key(spans, record));
-	return record->tsc >= cutoff->tsc && (!tsc || record->tsc >= *tsc);
+	if (tsc && record->tsc < *tsc)
+		return false;
+	return (begins_turn(record) ? end_of_turn(view, spans->record_tail) : record->tsc) >=
+	       cutoff->tsc;
 }
 
 void view_forget(struct ring_view *view, const struct spans *spans)
@@ -43,18 +67,43 @@ void view_forget(struct ring_view *view, const struct spans *spans)
 		max_u64(spans->record_tail + view->nr_records, view->record_to) - view->nr_records;
 }
 
-int spans_find_cutoff(const struct spans *spans, const struct ring_view *view,
-		      struct cutoff *cutoff)
+/* The time of the first PSB that is left, or 0. The offset of a timed switch is too early to tell. */
+static uint64_t time_of_first_psb(const struct ring_view *view)
+{
+	uint64_t at = view->data_from & (view->data_size - 1),
+		 size = view->data_to - view->data_from;
+	uint64_t first = min_u64(size, view->data_size - at);
+	uint64_t since = view_record(view, view->record_from)->tsc;
+
+	return psb_first_time(view->data + at, first, since) ?:
+		       psb_first_time(view->data, size - first, since);
+}
+
+/* Trace counts only from a BEGIN on, and one of timed switches comes after many other turns. */
+static uint64_t time_of_first_record(const struct spans *spans, const struct ring_view *view)
+{
+	uint64_t n = view->record_from;
+
+	while (spans->timed && n + 1 < view->record_to &&
+	       view_record(view, n)->type != PTMOD_RECORD_BEGIN)
+		n++;
+	return view_record(view, n)->tsc;
+}
+
+int spans_find_cutoff(struct spans *spans, const struct ring_view *view, struct cutoff *cutoff)
 {
 	if (view->record_from > spans->record_tail)
-		cutoff->tsc = max_u64(cutoff->tsc, view_record(view, view->record_from)->tsc);
+		cutoff->tsc = max_u64(cutoff->tsc, time_of_first_record(spans, view));
+	spans->first_tsc =
+		spans->timed && view->data_from > spans->data_tail ? time_of_first_psb(view) : 0;
 	for (uint64_t n = view->record_from; n < view->record_to; n++) {
 		const struct ptmod_record *record = view_record(view, n);
 		uint64_t *tsc;
 
-		if (record->offset >= view->data_from)
+		if (record->offset >= view->data_from ||
+		    (spans->first_tsc && record->tsc > spans->first_tsc))
 			break;
-		if (record->type != PTMOD_RECORD_BEGIN)
+		if (!begins_turn(record))
 			continue;
 		tsc = map_insert(&cutoff->by_thread, record->tid, cpu_key(spans, record));
 		if (!tsc)
@@ -110,10 +159,12 @@ static int end_span(struct spans *spans, uint64_t tsc, struct ptmod_error *err)
 
 static void begin_span(struct spans *spans, const struct ptmod_record *record)
 {
+	int32_t shared = spans->marked ? TRACE_PID_MARKED : TRACE_PID_TIMED;
+
 	spans->inside = true;
 	spans->span = (struct trace_span){
 		.tsc = record->tsc,
-		.pid = spans->timed ? TRACE_PID_TIMED : task_id(record->pid),
+		.pid = spans->timed ? shared : task_id(record->pid),
 		.tid = spans->timed ? TRACE_TID_BY_TIME : task_id(record->tid),
 	};
 	spans->setup.nr_filters = 0;
@@ -135,18 +186,24 @@ static int pass_wait(const struct spans *spans, const struct ptmod_record *recor
 	return consumers_call(spans->consumers, sideband, &wait, err);
 }
 
-static int pass_switch(struct spans *spans, const struct ptmod_record *record,
-		       struct ptmod_error *err)
+/* The turns in a timed span cannot be dropped singly, so the decoder has to leave them out. */
+static int pass_switch(struct spans *spans, const struct ring_view *view,
+		       const struct cutoff *cutoff, struct ptmod_error *err)
 {
+	const struct ptmod_record *record = view_record(view, spans->record_tail);
 	struct sideband now = {
 		.type = SIDEBAND_SWITCH,
+		.flags = within(cutoff, spans, view) ? 0 : SIDEBAND_LEFT_OUT,
 		.cpu = spans->cpu,
 		.pid = task_id(record->pid),
 		.tid = task_id(record->tid),
 		.tsc = record->tsc,
+		.turn.mark = record->type == PTMOD_RECORD_SWITCH ? record->begin.mark : 0,
 	};
 
-	return consumers_call(spans->consumers, sideband, &now, err);
+	if (!spans->inside || (cutoff && end_of_turn(view, spans->record_tail) < spans->first_tsc))
+		return 0;
+	return consumers_call(spans->consumers, switched, spans->stream, &now, err);
 }
 
 static_assert(PTMOD_SIG_FAULT == PTMOD_SIGNAL_FAULT && PTMOD_SIG_CAUGHT == PTMOD_SIGNAL_CAUGHT &&
@@ -230,14 +287,14 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 	switch (record->type) {
 	case PTMOD_RECORD_BEGIN:
 		status = end_span(spans, record->tsc, err);
-		if (status || !within(cutoff, spans, record))
+		if (status || (!spans->timed && !within(cutoff, spans, view)))
 			return status;
 		begin_span(spans, record);
 		if (spans->timed)
-			return pass_switch(spans, record, err);
+			return pass_switch(spans, view, cutoff, err);
 		return record->begin.wait_tsc ? pass_wait(spans, record, err) : 0;
 	case PTMOD_RECORD_SWITCH:
-		return pass_switch(spans, record, err);
+		return pass_switch(spans, view, cutoff, err);
 	case PTMOD_RECORD_SIGNAL:
 		return pass_signal(spans, record, err);
 	case PTMOD_RECORD_END:
@@ -246,9 +303,14 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 	case PTMOD_RECORD_LOST:
 		status = end_span(spans, record->tsc, err);
 		if (status || (cutoff && record->offset < view->data_from) ||
-		    !within(cutoff, spans, record))
+		    !within(cutoff, spans, view))
 			return status;
 		return spans_pass_loss(spans, record, err);
+	case PTMOD_RECORD_VM:
+		/* A vCPU's span ends at the next switch, timed or not. */
+		spans->span.pid = task_id(record->pid);
+		spans->span.tid = task_id(record->tid);
+		return 0;
 	case PTMOD_RECORD_RANGE:
 		add_range(spans, record);
 		return 0;

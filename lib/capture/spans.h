@@ -35,9 +35,11 @@ struct spans {
 	uint32_t stream;
 	int32_t cpu;
 	bool timed; /* PTMOD_F_TIMED_SWITCHES */
+	bool marked; /* and PTMOD_F_KERNEL */
 	struct ptmod_cpu setup;
 
 	uint64_t data_tail, record_tail;
+	uint64_t first_tsc; /* of the snapshot under way, if @timed and overwritten; else 0 */
 	struct trace_span span;
 	bool inside; /* between a BEGIN and its end */
 	bool announced; /* the consumers know of @span */
@@ -62,7 +64,6 @@ int spans_pass_loss(struct spans *spans, const struct ptmod_record *record,
 		    struct ptmod_error *err);
 
 /* Adds to @cutoff what was overwritten between the tails and @view: 0 or -ENOMEM. */
-int spans_find_cutoff(const struct spans *spans, const struct ring_view *view,
-		      struct cutoff *cutoff);
+int spans_find_cutoff(struct spans *spans, const struct ring_view *view, struct cutoff *cutoff);
 
 #endif

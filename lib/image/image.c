@@ -73,6 +73,8 @@ void image_destroy(struct image *image)
 	histories_free(&image->starts);
 	histories_free(&image->exits);
 	histories_free(&image->switches);
+	histories_free(&image->switch_marks);
+	map_free(&image->left_out);
 	histories_free(&image->change_times);
 	histories_free(&image->monotonic);
 	map_free(&image->stored);
@@ -152,10 +154,14 @@ static int add_build_id(struct image *image, const struct sideband *record)
 static int add_switch(struct image *image, const struct sideband *record)
 {
 	struct history_entry entry = { record->tsc, ++image->order,
-				       .number = (uint32_t)record->tid };
+				       .number = image_switch_to(record->pid, record->tid) };
 
-	entry.number |= (uint64_t)(uint32_t)record->pid << 32;
-	return histories_add(&image->switches, record->cpu, entry);
+	if (record->flags & SIDEBAND_LEFT_OUT && !map_insert(&image->left_out, entry.order, 0))
+		return -ENOMEM;
+	if (histories_add(&image->switches, record->cpu, entry))
+		return -ENOMEM;
+	entry.number = record->turn.mark;
+	return entry.number ? histories_add(&image->switch_marks, record->cpu, entry) : 0;
 }
 
 /* image_place() notes the times of the records that place code. */
@@ -263,6 +269,7 @@ int image_commit(struct image *image, struct ptmod_error *err)
 	relocated_commit(&image->relocated);
 	histories_sort(&image->monotonic);
 	histories_sort(&image->switches);
+	histories_sort(&image->switch_marks);
 	vec_for_each(dump, &image->jitdumps)
 		ret = ret ? ret : jitdump_read(image, dump, err);
 	image->jitdumps.len = 0;

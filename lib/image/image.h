@@ -13,16 +13,19 @@
 
 #include <ptmod/trace.h>
 
+struct history;
 struct image;
 
 /* What the trace says of where it is. */
 struct image_query {
 	uint64_t tsc; /* on the host's clock; 0 if unknown */
+	uint64_t turn_tsc; /* if not 0, it and not @tsc says who has the CPU */
 	uint64_t offset; /* in the stream */
 	uint64_t cr3, vmcs; /* of the last PIP and VMCS packets, or 0 */
 	uint32_t stream;
 	int32_t pid, tid; /* the span's; tid may be TRACE_TID_BY_TIME */
 	bool guest; /* PIP.NR */
+	const struct history *switches; /* of the stream, instead of the image's; or NULL */
 };
 
 /* The tasks that a guest ran in one span, by their numbers. */
@@ -36,6 +39,7 @@ struct image_context {
 	int32_t vm, vcpu; /* the VMM's pid and the vCPU's number in a guest, else -1 */
 	uint32_t spaces[2]; /* for addresses with bit 63 clear, and set; may be equal */
 	uint64_t next_switch; /* for TRACE_TID_BY_TIME: the TSC at which the thread changes */
+	bool left_out; /* see SIDEBAND_LEFT_OUT */
 	uint64_t valid_until; /* ask again from this TSC on; UINT64_MAX for never */
 	/* In a guest, guest TSC = (host TSC * tsc_ratio >> 48) + tsc_offset. Ratio 0: unknown. */
 	uint64_t tsc_ratio, tsc_offset;
@@ -59,6 +63,15 @@ struct image_code {
 	uint64_t valid_from, valid_until; /* the TSCs, [from, until), for which all of it holds */
 	uint32_t mapping; /* names an object at a load address; the key to its symbols */
 };
+
+/* The number of an entry among switches. */
+static inline uint64_t image_switch_to(int32_t pid, int32_t tid)
+{
+	return (uint64_t)(uint32_t)pid << 32 | (uint32_t)tid;
+}
+
+/* The times of a stream's switches that have marks, with their addresses; or NULL. */
+const struct history *image_switch_marks(const struct image *image, uint32_t stream);
 
 void image_resolve(struct image *image, const struct image_query *query,
 		   struct image_context *context);

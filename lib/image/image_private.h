@@ -84,6 +84,8 @@ struct image {
 
 	/* These are by pid, but for the switches, which are by CPU. */
 	struct histories maps, jit, pokes, copies, starts, exits, switches;
+	struct histories switch_marks; /* by CPU */
+	struct map left_out; /* the orders of the switches that have SIDEBAND_LEFT_OUT */
 	struct histories change_times; /* each time at which code or its owner may change */
 	struct histories doubt_times; /* those of them at which bytes become unknown */
 	uint64_t nr_watched, checked_until; /* see SIDEBAND_CHECKED */

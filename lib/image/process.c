@@ -318,18 +318,34 @@ int process_commit(struct image *image, struct ptmod_error *err)
 	return error_nomem(err);
 }
 
+static int32_t cpu_of(const struct image *image, uint32_t stream)
+{
+	return stream < image->stream_cpus.len ? image->stream_cpus.at[stream] : -1;
+}
+
+const struct history *image_switch_marks(const struct image *image, uint32_t stream)
+{
+	return histories_find(&image->switch_marks, cpu_of(image, stream));
+}
+
 static void find_thread(const struct image *image, const struct image_query *query,
 			struct image_context *context)
 {
-	int32_t cpu =
-		query->stream < image->stream_cpus.len ? image->stream_cpus.at[query->stream] : -1;
-	const struct history *switches = histories_find(&image->switches, cpu);
+	int32_t cpu = cpu_of(image, query->stream);
+	const struct history *switches = query->switches ?: histories_find(&image->switches, cpu);
 	uint64_t who = UINT64_MAX;
 
 	context->next_switch = UINT64_MAX;
-	if (switches)
-		who = history_at(switches, query->tsc, &context->next_switch)->number;
-	context->valid_until = min_u64(context->valid_until, context->next_switch);
+	if (switches && switches->entries.len) {
+		const struct history_entry *turn =
+			history_at(switches, query->turn_tsc ?: query->tsc, &context->next_switch);
+
+		who = turn->number;
+		context->left_out =
+			image->left_out.len && map_find(&image->left_out, turn->order, 0);
+	}
+	if (!query->turn_tsc)
+		context->valid_until = min_u64(context->valid_until, context->next_switch);
 	context->pid = (int32_t)(who >> 32);
 	context->tid = (int32_t)who;
 }

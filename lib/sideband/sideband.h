@@ -14,6 +14,8 @@
 #define SIDEBAND_KERNEL_PID (-1)
 #define TRACE_TID_BY_TIME (-2) /* as a span's tid: SIDEBAND_SWITCH says who ran; -1 is unknown */
 #define TRACE_PID_TIMED (-2) /* beside it, as the pid: the switches are PTMOD_RECORD_SWITCH's */
+#define TRACE_PID_MARKED \
+	(-3) /* the same with the kernel traced: each takes effect at its @turn.mark */
 #define SIDEBAND_MAX_NAME 8192
 #define SIDEBAND_MAX_BYTES (256 << 10)
 
@@ -127,6 +129,8 @@ struct sideband_vcpu {
  * exec that never was: all maps of the process follow, as they were read after a loss.
  */
 #define SIDEBAND_EXISTING 0x1
+/* A switch to a thread whose flow is followed but not shown, as a later turn was overwritten. */
+#define SIDEBAND_LEFT_OUT 0x1
 /* A map of constants, not of code. */
 #define SIDEBAND_DATA 0x2
 /* A guest's file that lists symbols as /proc/kallsyms does. */
@@ -155,6 +159,10 @@ struct sideband {
 		struct {
 			int32_t pid, tid;
 		} parent;
+		struct {
+			uint64_t count; /* the same as @count */
+			uint64_t mark; /* the address to which the driver jumped, or 0 */
+		} turn;
 		struct {
 			uint64_t address, old_size;
 		} poke;

@@ -59,11 +59,20 @@ static int on_end(void *state, uint32_t stream, uint64_t tsc, struct ptmod_error
 	return print(state, "]");
 }
 
+/* As "(tid)", or "(-tid)" if it is left out. */
+static int on_switch(void *state, uint32_t stream, const struct sideband *record,
+		     struct ptmod_error *err)
+{
+	(void)stream;
+	(void)err;
+	return print(state, "(%s%d)", record->flags & SIDEBAND_LEFT_OUT ? "-" : "", record->tid);
+}
+
 static void init(struct fixture *fixture, int32_t cpu)
 {
-	static const struct consumer_ops ops = { .begin = on_begin,
-						 .bytes = on_bytes,
-						 .end = on_end };
+	static const struct consumer_ops ops = {
+		.begin = on_begin, .bytes = on_bytes, .end = on_end, .switched = on_switch
+	};
 
 	*fixture = (struct fixture){
 		.view = { .data = fixture->data,
@@ -214,6 +223,44 @@ static void bytes_without_their_records_are_dropped(void **state)
 	assert_string_equal(feed(&ring, &cutoff), "[~2:x][3:x][4:x]");
 }
 
+static void a_turn_that_outlasts_overwritten_records_is_kept(void **state)
+{
+	struct cutoff cutoff = { .tsc = 25 };
+	struct fixture ring;
+
+	(void)state;
+	init(&ring, 0);
+	run(&ring, 1, 10, "old");
+	note(&ring, PTMOD_RECORD_BEGIN, 2, 20);
+	put(&ring, "long");
+	note(&ring, PTMOD_RECORD_END, 2, 90);
+	assert_string_equal(feed(&ring, &cutoff), "[2:long]");
+}
+
+static void timed_turns_before_a_hole_are_left_out(void **state)
+{
+	struct cutoff cutoff = { 0 };
+	struct fixture quiet, busy;
+
+	(void)state;
+	init(&quiet, 0);
+	init(&busy, 1);
+	quiet.spans.timed = busy.spans.timed = true;
+	note(&quiet, PTMOD_RECORD_BEGIN, 1, 10);
+	note(&quiet, PTMOD_RECORD_SWITCH, 2, 20);
+	note(&quiet, PTMOD_RECORD_SWITCH, 1, 40);
+	put(&quiet, "all");
+	note(&busy, PTMOD_RECORD_BEGIN, 3, 5);
+	note(&busy, PTMOD_RECORD_SWITCH, 1, 30);
+	put(&busy, "overwritten 0123456789abcdef");
+	look(&quiet);
+	look(&busy);
+	assert_int_equal(spans_find_cutoff(&quiet.spans, &quiet.view, &cutoff), 0);
+	assert_int_equal(spans_find_cutoff(&busy.spans, &busy.view, &cutoff), 0);
+	assert_string_equal(feed(&quiet, &cutoff), "(-1)(2)(1)[-2:all");
+	map_free(&cutoff.by_thread);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -223,6 +270,8 @@ int main(void)
 		cmocka_unit_test(every_loss_is_passed_on),
 		cmocka_unit_test(a_snapshot_has_no_holes),
 		cmocka_unit_test(bytes_without_their_records_are_dropped),
+		cmocka_unit_test(a_turn_that_outlasts_overwritten_records_is_kept),
+		cmocka_unit_test(timed_turns_before_a_hole_are_left_out),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,7 @@
  */
 #include "capture/live/buffer_queue.h"
 #include "decode/packets/psb_reader.h"
+#include "image/image.h"
 #include "util/system.h"
 
 #define MAX_AGE_NS 200000000
@@ -28,7 +29,9 @@ void buffer_queue_fini(struct buffer_queue *queue)
 		for (size_t i = 0; i < queue->nr_buffers; i++) {
 			vec_free(&producer->buffers[i].bytes);
 			vec_free(&producer->buffers[i].parts);
+			vec_free(&producer->buffers[i].switches.entries);
 		}
+		vec_free(&producer->switches.entries);
 		free(producer->buffers);
 	}
 	vec_free(&queue->producers);
@@ -53,10 +56,39 @@ int buffer_queue_add_producer(struct buffer_queue *queue, int32_t cpu)
 	return -ENOMEM;
 }
 
+/* Without memory for its switches, a buffer's threads are unknown, and so its flow is a gap. */
+static void copy_switches(struct buffer *buffer, const struct history *switches)
+{
+	size_t count = switches->entries.len;
+
+	buffer->switches.entries.len = 0;
+	if (!count || vec_reserve(&buffer->switches.entries, count))
+		return;
+	memcpy(buffer->switches.entries.at, switches->entries.at,
+	       count * sizeof(*switches->entries.at));
+	buffer->switches.entries.len = count;
+}
+
+/* Keeps the one that holds at @tsc, and the later ones. */
+static void forget_switches(struct history *switches, uint64_t tsc)
+{
+	size_t rank = history_rank(switches, tsc, UINT64_MAX);
+
+	if (rank < 2)
+		return;
+	switches->entries.len -= rank - 1;
+	memmove(switches->entries.at, switches->entries.at + rank - 1,
+		switches->entries.len * sizeof(*switches->entries.at));
+}
+
 static void enqueue(struct buffer_queue *queue, struct producer *producer)
 {
 	struct buffer *buffer = producer->filling;
 
+	copy_switches(buffer, &producer->switches);
+	if (buffer->parts.len)
+		forget_switches(&producer->switches,
+				buffer->parts.at[buffer->parts.len - 1].span.end_tsc);
 	producer->filling = NULL;
 	buffer->next = NULL;
 	thread_pool_lock(&queue->pool);
@@ -129,6 +161,7 @@ static int cut_at(struct buffer_queue *queue, struct producer *producer, size_t 
 	struct buffer *old = producer->filling, *fresh;
 	struct span_part *before = open_part(producer), rest = *before;
 	size_t size = old->bytes.len - cut;
+	uint64_t resumes;
 
 	rest.start = 0;
 	rest.span.size = size;
@@ -140,7 +173,9 @@ static int cut_at(struct buffer_queue *queue, struct producer *producer, size_t 
 	} else {
 		old->parts.len--;
 	}
+	resumes = psb_first_time(old->bytes.at + cut, size, rest.span.tsc);
 	enqueue(queue, producer);
+	forget_switches(&producer->switches, resumes);
 	fresh = claim(queue, producer);
 	/* If it is the old one again, it has the room, and so does not move. */
 	if (vec_reserve(&fresh->bytes, max_u64(size, 1)) || vec_push(&fresh->parts, rest)) {
@@ -204,6 +239,14 @@ int buffer_queue_bytes(struct buffer_queue *queue, uint32_t stream, const uint8_
 		size -= taken;
 	}
 	return 0;
+}
+
+int buffer_queue_switch(struct buffer_queue *queue, uint32_t stream, const struct sideband *record)
+{
+	struct history_entry entry = { record->tsc,
+				       .number = image_switch_to(record->pid, record->tid) };
+
+	return vec_push(&queue->producers.at[stream].switches.entries, entry);
 }
 
 void buffer_queue_end(struct buffer_queue *queue, uint32_t stream, uint64_t tsc)

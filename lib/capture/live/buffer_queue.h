@@ -4,6 +4,7 @@
 #define PTMOD_CAPTURE_LIVE_BUFFER_QUEUE_H
 
 #include "recording/trace.h"
+#include "util/history.h"
 #include "util/thread_pool.h"
 
 /* A span, or the part of one that starts at a PSB. Its bytes may reach past @to, into the next. */
@@ -21,12 +22,14 @@ struct buffer {
 	uint32_t stream;
 	VEC(uint8_t) bytes;
 	VEC(struct span_part) parts;
+	struct history switches; /* of the parts that are TRACE_TID_BY_TIME */
 };
 
 /* One stream. Only its reader touches it, but for @free and @settled_ns. */
 struct producer {
 	int32_t cpu;
 	struct buffer *buffers, *free, *filling;
+	struct history switches; /* that bear on @filling, or on what is to come */
 	uint64_t offset; /* in the stream */
 	uint64_t due_ns; /* when @filling is to be queued, full or not */
 	uint64_t idle_ns; /* when the reader last had nothing more */
@@ -57,6 +60,7 @@ int buffer_queue_begin(struct buffer_queue *queue, uint32_t stream, const struct
 		       const struct ptmod_cpu *setup);
 int buffer_queue_bytes(struct buffer_queue *queue, uint32_t stream, const uint8_t *bytes,
 		       size_t size);
+int buffer_queue_switch(struct buffer_queue *queue, uint32_t stream, const struct sideband *record);
 void buffer_queue_end(struct buffer_queue *queue, uint32_t stream, uint64_t tsc);
 /* Queues a buffer that has been filling for long, so that results keep up with a quiet CPU. */
 int buffer_queue_idle(struct buffer_queue *queue, uint32_t stream);

@@ -3,8 +3,6 @@
  * The consumer that decodes. The readers fill buffers, the pool's workers decode them, and the caller's
  * thread reads the counts. A buffer is decoded only after the sideband that came before it.
  */
-#include <unistd.h>
-
 #include <ptmod/live.h>
 
 #include "capture/capture.h"
@@ -34,7 +32,7 @@ struct ptmod_live {
 	struct order order; /* with opts.step */
 	struct live_code code;
 	struct live_worker workers[PTMOD_MAX_JOBS];
-	int32_t own_pid; /* whose trace is dropped, or 0: decoding it would only make more */
+	struct consumer_ops ops;
 
 	/*
 	 * Workers hold it for reading while they decode. Changing @trace or taking their counts
@@ -67,8 +65,6 @@ static int begin_span(void *state, uint32_t stream, const struct trace_span *spa
 {
 	struct ptmod_live *live = state;
 
-	if (live->own_pid && span->pid == live->own_pid)
-		return 0;
 	return buffer_queue_begin(&live->queue, stream, span, setup) ? error_nomem(err) : 0;
 }
 
@@ -87,6 +83,14 @@ static int end_span(void *state, uint32_t stream, uint64_t tsc, struct ptmod_err
 	(void)err;
 	buffer_queue_end(&live->queue, stream, tsc);
 	return 0;
+}
+
+static int add_switch(void *state, uint32_t stream, const struct sideband *record,
+		      struct ptmod_error *err)
+{
+	struct ptmod_live *live = state;
+
+	return buffer_queue_switch(&live->queue, stream, record) ? error_nomem(err) : 0;
 }
 
 static int idle(void *state, uint32_t stream, struct ptmod_error *err)
@@ -212,6 +216,7 @@ static struct work_unit unit_of(const struct ptmod_live *live, const struct buff
 		.to = part->to,
 		.memory = part->span.size ? buffer->bytes.at + part->start : NULL,
 		.setup = &part->setup,
+		.switches = &buffer->switches,
 	};
 }
 
@@ -338,8 +343,12 @@ static int take_options(struct ptmod_live *live, const struct ptmod_live_opts *t
 	live->steps.opts = &live->opts;
 	live->steps.decode = &live->decode;
 	live->queue.prompt = opts.step;
+	live->ops = live_consumer_ops;
+	/* Steps are put in order span by span, so those must end at each switch. */
 	if (opts.step)
 		live->decode.jobs = 1;
+	else
+		live->ops.switched = add_switch;
 	return status;
 }
 
@@ -388,9 +397,7 @@ int ptmod_live_open(struct ptmod_live **result, const struct ptmod_capture_opts 
 		status = check_capture(live, capture, err);
 	if (!status)
 		status = capture_open(&live->capture, capture,
-				      &(struct consumer){ &live_consumer_ops, live }, err);
-	if (!status && live->capture->driver.target == TARGET_CPUS)
-		live->own_pid = getpid();
+				      &(struct consumer){ &live->ops, live }, err);
 	if (!status)
 		status = trace_create(&live->trace, &reader, NULL, NULL, err);
 	if (!status) {

@@ -6,6 +6,7 @@
  * dropped bit can belong behind, and with an empty return stack.
  */
 #include "decode/engine/effects.h"
+#include "decode/engine/marked_switch.h"
 #include "decode/engine/timed_switch.h"
 
 static void report(struct slow_path *slow, struct ptmod_event event)
@@ -62,6 +63,7 @@ void slow_path_abandon(struct slow_path *slow, enum ptmod_gap_cause cause, uint3
 	items_skip(&slow->items);
 	report_gap(slow, cause, mapping, from, items_offset(&slow->items));
 	timed_switch_lose_segment(slow, cause);
+	marked_switch_lose_segment(slow, cause);
 	slow->state = FLOW_DONE;
 }
 
@@ -96,6 +98,8 @@ void slow_path_enter(struct slow_path *slow, const struct segment *segment)
 		slow_path_abandon(slow, distrusted ? PTMOD_GAP_MISMATCH : PTMOD_GAP_BAD_PACKET, 0);
 	} else {
 		exec_context_header(&slow->exec, header);
+		marked_switch_enter(slow);
+		exec_context_settle(&slow->exec);
 		exec_context_find_horizon(&slow->exec, &slow->items);
 		take_bus_ratio(slow, slow->items.timing.cbr);
 		if (header->has_ip)
@@ -153,8 +157,8 @@ static void apply_overflow(struct slow_path *slow)
 {
 	/* The CPU ran on from the last known branch before it dropped the first packet. */
 	slow->ip = 0;
-	/* A lost PIP is not sent again, so only the next PSB+ says which side runs, and its CR3. */
-	if (exec_context_may_run_guest(&slow->exec)) {
+	/* A lost PIP or mark is not sent again, so only the next PSB+ says who runs. */
+	if (exec_context_may_run_guest(&slow->exec) || slow->exec.marks.next_ip) {
 		slow_path_abandon(slow, PTMOD_GAP_OVERFLOW, 0);
 		slow->disabled_at = 0;
 		return;
@@ -239,6 +243,8 @@ void slow_path_apply(struct slow_path *slow)
 		exec_context_stamp(&slow->exec, item->stamp);
 		exec_context_change(&slow->exec, item, item->to);
 		run_at(slow, item->to);
+		if (item->type == ITEM_TIP)
+			marked_switch_note_target(&slow->exec, item->to);
 		break;
 	case ITEM_ENABLE:
 		if (!exec_context_has_timed_switches(&slow->exec) || timed_switch_place(slow))
@@ -310,6 +316,7 @@ static void recover_at_branch(struct slow_path *slow, const struct item *item)
 		recovery->has_target = !recovery->dropped_full_tnt && !slow->tips_deferred;
 		drop_item(slow);
 		exec_context_change(&slow->exec, item, item->to);
+		marked_switch_note_target(&slow->exec, item->to);
 	}
 }
 

@@ -116,7 +116,7 @@ void emitter_set_context(struct emitter *emitter, const struct ptmod_context *co
 	end_step(emitter);
 	emitter->context = *context;
 	emitter->context_stored = false;
-	emitter->wanted = is_wanted(emitter->opts, context);
+	emitter->wanted = !emitter->left_out && is_wanted(emitter->opts, context);
 	if (emitter->wanted && !is_wanted_task(emitter)) {
 		emitter->wanted = false;
 		/* It may have been the one. */

@@ -25,6 +25,7 @@ struct emitter {
 	bool context_stored;
 	uint64_t tsc;
 	bool time_is_known; /* and so counts in the totals */
+	bool left_out; /* by the recording; set it before the context */
 	bool wanted; /* the context passes the caller's filters */
 	bool muted; /* the context or the time does not */
 	struct open_gap gap;

@@ -55,9 +55,11 @@ static void resolve(struct exec_context *exec)
 	exec->query.tsc = exec->emitter.tsc;
 	image_resolve(exec_context_cache(exec)->image, &exec->query, resolved);
 	task = image_guest_task(exec_context_cache(exec)->image, guest_task(exec));
-	switched = exec->settled && resolved->tid != exec->emitter.context.tid;
+	switched = exec->settled && (resolved->tid != exec->emitter.context.tid ||
+				     resolved->left_out != exec->emitter.left_out);
 	if (switched)
 		report_switch(exec, PTMOD_EVENT_SWITCH_OUT);
+	exec->emitter.left_out = resolved->left_out;
 	emitter_set_context(
 		&exec->emitter,
 		&(struct ptmod_context){ .pid = resolved->pid,
@@ -101,13 +103,15 @@ void exec_context_attach(struct exec_context *exec, struct code_cache *code,
 	choose_views(exec);
 }
 
-void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
+void exec_context_start(struct exec_context *exec, const struct work_unit *unit,
 			const struct trace_span *span)
 {
-	exec->query = (struct image_query){
-		.offset = span->offset, .stream = stream, .pid = span->pid, .tid = span->tid
-	};
-	exec->cpu = cpu;
+	exec->query = (struct image_query){ .offset = span->offset,
+					    .stream = unit->stream,
+					    .pid = span->pid,
+					    .tid = span->tid,
+					    .switches = unit->switches };
+	exec->cpu = unit->cpu;
 	exec->mode = 64;
 	exec->cbr = 0;
 	exec->speculative = false;
@@ -120,10 +124,18 @@ void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
 	exec->end_tsc = span->end_tsc ? min_u64(span->end_tsc, LATEST_TSC) : LATEST_TSC;
 	exec->latest = exec->end_tsc;
 	exec->horizon = 0;
+	exec->marks = (struct switch_marks){ .span_tsc = span->tsc };
+	exec->query.turn_tsc = exec_context_has_marked_switches(exec) ? span->tsc : 0;
 
 	/* Until its first PSB+ a decoder may be far from the start of the span: that is no time. */
 	emitter_time_is_known(&exec->emitter, false);
 	emitter_set_time(&exec->emitter, min_u64(span->tsc, LATEST_TSC));
+	resolve(exec);
+}
+
+void exec_context_take_turn(struct exec_context *exec, uint64_t tsc)
+{
+	exec->query.turn_tsc = tsc;
 	resolve(exec);
 }
 
@@ -284,11 +296,15 @@ void exec_context_header(struct exec_context *exec, const struct item *header)
 	/* The state says whose clock the time is on, and the time then says who runs. */
 	take_state(exec, header);
 	exec_context_stamp(exec, header->stamp);
+}
+
+void exec_context_settle(struct exec_context *exec)
+{
 	exec->settled = true;
 	emitter_time_is_known(&exec->emitter, true);
 }
 
-static uint64_t segment_end_tsc(const struct exec_context *exec, const struct items *items)
+uint64_t exec_context_segment_end(const struct exec_context *exec, const struct items *items)
 {
 	struct item next;
 
@@ -305,7 +321,7 @@ static uint64_t segment_end_tsc(const struct exec_context *exec, const struct it
 void exec_context_find_horizon(struct exec_context *exec, const struct items *items)
 {
 	uint64_t doubt = image_next_doubt(exec_context_cache(exec)->image, exec->emitter.tsc);
-	uint64_t end = doubt <= exec->end_tsc ? segment_end_tsc(exec, items) : 0;
+	uint64_t end = doubt <= exec->end_tsc ? exec_context_segment_end(exec, items) : 0;
 	uint64_t horizon = doubt <= end ? end : 0;
 
 	if (horizon == exec->horizon)
@@ -319,6 +335,8 @@ bool exec_context_hold_steady(struct exec_context *exec, const struct items *ite
 	uint64_t turn = image_next_change(exec_context_cache(exec)->image, exec->emitter.tsc);
 	struct item next;
 
+	if (exec->query.tid == TRACE_TID_BY_TIME)
+		turn = min_u64(turn, exec->resolved.next_switch);
 	if (items->segment.next_end == items->segment.end && exec->end_tsc == LATEST_TSC)
 		return false;
 	if (turn > exec->end_tsc)

@@ -7,8 +7,16 @@
 #define PTMOD_DECODE_ENGINE_EXEC_CONTEXT_H
 
 #include "decode/packets/items.h"
+#include "decode/packets/work_unit.h"
 #include "decode/engine/emit.h"
 #include "recording/trace.h"
+
+/* See marked_switch.c. */
+struct switch_marks {
+	uint64_t next_ip, next_tsc; /* @next_ip is 0 if the span has no more */
+	uint64_t span_tsc, segment_end_tsc;
+	size_t bound; /* the last answer of marked_switch_bound(), from the segment's start; or 0 */
+};
 
 struct exec_context {
 	struct emitter emitter;
@@ -28,6 +36,8 @@ struct exec_context {
 	uint64_t latest; /* that the time can be in this segment */
 	uint64_t horizon; /* the segment's end, if any code comes into doubt before it; else 0 */
 
+	struct switch_marks marks;
+
 	/* A guest switches tasks only after a span's last VM entry: another would end the span. */
 	uint32_t guest_switches; /* that were seen since the last entry */
 	bool may_miss_switches;
@@ -43,7 +53,7 @@ void exec_context_attach(struct exec_context *exec, struct code_cache *code,
 void exec_context_regain_cache(struct exec_context *exec);
 
 /* Forgets all that the trace has said so far. */
-void exec_context_start(struct exec_context *exec, uint32_t stream, int32_t cpu,
+void exec_context_start(struct exec_context *exec, const struct work_unit *unit,
 			const struct trace_span *span);
 
 /* Time runs neither backwards nor past the end of the span. */
@@ -54,6 +64,14 @@ static inline bool exec_context_has_timed_switches(const struct exec_context *ex
 {
 	return exec->query.pid == TRACE_PID_TIMED && exec->query.tid == TRACE_TID_BY_TIME;
 }
+
+static inline bool exec_context_has_marked_switches(const struct exec_context *exec)
+{
+	return exec->query.pid == TRACE_PID_MARKED && exec->query.tid == TRACE_TID_BY_TIME;
+}
+
+/* With those, the thread is from now on the one that had the CPU at @tsc. */
+void exec_context_take_turn(struct exec_context *exec, uint64_t tsc);
 
 /* Until @in_gap is cleared, each thread that a timed switch brings in gets a gap. */
 static inline void exec_context_lose(struct exec_context *exec, enum ptmod_gap_cause cause)
@@ -79,8 +97,12 @@ static inline bool exec_context_may_run_guest(const struct exec_context *exec)
 	       (exec->query.vmcs && exec->query.tid <= 0);
 }
 
-/* Takes on the state and time of a PSB+, which are no events. */
+/* Takes on the state and time of a PSB+, which are no events. Then it has to settle. */
 void exec_context_header(struct exec_context *exec, const struct item *header);
+void exec_context_settle(struct exec_context *exec);
+
+/* The time of the next PSB+, or else of the span's end. */
+uint64_t exec_context_segment_end(const struct exec_context *exec, const struct items *items);
 
 /*
  * Due after the header. Timing packets can be far apart, so an instruction may have run at any time

@@ -7,6 +7,7 @@
  * may change.
  */
 #include "decode/engine/fast_path.h"
+#include "decode/engine/marked_switch.h"
 
 /* Room for the longest TIP, and for a batch to look at the packet after it. */
 #define END_MARGIN 16
@@ -367,15 +368,17 @@ static always_inline bool take_one(struct fast_path *s, const struct runs *runs,
 bool fast_path_start(struct fast_path *s, struct slow_path *slow)
 {
 	const struct items *items = &slow->items;
+	const uint8_t *end =
+		unlikely(slow->exec.marks.next_ip) ? marked_switch_bound(slow) : items->segment.end;
 	uint64_t now = slow->exec.stamp.now;
 
 	/* The packets ahead must mean what they usually do, on the clock that the context knows. */
 	if (items->context.item_size || items->pending_mode || items->after_overflow ||
 	    items->tsc_base != slow->exec.stamp.base || !ip_has_tag(items->last_ip) ||
-	    items->segment.end - items->at <= END_MARGIN)
+	    end - items->at <= END_MARGIN)
 		return false;
 	*s = (struct fast_path){ .at = items->at,
-				 .end = items->segment.end - END_MARGIN,
+				 .end = end - END_MARGIN,
 				 .last_tag = items->last_ip & TAG_MASK,
 				 .node = slow->node,
 				 .bits = NO_BITS,

@@ -47,10 +47,16 @@ static void drop_stretch(struct slow_path *slow)
 {
 	uint64_t from = slow->item.offset;
 
-	do
+	/* The CPU does not repeat a mode, and may compress a return to a call that is dropped. */
+	slow->stack.top = slow->stack.floor = 0;
+	slow->calls_lost = true;
+	do {
+		if (slow->item.type == ITEM_ENABLE || slow->item.type == ITEM_TIP ||
+		    slow->item.type == ITEM_ASYNC)
+			exec_context_change(&slow->exec, &slow->item, slow->item.to);
 		items_next(&slow->items, &slow->item);
-	while (slow->item.type != ITEM_DISABLE && slow->item.type != ITEM_ASYNC_DISABLE &&
-	       slow->item.type != ITEM_OVERFLOW && slow->item.type < ITEM_PSB);
+	} while (slow->item.type != ITEM_DISABLE && slow->item.type != ITEM_ASYNC_DISABLE &&
+		 slow->item.type != ITEM_OVERFLOW && slow->item.type < ITEM_PSB);
 	slow->has_item = slow->item.type >= ITEM_OVERFLOW;
 	slow->state = FLOW_DISABLED;
 	emit_gap(&slow->exec.emitter,

@@ -38,4 +38,7 @@ int psb_reader_find_psb(struct psb_reader *reader, uint64_t *offset, uint64_t li
 int psb_reader_segment(struct psb_reader *reader, uint64_t offset, struct segment *segment,
 		       struct ptmod_error *err);
 
+/* The time of the first PSB+ in @bytes that is on the host's clock, or 0. @since is earlier, or 0. */
+uint64_t psb_first_time(const uint8_t *bytes, size_t size, uint64_t since);
+
 #endif

@@ -23,6 +23,7 @@ struct work_unit {
 	/* For one span that is not in the trace: its bytes, and how the CPU was set up. */
 	const uint8_t *memory;
 	const struct ptmod_cpu *setup;
+	const struct history *switches; /* and who ran, if it is TRACE_TID_BY_TIME */
 };
 
 /* The bytes of @span that belong to @unit. */

@@ -3,13 +3,12 @@
  * Work units from spans. A long span is cut every WORK_UNIT_SIZE bytes, and short ones are put
  * together. A time filter may leave in units that do not match, but never leaves out one that does.
  */
-#include "decode/packets/items.h"
+#include "decode/packets/psb_reader.h"
 #include "decode/sched/split.h"
 #include "image/image.h"
 #include "util/search.h"
 
 #define WORK_UNIT_MAX_SPANS 4096
-#define TSC_PACKET_MASK ((1ull << 56) - 1)
 
 /* A probe reads little, unless it finds no PSB with the host's time in that. */
 #define SHORT_PROBE_SIZE ((uint64_t)32 << 10)
@@ -45,28 +44,6 @@ uint64_t split_total_bytes(const struct ptmod_trace *trace, const struct ptmod_d
 	return total;
 }
 
-/* The time of the first PSB+ in @bytes that is on the host's clock, or 0. */
-static uint64_t first_time(const uint8_t *bytes, size_t size, uint64_t span_tsc)
-{
-	const uint8_t *end = bytes + size;
-
-	for (const uint8_t *psb = psb_find(bytes, end); psb; psb = psb_find(psb + PSB_SIZE, end)) {
-		struct items items;
-		struct item header;
-
-		items_init(&items, &(struct ptmod_cpu){ 0 });
-		items_enter(&items, &(struct segment){ psb, end, end, 0 }, &header);
-		if (header.type == ITEM_PSB && header.stamp.base && !header.stamp.guest) {
-			/* A TSC packet has 56 bits. The span's own time gives the rest. */
-			uint64_t ahead = (header.stamp.base - span_tsc) & TSC_PACKET_MASK;
-
-			return span_tsc && ahead > TSC_PACKET_MASK / 2 ? span_tsc :
-									 span_tsc + ahead;
-		}
-	}
-	return 0;
-}
-
 /* A time that falls in work unit @index of a span, or 0. */
 static uint64_t probe(const struct split *split, const struct trace_span *span, uint64_t index)
 {
@@ -79,7 +56,7 @@ static uint64_t probe(const struct split *split, const struct trace_span *span, 
 
 		if (!trace_read(split->trace, split->stream, span->offset + start, part, &buffer,
 				&bytes, NULL))
-			tsc = first_time(bytes, part, span->tsc);
+			tsc = psb_first_time(bytes, part, span->tsc);
 	}
 	trace_buffer_free(&buffer);
 	return tsc;

@@ -9,6 +9,7 @@
 #include "decode/packets/cyc_calibrate.h"
 #include "decode/packets/gap.h"
 #include "decode/engine/libipt_engine.h"
+#include "decode/engine/marked_switch.h"
 #include "recording/waits.h"
 
 static struct emitter *emitter_of(struct unit_decoder *decoder)
@@ -118,7 +119,7 @@ static int enter_span(struct unit_decoder *decoder, struct ptmod_error *err)
 	int ret;
 
 	if (wanted || lost)
-		exec_context_start(&decoder->slow.exec, unit->stream, unit->cpu, span);
+		exec_context_start(&decoder->slow.exec, unit, span);
 	if (lost)
 		report_loss(decoder);
 	if (!wanted) {
@@ -158,6 +159,7 @@ static void leave_span(struct unit_decoder *decoder)
 		/* The output may have stopped some switches before the driver noticed. */
 		if (has_next_span(&decoder->unit, span) && span[1].loss)
 			exec_context_lose(exec, gap_cause_of_loss(span[1].loss, PTMOD_GAP_NO_SYNC));
+		marked_switch_pass(exec, span->end_tsc);
 		exec_context_host_time(exec, span->end_tsc);
 		report_switch(decoder, PTMOD_EVENT_SWITCH_OUT, decoder->reader.span_end);
 	}

@@ -129,6 +129,7 @@ struct packets {
 };
 
 struct timing {
+	bool was_read; /* by RDTSC since the last tick, and no PSB+ may tell an earlier time */
 	uint64_t now; /* the TSC when the clock was last read */
 	uint64_t mtc; /* the period that was last reported */
 	uint64_t cyc_time, cyc_rest;

@@ -61,6 +61,7 @@ static void finish_rdtsc(struct cpu *cpu, const struct emulation *insn)
 {
 	uint64_t tsc = clock_tsc() + (insn->in_guest ? cpu->svm.tsc_offset : 0);
 
+	cpu->timing.was_read = true;
 	if (insn->in_guest && !cpu->svm.in_guest) {
 		svm_set_saved_rax(cpu, (uint32_t)tsc);
 		reg_write(cpu, RDX, tsc >> 32);

@@ -147,6 +147,7 @@ void timing_tick(struct cpu *cpu)
 	uint64_t before = cpu->timing.now;
 
 	cpu->timing.blocks = 0;
+	cpu->timing.was_read = false;
 	if (!(cpu->msr.ctl & (CTL_MTC_EN | CTL_CYC_EN)))
 		return;
 	cpu->timing.now = clock_tsc();

@@ -405,7 +405,7 @@ void trace_between_blocks(struct cpu *cpu, uint64_t ip)
 		cpu->packets.overflow--;
 	if (!trigger_en(cpu) || cpu->packets.overflow)
 		return;
-	if (++cpu->timing.blocks >= BLOCKS_PER_TICK)
+	if (++cpu->timing.blocks >= BLOCKS_PER_TICK || cpu->timing.was_read)
 		timing_tick(cpu);
 	if (cpu->trace.packet_en && happens(cpu, SW_SMI))
 		take_smi(cpu, ip);
