@@ -17,12 +17,14 @@ ptmod-y += kmod/file_watch.o kmod/notice.o kmod/mappings.o
 ptmod-y += kmod/go_calls.o kmod/freeze.o kmod/signal.o
 ptmod-y += kmod/breakpoint.o kmod/locate.o kmod/task_work.o kmod/scope.o
 ptmod-y += kmod/kvm_vm.o kmod/kvm_hold.o kmod/kvm_task.o kmod/kvm.o
+ptmod-y += kmod/blackbox_changes.o kmod/blackbox_freeze.o kmod/oops.o
 ptmod-y += kmod/probes.o kmod/code.o kmod/filter.o kmod/trigger.o
 ptmod-y += kmod/text_pages.o kmod/text_log.o
 # The kernel's code
 ptmod-y += kmod/kcode_queue.o kmod/kcode_module.o kmod/kcode_bpf.o kmod/kcode_dev.o
 # Devices
-ptmod-y += kmod/trace_control.o kmod/code_dev.o kmod/ring_dev.o kmod/control_dev.o
+ptmod-y += kmod/trace_control.o kmod/blackbox.o
+ptmod-y += kmod/code_dev.o kmod/ring_dev.o kmod/control_dev.o
 # Loading and unloading
 ptmod-y += kmod/main.o
 
@@ -55,6 +57,9 @@ ptmod-features := \
 	$(call ptmod-have-in,GUEST_MODE_STAT,u64 guest_mode,arch/x86/include/asm/kvm_host.h) \
 	$(call ptmod-have-in,SWITCH_PREV_STATE,int prev_state,include/trace/events/sched.h) \
 	$(call ptmod-have-in,TIMER_DELETE_SYNC,timer_delete_sync,include/linux/timer.h) \
+	$(call ptmod-have-in,TEXT_POKE_SET,text_poke_set,arch/x86/include/asm/text-patching.h) \
+	$(call ptmod-have-in,SET_MEMORY_ROX,set_memory_rox,arch/x86/include/asm/set_memory.h) \
+	$(call ptmod-have-in,VPANIC,vpanic,include/linux/panic.h) \
 	$(call ptmod-have,INT_ACTIVE_MEMCG,\<int_active_memcg\>,$(objtree)/Module.symvers) \
 	$(call ptmod-have,PERF_ALLOW_KERNEL,\<perf_allow_kernel\>,$(objtree)/Module.symvers) \
 	$(call ptmod-have-in,PERF_ALLOW_ATTR,perf_allow_kernel.struct,include/linux/perf_event.h) \

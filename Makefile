@@ -16,7 +16,7 @@ WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wmissing-prototypes -Wstrict-proto
 BASE_CFLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DPTMOD_VERSION='"$(VERSION)"' $(WARNINGS)
 PUBLIC_INCLUDES := -Ilib/include
 PRIVATE_INCLUDES := $(PUBLIC_INCLUDES) -Ilib -I.
-LIBS := -lipt -lZydis -ldw -lelf -llzma -lzstd -lz -liberty -lm -pthread
+LIBS := -lipt -lZydis -lkdumpfile -ldw -lelf -llzma -lzstd -lz -liberty -lm -pthread
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))

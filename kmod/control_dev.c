@@ -13,6 +13,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "blackbox.h"
 #include "code_dev.h"
 #include "control_dev.h"
 #include "cpu.h"
@@ -279,6 +280,11 @@ static int control_open_kcode(struct control *control, union request *request)
 	return ptmod_kcode_getfd();
 }
 
+static int control_pause_blackbox(struct control *control, union request *request)
+{
+	return ptmod_blackbox_pause_getfd();
+}
+
 static const struct command {
 	unsigned int number;
 	int (*handler)(struct control *control, union request *request);
@@ -306,6 +312,7 @@ static const struct command {
 	{ PTMOD_IOC_OPEN_NOTICES, control_open_notices },
 	{ PTMOD_IOC_OPEN_WATCHES, control_open_watches, 0, true },
 	{ PTMOD_IOC_OPEN_KCODE, control_open_kcode, 0, true },
+	{ PTMOD_IOC_PAUSE_BLACKBOX, control_pause_blackbox, 0, true },
 };
 
 static int control_run(struct control *control, const struct command *command,

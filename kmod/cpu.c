@@ -4,7 +4,7 @@
  *
  * A CPU's owners are any number of traces of tasks, or one trace of CPUs. It keeps them while it is
  * offline. The first ring to be attached takes the hardware and the last gives it back, with the
- * MSRs as they were found.
+ * MSRs as they were found. The black box owns a CPU only while no other trace does.
  *
  * Owners change in process context, under the hotplug lock and then owners_lock. The hardware
  * changes hands on the CPU itself, with interrupts off.
@@ -31,6 +31,7 @@
 struct ptmod_cpu {
 	struct ptmod_caps caps; /* as last seen; zero if never */
 	struct list_head rings; /* of its owners; the RCU calls keep it whole for a suspend */
+	struct ptmod_ring *lender; /* the black box's, while the CPU has other owners */
 	unsigned int nr_attached;
 	struct perf_event *guard; /* while any is attached */
 	bool held; /* the hardware is the driver's; only the CPU itself writes this */
@@ -295,7 +296,9 @@ static int cpus_check_free(const struct ptmod_trace *trace, struct ptmod_refusal
 		const struct ptmod_ring *other = list_first_entry_or_null(
 			&per_cpu_ptr(&cpus, number)->rings, struct ptmod_ring, node);
 
-		if (other && !(ptmod_follows_tasks(trace) && ptmod_follows_tasks(other->trace)))
+		if (!other || other->trace->background || trace->background)
+			continue;
+		if (!(ptmod_follows_tasks(trace) && ptmod_follows_tasks(other->trace)))
 			return ptmod_refuse(refusal, -EBUSY, PTMOD_REASON_BUSY_PTMOD, number, 0);
 	}
 	return 0;
@@ -310,6 +313,55 @@ int ptmod_cpus_check_free(const struct ptmod_trace *trace, struct ptmod_refusal 
 	err = cpus_check_free(trace, refusal);
 	mutex_unlock(&owners_lock);
 	return err;
+}
+
+static int cpu_add_owner(struct ptmod_cpu *cpu, struct ptmod_ring *ring, bool new,
+			 struct ptmod_refusal *refusal)
+{
+	list_add_tail_rcu(&ring->node, &cpu->rings);
+	if (!ptmod_follows_tasks(ring->trace)) {
+		/* The CPU has no other ring, so it only reads this: a whole ring. */
+		smp_store_release(per_cpu_ptr(&ptmod_cpu_ring, ring->cpu), ring);
+	}
+	return cpu_online(ring->cpu) ? cpu_attach(cpu, ring, new, refusal) : 0;
+}
+
+static void cpu_forget_ring(void *data)
+{
+	struct ptmod_ring *ring = data;
+
+	if (per_cpu(ptmod_cpu_ring, ring->cpu) == ring)
+		per_cpu(ptmod_cpu_ring, ring->cpu) = NULL;
+}
+
+static void cpu_remove_owner(struct ptmod_cpu *cpu, struct ptmod_ring *ring, enum ptmod_cause cause)
+{
+	cpu_detach(cpu, ring, cause);
+	if (smp_call_function_single(ring->cpu, cpu_forget_ring, ring, true))
+		cpu_forget_ring(ring);
+	list_del_rcu(&ring->node);
+}
+
+/* Another trace comes. If the black box has the CPU, it steps aside. */
+static void cpu_borrow(struct ptmod_cpu *cpu)
+{
+	struct ptmod_ring *owner = list_first_entry_or_null(&cpu->rings, struct ptmod_ring, node);
+
+	if (!owner || !owner->trace->background)
+		return;
+	cpu_remove_owner(cpu, owner, PTMOD_CAUSE_LENT);
+	cpu->lender = owner;
+}
+
+/* If the black box cannot have the hardware back, it reports gaps. */
+static void cpu_return_to_lender(struct ptmod_cpu *cpu)
+{
+	struct ptmod_refusal unused;
+
+	if (!cpu->lender || !list_empty(&cpu->rings))
+		return;
+	cpu_add_owner(cpu, cpu->lender, false, &unused);
+	cpu->lender = NULL;
 }
 
 /**
@@ -337,24 +389,14 @@ int ptmod_cpus_claim(struct ptmod_trace *trace, struct ptmod_refusal *refusal)
 			break;
 		timer_setup(&ring->stall_timer, cpu_check_for_stall,
 			    TIMER_PINNED | TIMER_DEFERRABLE);
-		list_add_tail_rcu(&ring->node, &cpu->rings);
-		if (!ptmod_follows_tasks(trace)) {
-			/* The CPU has no other ring, so it only reads this: a whole ring. */
-			smp_store_release(per_cpu_ptr(&ptmod_cpu_ring, number), ring);
-		}
-		if (cpu_online(number))
-			err = cpu_attach(cpu, ring, true, refusal);
+		cpu_borrow(cpu);
+		if (trace->background && !list_empty(&cpu->rings))
+			cpu->lender = ring;
+		else
+			err = cpu_add_owner(cpu, ring, true, refusal);
 	}
 	ptmod_cpus_unlock();
 	return err;
-}
-
-static void cpu_forget_ring(void *data)
-{
-	struct ptmod_ring *ring = data;
-
-	if (per_cpu(ptmod_cpu_ring, ring->cpu) == ring)
-		per_cpu(ptmod_cpu_ring, ring->cpu) = NULL;
 }
 
 /* The trace has been closed for a grace period, so no context switch picks its rings any more. */
@@ -364,14 +406,14 @@ void ptmod_cpus_release(struct ptmod_trace *trace)
 
 	ptmod_cpus_lock();
 	for_each_cpu(number, trace->cpus) {
+		struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
 		struct ptmod_ring *ring = trace->rings[number];
 
-		if (list_empty(&ring->node))
-			continue;
-		cpu_detach(per_cpu_ptr(&cpus, number), ring, PTMOD_CAUSE_REQUEST);
-		if (smp_call_function_single(number, cpu_forget_ring, ring, true))
-			cpu_forget_ring(ring);
-		list_del_rcu(&ring->node);
+		if (cpu->lender == ring)
+			cpu->lender = NULL;
+		else if (!list_empty(&ring->node))
+			cpu_remove_owner(cpu, ring, PTMOD_CAUSE_REQUEST);
+		cpu_return_to_lender(cpu);
 	}
 	ptmod_cpus_unlock();
 }
@@ -415,10 +457,12 @@ static void cpu_read_live_flags(void *flags)
 void ptmod_cpu_get_caps(unsigned int number, struct ptmod_caps *caps)
 {
 	struct ptmod_cpu *cpu = per_cpu_ptr(&cpus, number);
+	const struct ptmod_ring *owner;
 
 	ptmod_cpus_lock();
 	*caps = cpu->caps;
-	if (!list_empty(&cpu->rings))
+	owner = list_first_entry_or_null(&cpu->rings, struct ptmod_ring, node);
+	if (owner && !owner->trace->background)
 		caps->flags |= PTMOD_CPU_BUSY;
 	smp_call_function_single(number, cpu_read_live_flags, &caps->flags, true);
 	ptmod_cpus_unlock();

@@ -2,14 +2,16 @@
 /*
  * ptmod, a driver for Intel Processor Trace: loading, unloading and the device nodes.
  *
- * The nodes come last and go first, and each open file pins the module, so no trace exists while
- * the layers below are set up or torn down.
+ * The nodes come last and go first, each open file pins the module, and the black box comes just
+ * before them. So no trace exists while the layers below are set up or torn down.
  */
 #include <linux/cpuhotplug.h>
 #include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/rcupdate.h>
 
+#include "blackbox.h"
+#include "blackbox_freeze.h"
 #include "breakpoint.h"
 #include "caps.h"
 #include "compat.h"
@@ -17,6 +19,7 @@
 #include "cpu.h"
 #include "kvm.h"
 #include "nmi.h"
+#include "oops.h"
 #include "pages.h"
 #include "power.h"
 #include "probes.h"
@@ -143,13 +146,20 @@ static int __init ptmod_init(void)
 	err = ptmod_pt_mode_init();
 	if (err)
 		goto exit_kvm;
-	ptmod_power_init();
-	err = nodes_init();
+	ptmod_power_init(ptmod_blackbox_forget);
+	ptmod_oops_init();
+	err = ptmod_blackbox_init();
 	if (err)
 		goto exit_power;
+	err = nodes_init();
+	if (err)
+		goto exit_blackbox;
 	return 0;
 
+exit_blackbox:
+	ptmod_blackbox_exit();
 exit_power:
+	ptmod_oops_exit();
 	ptmod_power_exit();
 	ptmod_pt_mode_exit();
 exit_kvm:
@@ -167,6 +177,8 @@ module_init(ptmod_init);
 static void __exit ptmod_exit(void)
 {
 	nodes_exit();
+	ptmod_blackbox_exit();
+	ptmod_oops_exit();
 	ptmod_power_exit();
 	ptmod_pt_mode_exit();
 	ptmod_kvm_exit();

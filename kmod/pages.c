@@ -53,6 +53,9 @@ bool ptmod_pages_would_fit(u64 size)
 int ptmod_memlock_charge(struct ptmod_memlock *memlock, unsigned long count,
 			 struct ptmod_refusal *refusal)
 {
+	/* The black box is no process's. */
+	if (current->flags & PF_KTHREAD)
+		return 0;
 	if (!current->mm || account_locked_vm(current->mm, count, true))
 		return ptmod_refuse(refusal, -ENOMEM, PTMOD_REASON_MEMLOCK, -1, 0);
 	if (!memlock->mm) {

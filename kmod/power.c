@@ -24,6 +24,8 @@
 #define SYSCORE_ARGUMENT void
 #endif
 
+static void (*before_resume)(void) __ro_after_init;
+
 /* The other CPUs have gone offline by now. */
 static int power_suspend(SYSCORE_ARGUMENT)
 {
@@ -35,6 +37,7 @@ static int power_suspend(SYSCORE_ARGUMENT)
 
 static void power_resume(SYSCORE_ARGUMENT)
 {
+	before_resume();
 	ptmod_cpu_resume();
 }
 
@@ -81,8 +84,10 @@ static int power_panic(struct notifier_block *block, unsigned long action, void 
 static struct notifier_block reboot_notifier = { .notifier_call = power_reboot };
 static struct notifier_block panic_notifier = { .notifier_call = power_panic, .priority = INT_MAX };
 
-void __init ptmod_power_init(void)
+/* @on_resume is called after a suspend, before any CPU traces again. */
+void __init ptmod_power_init(void (*on_resume)(void))
 {
+	before_resume = on_resume;
 	register_syscore(&power_syscore);
 	register_reboot_notifier(&reboot_notifier);
 	atomic_notifier_chain_register(&panic_notifier_list, &panic_notifier);

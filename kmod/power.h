@@ -3,7 +3,7 @@
 #ifndef PTMOD_POWER_H
 #define PTMOD_POWER_H
 
-void ptmod_power_init(void);
+void ptmod_power_init(void (*on_resume)(void));
 void ptmod_power_exit(void);
 
 #endif

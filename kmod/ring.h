@@ -54,6 +54,8 @@ struct ptmod_ring {
 	u32 marks; /* counts the timed switches of a trace of the kernel */
 	u32 pid;
 	u32 tid;
+	u64 turn; /* in CPU scope: see struct ptmod_record */
+	char name[TASK_COMM_LEN]; /* likewise, in the black box */
 	u64 ctl; /* with TraceEn clear */
 	struct ptmod_trace *trace;
 	struct ptmod_task *task; /* the running task, if it is followed */

@@ -6,7 +6,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 # The kernel's build takes its compiler flags from the kernel, and none of ours.
 kbuild = env -u CFLAGS -u CPPFLAGS -u LDFLAGS $(MAKE) -s MAKEOVERRIDES= -C $(KDIR) M=$(CURDIR)
 
-ptmod.ko: Kbuild $(wildcard kmod/*.[ch]) uapi/ptmod.h
+ptmod.ko: Kbuild $(wildcard kmod/*.[ch]) $(wildcard uapi/*.h)
 	$(call say,KBUILD,$@)
 	$(Q)test -e $(KDIR)/Makefile || { \
 		echo "No kernel headers in $(KDIR): install linux-headers-$$(uname -r), or set KDIR." >&2; \

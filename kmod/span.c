@@ -186,7 +186,10 @@ static __always_inline void span_begin(struct ptmod_ring *ring, enum ptmod_cause
 	ring->span_record = ring->record_head;
 	record = ptmod_ring_add(ring, PTMOD_RECORD_BEGIN,
 				ring->in_gap ? PTMOD_CAUSE_RECOVERED : cause);
-	if (ring->task && unlikely(ring->task->wait_tsc)) {
+	if (!ring->task) {
+		record->begin.turn = ring->turn;
+		memcpy(record->begin.name, ring->name, sizeof(record->begin.name));
+	} else if (unlikely(ring->task->wait_tsc)) {
 		record->begin.wait_tsc = ring->task->wait_tsc;
 		ring->task->wait_tsc = 0;
 	}
@@ -345,6 +348,9 @@ static void span_set_in_guest(struct ptmod_ring *ring, bool in_guest)
 /* A kernel thread runs no user code, so between timed switches it counts as idle. */
 static void span_name_task(struct ptmod_ring *ring, struct task_struct *task)
 {
+	ring->turn = task->nvcsw + task->nivcsw + 1;
+	if (ring->trace->background)
+		memcpy(ring->name, task->comm, sizeof(ring->name));
 	if (ring->switch_ticks && task->flags & PF_KTHREAD) {
 		ring->pid = 0;
 		ring->tid = 0;
@@ -632,7 +638,7 @@ void ptmod_span_mute(struct ptmod_ring *ring, bool in_guest)
 	span_leave(ring);
 }
 
-/* Serve a PMI, or a trigger that fired on this CPU. Unlike the rest, this is safe in an NMI. */
+/* Serve a PMI, or a trigger that fired on this CPU. Unlike the rest, this is safe in any NMI. */
 void ptmod_span_interrupt(struct ptmod_ring *ring)
 {
 	if (READ_ONCE(ring->busy)) {
@@ -683,15 +689,17 @@ bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task)
  * @ring: this CPU's ring
  * @cause: why
  *
- * A suspend or a shutdown loses trace, and is a gap. A CPU that goes offline runs nothing, so its
- * span just ends. Where tasks run on, each has a gap.
+ * A suspend, a shutdown or a loan loses trace, and is a gap. A CPU that goes offline runs nothing,
+ * so its span just ends. Where tasks run on, each has a gap. An NMI may call this unless the ring
+ * is busy.
  */
 void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause)
 {
 	bool in_use = !ring->blocked && READ_ONCE(ring->trace->started);
 
 	span_stop(ring);
-	if (in_use && (cause == PTMOD_CAUSE_SUSPEND || cause == PTMOD_CAUSE_SHUTDOWN)) {
+	if (in_use && (cause == PTMOD_CAUSE_SUSPEND || cause == PTMOD_CAUSE_SHUTDOWN ||
+		       cause == PTMOD_CAUSE_LENT)) {
 		if (!ring->selected) {
 			ring->pid = PTMOD_PID_UNKNOWN;
 			ring->tid = PTMOD_PID_UNKNOWN;

@@ -38,6 +38,7 @@ struct ptmod_trace *ptmod_trace_alloc(const struct ptmod_config *config, const s
 	mutex_init(&trace->places_lock);
 	raw_spin_lock_init(&trace->tasks_lock);
 	seqcount_raw_spinlock_init(&trace->filter_seq, &trace->tasks_lock);
+	seqcount_init(&trace->oops_seq);
 	init_waitqueue_head(&trace->pollers);
 	init_waitqueue_head(&trace->held_tasks);
 	return trace;

@@ -75,6 +75,7 @@ struct ptmod_incident {
 struct ptmod_trace {
 	struct ptmod_config config; /* constant */
 	u64 ctl; /* IA32_RTIT_CTL, but for TraceEn and the ranges */
+	bool background; /* constant: it is the black box, which yields its CPUs to any other */
 	struct pid_namespace *pid_ns;
 	struct pid *pid; /* config.pid's process; NULL if there is none */
 	struct pid *left_out; /* the process of PTMOD_F_NOT_SELF, or NULL */
@@ -103,6 +104,8 @@ struct ptmod_trace {
 	struct delayed_work flush_work;
 	wait_queue_head_t pollers; /* of the control file */
 	wait_queue_head_t held_tasks;
+	struct ptmod_incident oops; /* the latest; its value is the address */
+	seqcount_t oops_seq;
 	unsigned long probes; /* those that are attached */
 	struct ptmod_vms *vms;
 	bool probes_kvm;
@@ -118,6 +121,7 @@ struct ptmod_trace {
 	unsigned long crash_triggers;
 	unsigned long signal_triggers;
 	pid_t last_killed; /* the process whose threads need fire no signal trigger again */
+	bool probes_oopses;
 	atomic_t unarmed_tasks;
 	struct ptmod_go_calls *go_calls; /* only with a PTMOD_TRIGGER_SLOW_GO_CALL */
 

@@ -14,6 +14,7 @@
 #include "filter.h"
 #include "freeze.h"
 #include "kvm.h"
+#include "oops.h"
 #include "pages.h"
 #include "probes.h"
 #include "refusal.h"
@@ -69,6 +70,7 @@ void ptmod_trace_status(struct ptmod_trace *trace, struct ptmod_status *status)
 	unsigned int cpu;
 
 	ptmod_freeze_status(trace, status);
+	ptmod_oops_status(trace, status);
 	status->state |= PTMOD_STATE_CONFIGURED;
 	if (READ_ONCE(trace->started))
 		status->state |= PTMOD_STATE_STARTED;
@@ -195,14 +197,8 @@ static int trace_set_up(struct ptmod_trace *trace, struct ptmod_refusal *refusal
 	return err ?: trace_follow_target(trace, refusal);
 }
 
-/**
- * ptmod_trace_create() - set up a trace, and claim its CPUs
- * @config: the request; it gets its defaults, or the refusal
- * @cpus: where to trace
- *
- * Return: a stopped trace, for ptmod_trace_close(), or an ERR_PTR().
- */
-struct ptmod_trace *ptmod_trace_create(struct ptmod_config *config, const struct cpumask *cpus)
+static struct ptmod_trace *trace_create(struct ptmod_config *config, const struct cpumask *cpus,
+					bool background)
 {
 	struct ptmod_trace *trace;
 	int err = ptmod_config_check(config, cpus);
@@ -212,6 +208,7 @@ struct ptmod_trace *ptmod_trace_create(struct ptmod_config *config, const struct
 	trace = ptmod_trace_alloc(config, cpus);
 	if (!trace)
 		return ERR_PTR(-ENOMEM);
+	trace->background = background;
 	ptmod_trace_init_flush(trace);
 	err = trace_set_up(trace, &config->refusal);
 	if (err) {
@@ -219,6 +216,24 @@ struct ptmod_trace *ptmod_trace_create(struct ptmod_config *config, const struct
 		return ERR_PTR(err);
 	}
 	return trace;
+}
+
+/**
+ * ptmod_trace_create() - set up a trace, and claim its CPUs
+ * @config: the request; it gets its defaults, or the refusal
+ * @cpus: where to trace
+ *
+ * Return: a stopped trace, for ptmod_trace_close(), or an ERR_PTR().
+ */
+struct ptmod_trace *ptmod_trace_create(struct ptmod_config *config, const struct cpumask *cpus)
+{
+	return trace_create(config, cpus, false);
+}
+
+/* Likewise for the black box, of which there is one. It has each CPU that no other trace wants. */
+struct ptmod_trace *ptmod_trace_create_background(struct ptmod_config *config)
+{
+	return trace_create(config, cpu_present_mask, true);
 }
 
 static void trace_detach(struct ptmod_trace *trace)

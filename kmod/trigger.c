@@ -13,6 +13,7 @@
 #include "cpu.h"
 #include "go_calls.h"
 #include "locate.h"
+#include "oops.h"
 #include "refusal.h"
 #include "trace.h"
 #include "trigger.h"
@@ -129,6 +130,9 @@ static int triggers_arm(struct ptmod_trace *trace)
 	err = triggers_arm_cpus(trace, on_cpus) ?: ptmod_locate_all(trace);
 	if (err)
 		return err;
+	/* Without these probes an oops still fires the trigger, but only after it is printed. */
+	if (triggers_of_kind(trace, PTMOD_TRIGGER_CRASH) && trace->config.flags & PTMOD_F_KERNEL)
+		trace->probes_oopses = !ptmod_oops_probes_get();
 	/* Last, when nothing can fail: the probes read these without a lock. */
 	WRITE_ONCE(trace->exit_triggers, triggers_of_kind(trace, PTMOD_TRIGGER_EXIT));
 	WRITE_ONCE(trace->crash_triggers, triggers_of_kind(trace, PTMOD_TRIGGER_CRASH));
@@ -144,6 +148,9 @@ static void triggers_clear(struct ptmod_trace *trace)
 		triggers_arm_cpus(trace, 0);
 		ptmod_locate_disarm_all(trace);
 	}
+	if (trace->probes_oopses)
+		ptmod_oops_probes_put();
+	trace->probes_oopses = false;
 	/* Only armed watches use it. */
 	ptmod_go_calls_free(trace->go_calls);
 	trace->go_calls = NULL;

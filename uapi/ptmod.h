@@ -244,6 +244,7 @@ enum ptmod_trigger_kind {
 	PTMOD_TRIGGER_GOROUTINE, /* likewise, where Go has put the next goroutine into R14 */
 	PTMOD_TRIGGER_SLOW_GO_CALL, /* SLOW_CALL for each goroutine; it needs a GOROUTINE too */
 	PTMOD_TRIGGER_SIGNAL, /* one of signals is delivered, before any handler runs */
+	PTMOD_TRIGGER_OOPS, /* only reported: a CRASH has fired as the kernel oopsed in a task */
 };
 
 struct ptmod_trigger {
@@ -312,6 +313,13 @@ struct ptmod_status {
 	__u32 unarmed_tasks; /* times that a task had no debug register left for a trigger */
 	__u32 reserved;
 	struct ptmod_call_registers trigger_registers; /* ENTER, SLOW_CALL: as the call began */
+	/* The latest oops in a traced task, once the kernel has printed it; with or without a trigger. */
+	__u64 oops_tsc; /* 0 if there was none */
+	__u64 oops_ip;
+	__u32 oops_cpu;
+	__u32 oops_pid;
+	__u32 oops_tid;
+	__u32 reserved2;
 };
 
 /* Guest memory [guest_address, +length) is the VMM's memory at host_address. */
@@ -599,6 +607,12 @@ struct ptmod_kcode {
 #define PTMOD_IOC_LIST_EXECUTABLE _IO(PTMOD_IOC_MAGIC, 26)
 
 /*
+ * PTMOD_IOC_PAUSE_BLACKBOX returns a close-on-exec descriptor, and needs no CONFIGURE. While it is
+ * open, the black box of <blackbox.h> stands still, to be read from /proc/kcore.
+ */
+#define PTMOD_IOC_PAUSE_BLACKBOX _IO(PTMOD_IOC_MAGIC, 40)
+
+/*
  * Rings
  *
  * After CONFIGURE, get a ring with PTMOD_IOC_OPEN_RING, or open /dev/ptraceN while you hold the
@@ -705,6 +719,7 @@ enum ptmod_cause {
 	PTMOD_CAUSE_UNAVAILABLE, /* the CPU came online busy, or without an option in use */
 	PTMOD_CAUSE_NO_MEMORY, /* PTMOD_F_ON_DEMAND: the ring could not be allocated */
 	PTMOD_CAUSE_OTHER_CPU, /* since its last span, the task has run on a CPU outside the trace */
+	PTMOD_CAUSE_LENT, /* in the black box: another trace has taken the CPU */
 };
 
 /* The pid and tid of a task outside the trace's pid namespace. The idle task has 0. */
@@ -767,6 +782,9 @@ struct ptmod_record {
 				__u64 wait_tsc;
 				__u64 mark; /* of a SWITCH; any four in a row differ */
 			};
+			/* In CPU scope: how often it has been given a CPU. */
+			__u64 turn;
+			__u8 name[16]; /* in the black box: the task's */
 		} begin;
 		struct {
 			__u64 count;

@@ -12,6 +12,7 @@
 #include <ptmod/crash.h>
 
 #include "analysis/faults.h"
+#include "analysis/kernel_end.h"
 #include "callstack/calls.h"
 #include "x86/disassemble.h"
 
@@ -35,6 +36,8 @@ struct crash {
 	struct ptmod_context context;
 	uint32_t lane, last_lane; /* the one that is kept, and the one that ran last */
 	uint64_t until_tsc; /* all that is later is left out */
+	struct frame_cut end; /* and so is all from this frame on */
+	int32_t cpu; /* if not -1, the lane is the one that ran last there */
 	uint64_t syscall_next_ip; /* if the last instruction is a system call; else 0 */
 
 	VEC(struct ptmod_frame) stack;
@@ -71,8 +74,10 @@ static int keep_call(void *arg, const struct ptmod_call *call)
 	struct crash *crash = arg;
 	struct kept_call *kept;
 
+	if (frame_cut_take_call(&crash->end, call))
+		crash->last_lane = call->lane->index;
 	if (call->lane->index != crash->lane || (!call->frame && !call->gap) ||
-	    call->tsc > crash->until_tsc ||
+	    crash->end.reached || call->tsc > crash->until_tsc ||
 	    (call->frame && is_left_out(crash, call->frame->routine->ip)))
 		return 0;
 	if (call->frame && crash->source->rejoining)
@@ -132,11 +137,15 @@ static void keep_event(struct crash *crash, const struct ptmod_step *step)
 	crash->public.tsc = step->tsc;
 }
 
-static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *step)
+static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmod_step *whole)
 {
 	struct crash *crash = arg;
-	size_t first = step->nr_blocks, wanted = crash->opts.nr_instructions + 1;
+	struct ptmod_step trimmed = *whole, *step = &trimmed;
+	size_t first, wanted = crash->opts.nr_instructions + 1;
 
+	if (lane->index == crash->lane && !frame_cut_trim_step(&crash->end, lane, step))
+		return 0;
+	first = step->nr_blocks;
 	if ((crash->opts.pid && step->context->pid != crash->opts.pid) ||
 	    (crash->opts.tid && step->context->tid != crash->opts.tid) ||
 	    step->tsc > crash->until_tsc)
@@ -144,7 +153,8 @@ static int keep_step(void *arg, const struct ptmod_lane *lane, const struct ptmo
 	/* A block has at least one instruction, so earlier ones would only be overwritten. */
 	while (first && wanted)
 		wanted -= !is_left_out(crash, step->blocks[--first]->ip);
-	if (wanted <= crash->opts.nr_instructions)
+	if (wanted <= crash->opts.nr_instructions && !crash->end.armed &&
+	    (crash->cpu < 0 || step->context->cpu == crash->cpu))
 		crash->last_lane = lane->index;
 	if (lane->index != crash->lane)
 		return 0;
@@ -235,6 +245,8 @@ static void forget(void *arg)
 	crash->all_insns = 0;
 	crash->stack.len = 0;
 	crash->cut = false;
+	crash->end.reached = false;
+	crash->end.passed = false;
 }
 
 static int keep_history(struct crash *crash, struct ptmod_calls *calls,
@@ -291,7 +303,7 @@ static int keep_until(struct crash *crash, struct ptmod_calls *calls, uint64_t t
 		      struct ptmod_error *err)
 {
 	/* No lane has this number, so none is kept that the options leave out. */
-	crash->lane = crash->opts.pid || crash->opts.tid ? UINT32_MAX : 0;
+	crash->lane = crash->opts.pid || crash->opts.tid || crash->cpu >= 0 ? UINT32_MAX : 0;
 	crash->last_lane = crash->lane;
 	crash->until_tsc = tsc;
 	forget(crash);
@@ -335,6 +347,35 @@ static int keep_until_fault(struct crash *crash, struct ptmod_calls *calls, stru
 	return keep_until(crash, calls, fault->tsc, err);
 }
 
+/* The thread that crashed may have moved since it was last traced. The idle tasks share one id. */
+static int keep_until_stop(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
+{
+	const struct ptmod_kernel_stop *stop = crash->opts.stop;
+
+	if (stop->kind != PTMOD_STOP_BYSTANDER && stop->tid > 0)
+		crash->opts.tid = stop->tid;
+	else
+		crash->cpu = stop->cpu;
+	return keep_until(crash, calls, stop->tsc, err);
+}
+
+/* Does it all again, without the handling of the kernel's crash and without the driver. */
+static int trim_kernel(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
+{
+	const struct ptmod_frame *frame = NULL;
+
+	if (crash->opts.stop)
+		frame = kernel_end_at_stop(crash->opts.stop, crash->stack.at, crash->stack.len);
+	crash->public.stop = frame ? crash->opts.stop : NULL;
+	if (!frame && crash->opts.flags & PTMOD_CRASH_AT_FAULT)
+		frame = kernel_end_at_driver(crash->stack.at, crash->stack.len);
+	if (!frame)
+		return 0;
+	crash->end = (struct frame_cut){ .armed = true, .id = frame->id };
+	forget(crash);
+	return keep_end(crash, calls, err);
+}
+
 static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_error *err)
 {
 	struct thread_end end;
@@ -348,10 +389,14 @@ static int find(struct crash *crash, struct ptmod_calls *calls, struct ptmod_err
 	if (!crash->calls || !crash->insns)
 		return error_nomem(err);
 	crash->source = calls;
-	if (crash->opts.flags & PTMOD_CRASH_AT_FAULT && faults_any_caught(calls->trace))
+	crash->cpu = -1;
+	if (crash->opts.stop)
+		status = keep_until_stop(crash, calls, err);
+	else if (crash->opts.flags & PTMOD_CRASH_AT_FAULT && faults_any_caught(calls->trace))
 		status = keep_until_fault(crash, calls, err);
 	else
 		status = keep_until(crash, calls, UINT64_MAX, err);
+	status = status ?: trim_kernel(crash, calls, err);
 	if (status)
 		return status;
 	if (!crash->all_insns)

@@ -4,6 +4,7 @@
  * would overwrite them.
  */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "capture/freeze.h"
 #include "capture/notes.h"
@@ -13,6 +14,8 @@
 
 #define DEFAULT_MAX_SNAPSHOTS 100
 #define REASON_MAX 512
+#define OOPS_POLL_US 10000
+#define OOPS_MAX_POLLS 3000
 
 static void describe(const struct ptmod_capture *capture, const struct ptmod_status *status,
 		     char *reason)
@@ -34,6 +37,9 @@ static void describe(const struct ptmod_capture *capture, const struct ptmod_sta
 		break;
 	case PTMOD_TRIGGER_SIGNAL:
 		snprintf(reason, REASON_MAX, "signal SIG%s", signal.text);
+		break;
+	case PTMOD_TRIGGER_OOPS:
+		snprintf(reason, REASON_MAX, "oops");
 		break;
 	case PTMOD_TRIGGER_EXIT:
 		snprintf(reason, REASON_MAX, "exit");
@@ -113,19 +119,48 @@ static struct ptmod_status freeze(const struct ptmod_capture *capture)
 	return capture_driver_status(capture);
 }
 
+int freeze_pass_oops(struct ptmod_capture *capture, struct ptmod_error *err)
+{
+	struct ptmod_status status = capture_driver_status(capture);
+	struct sideband record = { .type = SIDEBAND_KERNEL_STOP,
+				   .flags = SIDEBAND_HAS_IP,
+				   .cpu = (int32_t)status.oops_cpu,
+				   .pid = (int32_t)status.oops_pid,
+				   .tid = (int32_t)status.oops_tid,
+				   .tsc = status.oops_tsc,
+				   .stop = { status.oops_ip, PTMOD_STOP_OOPS } };
+
+	if (status.oops_tsc <= capture->oops_tsc)
+		return 0;
+	capture->oops_tsc = status.oops_tsc;
+	return consumers_call(&capture->consumers, sideband, &record, err);
+}
+
+/* The trigger fires before the kernel prints an oops, and the driver learns its address after. */
+static void await_oops(const struct ptmod_capture *capture)
+{
+	for (int i = 0;
+	     i < OOPS_MAX_POLLS && capture_driver_status(capture).oops_tsc <= capture->oops_tsc;
+	     i++)
+		usleep(OOPS_POLL_US);
+}
+
 static int save_trigger(struct ptmod_capture *capture, const struct ptmod_status *status,
 			struct ptmod_error *err)
 {
 	char reason[REASON_MAX];
 
-	if (status->trigger_kind == PTMOD_TRIGGER_CRASH)
+	if (status->trigger_kind == PTMOD_TRIGGER_OOPS)
+		await_oops(capture);
+	if (status->trigger_kind == PTMOD_TRIGGER_CRASH ||
+	    status->trigger_kind == PTMOD_TRIGGER_OOPS)
 		capture->crashed_pid = (int32_t)status->trigger_pid;
 	/* The snapshot of its crash already holds all that the process did. */
 	if (status->trigger_kind == PTMOD_TRIGGER_EXIT &&
 	    (int32_t)status->trigger_pid == capture->crashed_pid)
 		return 0;
 	describe(capture, status, reason);
-	return save(capture, status, reason, err);
+	return freeze_pass_oops(capture, err) ?: save(capture, status, reason, err);
 }
 
 int freeze_handle(struct ptmod_capture *capture, struct ptmod_error *err)

@@ -9,4 +9,7 @@
 int freeze_handle(struct ptmod_capture *capture, struct ptmod_error *err);
 int freeze_at_end(struct ptmod_capture *capture, struct ptmod_error *err);
 
+/* Tells the consumers of the latest oops in a traced task, unless they know of it. */
+int freeze_pass_oops(struct ptmod_capture *capture, struct ptmod_error *err);
+
 #endif

@@ -91,6 +91,7 @@ static void halt(struct monitor *monitor, bool last_snapshot)
 	relocator_stop(&capture->relocator);
 	check(monitor, process_filter_drain(&capture->processes, &monitor->err));
 	check(monitor, text_watch_stop(capture->text, &monitor->err));
+	check(monitor, freeze_pass_oops(capture, &monitor->err));
 	rings_stop_readers(capture);
 	report_leftovers(capture);
 }

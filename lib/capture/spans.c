@@ -255,6 +255,8 @@ static enum trace_loss loss_of(const struct ptmod_record *record)
 		return TRACE_LOSS_NO_MEMORY;
 	case PTMOD_CAUSE_OTHER_CPU:
 		return TRACE_LOSS_OTHER_CPU;
+	case PTMOD_CAUSE_LENT:
+		return TRACE_LOSS_LENT;
 	default:
 		return TRACE_LOSS_OFFLINE;
 	}

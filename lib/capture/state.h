@@ -91,6 +91,7 @@ struct ptmod_capture {
 	bool halted; /* tracing has stopped for good; only the monitor writes this */
 	uint64_t snapshots; /* the same; others only show it, so it needs no ordering */
 	int32_t crashed_pid; /* of the last snapshot that a crash set off */
+	uint64_t oops_tsc; /* of the last that was passed on */
 
 	pthread_mutex_t lock; /* guards what follows; taken before the locks of the consumers */
 	struct ptmod_error failure; /* the first that a thread met */

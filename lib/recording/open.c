@@ -3,11 +3,13 @@
  * Opens the input and picks its reader by content, never by name. Readers always get a regular
  * file that is not empty.
  */
+#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "recording/open.h"
 #include "recording/trace_private.h"
 #include "util/system.h"
 
@@ -26,37 +28,57 @@ static const struct trace_reader *reader_for(const uint8_t *head)
 	return &raw_reader;
 }
 
+static bool is_dump(const uint8_t *head)
+{
+	return !memcmp(head, DUMP_COMPRESSED, strlen(DUMP_COMPRESSED)) ||
+	       !memcmp(head, DUMP_FLATTENED, sizeof(DUMP_FLATTENED)) ||
+	       (!memcmp(head, ELFMAG, SELFMAG) &&
+		load_le(head + offsetof(Elf64_Ehdr, e_type), sizeof(Elf64_Half)) == ET_CORE);
+}
+
 enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size)
 {
 	uint8_t head[TRACE_PROBE_SIZE] = { 0 };
 
 	memcpy(head, bytes, min_u64(size, sizeof(head)));
-	return reader_for(head)->kind;
+	return is_dump(head) ? PTMOD_TRACE_VMCORE : reader_for(head)->kind;
+}
+
+static const char *temporary_directory(void)
+{
+	const char *directory = secure_getenv("TMPDIR");
+
+	return directory && *directory ? directory : "/tmp";
+}
+
+int trace_temporary_file(void)
+{
+	char path[4096];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/ptmod-XXXXXX", temporary_directory());
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	unlink(path);
+	return fd;
+}
+
+int trace_cannot_copy(const struct trace_file *file, int code, struct ptmod_error *err)
+{
+	return error_set(err, code, "cannot copy %s to %s: %s; set TMPDIR to a directory with room",
+			 file->name, temporary_directory(), strerror(-code));
 }
 
 /* Readers seek, so a pipe is copied to a file without a name. */
 static int spool(struct trace_file *file, struct ptmod_error *err)
 {
-	const char *directory = secure_getenv("TMPDIR");
-	char path[4096];
-	int fd, ret;
+	int fd = trace_temporary_file();
+	int ret = fd < 0 ? fd : copy_all(file->fd, fd);
 
-	if (!directory || !*directory)
-		directory = "/tmp";
-	snprintf(path, sizeof(path), "%s/ptmod-XXXXXX", directory);
-	fd = mkostemp(path, O_CLOEXEC);
-	ret = fd < 0 ? -errno : 0;
-	if (fd >= 0) {
-		unlink(path);
-		ret = copy_all(file->fd, fd);
-	}
 	close(file->fd);
 	file->fd = fd;
-	if (ret)
-		return error_set(err, ret,
-				 "cannot copy %s to %s: %s; set TMPDIR to a directory with room",
-				 file->name, directory, strerror(-ret));
-	return 0;
+	return ret ? trace_cannot_copy(file, ret, err) : 0;
 }
 
 static int enter_directory(struct trace_file *file, struct ptmod_error *err)
@@ -102,7 +124,7 @@ static int open_file(struct trace_file *file, const char *path, struct ptmod_err
 	return 0;
 }
 
-static int read_trace(struct trace_private *priv, const char *path,
+static int read_trace(struct trace_private *priv, const char *path, trace_convert_fn *convert,
 		      const struct ptmod_trace_opts *opts, struct ptmod_error *err)
 {
 	const char *name = strcmp(path, "-") ? path : "standard input";
@@ -116,17 +138,21 @@ static int read_trace(struct trace_private *priv, const char *path,
 	ret = open_file(file, path, err);
 	if (!ret)
 		ret = trace_file_read(file, 0, head, min_u64(sizeof(head), file->size), err);
+	if (!ret && is_dump(head))
+		ret = convert(file, err);
 	if (ret)
 		return ret;
-	priv->reader = reader_for(head);
+	priv->reader = is_dump(head) ? &ptm_reader : reader_for(head);
 	priv->info.kind = priv->reader->kind;
 	priv->info.name = file->name;
 	priv->info.file_bytes = file->size;
 	return priv->reader->open(&priv->trace, &priv->state, opts, err);
 }
 
-static int open_trace(struct ptmod_trace **trace, const char *path, const void *bytes, size_t size,
-		      const struct ptmod_trace_opts *opts, struct ptmod_error *err)
+/* Opens @path, or without one the raw @bytes. */
+static int open_trace(struct ptmod_trace **trace, const char *path, trace_convert_fn *convert,
+		      const void *bytes, size_t size, const struct ptmod_trace_opts *opts,
+		      struct ptmod_error *err)
 {
 	struct ptmod_trace_opts options;
 	int ret = trace_create(trace, &raw_reader, NULL, opts, err);
@@ -136,7 +162,7 @@ static int open_trace(struct ptmod_trace **trace, const char *path, const void *
 	sized_import(&options, sizeof(options), opts, NULL);
 	options.size = sizeof(options);
 	if (path)
-		ret = read_trace(trace_private(*trace), path, &options, err);
+		ret = read_trace(trace_private(*trace), path, convert, &options, err);
 	else
 		ret = raw_open(*trace, &trace_private(*trace)->state, bytes, size, &options, err);
 	if (!ret)
@@ -148,14 +174,14 @@ static int open_trace(struct ptmod_trace **trace, const char *path, const void *
 	return ret;
 }
 
-int ptmod_trace_open(struct ptmod_trace **trace, const char *path,
-		     const struct ptmod_trace_opts *opts, struct ptmod_error *err)
+int trace_open(struct ptmod_trace **trace, const char *path, trace_convert_fn *convert,
+	       const struct ptmod_trace_opts *opts, struct ptmod_error *err)
 {
-	return open_trace(trace, path ? path : "", NULL, 0, opts, err);
+	return open_trace(trace, path ? path : "", convert, NULL, 0, opts, err);
 }
 
 int ptmod_trace_open_raw(struct ptmod_trace **trace, const void *bytes, size_t size,
 			 const struct ptmod_trace_opts *opts, struct ptmod_error *err)
 {
-	return open_trace(trace, NULL, bytes ? bytes : "", bytes ? size : 0, opts, err);
+	return open_trace(trace, NULL, NULL, bytes ? bytes : "", bytes ? size : 0, opts, err);
 }

@@ -34,6 +34,14 @@ const struct ptmod_signal *ptmod_trace_signal(const struct ptmod_trace *trace, s
 	return vec_item(&trace_private(trace)->signals, index);
 }
 
+const struct ptmod_kernel_stop *ptmod_trace_kernel_stop(const struct ptmod_trace *trace,
+							size_t index)
+{
+	const struct trace_private *priv = trace_private(trace);
+
+	return index < priv->stops.len ? &priv->stops.at[index] : NULL;
+}
+
 const struct ptmod_fact *ptmod_trace_fact(const struct ptmod_trace *trace, size_t index)
 {
 	return vec_item(&trace_private(trace)->facts, index);

@@ -61,6 +61,7 @@ void ptmod_trace_close(struct ptmod_trace *trace)
 	vec_free(&priv->threads);
 	vec_free(&priv->snapshots);
 	vec_free(&priv->signals);
+	vec_free(&priv->stops);
 	vec_free(&priv->facts);
 	vec_free(&priv->marks.all);
 	map_free(&priv->thread_index);

@@ -20,6 +20,8 @@ enum trace_loss {
 	TRACE_LOSS_OTHER_CPU, /* the thread ran on one that was not traced */
 	TRACE_LOSS_VMX,
 	TRACE_LOSS_NO_MEMORY, /* for a ring */
+	TRACE_LOSS_LENT, /* the black box stood aside for another trace, or for its reader */
+	TRACE_LOSS_OVERWRITTEN, /* in the black box, on a CPU whose ring has moved on */
 	TRACE_LOSSES,
 };
 

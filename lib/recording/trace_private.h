@@ -33,6 +33,7 @@ struct trace_private {
 	struct histories parents; /* by tid: the thread whose name it was born with */
 	VEC(struct ptmod_snapshot) snapshots;
 	VEC(struct ptmod_signal) signals;
+	VEC(struct ptmod_kernel_stop) stops;
 	VEC(struct ptmod_fact) facts;
 	struct marks marks;
 	struct map waits; /* by thread and end: their ticks */

@@ -107,6 +107,22 @@ static int add_signal(struct trace_private *priv, const struct sideband *record,
 	return vec_push(&priv->signals, signal) ? error_nomem(err) : 0;
 }
 
+static int add_stop(struct trace_private *priv, const struct sideband *record,
+		    struct ptmod_error *err)
+{
+	struct ptmod_kernel_stop stop = { .tsc = record->tsc,
+					  .ip = record->stop.ip,
+					  .cpu = record->cpu,
+					  .pid = record->pid,
+					  .tid = record->tid,
+					  .kind = record->stop.kind,
+					  .has_ip = record->flags & SIDEBAND_HAS_IP };
+
+	if (record->stop.kind > PTMOD_STOP_PANIC || priv->stops.len == TRACE_MAX_STREAMS)
+		return 0;
+	return vec_push(&priv->stops, stop) ? error_nomem(err) : 0;
+}
+
 static void add_clock(struct trace_private *priv, const struct sideband *record)
 {
 	unsigned __int128 hz;
@@ -157,6 +173,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		return add_snapshot(priv, record, err);
 	case SIDEBAND_SIGNAL:
 		return add_signal(priv, record, err);
+	case SIDEBAND_KERNEL_STOP:
+		return add_stop(priv, record, err);
 	case SIDEBAND_CLOCK:
 		add_clock(priv, record);
 		return 0;

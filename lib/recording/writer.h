@@ -51,6 +51,9 @@ static inline int writer_open(struct writer **opened, const struct writer_opts *
 /* NULL if it has none. */
 struct collector *writer_collector(const struct writer *writer);
 
+/* For those who store code of their own. */
+struct output *writer_output(struct writer *writer);
+
 /* These two return the new index. Streams and set-ups may be added at any time. */
 int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err);
 int writer_add_stream(struct writer *writer, int32_t cpu, struct ptmod_error *err);

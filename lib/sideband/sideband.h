@@ -73,6 +73,7 @@ enum sideband_type {
 	SIDEBAND_FILE_CHANGE = 30,
 	SIDEBAND_WAIT = 31, /* @tid has waited for the recorder for @count ticks, until now */
 	SIDEBAND_MARKS = 33, /* @bytes are an array of struct sideband_mark */
+	SIDEBAND_KERNEL_STOP = 40, /* a crash of the kernel found @tid on @cpu: @stop */
 	SIDEBAND_SIGNAL = 34, /* @tid takes @signal */
 
 	/*
@@ -143,6 +144,8 @@ struct sideband_vcpu {
 #define SIDEBAND_AS_MAPPED 0x8
 /* A copy that holds only as far as a SIDEBAND_CHECKED says, since the file may be cut off. */
 #define SIDEBAND_WATCHED 0x10
+/* A stop of the kernel whose address is known. */
+#define SIDEBAND_HAS_IP 0x1
 
 struct sideband {
 	uint16_t type; /* enum sideband_type */
@@ -218,6 +221,10 @@ struct sideband {
 			int32_t number, code;
 			uint32_t flags; /* PTMOD_SIGNAL_* */
 		} signal;
+		struct {
+			uint64_t ip;
+			uint64_t kind; /* enum ptmod_stop_kind */
+		} stop;
 		uint64_t count;
 		int32_t status; /* as from wait() */
 		uint64_t words[5];

@@ -24,6 +24,8 @@ function directive(verb, text)
 		place = text
 	} else if (verb == "skip" && text != "") {
 		skipping = text
+	} else if (verb == "slow") {
+		skipping = ENVIRON["PTMOD_SUITE"] == "full" ? "" : "it runs in make test-full"
 	} else if (verb == "status" && text ~ /^[0-9]+$/) {
 		status = text
 	} else if (verb == "save" && text ~ /^[A-Za-z0-9_.-]+$/) {

@@ -48,4 +48,6 @@ reaches log log_format
 reaches guest ptmod_listing_insn
 reaches gdb host_io_answer
 reaches gdb write_btrace
+reaches vmcore put_poke
+reaches vmcore ptmod_listing_insn
 done_testing

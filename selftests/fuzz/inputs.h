@@ -44,6 +44,9 @@ struct guest_input {
 	uint8_t nr_stores;
 } __attribute__((__packed__));
 
+/* The memory of a dump is given by such words too. */
+#define VMCORE_MEMORY_SIZE 0xa000
+
 struct guest_word {
 	uint16_t host_address;
 	uint64_t value;

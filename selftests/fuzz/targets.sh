@@ -2,7 +2,7 @@
 # shellcheck shell=sh disable=SC2154,SC2034
 # The fuzz targets, their seeds, and how they are run.
 
-TARGETS='flow recording perf jitdump log guest gdb'
+TARGETS='flow recording perf jitdump log guest gdb vmcore'
 
 # shellcheck source=selftests/cli/kvm.sh
 . "$top/selftests/cli/kvm.sh"
@@ -38,6 +38,7 @@ write_seeds() (
 	case $1 in
 	perf) seed_perf ;;
 	gdb) seed_gdb ;;
+	vmcore) "$build/selftests/fuzz/vmcore_seeds_tool" ;;
 	*) seeds_tool "$1" "$workloads/fuzzed" ;;
 	esac
 )

@@ -6,6 +6,7 @@
  *
  * With "by-cpu" after the files, CPUs take the place of threads. That suits the kernel's code: the
  * driver changes the thread a little before the kernel changes the variable that the log goes by.
+ * "by-cpu-end" is the same for a flight recorder, which may lack the start of each.
  *
  * Addresses are kept as 32-bit digests, so that a run of some 10^8 instructions fits in memory.
  */
@@ -30,7 +31,7 @@ struct thread {
 
 static VEC(struct thread *) threads;
 static struct map by_tid;
-static bool by_cpu;
+static bool by_cpu, end_only;
 static struct ptmod_decode_opts opts = { .size = sizeof(opts) };
 static uint64_t nr_ran, nr_decoded, nr_gaps;
 
@@ -51,6 +52,7 @@ static struct thread *thread_of(int32_t tid)
 	if (!slot || !thread || vec_push(&threads, thread))
 		errx(2, "out of memory");
 	thread->tid = tid;
+	thread->after_gap = end_only;
 	*slot = threads.len;
 	return thread;
 }
@@ -196,10 +198,11 @@ int main(int argc, char **argv)
 	struct ptmod_flow *flow;
 	int status;
 
-	by_cpu = argc == 4 && !strcmp(argv[3], "by-cpu");
+	end_only = argc == 4 && !strcmp(argv[3], "by-cpu-end");
+	by_cpu = end_only || (argc == 4 && !strcmp(argv[3], "by-cpu"));
 	opts.side = argc == 4 && !strcmp(argv[3], "guest") ? PTMOD_SIDE_GUEST : PTMOD_SIDE_BOTH;
 	if (argc != 3 && !by_cpu && !opts.side)
-		errx(2, "usage: against_log_tool TRACE LOG [by-cpu|guest]");
+		errx(2, "usage: against_log_tool TRACE LOG [by-cpu|by-cpu-end|guest]");
 	read_log(argv[2]);
 	if (ptmod_trace_open(&trace, argv[1], NULL, &error) ||
 	    ptmod_flow_open(&flow, trace, &opts, &error))

@@ -10,6 +10,7 @@
 #include "cli/out.h"
 #include "commands.h"
 #include "report/gdb_command.h"
+#include "report/kernel_stops.h"
 #include "report/report.h"
 
 #define MAX_INLINES 32
@@ -23,6 +24,7 @@ static struct ptmod_crash_opts crash_opts = { .size = sizeof(crash_opts),
 					      .nr_instructions = 16 };
 static struct ptmod_listing_opts listing_opts = { .size = sizeof(listing_opts), .source = true };
 static bool kernel, to_end;
+static int on_cpu = -1;
 
 static const struct cli_option options[] = {
 	{ "calls", 0, "N", opt_u32, &crash_opts.nr_calls,
@@ -31,6 +33,7 @@ static const struct cli_option options[] = {
 	  "show the last N instructions (default: 16)" },
 	{ "kernel", 'k', NULL, opt_flag, &kernel, "go on into the kernel after a program's fault" },
 	{ "end", 0, NULL, opt_flag, &to_end, "go on into the handler of a fault that was caught" },
+	{ "on-cpu", 0, "N", opt_int, &on_cpu, "of a kernel's crash, show this CPU in full" },
 	{ "att", 0, NULL, opt_flag, &listing_opts.att, "use AT&T syntax, not Intel's" },
 	{ 0 },
 };
@@ -154,6 +157,8 @@ static void print_heading(const struct ptmod_crash *crash, int signal)
 		json_string("function", function ? function->name : NULL);
 		json_bool("interrupted", crash->interrupted);
 		json_bool("caught", taken && taken->flags & PTMOD_SIGNAL_CAUGHT);
+		if (crash->stop)
+			json_string("kernel", kernel_stop_name(crash->stop));
 		if (faulted)
 			json_fault(taken);
 		if (trigger)
@@ -162,7 +167,9 @@ static void print_heading(const struct ptmod_crash *crash, int signal)
 	}
 	ptmod_context_label(input.trace, crash->context, thread);
 	out_text(thread);
-	if (taken && taken->number != signal)
+	if (crash->stop)
+		print_kernel_stop(crash->stop);
+	else if (taken && taken->number != signal)
 		out_printf(" got signal %d (%s)", taken->number, strsignal(taken->number));
 	else if (signal)
 		out_printf(" was killed by signal %d (%s)", signal, strsignal(signal));
@@ -230,6 +237,8 @@ static void print_crash(struct ptmod_crash *crash, const struct insn_style *styl
 {
 	const struct ptmod_step *step;
 
+	if (crash_opts.stop && !crash->stop)
+		print_unseen_stop(crash_opts.stop);
 	print_heading(crash, signal);
 	begin_part("stack", "Stack");
 	print_stack(crash);
@@ -249,6 +258,52 @@ static void print_crash(struct ptmod_crash *crash, const struct insn_style *styl
 	begin_part("fault", "This one did not finish");
 	print_block(style, crash->context, crash->tsc, crash->fault);
 	end_part();
+}
+
+static void print_other_cpu(struct ptmod_calls *calls, const struct ptmod_kernel_stop *stop)
+{
+	struct ptmod_crash_opts opts = { .size = sizeof(opts),
+					 .flags = PTMOD_CRASH_AT_FAULT,
+					 .stop = stop };
+	struct ptmod_crash *crash = NULL;
+	struct ptmod_error err;
+	int status = stop->ip >> 63 ? ptmod_crash_find(&crash, calls, &opts, &err) : 0;
+
+	if (status != -ENODATA)
+		cli_check(status, &err);
+	progress_clear();
+	if (input.json)
+		json_object(NULL);
+	else
+		out_printf("CPU %d: ", stop->cpu);
+	if (!crash || !crash->stop)
+		print_unseen_stop(stop);
+	if (crash) {
+		print_heading(crash, 0);
+		if (input.json)
+			json_array("stack");
+		print_stack(crash);
+		end_part();
+	}
+	end_part();
+	ptmod_crash_free(crash);
+}
+
+static void print_other_cpus(struct ptmod_calls *calls)
+{
+	const struct ptmod_kernel_stop *stop;
+	bool any = false;
+
+	for (size_t i = 0; (stop = ptmod_trace_kernel_stop(input.trace, i)); i++) {
+		if (stop->kind != PTMOD_STOP_BYSTANDER)
+			continue;
+		if (!any)
+			begin_part("other_cpus", "The other CPUs (--on-cpu N shows more)");
+		any = true;
+		print_other_cpu(calls, stop);
+	}
+	if (any)
+		end_part();
 }
 
 /* Whether the options leave the end of the snapshot, or of the host's trace, in. */
@@ -347,13 +402,19 @@ int cmd_crash(int argc, char **argv)
 	struct ptmod_crash *crash;
 	struct ptmod_calls *calls;
 	struct ptmod_error err;
+	bool whole_machine;
 	int signal;
 
 	cli_parse(&command, argc, argv);
 	input_open(argv[0]);
 	info = ptmod_trace_info(input.trace);
 	cli_check(ptmod_listing_open(&style.listing, input.trace, &listing_opts, &err), &err);
-	if (find_suspect(&crash, &calls)) {
+	crash_opts.stop = choose_kernel_stop(on_cpu, !to_end && reaches_end(), chosen_snapshot());
+	whole_machine = crash_opts.stop && on_cpu < 0 && !input.decode.pid && !input.decode.tid;
+	if (crash_opts.stop) {
+		signal = 0;
+		cli_check(find_crash(&crash, &calls, false, &err), &err);
+	} else if (find_suspect(&crash, &calls)) {
 		signal = info->end_pid == crash->context->pid ? info->signal : 0;
 	} else {
 		signal = choose_thread();
@@ -363,6 +424,8 @@ int cmd_crash(int argc, char **argv)
 	if (input.json)
 		json_object(NULL);
 	print_crash(crash, &style, signal);
+	if (whole_machine)
+		print_other_cpus(calls);
 	end_part();
 	ptmod_crash_free(crash);
 	ptmod_listing_close(style.listing);

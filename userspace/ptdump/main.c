@@ -47,7 +47,8 @@ static int print_help(void)
 	out_str("Usage: ptdump COMMAND [OPTION...] [FILE]\n"
 		"       ptdump [PACKET OPTION...] FILE[:FROM[-TO]]\n\n"
 		"Records Intel Processor Trace, and tells exactly what ran and when.\n"
-		"FILE is a recording, a perf.data file or raw trace; the default is trace.ptm.\n");
+		"FILE is a recording, a perf.data file, raw trace, or a vmcore or /proc/kcore for\n"
+		"the kernel's black box; the default is trace.ptm.\n");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (commands[i].name)
 			out_printf("  %-9s %s\n", commands[i].name, commands[i].summary);

@@ -74,6 +74,9 @@ void kernel_pages_compare(struct kernel_pages *pages, uint64_t listed_tsc, uint6
 /* The executable range that holds @address, or NULL. */
 const struct ptmod_range *kernel_pages_range(const struct kernel_pages *pages, uint64_t address);
 
+/* What to call a page of such code. */
+const char *kernel_page_name(const uint8_t *bytes);
+
 void kernel_pages_free(struct kernel_pages *pages);
 
 /* kernel_snapshot.c: stores all code that is there now, as of @tsc. */

@@ -156,7 +156,7 @@ void kernel_pages_read(struct kernel_pages *pages)
 }
 
 /* An ITS thunk is a JMP to a register, and INT3s. */
-static const char *name_of(const uint8_t *bytes)
+const char *kernel_page_name(const uint8_t *bytes)
 {
 	for (size_t i = 0; i < KERNEL_PAGE; i++) {
 		if (bytes[i] != INT3 && bytes[i] != 0x41 && bytes[i] != 0xff &&
@@ -184,8 +184,8 @@ static void store_changes(struct kernel_pages *pages, const struct kernel_page *
 		}
 		kernel_hide(pages->output, page->address + first, end - first, page->checked_tsc,
 			    tsc);
-		kernel_put_function(pages->output, name_of(page->fresh), page->address + first,
-				    end - first, page->fresh + first, tsc);
+		kernel_put_function(pages->output, kernel_page_name(page->fresh),
+				    page->address + first, end - first, page->fresh + first, tsc);
 	}
 }
 
@@ -205,8 +205,8 @@ static void compare_page(struct kernel_pages *pages, struct kernel_page *page, u
 	if (!page->listed || !page->fresh)
 		return;
 	if (!page->shadow && !is_all(page->fresh, INT3))
-		kernel_put_function(pages->output, name_of(page->fresh), page->address, KERNEL_PAGE,
-				    page->fresh, read_tsc);
+		kernel_put_function(pages->output, kernel_page_name(page->fresh), page->address,
+				    KERNEL_PAGE, page->fresh, read_tsc);
 	else if (page->shadow && memcmp(page->shadow, page->fresh, KERNEL_PAGE) != 0)
 		store_changes(pages, page, read_tsc);
 	free(page->shadow);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "capture/guest/files.h"
+#include "capture/guest/modules.h"
 
 #define MAX_FILES 16384
 #define MAX_FILE_SIZE (256 << 20)
@@ -15,11 +16,6 @@
 #define MAX_STORED (256 << 20)
 #define MAX_LOOKED_AT (4ull << 30)
 #define MAX_NAME 256
-
-#define MAX_MODULES 1024
-#define MAX_MODULE_SYMBOLS (1 << 18)
-#define MAX_MODULE_PAGES (1 << 18)
-#define MODULE_NAME_SIZE 56
 
 #define XARRAY_LEVELS 6
 #define XARRAY_SLOT_MASK 63
@@ -70,74 +66,33 @@ void guest_files_add_kernel(struct guest_files *files, uint64_t switch_address)
 		add_symbols(files, "[guest kernel]", &files->kernel->kallsyms, switch_address);
 }
 
-static bool is_function(const Elf64_Sym *symbol)
-{
-	return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_value >= LINUX_KERNEL_BASE;
-}
-
-static uint32_t store_module(struct guest_files *files, const char *name, const Elf64_Sym *symbols,
-			     size_t count, uint64_t strings)
+static uint32_t store_module(struct guest_files *files, const struct linux_module *module)
 {
 	guest_text text = { 0 };
-	char symbol[MAX_NAME];
 	uint32_t number;
 
-	for (size_t i = 0; i < count; i++) {
-		if (!is_function(&symbols[i]))
-			continue;
-		linux_string(files->kernel, strings + symbols[i].st_name, symbol, sizeof(symbol));
-		guest_text_add_symbol(&text, symbols[i].st_value, 't', symbol);
-	}
-	snprintf(symbol, sizeof(symbol), "[%s]", name);
-	number = add_symbols(files, symbol, &text, 0);
+	linux_module_symbols(files->kernel, module, &text);
+	number = add_symbols(files, module->name, &text, 0);
 	vec_free(&text);
 	return number;
 }
 
-/* @budget is the number of symbols and pages that may still be looked at. */
-static void add_module(struct guest_files *files, uint64_t module, size_t *budget)
+static uint32_t number_module(void *arg, const struct linux_module *module)
 {
-	const struct guest_linux *kernel = files->kernel;
-	uint64_t table = linux_get(kernel, module, MODULE_SYMBOLS, 8), *number = NULL;
-	size_t count = linux_get(kernel, table, SYMBOLS_COUNT, 4);
-	Elf64_Sym *symbols = count && count <= *budget ? calloc(count, sizeof(*symbols)) : NULL;
-	char name[MODULE_NAME_SIZE];
+	struct guest_files *files = arg;
+	uint64_t *number = map_insert(
+		&files->modules, hash_bytes(module->name, strlen(module->name), 0),
+		hash_bytes(module->symbols, module->nr_symbols * sizeof(*module->symbols), 0));
 
-	*budget -= symbols ? count : 0;
-	linux_string(kernel, module + kernel->fields[MODULE_NAME], name, sizeof(name));
-	if (symbols && linux_read(kernel, linux_get(kernel, table, SYMBOLS_TABLE, 8), symbols,
-				  count * sizeof(*symbols)))
-		number = map_insert(&files->modules, hash_bytes(name, sizeof(name), 0),
-				    hash_bytes(symbols, count * sizeof(*symbols), 0));
 	if (number && !*number)
-		*number = store_module(files, name, symbols, count,
-				       linux_get(kernel, table, SYMBOLS_STRINGS, 8));
-	for (const Elf64_Sym *symbol = symbols; number && symbol < symbols + count; symbol++) {
-		for (uint64_t page = symbol->st_value / GUEST_PAGE_SIZE;
-		     is_function(symbol) && *budget &&
-		     page * GUEST_PAGE_SIZE < symbol->st_value + symbol->st_size;
-		     page++, --*budget) {
-			uint64_t *slot = map_insert(&files->module_pages, page, 0);
-
-			if (slot)
-				*slot = *number;
-		}
-	}
-	free(symbols);
+		*number = store_module(files, module);
+	return number ? *number : 0;
 }
 
 void guest_files_list_modules(struct guest_files *files)
 {
-	const struct guest_linux *kernel = files->kernel;
-	uint64_t head = kernel->symbols[LINUX_MODULES], link = head;
-	size_t budget = MAX_MODULE_SYMBOLS + MAX_MODULE_PAGES;
-
 	map_free(&files->module_pages);
-	for (int i = 0; i < MAX_MODULES && head && kernel->fields[MODULE_LIST] >= 0; i++) {
-		if (!linux_read(kernel, link, &link, sizeof(link)) || link == head)
-			break;
-		add_module(files, link - kernel->fields[MODULE_LIST], &budget);
-	}
+	linux_list_modules(files->kernel, number_module, files, &files->module_pages);
 }
 
 struct guest_origin guest_files_of_kernel(const struct guest_files *files, uint64_t address)

@@ -8,6 +8,7 @@
 #include "capture/guest/linux.h"
 
 #define MAX_CONSTANTS (96 << 20)
+#define CONSTANTS_ALIGNMENT (2 << 20)
 #define MAX_KALLSYMS (32 << 20)
 #define MAX_PROCESSES 32768
 #define MAX_DIRECT (1ull << 40) /* KASLR may put other areas right after a small direct map */
@@ -44,6 +45,7 @@ static const struct {
 	{ "current_task", LINUX_CURRENT },
 	{ "pcpu_hot", LINUX_CURRENT }, /* its first field */
 	{ "runqueues", LINUX_RUN_QUEUES },
+	{ "bpf_kallsyms", LINUX_BPF_SYMBOLS },
 };
 
 static const char *const field_paths[NR_LINUX_FIELDS][3] = {
@@ -85,6 +87,10 @@ static const char *const field_paths[NR_LINUX_FIELDS][3] = {
 	[SYMBOLS_TABLE] = { "mod_kallsyms.symtab" },
 	[SYMBOLS_COUNT] = { "mod_kallsyms.num_symtab" },
 	[SYMBOLS_STRINGS] = { "mod_kallsyms.strtab" },
+	[BPF_LIST] = { "bpf_ksym.lnode" },
+	[BPF_START] = { "bpf_ksym.start" },
+	[BPF_END] = { "bpf_ksym.end" },
+	[BPF_NAME] = { "bpf_ksym.name" },
 };
 
 /* The kernel's constants: the first stretch that is neither writable nor executable. */
@@ -154,6 +160,9 @@ static bool take_constants(void *arg, const struct guest_place *place, uint64_t 
 	constants->saw_text |= place->executable && !place->writable;
 	if (place->writable || place->executable || !constants->saw_text)
 		return !len;
+	/* The gap after the text is free memory, which may have been made read-only too. */
+	if (!len && place->address % CONSTANTS_ALIGNMENT)
+		return true;
 	if (!len)
 		constants->address = place->address;
 	if (place->address != constants->address + len || size > MAX_CONSTANTS - len ||

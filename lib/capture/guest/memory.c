@@ -47,6 +47,8 @@ static bool read_snapshot(const struct guest_memory *memory, uint64_t address, v
 
 bool guest_read(const struct guest_memory *memory, uint64_t address, void *to, size_t size)
 {
+	if (memory->read)
+		return memory->read(memory->arg, address, to, size);
 	if (memory->fd < 0)
 		return read_snapshot(memory, address, to, size);
 	vec_for_each(slot, &memory->slots) {

@@ -14,6 +14,9 @@ struct guest_memory {
 	int fd; /* /proc/PID/mem of the VMM, or -1 in a snapshot */
 	VEC(struct guest_slot) slots;
 	struct map pages; /* of a snapshot, by guest-physical address */
+	/* If set, it stands for all of the above: the machine is in a dump. */
+	bool (*read)(void *arg, uint64_t address, void *to, size_t size);
+	void *arg;
 };
 
 /* Where an address leads. */

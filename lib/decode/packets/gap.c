@@ -21,6 +21,8 @@ const char *ptmod_gap_name(enum ptmod_gap_cause cause)
 		[PTMOD_GAP_VMX] = "VMX",
 		[PTMOD_GAP_NO_MEMORY] = "no memory",
 		[PTMOD_GAP_NO_OWNER] = "unknown thread",
+		[PTMOD_GAP_LENT] = "black box paused",
+		[PTMOD_GAP_OVERWRITTEN] = "overwritten",
 	};
 
 	return (size_t)cause < ARRAY_SIZE(names) ? names[cause] : "unknown";

@@ -21,6 +21,8 @@ static inline enum ptmod_gap_cause gap_cause_of_loss(enum trace_loss loss,
 		[TRACE_LOSS_OTHER_CPU] = PTMOD_GAP_OTHER_CPU,
 		[TRACE_LOSS_VMX] = PTMOD_GAP_VMX,
 		[TRACE_LOSS_NO_MEMORY] = PTMOD_GAP_NO_MEMORY,
+		[TRACE_LOSS_LENT] = PTMOD_GAP_LENT,
+		[TRACE_LOSS_OVERWRITTEN] = PTMOD_GAP_OVERWRITTEN,
 	};
 
 	return loss && (size_t)loss < ARRAY_SIZE(causes) ? causes[loss] : otherwise;

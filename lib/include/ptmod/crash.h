@@ -7,7 +7,10 @@
 
 #define PTMOD_CRASH_MAX_HISTORY 100000
 
-/* If the thread never got past a fault that a handler caught, end at that fault. */
+/*
+ * If the thread never got past a fault that a handler caught, end at that fault. In the kernel, end
+ * before the driver that stopped the trace.
+ */
 #define PTMOD_CRASH_AT_FAULT 0x1
 
 struct ptmod_crash_opts {
@@ -16,6 +19,8 @@ struct ptmod_crash_opts {
 	bool user_only; /* leave out the kernel, which goes on for long after a program's fault */
 	uint64_t flags; /* PTMOD_CRASH_* */
 	int32_t pid, tid; /* if not 0, choose among these; unlike a filter, this can use an index */
+	/* End at this one, from ptmod_trace_kernel_stop(), in the lane that it found running. */
+	const struct ptmod_kernel_stop *stop;
 };
 
 struct ptmod_crash {
@@ -31,6 +36,8 @@ struct ptmod_crash {
 	size_t nr_frames, nr_calls, nr_instructions;
 	const struct ptmod_signal *signal; /* that the thread took here, or NULL */
 	uint64_t end_tsc; /* if this is a caught fault, when the thread last ran after it; else 0 */
+	const struct ptmod_kernel_stop
+		*stop; /* that of the options, if the trace has that moment */
 };
 
 /*

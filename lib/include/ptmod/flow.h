@@ -74,6 +74,8 @@ enum ptmod_gap_cause {
 	PTMOD_GAP_VMX, /* the CPU cannot trace while VMX is on, or KVM has taken PT */
 	PTMOD_GAP_NO_MEMORY, /* the CPU's ring could not be allocated */
 	PTMOD_GAP_NO_OWNER, /* timing packets are missing around a context switch */
+	PTMOD_GAP_LENT, /* the black box stood aside for another trace, or for its reader */
+	PTMOD_GAP_OVERWRITTEN, /* the thread ran on a CPU whose ring of the black box has moved on */
 	PTMOD_GAP_CAUSES_MAX = 32,
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
-/* Opening a trace: a ptmod recording, a perf.data file or raw PT bytes. */
+/* Opening a trace: a ptmod recording, a perf.data file, raw PT bytes or a kernel's black box. */
 #ifndef PTMOD_TRACE_H
 #define PTMOD_TRACE_H
 
@@ -81,9 +81,10 @@ enum ptmod_trace_kind {
 	PTMOD_TRACE_RAW,
 	PTMOD_TRACE_RECORDING,
 	PTMOD_TRACE_PERF,
+	PTMOD_TRACE_VMCORE, /* or /proc/kcore. Once open, its black box is a recording */
 };
 
-/* The kind of the file that starts with @bytes. Eight of them are enough. */
+/* The kind of the file that starts with @bytes. Eight of them are enough, or 18 for a vmcore. */
 PTMOD_API enum ptmod_trace_kind ptmod_trace_kind_of(const void *bytes, size_t size);
 
 struct ptmod_trace_info {
@@ -166,6 +167,21 @@ struct ptmod_signal {
 	uint32_t flags; /* PTMOD_SIGNAL_* */
 };
 
+enum ptmod_stop_kind {
+	PTMOD_STOP_BYSTANDER, /* another CPU crashed, and this one was interrupted at @ip */
+	PTMOD_STOP_OOPS, /* the instruction at @ip faulted */
+	PTMOD_STOP_PANIC, /* @ip begins panic() */
+};
+
+/* What a CPU was doing as the kernel crashed. */
+struct ptmod_kernel_stop {
+	uint64_t tsc; /* at or after that */
+	uint64_t ip;
+	int32_t cpu, pid, tid;
+	uint32_t kind; /* enum ptmod_stop_kind */
+	bool has_ip;
+};
+
 /* Such as "command", "host" and "kernel". */
 struct ptmod_fact {
 	const char *key, *value;
@@ -181,6 +197,9 @@ PTMOD_API const struct ptmod_snapshot *ptmod_trace_snapshot(const struct ptmod_t
 /* In order of time. Only recordings of format 2 and later have them. */
 PTMOD_API const struct ptmod_signal *ptmod_trace_signal(const struct ptmod_trace *trace,
 							size_t index);
+/* A black box has one for each CPU, and a recording one for each oops. */
+PTMOD_API const struct ptmod_kernel_stop *ptmod_trace_kernel_stop(const struct ptmod_trace *trace,
+								  size_t index);
 /* These count from 1, as in struct ptmod_context. */
 PTMOD_API const struct ptmod_guest_task *ptmod_trace_guest_task(const struct ptmod_trace *trace,
 								uint32_t number);

@@ -128,6 +128,11 @@ struct collector *writer_collector(const struct writer *writer)
 	return writer->collector;
 }
 
+struct output *writer_output(struct writer *writer)
+{
+	return &writer->output;
+}
+
 int writer_add_setup(struct writer *writer, const struct ptmod_cpu *cpu, struct ptmod_error *err)
 {
 	struct sideband record = { SIDEBAND_SETUP, .bytes = cpu, .nr_bytes = sizeof(*cpu) };

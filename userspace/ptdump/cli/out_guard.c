@@ -41,14 +41,16 @@ enum file_kind file_kind_of(const char *path)
 		(void)!read(fd, head, sizeof(head));
 		close(fd);
 	}
-	if (!memcmp(head, ELFMAG, SELFMAG))
-		return FILE_ELF;
 	switch (ptmod_trace_kind_of(head, sizeof(head))) {
 	case PTMOD_TRACE_RECORDING:
 		return FILE_RECORDING;
 	case PTMOD_TRACE_PERF:
 		return is_perf_export(head) ? FILE_PERF_EXPORT : FILE_PERF_RECORDING;
+	case PTMOD_TRACE_VMCORE:
+		return FILE_DUMP;
 	default:
+		if (!memcmp(head, ELFMAG, SELFMAG))
+			return FILE_ELF;
 		return memmem(head, sizeof(head), psb, strlen(psb)) ? FILE_RAW_TRACE : FILE_OTHER;
 	}
 }
@@ -97,6 +99,7 @@ void out_guard_check(const char *option, const char *path, enum file_kind own_ki
 		[FILE_PERF_RECORDING] = "a recording of perf's",
 		[FILE_PERF_EXPORT] = "a trace",
 		[FILE_RAW_TRACE] = "a raw trace",
+		[FILE_DUMP] = "a core dump",
 	};
 	bool is_stdout = !path || !strcmp(path, "-");
 	enum file_kind kind = is_stdout ? FILE_OTHER : file_kind_of(path);

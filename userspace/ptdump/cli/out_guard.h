@@ -13,6 +13,7 @@ enum file_kind {
 	FILE_PERF_RECORDING,
 	FILE_PERF_EXPORT,
 	FILE_RAW_TRACE,
+	FILE_DUMP,
 };
 
 enum file_kind file_kind_of(const char *path);

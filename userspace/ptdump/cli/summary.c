@@ -32,6 +32,9 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_NO_MEMORY] =
 		"record with a smaller --ring-size, or raise the module's max_memory_mb",
 	[PTMOD_GAP_NO_OWNER] = "record with --no-mtc, which marks each context switch in the trace",
+	[PTMOD_GAP_LENT] = "it keeps nothing while another trace has the CPU, or while it is read",
+	[PTMOD_GAP_OVERWRITTEN] =
+		"a thread also ran where the black box has kept less; a larger blackbox= keeps more",
 };
 
 static void describe_cause(FILE *text, unsigned int cause, const struct ptmod_gap_total *total)

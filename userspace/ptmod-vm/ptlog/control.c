@@ -2,6 +2,7 @@
 /* The commands that talk to the running model. */
 #include <err.h>
 #include <fcntl.h>
+#include <linux/kexec.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,22 +171,40 @@ static int open_named_by(const char *variable)
 	return fd;
 }
 
-int boot_again(char **argv)
+static void load_kernel(char **argv, const char *more_arguments, unsigned long flags)
 {
-	char arguments[4096];
+	char old[4096], arguments[2 * sizeof(old)];
 	FILE *file;
 
 	if (*argv)
 		wrong_usage();
 	need_machine();
 	file = fopen("/proc/cmdline", "re");
-	if (!file || !fgets(arguments, sizeof(arguments), file))
+	if (!file || !fgets(old, sizeof(old), file))
 		err(1, "/proc/cmdline");
 	fclose(file);
+	snprintf(arguments, sizeof(arguments), "%.*s%s", (int)strcspn(old, "\n"), old,
+		 more_arguments);
+	if (flags & KEXEC_FILE_ON_CRASH && !strstr(old, "crashkernel="))
+		errx(1, "no memory is set aside: start the machine with --kargs crashkernel=256M");
 	if (syscall(SYS_kexec_file_load, open_named_by("PTMOD_VM_VMLINUZ"),
-		    open_named_by("PTMOD_VM_INITRAMFS"), strlen(arguments) + 1, arguments, 0))
+		    open_named_by("PTMOD_VM_INITRAMFS"), strlen(arguments) + 1, arguments, flags))
 		err(1, "cannot load the kernel");
 	sync();
+}
+
+int boot_again(char **argv)
+{
+	load_kernel(argv, "", 0);
 	reboot(RB_KEXEC);
 	err(1, "cannot start the kernel");
+}
+
+/* As Debian's kdump-tools does. The crash kernel has no room for another. */
+int boot_after_panic(char **argv)
+{
+	load_kernel(argv, " reset_devices nr_cpus=1 irqpoll crashkernel=0", KEXEC_FILE_ON_CRASH);
+	if (close(creat(JOB_FOLDER "/kdump", 0600)))
+		err(1, "%s", JOB_FOLDER);
+	return 0;
 }

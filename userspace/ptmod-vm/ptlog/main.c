@@ -21,6 +21,7 @@ static const struct {
 	{ "cpus", show_cpus, NULL },
 	{ "violations", show_violations, NULL },
 	{ "kexec", boot_again, NULL },
+	{ "kdump", boot_after_panic, NULL },
 	{ "ips", NULL, list_ips },
 	{ "mem", NULL, list_accesses },
 	{ "threads", NULL, list_threads },
@@ -45,7 +46,8 @@ static void print_help(FILE *out)
 	      "  cpus                  each CPU's MSRs\n"
 	      "  set [NAME[=N]...]     change the switches, or show them\n"
 	      "  violations [--clear]  the rules that were broken; status 1 if any\n"
-	      "  kexec                 boot the kernel again, and with it the machine's command\n\n"
+	      "  kexec                 boot the kernel again, and with it the machine's command\n"
+	      "  kdump                 do that after a panic, as a crash kernel with /proc/vmcore\n\n"
 	      "CHOICE: --tid N, --pid N, --comm NAME, --cpu N, --vcpu N, --cr3 N, --user, --kernel,\n"
 	      "        --host, --guest, --traced, --file LOG\n",
 	      out);

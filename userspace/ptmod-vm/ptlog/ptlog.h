@@ -44,6 +44,7 @@ int show_counters(char **argv);
 int show_cpus(char **argv);
 int show_violations(char **argv);
 int boot_again(char **argv);
+int boot_after_panic(char **argv);
 
 /* main.c */
 _Noreturn void wrong_usage(void);

@@ -134,8 +134,11 @@ judge_reset() {
 	verdict=${verdict:-0}
 }
 
+# After "ptlog kdump", a crash is what was asked for.
 judge_command() {
-	show "the kernel complained" "$(kernel_complaints "$job/console")"
+	if [ ! -e "$job/kdump" ] || [ "$(wc -l <"$job/boots")" = 1 ]; then
+		show "the kernel complained" "$(kernel_complaints "$job/console")"
+	fi
 	if [ -s "$job/status" ]; then
 		verdict=${verdict:-$(cat "$job/status")}
 	elif [ -z "$verdict" ]; then
