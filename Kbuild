@@ -10,6 +10,7 @@ ptmod-y += kmod/msr.o kmod/pmi.o
 ptmod-y += kmod/pages.o kmod/topa.o
 # Ring
 ptmod-y += kmod/trace.o kmod/task.o kmod/ring.o kmod/span.o kmod/trace_call.o
+ptmod-y += kmod/task_log.o kmod/waits.o kmod/syscalls.o
 # CPU
 ptmod-y += kmod/cpu.o kmod/nmi.o kmod/power.o kmod/pt_mode.o
 # Scope and triggers
@@ -56,6 +57,9 @@ ptmod-features := \
 	$(call ptmod-have-in,MEMSLOT_BUCKETS,id_hash,include/linux/kvm_host.h) \
 	$(call ptmod-have-in,GUEST_MODE_STAT,u64 guest_mode,arch/x86/include/asm/kvm_host.h) \
 	$(call ptmod-have-in,SWITCH_PREV_STATE,int prev_state,include/trace/events/sched.h) \
+	$(call ptmod-have-in,TASK_STATE,\<__state;,include/linux/sched.h) \
+	$(call ptmod-have-in,HRTIMER_NOW_POINTER,ktime_t \*now,include/trace/events/timer.h) \
+	$(call ptmod-have-in,EXCEPTIONS_H,page_fault_user,include/trace/events/exceptions.h) \
 	$(call ptmod-have-in,TIMER_DELETE_SYNC,timer_delete_sync,include/linux/timer.h) \
 	$(call ptmod-have-in,TEXT_POKE_SET,text_poke_set,arch/x86/include/asm/text-patching.h) \
 	$(call ptmod-have-in,SET_MEMORY_ROX,set_memory_rox,arch/x86/include/asm/set_memory.h) \

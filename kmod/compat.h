@@ -22,6 +22,16 @@
 #define PF_USER_WORKER PF_IO_WORKER
 #endif
 
+#ifndef TASK_FROZEN
+#define TASK_FROZEN 0
+#endif
+
+#ifdef HAVE_TASK_STATE
+#define ptmod_task_state(task) READ_ONCE((task)->__state)
+#else
+#define ptmod_task_state(task) READ_ONCE((task)->state)
+#endif
+
 #ifndef HAVE_INODE_GET_CTIME
 #define inode_get_ctime(inode) ((inode)->i_ctime)
 #endif

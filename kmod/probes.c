@@ -14,6 +14,12 @@
 #include <trace/events/signal.h>
 #include <trace/events/syscalls.h>
 #include <trace/events/task.h>
+#include <trace/events/timer.h>
+#ifdef HAVE_EXCEPTIONS_H
+#include <trace/events/exceptions.h>
+#else
+#include <asm/trace/exceptions.h>
+#endif
 
 #include "freeze.h"
 #include "kvm.h"
@@ -24,8 +30,10 @@
 #include "scope.h"
 #include "signal.h"
 #include "span.h"
+#include "syscalls.h"
 #include "task.h"
 #include "trace.h"
+#include "waits.h"
 
 /* They are attached in this order and detached in reverse: exits are seen while forks are. */
 enum {
@@ -36,18 +44,71 @@ enum {
 	PROBE_FORK,
 	PROBE_SYSCALL,
 	PROBE_SYSCALL_ENTER,
+	/* For PTMOD_F_WAITS */
+	PROBE_HRTIMER_EXIT,
+	PROBE_HRTIMER,
+	PROBE_TIMER_EXIT,
+	PROBE_TIMER,
+	PROBE_FAULT,
+	PROBE_WAKING,
+	PROBE_WAKING_ON_CPU,
 	NR_PROBES
 };
+
+/* @state is that with which @prev called the scheduler, where the kernel tells. */
+static __always_inline void switch_tasks(bool preempt, struct task_struct *prev,
+					 struct task_struct *next, unsigned int state)
+{
+	/* A signal may have called the sleep off since then, or a waker may be at work. */
+	unsigned int now = preempt ? TASK_RUNNING : ptmod_task_state(prev);
+	struct ptmod_switch left = ptmod_span_switch(next, now == TASK_RUNNING ? now : now | state);
+
+	if (left.next)
+		ptmod_waits_switch(left.next, left.state);
+}
 
 #ifdef HAVE_SWITCH_PREV_STATE
 static void probe_switch(void *unused, bool preempt, struct task_struct *prev,
 			 struct task_struct *next, unsigned int prev_state)
+{
+	switch_tasks(preempt, prev, next, prev_state);
+}
 #else
 static void probe_switch(void *unused, bool preempt, struct task_struct *prev,
 			 struct task_struct *next)
+{
+	switch_tasks(preempt, prev, next, 0);
+}
+#endif
+
+static void probe_fault(void *unused, unsigned long address, struct pt_regs *regs,
+			unsigned long error_code)
+{
+	ptmod_waits_fault(regs);
+}
+
+#ifdef HAVE_HRTIMER_NOW_POINTER
+static void probe_hrtimer(void *unused, struct hrtimer *timer, ktime_t *now)
+#else
+static void probe_hrtimer(void *unused, struct hrtimer *timer, ktime_t now)
 #endif
 {
-	ptmod_span_switch(next);
+	ptmod_waits_timer(true);
+}
+
+static void probe_hrtimer_exit(void *unused, struct hrtimer *timer)
+{
+	ptmod_waits_timer(false);
+}
+
+static void probe_timer(void *unused, struct timer_list *timer, unsigned long clock)
+{
+	ptmod_waits_timer(true);
+}
+
+static void probe_timer_exit(void *unused, struct timer_list *timer)
+{
+	ptmod_waits_timer(false);
 }
 
 #ifdef HAVE_U64_CLONE_FLAGS
@@ -89,6 +150,15 @@ static void probe_signal(void *trace, int signal, struct kernel_siginfo *info,
 
 static void probe_syscall_enter(void *unused, struct pt_regs *regs, long number)
 {
+	struct ptmod_task *task;
+
+	/* For the table: in newer kernels this probe can be preempted. */
+	rcu_read_lock();
+	ptmod_for_each_entry(task, current) {
+		if (task->trace->config.flags & PTMOD_F_SYSCALLS)
+			ptmod_syscall_enter(task, regs, number);
+	}
+	rcu_read_unlock();
 	ptmod_mappings_enter(regs, number);
 }
 
@@ -99,7 +169,9 @@ static void probe_syscall_exit(void *unused, struct pt_regs *regs, long result)
 	/* For the table: in newer kernels this probe can be preempted. */
 	rcu_read_lock();
 	ptmod_for_each_entry(task, current) {
-		if (test_bit(PROBE_SYSCALL, &task->trace->probes) &&
+		if (task->trace->config.flags & PTMOD_F_SYSCALLS)
+			ptmod_syscall_exit(task, regs, result);
+		if (READ_ONCE(task->trace->watches_mappings) &&
 		    ptmod_locate_is_stale(task, regs, result))
 			ptmod_task_work_request(task, PTMOD_TASK_WORK_REMAP);
 	}
@@ -119,6 +191,13 @@ static struct {
 	[PROBE_FORK] = { "task_newtask", probe_new_task },
 	[PROBE_SYSCALL] = { "sys_exit", probe_syscall_exit, true },
 	[PROBE_SYSCALL_ENTER] = { "sys_enter", probe_syscall_enter, true },
+	[PROBE_HRTIMER_EXIT] = { "hrtimer_expire_exit", probe_hrtimer_exit, true },
+	[PROBE_HRTIMER] = { "hrtimer_expire_entry", probe_hrtimer, true },
+	[PROBE_TIMER_EXIT] = { "timer_expire_exit", probe_timer_exit, true },
+	[PROBE_TIMER] = { "timer_expire_entry", probe_timer, true },
+	[PROBE_FAULT] = { "page_fault_user", probe_fault, true },
+	[PROBE_WAKING] = { "sched_waking", ptmod_waits_wake_task, true },
+	[PROBE_WAKING_ON_CPU] = { "sched_waking", ptmod_waits_wake_on_cpu, true },
 };
 
 static DEFINE_MUTEX(users_lock);
@@ -142,6 +221,13 @@ int __init ptmod_probes_init(void)
 	check_trace_callback_type_task_newtask(probe_new_task);
 	check_trace_callback_type_sys_exit(probe_syscall_exit);
 	check_trace_callback_type_sys_enter(probe_syscall_enter);
+	check_trace_callback_type_hrtimer_expire_exit(probe_hrtimer_exit);
+	check_trace_callback_type_hrtimer_expire_entry(probe_hrtimer);
+	check_trace_callback_type_timer_expire_exit(probe_timer_exit);
+	check_trace_callback_type_timer_expire_entry(probe_timer);
+	check_trace_callback_type_page_fault_user(probe_fault);
+	check_trace_callback_type_sched_waking(ptmod_waits_wake_task);
+	check_trace_callback_type_sched_waking(ptmod_waits_wake_on_cpu);
 
 	/* The probes allocate memory and wake tasks, with preemption off. */
 	if (IS_ENABLED(CONFIG_PREEMPT_RT)) {
@@ -165,6 +251,8 @@ static int probes_attach_one(struct ptmod_trace *trace, unsigned int i)
 	if (test_bit(i, &trace->probes))
 		return 0;
 	mutex_lock(&users_lock);
+	if (i == PROBE_HRTIMER_EXIT && !users[i])
+		ptmod_waits_reset();
 	if (!probes[i].shared || !users[i])
 		err = tracepoint_probe_register(probes[i].tracepoint, probes[i].function,
 						probes[i].shared ? NULL : trace);
@@ -187,23 +275,38 @@ static void probes_detach_one(struct ptmod_trace *trace, unsigned int i)
 	mutex_unlock(&users_lock);
 }
 
-int ptmod_probes_attach(struct ptmod_trace *trace)
+static int probes_attach_range(struct ptmod_trace *trace, unsigned int first, unsigned int last)
 {
-	unsigned int last = ptmod_follows_tasks(trace) ? PROBE_FORK : PROBE_SIGNAL;
 	int err = 0;
 
-	for (unsigned int i = 0; i <= last && !err; i++)
+	for (unsigned int i = first; i <= last && !err; i++)
 		err = probes_attach_one(trace, i);
 	return err;
 }
 
-/* This one slows every system call of the machine a little, so it is only for places in files. */
+int ptmod_probes_attach(struct ptmod_trace *trace)
+{
+	int err = probes_attach_range(trace, PROBE_SWITCH,
+				      ptmod_follows_tasks(trace) ? PROBE_FORK : PROBE_SIGNAL);
+
+	if (!err && trace->config.flags & PTMOD_F_SYSCALLS)
+		err = probes_attach_range(trace, PROBE_SYSCALL, PROBE_SYSCALL_ENTER);
+	if (!err && trace->config.flags & PTMOD_F_WAITS)
+		err = probes_attach_range(trace, PROBE_HRTIMER_EXIT, PROBE_FAULT) ?:
+			      probes_attach_one(trace, ptmod_follows_tasks(trace) ?
+							       PROBE_WAKING :
+							       PROBE_WAKING_ON_CPU);
+	return err;
+}
+
+/* This one slows every system call of the machine a little, so it is attached on demand. */
 int ptmod_probes_watch_mappings(struct ptmod_trace *trace)
 {
+	WRITE_ONCE(trace->watches_mappings, true);
 	return probes_attach_one(trace, PROBE_SYSCALL);
 }
 
-/* Likewise, and only for notices. */
+/* Likewise, for notices. */
 int ptmod_probes_watch_calls(struct ptmod_trace *trace)
 {
 	return probes_attach_one(trace, PROBE_SYSCALL_ENTER);

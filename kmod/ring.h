@@ -81,6 +81,8 @@ struct ptmod_ring {
 	u16 lost_cause; /* of the latest of them */
 	struct ptmod_filter filter;
 	struct ptmod_vcpu vcpu;
+	u64 arguments[3]; /* as in the latest PTMOD_RECORD_ARGUMENTS */
+	u64 arguments_span; /* span_record of the span that holds it, plus one; or 0 */
 
 	unsigned int cpu;
 	struct kref kref;

@@ -29,40 +29,22 @@
 #include "task.h"
 #include "topa.h"
 #include "trace.h"
+#include "wait_notes.h"
 
 #define RTIT_CTL_ADDR_BITS 4
-#define SPANS_PER_LAP 16
 
 DEFINE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
-
-/*
- * Pairs with the test of busy in ptmod_span_interrupt(). An NMI runs on this same CPU, so only the
- * compiler has to be kept from moving the ring's accesses out of the section.
- */
-static __always_inline void span_enter(struct ptmod_ring *ring)
-{
-	WRITE_ONCE(ring->busy, true);
-	barrier();
-}
-
-static __always_inline void span_leave(struct ptmod_ring *ring)
-{
-	barrier();
-	WRITE_ONCE(ring->busy, false);
-	/* Only after busy is clear: an NMI from then on does its own work. */
-	if (unlikely(READ_ONCE(ring->deferred)))
-		ptmod_span_interrupt(ring);
-}
 
 static __always_inline bool span_wanted(const struct ptmod_ring *ring)
 {
 	return ring->selected && READ_ONCE(ring->trace->started) && !ptmod_frozen(ring->trace);
 }
 
-static __always_inline void span_end(struct ptmod_ring *ring, enum ptmod_cause cause)
+static __always_inline struct ptmod_record *span_end(struct ptmod_ring *ring,
+						     enum ptmod_cause cause)
 {
-	ptmod_ring_add(ring, PTMOD_RECORD_END, cause);
 	ring->open = false;
+	return ptmod_ring_add(ring, PTMOD_RECORD_END, cause);
 }
 
 /* One GAP record stands for all that is lost until the next span or task. */
@@ -393,13 +375,13 @@ static __always_inline void span_select(struct ptmod_ring *ring, struct task_str
 		span_choose_filter(ring);
 }
 
-static __always_inline void span_switch_out(struct ptmod_ring *ring)
+/* Return: the END record, if a span was open. */
+static __always_inline struct ptmod_record *span_switch_out(struct ptmod_ring *ring)
 {
 	span_pause(ring);
-	if (ring->open)
-		span_end(ring, PTMOD_CAUSE_SWITCH);
 	ring->in_gap = false;
 	ring->vcpu.identity = NULL;
+	return ring->open ? span_end(ring, PTMOD_CAUSE_SWITCH) : NULL;
 }
 
 static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_struct *next,
@@ -415,6 +397,8 @@ static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_
 		span_run(ring, PTMOD_CAUSE_SWITCH);
 	else if (unlikely(ptmod_ring_needs_refill(ring)))
 		ptmod_ring_refill(ring, false);
+	if (task && task->log.off_tsc && likely(ring->open && ring->record_head < ring->record_due))
+		ptmod_note_arrival(ring, task);
 	ptmod_ring_publish(ring);
 }
 
@@ -443,17 +427,10 @@ static void span_time_switch(struct ptmod_ring *ring, struct task_struct *next)
 		cpu_relax();
 }
 
-/* A flight recorder that has overwritten a span's BEGIN has lost all of the span. */
-static bool span_has_too_many_records(const struct ptmod_ring *ring)
-{
-	return ptmod_ring_overwrites(ring) &&
-	       ring->record_head - ring->span_record > ring->record_mask / SPANS_PER_LAP;
-}
-
 static bool span_can_go_on(const struct ptmod_ring *ring, struct task_struct *next)
 {
 	/* A refill moves the ToPA marks, which needs a pause. Short of one, there is room. */
-	if (!ring->open || ptmod_ring_needs_refill(ring) || span_has_too_many_records(ring))
+	if (!ring->open || ptmod_ring_needs_refill(ring) || ptmod_span_is_too_long(ring))
 		return false;
 	/* A vCPU's span is its own, and a filter would hide the jump that marks the switch. */
 	return ring->trace->config.flags & PTMOD_F_TIMED_SWITCHES && !ring->in_guest &&
@@ -502,18 +479,28 @@ out:
 /**
  * ptmod_span_switch() - end the outgoing task's span, and begin the incoming one's
  * @next: the incoming task; current is still the outgoing one
+ * @state: TASK_RUNNING if that could go on, and else the state in which it sleeps
  *
  * Between two tasks that no trace follows, this touches no MSR. Its cost does not grow with the
  * number of traces.
+ *
+ * Return: its arguments if waits had no place in those spans; else next is NULL. The probe
+ * then need not save them.
  */
-void ptmod_span_switch(struct task_struct *next)
+struct ptmod_switch ptmod_span_switch(struct task_struct *next, unsigned int state)
 {
 	struct ptmod_ring *ring = __this_cpu_read(ptmod_cpu_ring);
+	struct ptmod_record *end;
 	struct ptmod_task *task;
+	bool left = false;
 
 	if (ring && ring->task) {
 		span_enter(ring);
-		span_switch_out(ring);
+		end = span_switch_out(ring);
+		if (unlikely(!end))
+			left = ptmod_wants_waits(ring->trace);
+		else if (ptmod_wants_waits(ring->trace))
+			ptmod_note_departure(ring->task, end, state, next);
 		ring->task = NULL;
 		ring->selected = false;
 		if (unlikely(ptmod_ring_needs_refill(ring)))
@@ -522,7 +509,7 @@ void ptmod_span_switch(struct task_struct *next)
 		span_leave(ring);
 	} else if (ring && !ptmod_follows_tasks(ring->trace)) {
 		span_switch_cpu_scope(ring, next);
-		return;
+		return (struct ptmod_switch){ ptmod_wants_waits(ring->trace) ? next : NULL, state };
 	}
 	ptmod_for_each_entry(task, next) {
 		ring = ptmod_this_ring(task->trace);
@@ -530,10 +517,12 @@ void ptmod_span_switch(struct task_struct *next)
 			span_enter(ring);
 			span_switch_in(ring, next, task);
 			span_leave(ring);
+			left |= task->log.off_tsc || task->log.behind;
 		} else if (!task->paused && READ_ONCE(task->trace->started)) {
 			task->ran_elsewhere = true;
 		}
 	}
+	return (struct ptmod_switch){ left ? next : NULL, state };
 }
 
 /* The second half of every entry point but the context switch. */
@@ -612,7 +601,7 @@ void ptmod_span_enter_vm(struct ptmod_ring *ring, const struct ptmod_vcpu *vcpu)
 void ptmod_span_note(struct ptmod_ring *ring, enum ptmod_record_type type, const void *payload,
 		     size_t size)
 {
-	if (ring->open && span_has_too_many_records(ring))
+	if (ptmod_span_is_too_long(ring))
 		ptmod_span_split(ring, PTMOD_CAUSE_REQUEST);
 	else if (ring->open && (ptmod_ring_needs_refill(ring) ||
 				!ptmod_ring_has_records(ring, PTMOD_SPAN_RECORDS)))

@@ -7,6 +7,8 @@
 
 #include "ring.h"
 
+#define PTMOD_SPANS_PER_LAP 16
+
 struct ptmod_task;
 
 /*
@@ -15,7 +17,12 @@ struct ptmod_task;
  */
 DECLARE_PER_CPU(struct ptmod_ring *, ptmod_cpu_ring);
 
-void ptmod_span_switch(struct task_struct *next);
+struct ptmod_switch {
+	struct task_struct *next;
+	unsigned long state;
+};
+
+struct ptmod_switch ptmod_span_switch(struct task_struct *next, unsigned int state);
 void ptmod_span_update(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_flush(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_split(struct ptmod_ring *ring, enum ptmod_cause cause);
@@ -27,5 +34,31 @@ void ptmod_span_interrupt(struct ptmod_ring *ring);
 bool ptmod_span_hold(struct ptmod_ring *ring, struct ptmod_task *task);
 void ptmod_span_block(struct ptmod_ring *ring, enum ptmod_cause cause);
 void ptmod_span_unblock(struct ptmod_ring *ring);
+
+/*
+ * Pairs with the test of busy in ptmod_span_interrupt(). An NMI runs on this same CPU, so only the
+ * compiler has to be kept from moving the ring's accesses out of the section.
+ */
+static __always_inline void span_enter(struct ptmod_ring *ring)
+{
+	WRITE_ONCE(ring->busy, true);
+	barrier();
+}
+
+static __always_inline void span_leave(struct ptmod_ring *ring)
+{
+	barrier();
+	WRITE_ONCE(ring->busy, false);
+	/* Only after busy is clear: an NMI from then on does its own work. */
+	if (unlikely(READ_ONCE(ring->deferred)))
+		ptmod_span_interrupt(ring);
+}
+
+/* A flight recorder that has overwritten a span's BEGIN has lost all of the span. */
+static inline bool ptmod_span_is_too_long(const struct ptmod_ring *ring)
+{
+	return ptmod_ring_overwrites(ring) && ring->open &&
+	       ring->record_head - ring->span_record > ring->record_mask / PTMOD_SPANS_PER_LAP;
+}
 
 #endif

@@ -57,6 +57,32 @@ struct ptmod_code_change {
 	bool restarted;
 };
 
+/* A page fault, as it began. */
+struct ptmod_fault {
+	const struct task_struct *task;
+	unsigned long ip;
+	unsigned long count; /* of the task's faults */
+};
+
+/* For the records of waits and system calls. Only the task and its context switches write it. */
+struct ptmod_task_log {
+	bool behind; /* records are queued, or were missed */
+	bool slept;
+	bool between_calls;
+	u8 nr_queued;
+	u32 missed; /* PTMOD_MISSED_* */
+	u64 off_tsc; /* of its OFF_CPU record, while it is off the CPU; else 0 */
+	u64 syscall_tsc; /* of its latest call; 0 if that has no record */
+	/* But its waker writes these three: see waits.c. */
+	u16 woken_by; /* enum ptmod_cause */
+	u64 woken_tsc;
+	struct ptmod_other_task waker;
+	struct ptmod_fault fault;
+	u64 missed_since;
+	u64 missed_until;
+	struct ptmod_record queue[8];
+};
+
 /*
  * A task as one trace follows it. It is in the table from its creation or attachment until it
  * exits. A task has several entries only if their traces have no CPU in common.
@@ -85,6 +111,7 @@ struct ptmod_task {
 	struct ptmod_call_registers registers; /* likewise */
 	u64 stopped_ns; /* when the driver began to hold it up, or 0 */
 	u64 lost_ns; /* for how long it has done so before */
+	struct ptmod_task_log log;
 	struct rcu_work free_work;
 };
 

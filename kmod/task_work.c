@@ -15,6 +15,7 @@
 #include "ring.h"
 #include "span.h"
 #include "task.h"
+#include "task_log.h"
 #include "task_work.h"
 #include "trace.h"
 #include "trace_call.h"
@@ -71,6 +72,18 @@ static void task_work_hold(struct ptmod_task *task)
 	finish_wait(&trace->held_tasks, &wait);
 }
 
+/* The task may have got its ring's memory, or room in it. */
+static void task_work_catch_up(struct ptmod_task *task)
+{
+	struct ptmod_ring *ring;
+
+	local_irq_disable();
+	ring = ptmod_this_ring(task->trace);
+	if (ring)
+		ptmod_log_catch_up(ring, task);
+	local_irq_enable();
+}
+
 void ptmod_task_work_run(struct callback_head *work)
 {
 	struct ptmod_task *task = container_of(work, struct ptmod_task, work);
@@ -90,6 +103,7 @@ void ptmod_task_work_run(struct callback_head *work)
 			task_work_populate_ring(task->trace);
 		if (pending & BIT(PTMOD_TASK_WORK_HOLD))
 			task_work_hold(task);
+		task_work_catch_up(task);
 	}
 	ptmod_watch_start_clock(task);
 	ptmod_task_put(task);

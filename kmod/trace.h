@@ -107,6 +107,7 @@ struct ptmod_trace {
 	struct ptmod_incident oops; /* the latest; its value is the address */
 	seqcount_t oops_seq;
 	unsigned long probes; /* those that are attached */
+	bool watches_mappings; /* it has places in files; probes read this without a lock */
 	struct ptmod_vms *vms;
 	bool probes_kvm;
 	struct ptmod_notices *notices; /* set once, or NULL */

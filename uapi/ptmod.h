@@ -141,6 +141,7 @@ enum ptmod_mode {
  */
 #define PTMOD_F_TIMED_SWITCHES (1U << 7)
 #define PTMOD_F_NOT_SELF (1U << 10) /* for CPU scope: leave out the process that configures it */
+#define PTMOD_F_WAITS (1U << 12) /* say why tasks leave their CPUs, and who wakes them */
 /* A ring gets its memory when it is first needed or mapped, and not at CONFIGURE. */
 #define PTMOD_F_ON_DEMAND (1U << 8)
 #define PTMOD_F_SIGNALS (1U << 15) /* write PTMOD_RECORD_SIGNAL */
@@ -150,6 +151,7 @@ enum ptmod_mode {
 #define PTMOD_F_THREADS_OFF (1U << 5) /* tasks begin as after PTMOD_IOC_THREAD_OFF */
 #define PTMOD_F_HOLD_FROZEN (1U << 6) /* tasks wait while frozen, so no trigger is missed */
 #define PTMOD_F_NOTICES (1U << 9) /* allows PTMOD_IOC_OPEN_NOTICES */
+#define PTMOD_F_SYSCALLS (1U << 13) /* write PTMOD_RECORD_SYSCALL and its like */
 
 /*
  * PTMOD_IOC_CONFIGURE claims the CPUs and allocates their rings. It succeeds once for each open
@@ -692,6 +694,17 @@ enum ptmod_record_type {
 	PTMOD_RECORD_SWITCH,
 	/* In a span: the task takes one; offset may lag. A fault's handler runs in a new span. */
 	PTMOD_RECORD_SIGNAL,
+	/*
+	 * Those from here to MISSED may lie outside spans. Their tsc is that of the event, which may
+	 * be earlier than that of the record before, and offset is no more than a lower bound.
+	 */
+	PTMOD_RECORD_OFF_CPU, /* the thread leaves its CPU, and no END says why */
+	PTMOD_RECORD_WAKEUP, /* it is woken; with no cause, it is only back on a CPU */
+	PTMOD_RECORD_ARGUMENTS, /* the last three of this ring's SYSCALL records from here on */
+	PTMOD_RECORD_SYSCALL,
+	PTMOD_RECORD_COMPAT_SYSCALL, /* the same by the numbers of i386 */
+	PTMOD_RECORD_RESULT, /* the call returns. With PTMOD_CAUSE_HOLD, the driver has put it off */
+	PTMOD_RECORD_MISSED, /* the thread lacks some of these from missed.since_tsc to tsc */
 };
 
 enum ptmod_cause {
@@ -720,6 +733,18 @@ enum ptmod_cause {
 	PTMOD_CAUSE_NO_MEMORY, /* PTMOD_F_ON_DEMAND: the ring could not be allocated */
 	PTMOD_CAUSE_OTHER_CPU, /* since its last span, the task has run on a CPU outside the trace */
 	PTMOD_CAUSE_LENT, /* in the black box: another trace has taken the CPU */
+	/* For off.reason */
+	PTMOD_CAUSE_PREEMPTED = 64,
+	PTMOD_CAUSE_YIELD,
+	PTMOD_CAUSE_SLEEP, /* for none of the next three reasons */
+	PTMOD_CAUSE_IO,
+	PTMOD_CAUSE_PAGE_FAULT, /* of user code */
+	PTMOD_CAUSE_STOPPED, /* by a signal, a debugger or a freezer */
+	/* Of WAKEUP */
+	PTMOD_CAUSE_BY_TASK = 72, /* wakeup.waker */
+	PTMOD_CAUSE_BY_TIMER,
+	PTMOD_CAUSE_BY_INTERRUPT,
+	PTMOD_CAUSE_BY_SOFTIRQ, /* while wakeup.waker had the CPU */
 };
 
 /* The pid and tid of a task outside the trace's pid namespace. The idle task has 0. */
@@ -732,6 +757,16 @@ enum ptmod_cause {
 #define PTMOD_VM_PAE (1U << 3) /* CR4.PAE */
 #define PTMOD_VM_LA57 (1U << 4) /* CR4.LA57 */
 #define PTMOD_VM_LONG (1U << 5) /* EFER.LMA */
+
+/* All zero for none. A task outside the trace's pid namespace has no name. */
+struct ptmod_other_task {
+	__u32 pid;
+	__u32 tid;
+	__u8 name[16];
+};
+
+#define PTMOD_MISSED_WAITS (1U << 0)
+#define PTMOD_MISSED_SYSCALLS (1U << 1)
 
 struct ptmod_guest_task_record {
 	__u32 pid;
@@ -814,6 +849,33 @@ struct ptmod_record {
 		struct ptmod_breakpoint_record breakpoint;
 		struct ptmod_signal_record signal;
 		struct ptmod_guest_task_record guest_task;
+		/* Of OFF_CPU, and with PTMOD_F_WAITS of a followed task's END at a switch. */
+		struct {
+			struct ptmod_other_task next; /* if the thread could have run on */
+			__u32 reason; /* enum ptmod_cause */
+			__u32 reserved;
+		} off;
+		struct {
+			struct ptmod_other_task waker;
+			__u64 on_cpu_tsc; /* when it got a CPU; 0 if a BEGIN or SWITCH tells */
+		} wakeup;
+		struct {
+			__u64 args[3];
+		} arguments;
+		struct {
+			__u64 args[3];
+			__u32 number;
+			__u32 ip; /* the low half of the address to which it returns */
+		} syscall;
+		struct {
+			__u64 value; /* a negative errno may be one of those that restart the call */
+			__u64 syscall_tsc; /* of its SYSCALL record */
+		} result;
+		struct {
+			__u64 since_tsc;
+			__u32 what; /* PTMOD_MISSED_* */
+			__u32 reserved;
+		} missed;
 		__u64 payload[4];
 	};
 };

@@ -13,6 +13,7 @@
 
 #include "callstack/calls.h"
 #include "analysis/call_tree.h"
+#include "analysis/wait_sums.h"
 
 #define MEDIAN 500000
 /* A path is a cause if it explains one part in this many of the extra time. */
@@ -30,6 +31,7 @@ struct breakdown {
 	struct ptmod_context context;
 	uint64_t id;
 	VEC(struct ptmod_cause) causes;
+	struct wait_sums waits;
 
 	struct tree tree;
 	const struct ptmod_lane *lane; /* while it runs */
@@ -264,12 +266,14 @@ static int break_down_call(void *arg, const struct ptmod_call *call)
 	struct ptmod_latency *latency = arg;
 	int status = 0;
 
-	for (size_t i = 0; call->frame && i <= latency->nr_slowest && !status; i++) {
+	for (size_t i = 0; i <= latency->nr_slowest && !status; i++) {
 		struct breakdown *breakdown = &latency->breakdowns[i];
 
 		if (breakdown->lane == call->lane)
-			status = follow(breakdown, call);
-		else if (breakdown->id == call->frame->id && call->type == PTMOD_CALL_ENTER)
+			status = call->frame ? follow(breakdown, call) :
+					       wait_sums_add(&breakdown->waits, call);
+		else if (call->frame && call->type == PTMOD_CALL_ENTER &&
+			 breakdown->id == call->frame->id)
 			status = start_breakdown(breakdown, call);
 	}
 	return status;
@@ -407,6 +411,7 @@ static int explain_slowest(struct ptmod_latency *latency, struct ptmod_calls *ca
 				"the trace or its code changed while being read; try again");
 		tree_sum(&breakdown->tree);
 		breakdown->public.context = &breakdown->context;
+		wait_sums_finish(&breakdown->waits, (breakdown->public.ticks - ticks) / NOTABLE);
 		if (breakdown != median && explain(breakdown, &median->tree))
 			status = error_nomem(err);
 	}
@@ -509,6 +514,13 @@ const struct ptmod_cause *ptmod_slow_call_cause(const struct ptmod_slow_call *ca
 	return index < breakdown->causes.len ? &breakdown->causes.at[index] : NULL;
 }
 
+const struct ptmod_slow_wait *ptmod_slow_call_wait(const struct ptmod_slow_call *call, size_t index)
+{
+	const struct wait_sums *waits = &((const struct breakdown *)call)->waits;
+
+	return index < waits->all.len ? &waits->all.at[index].public : NULL;
+}
+
 void ptmod_latency_free(struct ptmod_latency *latency)
 {
 	if (!latency)
@@ -516,6 +528,7 @@ void ptmod_latency_free(struct ptmod_latency *latency)
 	for (size_t i = 0; i < ARRAY_SIZE(latency->breakdowns); i++) {
 		tree_free(&latency->breakdowns[i].tree);
 		vec_free(&latency->breakdowns[i].causes);
+		wait_sums_free(&latency->breakdowns[i].waits);
 	}
 	matcher_free(&latency->matcher);
 	forget_calls(latency);

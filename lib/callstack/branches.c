@@ -424,6 +424,7 @@ static void begin(struct callstack *cs, struct lane *lane, const struct arrival 
 static void return_far(struct callstack *cs, struct lane *lane, const struct arrival *at)
 {
 	far_return(cs, lane, at);
+	lane->kernel.far_return_tsc = cs->tsc;
 	if (lane->interruption.active && depth_of(lane))
 		lane->interruption.execs = (lane_top(lane)->traits & TRAIT_EXECS) || is_root(at);
 }

@@ -9,9 +9,9 @@
 
 #define MAX_INLINES 32
 
-static inline bool is_absence(const struct ptmod_call *call)
+static inline bool is_in_kernel(const struct ptmod_call *call)
 {
-	return call->type == PTMOD_CALL_ON_CPU || call->type == PTMOD_CALL_WAITED;
+	return call->type >= PTMOD_CALL_ON_CPU && call->type <= PTMOD_CALL_SYSCALL;
 }
 
 static struct filter_frame *top_of(const struct filter_lane *lane)
@@ -121,7 +121,11 @@ int call_filter_call(void *arg, struct ptmod_call *call)
 	lane->in_gap |= call->type == PTMOD_CALL_GAP && filter->reports_gap_ends;
 	top = top_of(lane);
 	call->depth = top ? top->depth : 0;
-	if (is_absence(call) && (!top || !top->wanted))
+	if (is_in_kernel(call) && (!top || !top->wanted))
+		return 0;
+	/* A system call is a level of its own. */
+	if (call->type == PTMOD_CALL_SYSCALL && filter->opts.max_depth &&
+	    call->depth >= filter->opts.max_depth)
 		return 0;
 	return report(filter, call);
 }
@@ -134,7 +138,7 @@ int call_filter_every_call(void *arg, struct ptmod_call *call)
 
 	if (!lane)
 		return -ENOMEM;
-	if (unlikely(is_absence(call) && !lane->depth))
+	if (unlikely(is_in_kernel(call) && !lane->depth))
 		return 0;
 	call->depth = lane->depth - (call->type == PTMOD_CALL_LEAVE);
 	lane->depth = call->depth + enters;

@@ -10,6 +10,7 @@
  */
 #include "callstack/callstack.h"
 #include "callstack/idioms.h"
+#include "callstack/kernel_time.h"
 #include "callstack/outline.h"
 #include "callstack/parking.h"
 
@@ -30,14 +31,8 @@ static void set_state(struct callstack *cs, struct lane *lane, enum lane_state s
 		lane->public.recorder_ticks += ticks;
 	if (lane->state == LANE_OTHER_SIDE)
 		lane->public.other_side_ticks += ticks;
-	if (lane->state == LANE_OFF_CPU && state != LANE_LOST) {
-		struct ptmod_call call = { .type = PTMOD_CALL_ON_CPU, .ticks = ticks };
-
-		lane->public.off_cpu_ticks += ticks;
-		lane->last_tsc = cs->tsc;
-		if (ticks && lane_top(lane))
-			stack_report(cs, lane, &call);
-	}
+	if (lane->state == LANE_OFF_CPU && state != LANE_LOST)
+		kernel_time_end_absence(cs, lane, 0);
 	lane->state = state;
 	lane->state_tsc = cs->tsc;
 }
@@ -161,7 +156,8 @@ static inline bool needs_each_block(const struct frame *top)
 }
 
 /* Makes the last instruction of @block the pending branch. */
-static always_inline void note_branch(struct lane *lane, const struct ptmod_block *block)
+static always_inline void note_branch(struct callstack *cs, struct lane *lane,
+				      const struct ptmod_block *block)
 {
 	static const uint8_t kinds[PTMOD_CLASS_PTWRITE + 1] = {
 		[PTMOD_CLASS_CALL] = BRANCH_CALL,
@@ -185,6 +181,7 @@ static always_inline void note_branch(struct lane *lane, const struct ptmod_bloc
 			.far_call = true,
 			.execs = (lane_top(lane)->traits & TRAIT_EXECS) || idiom_execs(block),
 		};
+		kernel_time_far_call(cs, lane, block);
 	}
 }
 
@@ -342,7 +339,7 @@ static void run_blocks(struct callstack *cs, struct lane *lane, const struct ptm
 		}
 		lane->public.instructions += count;
 		cs->moment += count;
-		note_branch(lane, block);
+		note_branch(cs, lane, block);
 	}
 	lane->last_tsc = cs->tsc;
 }
@@ -371,27 +368,20 @@ static void run_stretches(struct callstack *cs, struct lane *lane, const struct 
 			lane->public.instructions += stretch->instructions;
 			cs->moment += stretch->instructions;
 		}
-		note_branch(lane, stretch->last);
+		note_branch(cs, lane, stretch->last);
 	}
 	lane->last_tsc = cs->tsc;
 }
 
-/* Of the lane's time away, the last @ticks were spent waiting for the recorder. */
-static void end_wait(struct callstack *cs, struct lane *lane, uint64_t ticks)
+/* Of the lane's time away, the last @waited ticks were spent waiting for the recorder. */
+static void switch_in(struct callstack *cs, struct lane *lane, uint64_t waited)
 {
-	uint64_t away = cs->tsc - lane->state_tsc, waited = min_u64(ticks, away);
-	struct ptmod_call off = { PTMOD_CALL_ON_CPU, .ticks = away - waited, .wait_ticks = waited };
-	struct ptmod_call wait = { PTMOD_CALL_WAITED, .ticks = waited };
-
-	lane->public.off_cpu_ticks += off.ticks;
-	lane->public.recorder_ticks += waited;
-	lane->public.wait_ticks += waited;
-	lane->state = LANE_UNTRACED;
-	lane->state_tsc = lane->last_tsc = cs->tsc;
-	if (off.ticks && lane_top(lane))
-		stack_report(cs, lane, &off);
-	if (waited && lane_top(lane))
-		stack_report(cs, lane, &wait);
+	if (lane->state == LANE_OFF_CPU) {
+		kernel_time_end_absence(cs, lane, waited);
+		lane->state = LANE_UNTRACED;
+		lane->state_tsc = cs->tsc;
+	}
+	kernel_time_switch_in(cs, lane);
 }
 
 /* Any call or return may lie in a gap, so nothing that was known of the stack still holds. */
@@ -406,6 +396,8 @@ static void cut_stack(struct callstack *cs, struct lane *lane)
 	lane->stack = (struct stack){ .frames = lane->stack.frames };
 	lane->mark.kind = MARK_NONE;
 	lane->doubts.len = 0;
+	lane->kernel.in_step = false;
+	lane->kernel.unpaired = false;
 	switches_note_gap(cs, lane);
 	set_state(cs, lane, LANE_LOST);
 }
@@ -434,19 +426,19 @@ static void take_event(struct callstack *cs, struct lane *lane, struct lane *ran
 		set_state(cs, ran, LANE_UNTRACED);
 		break;
 	case PTMOD_EVENT_ASYNC_DISABLED:
+		kernel_time_note_clock(cs, ran);
 		set_state(cs, ran,
 			  branch_take_mark(cs, ran, event->ip) ? LANE_IN_RECORDER : LANE_UNTRACED);
 		branch_interrupt(cs, ran, event->ip, 0);
+		kernel_time_interrupt(cs, ran, event->ip);
 		break;
 	case PTMOD_EVENT_INTERRUPT:
 		branch_take_mark(cs, ran, event->ip);
 		branch_interrupt(cs, ran, event->ip, event->to);
+		kernel_time_interrupt(cs, ran, event->ip);
 		break;
 	case PTMOD_EVENT_SWITCH_IN:
-		if (lane->state == LANE_OFF_CPU && event->value)
-			end_wait(cs, lane, event->value);
-		else if (lane->state == LANE_OFF_CPU)
-			set_state(cs, lane, LANE_UNTRACED);
+		switch_in(cs, lane, event->value);
 		break;
 	case PTMOD_EVENT_SWITCH_OUT:
 		if (is_on_cpu(lane))
@@ -508,6 +500,8 @@ int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 		    ran->context.tid != context->tid)
 			ran = lane;
 		take_event(cs, lane, ran, step->event);
+		if (unlikely(lane->kernel.lags || step->event->type == PTMOD_EVENT_GAP))
+			kernel_time_follow_overflow(cs, lane, step->event);
 	} else {
 		take_stream(cs, lane, holder, context->stream);
 		if (outline)
@@ -529,7 +523,7 @@ void callstack_go_on(struct callstack *cs, const struct ptmod_step *step, uint64
 	cs->moment += instructions;
 	lane->public.instructions += instructions;
 	lane->last_tsc = cs->tsc;
-	note_branch(lane, last);
+	note_branch(cs, lane, last);
 }
 
 int callstack_step(struct callstack *cs, const struct ptmod_step *step)

@@ -4,6 +4,7 @@
  * return address and its function. Each file calls only those below it:
  *
  *   callstack.c  steps and events, sorted onto lanes; the fast path for calls and returns
+ *   kernel_time.c  system calls, and why a lane was off the CPU
  *   branches.c   what each kind of branch does to a stack
  *   nonlocal.c   longjmp, exceptions, and other jumps out of a frame
  *   switches.c   which stack a lane goes on with
@@ -138,6 +139,19 @@ enum lane_state {
 	LANE_LOST,
 };
 
+/* For kernel_time.c. */
+struct kernel_state {
+	uint64_t next_tsc; /* no record from before this is of the lane's next system call */
+	uint64_t far_return_tsc;
+	uint64_t psb_offset;
+	uint64_t int80_ip, int80_at; /* its last INT 0x80, and the lane's instructions then */
+	uint64_t on_cpu_tsc; /* when its last absence ended */
+	bool in_step;
+	bool lags; /* its time may be behind, up to @psb_offset in its stream */
+	bool overflowed; /* and that offset is yet to be found */
+	bool unpaired; /* its last system call found no record */
+};
+
 /* @public comes first, as ptmod_lane_frame() casts back from it. */
 struct lane {
 	struct ptmod_lane public;
@@ -153,6 +167,7 @@ struct lane {
 	enum lane_state state;
 	uint64_t state_tsc; /* when that began */
 	uint64_t last_tsc; /* when it last ran */
+	struct kernel_state kernel;
 	bool started; /* it has had a frame since its start or the last gap */
 };
 

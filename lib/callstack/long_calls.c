@@ -20,6 +20,8 @@ static void copy_report(struct long_calls *longs, struct kept_report *to,
 		to->frame = *call->frame;
 	else if (call->gap)
 		to->gap = *call->gap;
+	else if (call->type == PTMOD_CALL_ON_CPU && call->wait)
+		to->wait = *call->wait;
 }
 
 static int keep(struct long_calls *longs, const struct kept_report *report)
@@ -123,6 +125,8 @@ int long_calls_replay(struct long_calls *longs, struct callstack *cs)
 			report->call.frame = &report->frame;
 		else if (report->call.gap)
 			report->call.gap = &report->gap;
+		else if (report->call.type == PTMOD_CALL_ON_CPU && report->call.wait)
+			report->call.wait = &report->wait;
 		status = longs->call(longs->arg, &report->call);
 	}
 	return status;

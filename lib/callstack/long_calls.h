@@ -20,6 +20,7 @@ struct kept_report {
 	union {
 		struct ptmod_frame frame;
 		struct ptmod_event gap;
+		struct ptmod_wait wait;
 	};
 };
 

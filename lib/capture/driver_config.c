@@ -6,7 +6,7 @@
 #include "capture/mtc_period.h"
 #include "capture/proc.h"
 
-#define KNOWN_FLAGS ((2 * PTMOD_CAPTURE_LOSSY - 1) | PTMOD_CAPTURE_MEM)
+#define KNOWN_FLAGS ((2 * PTMOD_CAPTURE_LOSSY - 1) | PTMOD_CAPTURE_MEM | PTMOD_CAPTURE_NO_SYSCALLS)
 #define KNOWN_FEATURES (2 * PTMOD_FEATURE_CR3 - 1)
 #define DEFAULT_RING_SIZE (8U << 20)
 #define FLIGHT_BYTES_PER_RECORD 128
@@ -302,6 +302,9 @@ static uint64_t choose_ring_size(uint64_t wanted, const struct ptmod_caps *caps)
 static void set_ring_size(struct ptmod_config *config, uint64_t size,
 			  const struct ptmod_capture_opts *opts, const struct ptmod_caps *caps)
 {
+	uint64_t bytes_per_record =
+		FLIGHT_BYTES_PER_RECORD / (config->flags & PTMOD_F_SYSCALLS ? 2 : 1);
+
 	config->ring_size = size;
 	config->psb_period = opts->psb_period_plus_one ? opts->psb_period_plus_one - 1 :
 							 default_psb_period(caps, size);
@@ -310,8 +313,7 @@ static void set_ring_size(struct ptmod_config *config, uint64_t size,
 	config->skid = min_u64(opts->skid, UINT32_MAX);
 	if (config->mode == PTMOD_MODE_FLIGHT)
 		config->nr_records =
-			min_u64(max_u64(config->ring_size / FLIGHT_BYTES_PER_RECORD, 4096),
-				PTMOD_MAX_RECORDS);
+			min_u64(max_u64(size / bytes_per_record, 4096), PTMOD_MAX_RECORDS);
 }
 
 /* Whether the driver's marks are sure to be in the trace. */
@@ -350,6 +352,22 @@ static struct mtc_use mtc_use_of(const struct driver_config *driver,
 	};
 }
 
+/* Waits and system calls are shown among the calls of a file, and only where the flow leads to them. */
+static uint32_t task_record_flags(const struct driver_config *driver,
+				  const struct ptmod_capture_opts *opts)
+{
+	if (opts->flags & (PTMOD_CAPTURE_NO_OUTPUT | PTMOD_CAPTURE_LOG_ONLY) ||
+	    opts->features & PTMOD_FEATURE_NO_BRANCH)
+		return 0;
+	/* A task that leaves the traced CPUs may run on another, and be woken from one. */
+	if (driver->target == TARGET_CPUS)
+		return driver->all_cpus ? PTMOD_F_WAITS : 0;
+	if (opts->flags & (PTMOD_CAPTURE_NO_SYSCALLS | PTMOD_CAPTURE_NO_USER | PTMOD_CAPTURE_MEM) ||
+	    opts->nr_filters)
+		return PTMOD_F_WAITS;
+	return PTMOD_F_WAITS | PTMOD_F_SYSCALLS;
+}
+
 int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_opts *opts,
 		      const struct device *device, struct ptmod_error *err)
 {
@@ -370,6 +388,7 @@ int driver_config_fit(struct driver_config *driver, const struct ptmod_capture_o
 		config->cpus = (uintptr_t)driver->cpus;
 		config->cpus_size = CPU_ALLOC_SIZE(device->caps.len);
 	}
+	config->flags |= task_record_flags(driver, opts);
 	set_ring_size(config, choose_ring_size(opts->ring_size, &caps), opts, &caps);
 	config->options = choose_options(driver, opts, &caps);
 	config->cr3 = opts->cr3;

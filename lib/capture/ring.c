@@ -118,6 +118,7 @@ int rings_open(struct ptmod_capture *capture, struct ptmod_error *err)
 			.marked = config->flags & PTMOD_F_KERNEL,
 			.setup = describe_cpu(caps, config),
 		};
+		task_records_init(&ring->task_records, config);
 		status = ring_open(ring, config, err);
 	}
 	return status;
@@ -175,6 +176,9 @@ static int take(struct ring *ring, const struct cutoff *cutoff, struct ptmod_err
 {
 	int status = note_records(ring, err) ?: stack_switch_pass_marks(ring, err);
 
+	if (!status)
+		status = task_records_pass(&ring->task_records, &ring->spans, &ring->view, cutoff,
+					   err);
 	return status ?: spans_consume(&ring->spans, &ring->view, cutoff, err);
 }
 

@@ -79,13 +79,19 @@ static uint64_t time_of_first_psb(const struct ring_view *view)
 		       psb_first_time(view->data, size - first, since);
 }
 
+static bool may_be_dated_back(const struct ptmod_record *record)
+{
+	return record->type >= PTMOD_RECORD_OFF_CPU && record->type <= PTMOD_RECORD_MISSED;
+}
+
 /* Trace counts only from a BEGIN on, and one of timed switches comes after many other turns. */
 static uint64_t time_of_first_record(const struct spans *spans, const struct ring_view *view)
 {
 	uint64_t n = view->record_from;
 
-	while (spans->timed && n + 1 < view->record_to &&
-	       view_record(view, n)->type != PTMOD_RECORD_BEGIN)
+	while (n + 1 < view->record_to &&
+	       (spans->timed ? view_record(view, n)->type != PTMOD_RECORD_BEGIN :
+			       may_be_dated_back(view_record(view, n))))
 		n++;
 	return view_record(view, n)->tsc;
 }

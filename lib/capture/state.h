@@ -18,6 +18,7 @@
 #include "capture/process_filter.h"
 #include "capture/relocate/relocator.h"
 #include "capture/spans.h"
+#include "capture/task_records.h"
 #include "capture/text/watch.h"
 
 /* One CPU's ring, and the thread that empties it. A flight recorder has no such threads. */
@@ -27,6 +28,7 @@ struct ring {
 	struct ptmod_ring_control *control;
 	struct ring_view view;
 	struct spans spans;
+	struct task_records task_records;
 	uint64_t begin_tsc; /* of the last span that was seen ahead of its bytes */
 	uint32_t vm; /* that it enters, if any */
 	pthread_t reader;

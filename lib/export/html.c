@@ -10,13 +10,17 @@
 #define MAX_TEXT 4096
 #define MAX_RECORD (PTMOD_TEXT_ESCAPED_MAX(MAX_TEXT) + 8 * VARINT_MAX)
 
-/* A record starts with its kind | its track << 3. The first four kinds are enum event_kind. */
+/* A record starts with its kind | its track << KIND_BITS. The first four kinds are enum event_kind. */
 enum {
 	RECORD_NAME = EVENT_COUNTER + 1,
 	RECORD_TRACK,
 	RECORD_TITLE,
 	RECORD_TOTALS,
+	RECORD_DETAIL, /* of the slice that has just begun */
+	RECORD_ARROW,
 };
+
+#define KIND_BITS 4
 
 #define EMBED(name, files)                                                          \
 	__asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection"); \
@@ -108,7 +112,7 @@ static int html_event(void *state, const struct event *event)
 		put_text(out, event->name.text);
 		write_base64(out);
 	}
-	put_number(out, event->kind | (uint64_t)track->index << 3);
+	put_number(out, event->kind | (uint64_t)track->index << KIND_BITS);
 	put_number(out, event->ns - track->ns);
 	put_number(out, event->instructions - track->instructions);
 	if (event->kind == EVENT_BEGIN)
@@ -117,6 +121,20 @@ static int html_event(void *state, const struct event *event)
 		put_text(out, event->name.text);
 	if (event->kind == EVENT_COUNTER)
 		out->at = mempcpy(out->at, &event->value, sizeof(event->value));
+	if (event->detail) {
+		put_number(out, RECORD_DETAIL | (uint64_t)track->index << KIND_BITS);
+		put_text(out, event->detail);
+	}
+	return write_base64(out);
+}
+
+static int html_arrow(void *state, const struct arrow *arrow)
+{
+	struct html *out = state;
+
+	put_number(out, RECORD_ARROW | (uint64_t)arrow->to->index << KIND_BITS);
+	put_number(out, arrow->from->index);
+	put_number(out, arrow->to->ns - min_u64(arrow->from_ns, arrow->to->ns));
 	return write_base64(out);
 }
 
@@ -144,6 +162,7 @@ const struct timeline_format html_format = {
 	.start = html_start,
 	.track = html_track,
 	.event = html_event,
+	.arrow = html_arrow,
 	.finish = html_finish,
 	.too_big = "a page holds at most 10 million calls",
 };

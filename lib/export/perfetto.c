@@ -29,11 +29,17 @@ enum {
 	THREAD_TID = 2,
 	THREAD_NAME = 5,
 
+	TRACK_EVENT_ANNOTATIONS = 4,
 	TRACK_EVENT_TYPE = 9,
 	TRACK_EVENT_NAME_ID = 10,
 	TRACK_EVENT_TRACK = 11,
 	TRACK_EVENT_NAME = 23,
 	TRACK_EVENT_DOUBLE = 44,
+	TRACK_EVENT_FLOWS = 47,
+	TRACK_EVENT_ENDING_FLOWS = 48,
+
+	ANNOTATION_STRING = 6,
+	ANNOTATION_NAME = 10,
 
 	INTERNED_EVENT_NAMES = 2,
 	INTERNED_ID = 1,
@@ -51,6 +57,7 @@ enum {
 struct perfetto {
 	struct outbuf *file;
 	uint32_t nr_names;
+	uint64_t nr_flows;
 	uint8_t *at;
 	uint8_t packet[MAX_PACKET];
 };
@@ -134,11 +141,21 @@ static void intern_name(struct perfetto *out, const struct name *name)
 	proto_close(&out->at, data);
 }
 
+static void annotate(struct perfetto *out, const char *text)
+{
+	uint8_t *annotation = proto_open(&out->at, TRACK_EVENT_ANNOTATIONS);
+
+	proto_text(&out->at, ANNOTATION_NAME, "detail");
+	proto_text(&out->at, ANNOTATION_STRING, text);
+	proto_close(&out->at, annotation);
+}
+
+static const uint8_t types[] = {
+	[EVENT_BEGIN] = 1, [EVENT_END] = 2, [EVENT_MESSAGE] = 3, [EVENT_COUNTER] = 4
+};
+
 static int perfetto_event(void *state, const struct event *event)
 {
-	static const uint8_t types[] = {
-		[EVENT_BEGIN] = 1, [EVENT_END] = 2, [EVENT_MESSAGE] = 3, [EVENT_COUNTER] = 4
-	};
 	struct perfetto *out = state;
 	uint8_t *packet = open_packet(out), *content;
 
@@ -155,6 +172,8 @@ static int perfetto_event(void *state, const struct event *event)
 	proto_number(&out->at, TRACK_EVENT_TRACK, event->track->index + 1);
 	if (event->kind == EVENT_BEGIN)
 		proto_number(&out->at, TRACK_EVENT_NAME_ID, event->name.index + 1);
+	if (event->detail)
+		annotate(out, event->detail);
 	if (event->kind == EVENT_MESSAGE)
 		proto_text(&out->at, TRACK_EVENT_NAME, event->name.text);
 	if (event->kind == EVENT_COUNTER)
@@ -164,9 +183,36 @@ static int perfetto_event(void *state, const struct event *event)
 	return close_packet(out, packet);
 }
 
+static int put_flow_end(struct perfetto *out, const struct track *track, uint64_t ns,
+			const char *name, unsigned int field)
+{
+	uint8_t *packet = open_packet(out), *content;
+
+	proto_number(&out->at, PACKET_TIMESTAMP, ns);
+	content = proto_open(&out->at, PACKET_TRACK_EVENT);
+	proto_number(&out->at, TRACK_EVENT_TYPE, types[EVENT_MESSAGE]);
+	proto_number(&out->at, TRACK_EVENT_TRACK, track->index + 1);
+	proto_text(&out->at, TRACK_EVENT_NAME, name);
+	out->at = mempcpy(put_varint(out->at, field << 3 | WIRE_FIXED64), &out->nr_flows,
+			  sizeof(out->nr_flows));
+	proto_close(&out->at, content);
+	return close_packet(out, packet);
+}
+
+/* A flow between two instants. The first may come late in the file: Perfetto sorts by time. */
+static int perfetto_arrow(void *state, const struct arrow *arrow)
+{
+	struct perfetto *out = state;
+
+	out->nr_flows++;
+	put_flow_end(out, arrow->from, arrow->from_ns, "[wakes]", TRACK_EVENT_FLOWS);
+	return put_flow_end(out, arrow->to, arrow->to->ns, "[woken]", TRACK_EVENT_ENDING_FLOWS);
+}
+
 const struct timeline_format perfetto_format = {
 	.size = sizeof(struct perfetto),
 	.start = perfetto_start,
 	.track = perfetto_track,
 	.event = perfetto_event,
+	.arrow = perfetto_arrow,
 };

@@ -9,9 +9,21 @@
 
 #define NO_TRACK 0
 
+/* The driver times a system call more finely than the trace its neighbours, which must not move. */
+struct syscall_slice {
+	enum {
+		SLICE_NONE,
+		SLICE_DUE, /* the next event says where it can begin */
+		SLICE_OPEN,
+	} state;
+	const struct ptmod_syscall *syscall;
+	uint64_t from_ns, to_ns, instructions;
+};
+
 struct lane_tracks {
 	uint32_t calls, spans; /* plus one */
 	bool in_gap;
+	struct syscall_slice syscall;
 	VEC(uint64_t) cr3s; /* of each open frame of a guest */
 };
 
@@ -22,12 +34,14 @@ struct ptmod_timeline {
 	void *state;
 	struct outbuf file;
 	uint64_t last_ns;
+	bool one_process; /* it may name no other */
 
 	VEC(struct track) tracks;
 	VEC(struct lane_tracks) lanes;
 	VEC(struct name) names;
 	VEC(uint32_t) routine_names; /* plus one */
 	struct map name_index, guest_names, counters, processes;
+	struct map wakers; /* by thread and enum ptmod_waker: a track, plus one */
 	struct pool pool;
 };
 
@@ -67,7 +81,21 @@ static uint32_t routine_name(struct ptmod_timeline *timeline, const struct ptmod
 	return timeline->routine_names.at[routine->index];
 }
 
-/* Stores the new track's index, plus one, in @number. @name is that of a counter. */
+/* Stores the new track's index, plus one, in @number. */
+static int push_track(struct ptmod_timeline *timeline, const struct track *track, uint32_t *number)
+{
+	uint64_t *waker =
+		track->tid > 0 ? map_insert(&timeline->wakers, track->tid, PTMOD_WAKER_TASK) : NULL;
+
+	if ((track->tid > 0 && !waker) || vec_push(&timeline->tracks, *track))
+		return -ENOMEM;
+	*number = timeline->tracks.len;
+	if (waker)
+		*waker = *number;
+	return timeline->format->track(timeline->state, track);
+}
+
+/* Likewise. @name is that of a counter. */
 static int add_track(struct ptmod_timeline *timeline, const struct ptmod_context *context,
 		     enum track_kind kind, const char *name, uint32_t *number)
 {
@@ -92,10 +120,7 @@ static int add_track(struct ptmod_timeline *timeline, const struct ptmod_context
 	if (track.pid > 0 && !(*seen)++)
 		track.process =
 			ptmod_trace_thread_name(timeline->trace, track.pid, UINT64_MAX) ?: "";
-	if (vec_push(&timeline->tracks, track))
-		return -ENOMEM;
-	*number = timeline->tracks.len;
-	return timeline->format->track(timeline->state, &track);
+	return push_track(timeline, &track, number);
 }
 
 static uint64_t to_ns(const struct ptmod_timeline *timeline, const struct ptmod_lane *lane,
@@ -178,23 +203,133 @@ static int enter(struct ptmod_timeline *timeline, struct lane_tracks *tracks,
 		     routine_name(timeline, call->frame->routine, cr3));
 }
 
-static int show_absence(struct ptmod_timeline *timeline, const struct lane_tracks *tracks,
-			const struct ptmod_call *call)
+static void note_syscall(struct ptmod_timeline *timeline, struct lane_tracks *tracks,
+			 const struct ptmod_call *call)
 {
-	const char *name = call->type == PTMOD_CALL_WAITED ? "[ptmod]" : "[off CPU]";
-	uint64_t end_tsc = call->tsc - call->wait_ticks;
-	struct event event = event_at(timeline, call->lane, end_tsc - call->ticks);
-	int status = begin(timeline, tracks->calls, event, intern(timeline, name, true));
+	const struct ptmod_syscall *syscall = call->syscall;
+	bool timed = syscall && call->tsc;
 
-	event = event_at(timeline, call->lane, end_tsc);
-	return status ?: emit(timeline, tracks->calls, &event);
+	tracks->syscall = (struct syscall_slice){
+		.state = timeline->format->arrow ? SLICE_DUE : SLICE_NONE,
+		.syscall = syscall,
+		.from_ns = to_ns(timeline, call->lane, timed ? syscall->tsc : call->tsc),
+		.to_ns = to_ns(timeline, call->lane, timed ? syscall->end_tsc : call->tsc),
+		.instructions = call->lane->instructions,
+	};
+}
+
+/* Draws a system call as far as an event at @ns allows. It stays open around its waits. */
+static int show_syscall(struct ptmod_timeline *timeline, struct lane_tracks *tracks, uint64_t ns,
+			bool is_wait)
+{
+	struct syscall_slice *slice = &tracks->syscall;
+	struct event event = { EVENT_END, .instructions = slice->instructions };
+	char name[PTMOD_WAIT_TEXT_MAX], detail[PTMOD_WAIT_TEXT_MAX];
+	int status = 0;
+
+	if (slice->state == SLICE_DUE) {
+		ptmod_syscall_text(slice->syscall, detail);
+		snprintf(name, sizeof(name), "[syscall: %.*s]", (int)strcspn(detail, "("), detail);
+		event.ns = min_u64(slice->from_ns, ns);
+		event.detail = detail;
+		status = begin(timeline, tracks->calls, event,
+			       intern(timeline, slice->syscall ? name : "[syscall]", true));
+		slice->state = SLICE_OPEN;
+	}
+	if (status || (is_wait && ns < slice->to_ns))
+		return status;
+	slice->state = SLICE_NONE;
+	event.ns = min_u64(slice->to_ns, ns);
+	event.detail = NULL;
+	return emit(timeline, tracks->calls, &event);
+}
+
+static int show_state(struct ptmod_timeline *timeline, uint32_t track, const char *name,
+		      struct event from, struct event to)
+{
+	return begin(timeline, track, from, intern(timeline, name, true)) ?:
+		       emit(timeline, track, &to);
+}
+
+static int find_waker(struct ptmod_timeline *timeline, const struct ptmod_wait *wait,
+		      uint32_t *number)
+{
+	struct track track = { timeline->tracks.len, TRACK_WAKER, .pid = -1, .tid = -1 };
+	uint64_t *slot = map_insert(&timeline->wakers, wait->tid, wait->waker);
+	char text[PTMOD_WAIT_TEXT_MAX];
+
+	if (slot && *slot) {
+		*number = *slot;
+		return 0;
+	}
+	ptmod_waker_text(wait, text);
+	track.name = track.group = pool_format(&timeline->pool, "wake-ups by %s", text);
+	if (!slot || !track.name)
+		return -ENOMEM;
+	*slot = track.index + 1;
+	return push_track(timeline, &track, number);
+}
+
+static int show_wakeup(struct ptmod_timeline *timeline, uint32_t to, const struct ptmod_wait *wait,
+		       uint64_t ns)
+{
+	struct track *tracks;
+	uint32_t from;
+	int status = find_waker(timeline, wait, &from);
+
+	if (status)
+		return status;
+	tracks = timeline->tracks.at;
+	return timeline->format->arrow(timeline->state,
+				       &(struct arrow){ &tracks[from - 1], &tracks[to - 1], ns });
+}
+
+/* Inside "[off CPU]" lie the reason, and then the time that the thread waited for a CPU. */
+static int show_wait(struct ptmod_timeline *timeline, uint32_t track, const struct ptmod_call *call,
+		     struct event from, struct event to)
+{
+	struct ptmod_wait wait = *call->wait;
+	struct event woken = wait.waker ? event_at(timeline, call->lane, wait.woken_tsc) : to;
+	char reason[PTMOD_LABEL_MAX], detail[PTMOD_WAIT_TEXT_MAX];
+	int status;
+
+	if (timeline->one_process && wait.tid && wait.pid != call->lane->context->pid)
+		wait.tid = -1;
+	snprintf(reason, sizeof(reason), "[%s]", ptmod_wait_reason_name(wait.reason));
+	ptmod_wait_text(&wait, detail);
+	from.detail = detail;
+	status = begin(timeline, track, from, intern(timeline, "[off CPU]", true)) ?:
+			 show_state(timeline, track, reason, from, woken);
+	if (!status && wait.waker)
+		status = show_state(timeline, track, "[waiting for a CPU]", woken, to);
+	status = status ?: emit(timeline, track, &to);
+	return status || !wait.waker ? status : show_wakeup(timeline, track, &wait, woken.ns);
+}
+
+static bool is_absence(const struct ptmod_call *call)
+{
+	return call->type == PTMOD_CALL_ON_CPU || call->type == PTMOD_CALL_WAITED;
+}
+
+static int show_absence(struct ptmod_timeline *timeline, const struct lane_tracks *tracks,
+			const struct ptmod_call *call, struct event from)
+{
+	struct event to = event_at(timeline, call->lane, call->tsc - call->wait_ticks);
+
+	if (call->type == PTMOD_CALL_WAITED)
+		return show_state(timeline, tracks->calls, "[ptmod]", from, to);
+	if (call->wait && timeline->format->arrow)
+		return show_wait(timeline, tracks->calls, call, from, to);
+	return show_state(timeline, tracks->calls, "[off CPU]", from, to);
 }
 
 static int take_call(void *arg, const struct ptmod_call *call)
 {
 	struct ptmod_timeline *timeline = arg;
 	struct lane_tracks *tracks = tracks_of(timeline, call->lane);
-	struct event event = event_at(timeline, call->lane, call_tsc(call));
+	struct event event = event_at(
+		timeline, call->lane,
+		is_absence(call) ? call->tsc - call->wait_ticks - call->ticks : call_tsc(call));
 	char text[PTMOD_LABEL_MAX];
 	int status = tracks ? 0 : -ENOMEM;
 
@@ -202,6 +337,8 @@ static int take_call(void *arg, const struct ptmod_call *call)
 		status =
 			add_track(timeline, call->lane->context, TRACK_CALLS, NULL, &tracks->calls);
 	status = status ?: end_gap(timeline, tracks, event);
+	if (!status && unlikely(tracks->syscall.state))
+		status = show_syscall(timeline, tracks, event.ns, is_absence(call));
 	if (status)
 		return status;
 	switch (call->type) {
@@ -215,8 +352,11 @@ static int take_call(void *arg, const struct ptmod_call *call)
 		return begin(timeline, tracks->calls, event, intern(timeline, text, true));
 	case CALL_AFTER_GAP:
 		return 0;
+	case PTMOD_CALL_SYSCALL:
+		note_syscall(timeline, tracks, call);
+		return 0;
 	default:
-		return show_absence(timeline, tracks, call);
+		return show_absence(timeline, tracks, call, event);
 	}
 }
 
@@ -278,11 +418,15 @@ int ptmod_timeline_mark(struct ptmod_timeline *timeline, const struct ptmod_mark
 	return emit(timeline, tracks->spans, &event);
 }
 
-/* Gaps and spans that are still open. */
+/* System calls, gaps and spans that are still open. */
 static int end_all(struct ptmod_timeline *timeline)
 {
 	int status = 0;
 
+	vec_for_each(tracks, &timeline->lanes) {
+		if (tracks->syscall.state && !status)
+			status = show_syscall(timeline, tracks, UINT64_MAX, false);
+	}
 	vec_for_each(track, &timeline->tracks) {
 		while (track->depth && !status)
 			status =
@@ -339,6 +483,7 @@ static void timeline_free(struct ptmod_timeline *timeline)
 	map_free(&timeline->guest_names);
 	map_free(&timeline->counters);
 	map_free(&timeline->processes);
+	map_free(&timeline->wakers);
 	pool_free(&timeline->pool);
 }
 
@@ -359,6 +504,7 @@ int ptmod_timeline_write(struct ptmod_calls *calls, const struct ptmod_timeline_
 	if (timeline.opts.format >= ARRAY_SIZE(formats) ||
 	    timeline.opts.weight > PTMOD_WEIGHT_CALLS)
 		return error_set(err, -EINVAL, "unknown format or weight; see ptmod/timeline.h");
+	timeline.one_process = calls->decode.pid || calls->decode.tid;
 	timeline.format = formats[timeline.opts.format];
 	timeline.state = calloc(1, timeline.format->size);
 	status = timeline.state ? run(&timeline, calls, err) : error_nomem(err);

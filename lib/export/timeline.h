@@ -11,6 +11,7 @@ enum track_kind {
 	TRACK_CALLS,
 	TRACK_SPANS, /* and messages */
 	TRACK_COUNTER,
+	TRACK_WAKER, /* of one that has no calls to show; arrows only begin there */
 };
 
 struct track {
@@ -28,7 +29,7 @@ struct track {
 struct name {
 	const char *text;
 	uint32_t index; /* counts from 0 in the order of first use */
-	bool is_state; /* "[off CPU]" or a gap, not a call */
+	bool is_state; /* "[off CPU]", a system call or a gap: not a call */
 };
 
 enum event_kind {
@@ -46,6 +47,13 @@ struct event {
 	struct name name; /* of a slice; of a message, only the text */
 	bool is_call; /* a slice that begins with a call seen in the trace */
 	double value;
+	const char *detail; /* of a slice that begins; or NULL */
+};
+
+/* A wake-up. It ends at the time of the last event on @to, and may begin before that on @from. */
+struct arrow {
+	const struct track *from, *to;
+	uint64_t from_ns;
 };
 
 struct timeline_job {
@@ -61,6 +69,8 @@ struct timeline_format {
 	int (*start)(void *state, const struct timeline_job *job);
 	int (*track)(void *state, const struct track *track);
 	int (*event)(void *state, const struct event *event);
+	/* If this is NULL, the format gets neither system calls nor the parts of a wait. */
+	int (*arrow)(void *state, const struct arrow *arrow);
 	int (*finish)(void *state, const struct ptmod_totals *totals);
 	void (*free)(void *state); /* this and @finish may be NULL */
 	const char *too_big; /* what to say if one returns -E2BIG */

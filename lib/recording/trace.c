@@ -66,6 +66,7 @@ void ptmod_trace_close(struct ptmod_trace *trace)
 	vec_free(&priv->marks.all);
 	map_free(&priv->thread_index);
 	map_free(&priv->waits);
+	task_log_free(&priv->task_log);
 	histories_free(&priv->names);
 	histories_free(&priv->parents);
 	pool_free(&priv->pool);

@@ -6,6 +6,7 @@
 #include "image/builder.h"
 #include "recording/marks.h"
 #include "recording/reader.h"
+#include "recording/task_log.h"
 #include "util/history.h"
 #include "util/pool.h"
 
@@ -36,6 +37,7 @@ struct trace_private {
 	VEC(struct ptmod_kernel_stop) stops;
 	VEC(struct ptmod_fact) facts;
 	struct marks marks;
+	struct task_log task_log;
 	struct map waits; /* by thread and end: their ticks */
 	struct sideband clock; /* type 0 if there is none */
 };

@@ -169,6 +169,8 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		return add_fact(priv, record, err);
 	case SIDEBAND_MARKS:
 		return marks_add(trace, record, err);
+	case SIDEBAND_TASK_EVENTS:
+		return task_log_add(trace, record, err);
 	case SIDEBAND_SNAPSHOT:
 		return add_snapshot(priv, record, err);
 	case SIDEBAND_SIGNAL:
@@ -225,6 +227,7 @@ int trace_commit(struct ptmod_trace *trace, struct ptmod_error *err)
 	histories_sort(&priv->names);
 	histories_sort(&priv->parents);
 	marks_sort(&priv->marks);
+	task_log_commit(&priv->task_log);
 	vec_for_each(thread, &priv->threads) {
 		const char *name = ptmod_trace_thread_name(trace, thread->tid, UINT64_MAX);
 

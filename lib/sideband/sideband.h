@@ -82,6 +82,7 @@ enum sideband_type {
 	 */
 	SIDEBAND_RELOCATED = 44,
 	SIDEBAND_INJECTED = 45, /* until now, @pid ran the SYSCALL at @relocated.address for us */
+	SIDEBAND_TASK_EVENTS = 35, /* @bytes and @flags are as task_events.h has them */
 };
 
 enum sideband_mark_kind {

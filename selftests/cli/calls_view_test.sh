@@ -22,11 +22,13 @@ view() {
 	exported "$what" "$@"
 }
 
+states='\[(off CPU|ptmod|syscall.*|waiting for a CPU|preempted|yielded|asleep|on I/O|page fault)\]'
+
 exported() {
 	what=$1
 	shift
 	awk -F '\t' '$1 == "call" { print $2 "|" $3 "|" $4 "|" $8 }' "$tmp/got" >"$tmp/calls"
-	slices "$@" threads.ptm | grep -vF -e '[off CPU]' -e '[ptmod]' >"$tmp/slices"
+	slices "$@" threads.ptm | grep -Ev "\|$states\$" >"$tmp/slices"
 	same "$what, in Perfetto's format" "$tmp/slices" "$tmp/calls"
 	is "$what, folded" \
 		"$(ptdump export --format folded --weight calls "$@" threads.ptm |

@@ -57,6 +57,9 @@ use stacks t_tail
 is "a search prefers the exact name to those that contain it" "$(noted .matches | tr -dc 0-9)" \
 	"$(ptdump calls stacks.ptm | grep -c ' t_tail()')"
 
+use requests read_from_disk
+is "a wake-up is drawn as an arrow" "$(noted .arrows)" true
+
 use names 'q%22u'
 is "a hostile name is shown as text" "$(noted .found | head -n 1)" \
 	'q"u'\''o;t,e</script><script>alert(1)</script>\x1b[31m\x0aend\xff%n'

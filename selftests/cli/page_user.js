@@ -104,6 +104,7 @@
 		marks += on === canvas && on.getContext("2d").fillStyle === MARK;
 	});
 	watch("fillText", (on, text, x, y) => drawn.push({ on, text, x, y }));
+	watch("stroke", () => notes.arrows = true);
 	drawPending = false;
 
 	try {

@@ -17,6 +17,7 @@
 #include "fuzz/inputs.h"
 #include "recording/ptm/format.h"
 #include "recording/writer.h"
+#include "sideband/task_events.h"
 
 #define PID 7
 
@@ -179,6 +180,28 @@ static void add_records(struct writer *writer)
 		check(writer_add(writer, &records[i], &error));
 }
 
+static void add_task_events(struct writer *writer)
+{
+	const struct task_event events[] = {
+		{ TASK_SYSCALL, PID, 0x2001, .syscall = { 0, 0x10000b, 3, { 3, 0x1000, 1 } } },
+		{ TASK_OFF_CPU, PID, 0x2002, .wait.cause = PTMOD_WAIT_ASLEEP },
+		{ TASK_WAKEUP, PID, 0x2003,
+		  .wait = { PTMOD_WAKER_TASK, { 8, 8, "waker" }, 0x2004 } },
+		{ TASK_RESULT, PID, 0x2005, .result = { 1, 0x2001 } },
+		{ TASK_SYSCALL_I386, PID, 0x2006, .syscall = { 20, 0x10000b, 0, { 0 } } },
+		{ TASK_MISSED, PID, 0x2800, .missed = { 0x2700, TASK_EVENTS_WAITS } },
+	};
+	uint8_t bytes[ARRAY_SIZE(events) * TASK_EVENT_MAX_BYTES];
+	struct sideband record = { SIDEBAND_TASK_EVENTS, TASK_EVENTS_WAITS | TASK_EVENTS_SYSCALLS,
+				   .bytes = bytes };
+	struct task_event_base base = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		record.nr_bytes =
+			task_event_pack(bytes + record.nr_bytes, &base, &events[i]) - bytes;
+	check(writer_add(writer, &record, &error));
+}
+
 static void seed_recording(void)
 {
 	struct ptmod_cpu cpu = {
@@ -193,6 +216,7 @@ static void seed_recording(void)
 				     &collector_ops, &error));
 	check(writer_add_setup(writer, &cpu, &error));
 	add_records(writer);
+	add_task_events(writer);
 	for (int stream = 0; stream < 2; stream++) {
 		check(writer_add_stream(writer, stream, &error));
 		check(writer_begin_span(writer, stream, &span, &error));

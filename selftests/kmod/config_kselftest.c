@@ -73,6 +73,7 @@ static const struct {
 	BAD(EINVAL, FIELD, .flags = USER | 1U << 31),
 	BAD(EINVAL, FIELD, .flags = USER | PTMOD_F_GUESTS),
 	BAD(EINVAL, FIELD, .flags = USER | PTMOD_F_CHILDREN, .scope = PTMOD_SCOPE_CPU),
+	BAD(EINVAL, FIELD, .flags = USER | PTMOD_F_SYSCALLS, .scope = PTMOD_SCOPE_CPU),
 	BAD(EINVAL, FIELD, .flags = USER, .scope = PTMOD_SCOPE_CPU, .mode = PTMOD_MODE_LOSSLESS),
 	BAD(EINVAL, FIELD, .flags = USER, .scope = PTMOD_SCOPE_CPU + 1),
 	BAD(EINVAL, FIELD, .flags = USER, .mode = PTMOD_MODE_FLIGHT + 1),

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * overhead DRIVER switches|numbers AMOUNT: runs a workload under a driver, with a reader that only
+ * overhead DRIVER WORKLOAD AMOUNT: runs a workload under a driver, with a reader that only
  * moves its tails. Prints the model's counts for it: kernel instructions, MSR accesses, context
  * switches and bytes of trace. It needs a machine with one CPU and iomem=relaxed.
  */
 #include <err.h>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include "userspace/ptmod-vm/protocol.h"
 #include "support/perf.h"
@@ -20,11 +21,14 @@ struct driver {
 	const char *name;
 	int (*start)(pid_t pid); /* returns the file to poll */
 	void (*drain)(void);
+	uint32_t flags; /* PTMOD_F_* */
 };
 
 static struct child partner;
 static struct session *session;
 static struct perf_ring perf;
+static uint32_t more_flags;
+static int there[2], back[2];
 
 static int start_none(pid_t pid)
 {
@@ -40,7 +44,7 @@ static int start_ptmod(pid_t pid)
 {
 	struct ptmod_config config = config_for(pid);
 
-	config.flags |= PTMOD_F_CHILDREN;
+	config.flags |= PTMOD_F_CHILDREN | more_flags;
 	config.ring_size = RING;
 	session = session_start(config);
 	return session->rings[0].fd;
@@ -51,6 +55,7 @@ static int start_ptmod_among_16(pid_t pid)
 {
 	struct ptmod_config config = config_for(partner.pid);
 
+	config.flags |= more_flags;
 	config.mode = PTMOD_MODE_FLIGHT;
 	config.flush_ms = 60000;
 	for (int i = 0; i < 15; i++) {
@@ -58,6 +63,13 @@ static int start_ptmod_among_16(pid_t pid)
 		config.pid = child_start(count_job, 0).pid;
 	}
 	return start_ptmod(pid);
+}
+
+/* The partner has a trace, and so the workload only passes the probes. */
+static int start_ptmod_beside(pid_t pid)
+{
+	(void)pid;
+	return start_ptmod(partner.pid);
 }
 
 static void drain_ptmod(void)
@@ -109,6 +121,35 @@ static int start_perf_record_among_16(pid_t pid)
 	return start_perf_record(pid);
 }
 
+static void sample_tracepoint(const char *name, pid_t pid, int output)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.size = sizeof(attr),
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
+	};
+	char path[128], id[32] = "";
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/sys/kernel/debug/tracing/events/%s/id", name);
+	file = fopen(path, "r");
+	must(file && fgets(id, sizeof(id), file));
+	fclose(file);
+	attr.config = atol(id);
+	must(!ioctl(perf_open(&attr, pid, nth_cpu(0)), PERF_EVENT_IOC_SET_OUTPUT, output));
+}
+
+/* As with "-e raw_syscalls:*", which gives the same numbers as PTMOD_F_SYSCALLS. */
+static int start_perf_syscalls(pid_t pid)
+{
+	int fd = start_perf_record(pid);
+
+	sample_tracepoint("raw_syscalls/sys_enter", pid, fd);
+	sample_tracepoint("raw_syscalls/sys_exit", pid, fd);
+	return fd;
+}
+
 static void drain_perf(void)
 {
 	perf.page->aux_tail = perf.page->aux_head;
@@ -116,12 +157,16 @@ static void drain_perf(void)
 }
 
 static const struct driver drivers[] = {
-	{ "none", start_none, drain_none },
-	{ "ptmod", start_ptmod, drain_ptmod },
-	{ "perf-record", start_perf_record, drain_perf },
-	{ "ptmod-16", start_ptmod_among_16, drain_ptmod },
-	{ "perf-record-16", start_perf_record_among_16, drain_perf },
-	{ "perf-bare", start_bare_perf, drain_perf },
+	{ "none", start_none, drain_none, 0 },
+	{ "ptmod", start_ptmod, drain_ptmod, PTMOD_F_WAITS },
+	{ "ptmod-bare", start_ptmod, drain_ptmod, 0 },
+	{ "ptmod-syscalls", start_ptmod, drain_ptmod, PTMOD_F_WAITS | PTMOD_F_SYSCALLS },
+	{ "ptmod-beside", start_ptmod_beside, drain_ptmod, PTMOD_F_WAITS | PTMOD_F_SYSCALLS },
+	{ "perf-record", start_perf_record, drain_perf, 0 },
+	{ "ptmod-16", start_ptmod_among_16, drain_ptmod, PTMOD_F_WAITS },
+	{ "perf-record-16", start_perf_record_among_16, drain_perf, 0 },
+	{ "perf-bare", start_bare_perf, drain_perf, 0 },
+	{ "perf-syscalls", start_perf_syscalls, drain_perf, 0 },
 };
 
 /* Ticks follow the host's clock, and would swamp the counts. */
@@ -191,9 +236,59 @@ static void measure_switches(long amount)
 	measure(yield, amount / 2);
 }
 
+static void ask(long times)
+{
+	for (char byte = 0; times--;)
+		must(write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1);
+}
+
+static void answer(long times)
+{
+	for (char byte; times--;)
+		must(read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1);
+}
+
+/* Each switch begins a sleep, and ends one. */
+static void measure_sleeps(long amount)
+{
+	measure(ask, amount / 2);
+}
+
+/* Its last three arguments change, which is the dearer case. */
+static void call(long times)
+{
+	while (times--)
+		syscall(SYS_getppid, 0, 0, 0, times, 0, 0);
+}
+
+static void measure_syscalls(long amount)
+{
+	measure(call, amount);
+}
+
 static void measure_numbers(long amount)
 {
 	measure(count_job, amount);
+}
+
+static const struct workload {
+	const char *name;
+	void (*measure)(long amount);
+	void (*partner)(long times); /* or NULL */
+} workloads[] = {
+	{ "switches", measure_switches, yield },
+	{ "sleeps", measure_sleeps, answer },
+	{ "syscalls", measure_syscalls, NULL },
+	{ "numbers", measure_numbers, NULL },
+};
+
+static const struct workload *find_workload(const char *name)
+{
+	for (size_t i = 0; i < sizeof(workloads) / sizeof(workloads[0]); i++) {
+		if (!strcmp(name, workloads[i].name))
+			return &workloads[i];
+	}
+	errx(2, "there is no workload '%s'", name);
 }
 
 static const struct driver *find_driver(const char *name)
@@ -210,26 +305,28 @@ int main(int argc, char **argv)
 	struct pollfd waiters[2] = { { .events = POLLIN }, { .events = POLLIN } };
 	struct child workload;
 	const struct driver *driver;
-	bool switches;
+	const struct workload *job;
 	int alive[2];
 
 	if (argc != 4 || !on_model() || nr_online_cpus() != 1)
-		errx(2, "usage, on one CPU of the model: overhead DRIVER switches|numbers AMOUNT");
+		errx(2, "usage, on one CPU of the model: overhead DRIVER WORKLOAD AMOUNT");
 	driver = find_driver(argv[1]);
-	switches = !strcmp(argv[2], "switches");
+	job = find_workload(argv[2]);
+	more_flags = driver->flags;
+	must(!pipe(there) && !pipe(back));
 	ignore_the_clock();
 	run_in_real_time(1);
 	/* Unless the partner is traced too, each switch starts the hardware or stops it. */
-	partner = child_start(yield, INT64_MAX);
+	partner = child_start(job->partner ?: yield, INT64_MAX);
 	must(!pipe(alive));
-	workload = child_start(switches ? measure_switches : measure_numbers, atol(argv[3]));
+	workload = child_start(job->measure, atol(argv[3]));
 	close(alive[1]);
 	waiters[0].fd = alive[0];
 	waiters[1].fd = driver->start(workload.pid);
 	run_in_real_time(2);
 
 	mask_timer(true);
-	if (switches)
+	if (job->partner)
 		child_go(&partner);
 	child_go(&workload);
 	while (poll(waiters, 2, -1) > 0 && !waiters[0].revents && !(waiters[1].revents & POLLHUP))

@@ -40,18 +40,40 @@ targets() {
 	done
 }
 
-measure_all switches 10000 10000
-show "context switch" "\$3"
-targets
+# also WORKLOAD AMOUNT DRIVER...
+also() {
+	workload=$1 amount=$2
+	shift 2
+	for driver; do
+		"$programs/overhead" "$driver" "$workload" "$amount" >"$tmp/$driver" ||
+			bail_out "$driver cannot run"
+		diag "for each $unit, $driver: $(cost "$driver" 1) kernel instructions," \
+			"$(cost "$driver" 2) MSR accesses"
+	done
+}
 
-# With 16 traces, each switch stops one and starts another.
-for driver in ptmod-16 perf-record-16; do
-	"$programs/overhead" $driver switches 10000 >"$tmp/$driver" || bail_out "$driver cannot run"
-	diag "for each $unit, $driver: $(cost $driver 1) kernel instructions," \
-		"$(cost $driver 2) MSR accesses"
-done
-target "instructions for each $unit with 16 traces, ptmod / perf-record" \
-	"$(ratio "$(cost ptmod-16 1)" "$(cost perf-record-16 1)")" at-most 0.1
+# switches WORKLOAD UNIT. "ptmod" records the waits, as ptdump has it do, and "ptmod-bare" does not.
+switches() {
+	measure_all "$1" 10000 10000
+	show "$2" "\$3"
+	targets
+	target "instructions for each $unit, ptmod / perf-record" \
+		"$(ratio "$(cost ptmod 1)" "$(cost perf-record 1)")" at-most 0.1
+	# With 16 traces, each switch stops one and starts another.
+	also "$1" 10000 ptmod-bare ptmod-16 perf-record-16
+	target "instructions for each $unit with 16 traces, ptmod / perf-record" \
+		"$(ratio "$(cost ptmod-16 1)" "$(cost perf-record-16 1)")" at-most 0.1
+}
+
+switches switches "context switch"
+switches sleeps "switch to sleep"
+
+"$programs/overhead" none syscalls 20000 >"$tmp/none" || bail_out "cannot make system calls"
+unit="system call" units=20000
+diag "a system call that does nothing, untraced: $(($(cut -d ' ' -f 1 "$tmp/none") / units)) kernel instructions"
+also syscalls 20000 ptmod ptmod-syscalls ptmod-beside perf-syscalls
+target "instructions for each $unit, ptmod / perf's raw_syscalls" \
+	"$(ratio "$(cost ptmod-syscalls 1)" "$(cost perf-syscalls 1)")" at-most 0.5
 
 # Just over 12 MiB, which is a whole number of each driver's watermarks.
 measure_all numbers 445000 $((12 << 20))

@@ -502,4 +502,30 @@ TEST(crash_is_reported_without_a_trigger)
 	EXPECT_EQ(0, status.nr_triggers);
 }
 
+static void sleep_twice(long ms)
+{
+	sleep_ms(ms);
+	sleep_ms(ms);
+}
+
+TEST(waits_and_system_calls_are_recorded_only_on_request)
+{
+	const uint32_t flags[] = { 0, PTMOD_F_WAITS, PTMOD_F_SYSCALLS };
+
+	for (size_t i = 0; i < sizeof(flags) / sizeof(flags[0]); i++) {
+		struct ptmod_config config = config_for(0);
+		struct session *session;
+
+		config.flags |= flags[i];
+		session = session_trace(config, sleep_twice, 200);
+		EXPECT_EQ(flags[i] == PTMOD_F_WAITS,
+			  !!count_records(session, PTMOD_RECORD_WAKEUP, ANY));
+		EXPECT_EQ(flags[i] == PTMOD_F_SYSCALLS,
+			  !!count_records(session, PTMOD_RECORD_SYSCALL, ANY));
+		for (int type = PTMOD_RECORD_OFF_CPU; !i && type <= PTMOD_RECORD_MISSED; type++)
+			EXPECT_EQ(0, count_records(session, type, ANY));
+		session_close(session);
+	}
+}
+
 TEST_HARNESS_MAIN

@@ -126,10 +126,12 @@ static int configure_one(struct worker *worker, unsigned int n)
 		CPU_SET(nth_cpu(n + 1), &cpus);
 	config.scope = one_in(worker, 4) ? PTMOD_SCOPE_CPU : below(worker, PTMOD_SCOPE_CPU);
 	config.flags |= below(worker, 2) * PTMOD_F_ON_DEMAND;
+	config.flags |= below(worker, 2) * PTMOD_F_WAITS;
 	config.mode = below(worker, PTMOD_MODE_FLIGHT + 1);
 	if (config.scope != PTMOD_SCOPE_CPU)
 		config.flags |= below(worker, 2) * PTMOD_F_CHILDREN |
 				below(worker, 2) * PTMOD_F_HOLD_FROZEN |
+				below(worker, 2) * PTMOD_F_SYSCALLS |
 				one_in(worker, 4) * PTMOD_F_NOTICES;
 	if (one_in(worker, 5))
 		config.flags |= PTMOD_F_KERNEL | below(worker, 2) * PTMOD_F_GUESTS;

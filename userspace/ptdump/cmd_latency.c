@@ -12,6 +12,7 @@
 #include "report/gdb_command.h"
 #include "report/namesakes.h"
 #include "report/report.h"
+#include "report/waits.h"
 
 #define BAR_WIDTH 40
 #define MEDIAN 500000
@@ -34,7 +35,7 @@ static const struct cli_command command = {
 	.operands = "FUNCTION [FILE]",
 	.about =
 		"Times every call of FUNCTION, which may be a pattern. Then shows which callees, or "
-		"time off the CPU, made the slowest calls slower than the median call.",
+		"which waits, made the slowest calls slower than the median call.",
 	.example = "ptdump latency handle_request",
 	.options = options,
 	.more_options = SHARED_OPTIONS,
@@ -128,6 +129,7 @@ static void print_slow_call(const struct ptmod_slow_call *call, uint64_t median)
 	out_text(thread);
 	out_char('\n');
 	print_verdict(call);
+	print_slow_waits(call);
 	out_printf("%11s %10s %10s %8s %8s\n", "extra", "time", "(median)", "calls", "(median)");
 	for (size_t i = 0; (cause = ptmod_slow_call_cause(call, i)); i++) {
 		out_printf("%11s %10s %10s %8s %8s  ",
@@ -186,6 +188,7 @@ static void json_slow_call(const struct ptmod_slow_call *call)
 	json_time("time", call->start_tsc);
 	json_span("duration", call->ticks);
 	json_context(call->context);
+	json_slow_waits(call);
 	json_array("causes");
 	for (size_t i = 0; (cause = ptmod_slow_call_cause(call, i)); i++) {
 		json_object(NULL);

@@ -141,7 +141,8 @@ static int add_sideband(void *state, const struct sideband *record, struct ptmod
 	struct ptmod_live *live = state;
 
 	(void)err;
-	live_code_add(&live->code, record);
+	if (record->type != SIDEBAND_TASK_EVENTS)
+		live_code_add(&live->code, record);
 	return 0;
 }
 

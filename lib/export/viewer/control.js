@@ -86,7 +86,9 @@ function describe({ track, row, index }) {
 
 	if (row === track.points)
 		return track.values[index] + start;
-	return `${trace.paths[row.path(index)].name.text}\n` +
+	const detail = row.details?.get(index);
+
+	return `${trace.paths[row.path(index)].name.text}\n${detail ? detail + "\n" : ""}` +
 		`${trace.hasTime ? length(TIME) + ", " : ""}${length(INSTRUCTIONS)}${start}`;
 }
 

@@ -3,6 +3,7 @@
 
 const ROW = 17, RULER = 22, COUNTER_ROWS = 3, CHARACTER = 6.7;
 const INK = "#1d2330", FADED = "#eceef2", MARK = "#e0007a";
+const ARROW_INK = "#1746a2", ARROW_SPACING = 12;
 
 const trace = load(document.getElementById("data").textContent);
 const view = { axis: trace.hasTime ? TIME : INSTRUCTIONS, from: 0, to: 1, focus: 0 };
@@ -59,12 +60,12 @@ class Pane {
 			x + 3, y + ROW / 2);
 	}
 
-	box(name, x, y, width) {
+	box(name, x, y, width, detail = "") {
 		this.fill(name.found === false && !name.isState ? FADED : name.colour, x, y,
 			width > 4 ? width - 1 : width, ROW - 1);
 		if (name.isState && width > 4)
 			this.fill(this.stripes ??= stripes(this.context), x, y, width - 1, ROW - 1);
-		this.text(name.text, x, y, width);
+		this.text(detail ? `${name.text} ${detail}` : name.text, x, y, width);
 	}
 }
 
@@ -149,8 +150,8 @@ function drawTrack(track, y) {
 	for (let depth = Math.max(Math.floor(-y / ROW), 0);
 	     depth < track.rows.length && y + depth * ROW < timeline.height; depth++) {
 		const row = track.rows[depth];
-		eachVisible(row, (index, x, width) =>
-			timeline.box(trace.paths[row.path(index)].name, x, y + depth * ROW, width));
+		eachVisible(row, (index, x, width) => timeline.box(trace.paths[row.path(index)].name,
+			x, y + depth * ROW, width, row.details?.get(index)));
 		drawMatches(row, y + depth * ROW);
 	}
 }
@@ -164,6 +165,53 @@ function drawMatches(row, y) {
 			timeline.fill(MARK, x, y, 2, ROW - 1);
 		else
 			timeline.fill(MARK, x, y + ROW - 3, width, 2);
+	});
+}
+
+/**
+ * The middle of the track's innermost slice at that time, or else of its heading.
+ * @param {{top: number, folded: boolean, rows: Row[]}} track
+ * @param {number} ns
+ * @returns {number}
+ */
+function heightAt(track, ns) {
+	const covers = row => {
+		const index = row.find(ns, TIME);
+		return index < row.length && row.start(index, TIME) <= ns;
+	};
+	let depth = 0;
+
+	while (!track.folded && depth < track.rows.length && covers(track.rows[depth]))
+		depth++;
+	return track.top + (depth + 0.5) * ROW;
+}
+
+/**
+ * From each waker to where the track's thread has a CPU again.
+ * @param {{arrows: Row}} track
+ */
+function drawArrows(track) {
+	const { arrows } = track, pen = timeline.context;
+	let last = -Infinity;
+
+	pen.strokeStyle = pen.fillStyle = ARROW_INK;
+	eachVisible(arrows, (index, start) => {
+		if (start < last + ARROW_SPACING)
+			return;
+		last = start;
+		const from = arrows.start(index, TIME), to = arrows.end(index, TIME);
+		const y0 = heightAt(trace.tracks[arrows.path(index)], from), y1 = heightAt(track, to);
+		const x = toX(to), angle = Math.atan2(y1 - y0, x - toX(from));
+
+		pen.beginPath();
+		pen.moveTo(toX(from), y0);
+		pen.lineTo(x, y1);
+		pen.stroke();
+		pen.beginPath();
+		pen.moveTo(x, y1);
+		for (const side of [-0.4, 0.4])
+			pen.lineTo(x - 8 * Math.cos(angle + side), y1 - 8 * Math.sin(angle + side));
+		pen.fill();
 	});
 }
 
@@ -186,8 +234,11 @@ function drawTimeline() {
 	for (const track of trace.tracks) {
 		if (y + trackHeight(track) > 0 && y < timeline.height)
 			drawTrack(track, y);
+		track.top = y;
 		y += trackHeight(track);
 	}
+	if (view.axis === TIME)
+		trace.tracks.forEach(drawArrows);
 	drawRuler();
 }
 

@@ -3,6 +3,7 @@
 "use strict";
 
 const BEGIN = 0, END = 1, MESSAGE = 2, COUNTER = 3, NAME = 4, TRACK = 5, TITLE = 6;
+const DETAIL = 8, ARROW = 9, KINDS = 16;
 const TRACK_CALLS = 0, TRACK_COUNTER = 2;
 // A slice is five numbers: its start and end on each of the two axes, and its path.
 const STRIDE = 5, TIME = 0, INSTRUCTIONS = 2, PATH = 4;
@@ -81,7 +82,8 @@ class Reader {
 
 function colourOf(text, isState) {
 	if (isState)
-		return text.startsWith("[gap") ? "#f0625d" : "#aab4c8";
+		return text.startsWith("[gap") ? "#f0625d" : text.startsWith("[syscall") ? "#9fcfc4" :
+			/^\[(waiting|preempted|yielded)/.test(text) ? "#f0c060" : "#aab4c8";
 	let hash = 2166136261;
 	for (let i = 0; i < text.length; i++)
 		hash = Math.imul(hash ^ text.charCodeAt(i), 16777619) >>> 0;
@@ -124,6 +126,18 @@ function readEvent(trace, reader, kind, track) {
 	}
 }
 
+/**
+ * A track's wake-ups do not overlap, so they make a row. In place of a path, each has its waker.
+ * @param {Reader} reader
+ * @param {{arrows: Row, ns: number, instructions: number}} track
+ */
+function readArrow(reader, track) {
+	const waker = reader.number();
+
+	track.arrows.push(track.ns - reader.number(), track.instructions, waker);
+	track.arrows.close(track.ns, track.instructions);
+}
+
 function load(base64) {
 	const reader = new Reader(base64);
 	const root = () => ({ name: { text: "all", colour: "#dfe2e8" }, parent: -1, children: null });
@@ -133,10 +147,20 @@ function load(base64) {
 	};
 
 	for (;;) {
-		const head = reader.number(), kind = head % 8;
+		const head = reader.number(), kind = head % KINDS;
+		const track = trace.tracks[(head - kind) / KINDS];
 
 		if (kind <= COUNTER) {
-			readEvent(trace, reader, kind, trace.tracks[(head - kind) / 8]);
+			readEvent(trace, reader, kind, track);
+			continue;
+		}
+		if (kind === DETAIL) {
+			const row = track.rows[track.depth - 1];
+			(row.details ??= new Map()).set(row.length - 1, reader.text());
+			continue;
+		}
+		if (kind === ARROW) {
+			readArrow(reader, track);
 			continue;
 		}
 		const number = reader.number();
@@ -147,7 +171,7 @@ function load(base64) {
 			trace.tracks.push({
 				kind: number, name: reader.text(), rows: [], points: new Row(), values: [],
 				ns: 0, instructions: 0, depth: 0, path: number === TRACK_CALLS ? 0 : 1,
-				least: 0, most: 0, folded: false,
+				least: 0, most: 0, folded: false, arrows: new Row(), top: 0,
 			});
 		} else if (kind === TITLE) {
 			trace.hasRate = !!number;

@@ -8,6 +8,7 @@
 
 #include <ptmod/decode.h>
 #include <ptmod/symbols.h>
+#include <ptmod/waits.h>
 
 /* A deeper stack is cut, as by a gap, and begins anew. */
 #define PTMOD_MAX_DEPTH (1 << 24)
@@ -72,6 +73,7 @@ enum ptmod_call_type {
 	PTMOD_CALL_GAP,
 	PTMOD_CALL_ON_CPU, /* the lane is back after @ticks off the CPU */
 	PTMOD_CALL_WAITED, /* or after @ticks of waiting for the recorder */
+	PTMOD_CALL_SYSCALL, /* the lane makes one, which will take @ticks; its waits follow */
 };
 
 /* Skip those of a type that you do not know. */
@@ -84,7 +86,12 @@ struct ptmod_call {
 	uint64_t tsc; /* never runs backwards */
 	/* Leave: since the call, with callees. A cut frame ends when its lane last ran. */
 	uint64_t ticks, instructions;
-	uint64_t wait_ticks; /* on CPU: a wait this long lies between those @ticks and @tsc */
+	uint64_t wait_ticks; /* on CPU: this many lie between those @ticks and @tsc */
+	/* Each is NULL where the recording does not tell. */
+	union {
+		const struct ptmod_wait *wait; /* on CPU */
+		const struct ptmod_syscall *syscall; /* it lasts as long as the trace */
+	};
 };
 
 /* Which calls to report. */

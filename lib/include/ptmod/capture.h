@@ -46,6 +46,8 @@
  * that. It needs PTWRITE. Should the caller die before it has finished, the command is killed.
  */
 #define PTMOD_CAPTURE_MEM (1U << 20)
+/* Without it, tasks' system calls are recorded where all their user code is traced. */
+#define PTMOD_CAPTURE_NO_SYSCALLS (1U << 16)
 
 enum ptmod_capture_trigger_kind {
 	PTMOD_ON_REQUEST, /* ptmod_capture_snapshot(), which works with any triggers */

@@ -50,6 +50,14 @@ struct ptmod_cause {
 	struct ptmod_spent slow, median; /* with callees */
 };
 
+/* The time that a slow call spent in one way: its waits that are alike, or its time in the kernel. */
+struct ptmod_slow_wait {
+	const struct ptmod_syscall *syscall; /* the first that they lay in; NULL for none */
+	/* The first, but with the sum of ready_ticks. NULL for the time on a CPU in such calls. */
+	const struct ptmod_wait *wait;
+	uint64_t ticks, count;
+};
+
 struct ptmod_slow_call {
 	const struct ptmod_context *context;
 	uint64_t number; /* it was the function's first, second, ... call to return */
@@ -77,6 +85,10 @@ PTMOD_API const struct ptmod_slow_call *ptmod_latency_slow_call(const struct ptm
 /* Its causes, each before its callees and the larger first; NULL past the last. */
 PTMOD_API const struct ptmod_cause *ptmod_slow_call_cause(const struct ptmod_slow_call *call,
 							  size_t index);
+
+/* Those that took a notable part of its extra time, the longest first; NULL past the last. */
+PTMOD_API const struct ptmod_slow_wait *ptmod_slow_call_wait(const struct ptmod_slow_call *call,
+							     size_t index);
 
 PTMOD_API void ptmod_latency_free(struct ptmod_latency *latency);
 

@@ -33,5 +33,6 @@
 #include <ptmod/text.h>
 #include <ptmod/timeline.h>
 #include <ptmod/trace.h>
+#include <ptmod/waits.h>
 
 #endif

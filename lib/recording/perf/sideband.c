@@ -4,6 +4,7 @@
  * perf's needs: who ran when, and where the AUX rings lost data. A damaged record is skipped.
  */
 #include "recording/perf/reader.h"
+#include "recording/task_log.h"
 
 enum departure {
 	DEPARTURE_LOGGED,
@@ -87,6 +88,25 @@ static int emit_switch(struct conversion *now, int32_t pid, int32_t tid)
 	return emit(now);
 }
 
+/* Before Linux 4.17 no record says that a task was preempted, so then the others mean nothing. */
+static int note_reason(struct conversion *now)
+{
+	bool preempted = now->record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+	struct task_log *log = trace_task_log(now->perf->trace);
+	struct task_event event = { TASK_OFF_CPU, now->sample.tid, now->out.tsc,
+				    .wait.cause =
+					    preempted ? PTMOD_WAIT_PREEMPTED : PTMOD_WAIT_BLOCKED };
+	struct perf_task_ids next;
+
+	if (!now->out.tsc)
+		return 0;
+	log->may_lack_preemptions = !preempted && (log->may_lack_preemptions || !log->nr_events);
+	if (preempted && now->record->type == PERF_RECORD_SWITCH_CPU_WIDE &&
+	    perf_record_body(now->record, &next, sizeof(next)))
+		event.wait.other = (struct other_task){ next.pid, next.tid, "" };
+	return task_log_add_event(now->perf->trace, &event, now->err);
+}
+
 /*
  * The border between two tasks lies between the records of the one leaving and the other arriving.
  * The time of packets lags, so the earliest is the safest, unless the switch itself is traced:
@@ -98,7 +118,7 @@ static int convert_switch(struct conversion *now)
 	uint64_t left, stopped;
 
 	if (now->record->misc & PERF_RECORD_MISC_SWITCH_OUT)
-		return note_departure(now, DEPARTURE_LOGGED);
+		return note_departure(now, DEPARTURE_LOGGED) ?: note_reason(now);
 	left = take_departure(now, DEPARTURE_LOGGED);
 	stopped = take_departure(now, DEPARTURE_TRACE_STOPPED);
 	if (left && stopped >= left)

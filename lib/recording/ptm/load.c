@@ -176,6 +176,7 @@ static int expect_sideband(struct loader *loader, uint64_t number)
 			"%s has lost records of mappings and threads, so some code may be missing",
 			loader->recording->file->name);
 	loader->next_sideband = number + 1;
+	trace_task_log(loader->trace)->damaged |= lost;
 	return lost ? forget_who_runs(loader) : 0;
 }
 

@@ -174,6 +174,8 @@ static const struct cli_option options[] = {
 	{ "kernel", 'k', NULL, opt_bit, FLAG(KERNEL), "kernel mode and KVM guests too" },
 	{ "kernel-only", 'K', NULL, opt_bit, FLAG(NO_USER), "and no user mode" },
 	{ "no-children", 0, NULL, opt_bit, FLAG(NO_CHILDREN), "do not follow new processes" },
+	{ "no-syscalls", 0, NULL, opt_bit, FLAG(NO_SYSCALLS),
+	  "do not record the numbers, arguments and results of system calls" },
 	{ "filter", 0, "CODE", opt_list, &filters,
 	  "only this FUNCTION, OBJECT, FUNCTION@OBJECT or 0xFIRST-0xLAST; may be repeated" },
 	{ "stop-at", 0, "CODE", opt_list, &stops, "end the recording on entering this code" },

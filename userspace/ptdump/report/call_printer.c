@@ -14,8 +14,13 @@
 #define MAX_JOBS 16
 
 struct copied_call {
-	struct ptmod_frame frame;
-	uint64_t tsc, ticks, instructions;
+	union {
+		struct ptmod_frame frame;
+		struct ptmod_wait wait;
+		const struct ptmod_syscall *syscall;
+	};
+	uint64_t tsc, ticks;
+	uint64_t count; /* the instructions of a frame, or else wait_ticks */
 	uint32_t depth;
 	uint16_t speaker;
 	uint8_t type, cause;
@@ -58,10 +63,8 @@ static void format_chunk(struct chunk *chunk, bool lines)
 		const struct speaker *speaker = &chunk->speakers.at[copy->speaker];
 		struct ptmod_call call = { .type = copy->type,
 					   .depth = copy->depth,
-					   .frame = copy->frame.routine ? &copy->frame : NULL,
 					   .tsc = copy->tsc,
-					   .ticks = copy->ticks,
-					   .instructions = copy->instructions };
+					   .ticks = copy->ticks };
 		struct ptmod_event gap;
 
 		if (lane->index != speaker->lane)
@@ -69,9 +72,17 @@ static void format_chunk(struct chunk *chunk, bool lines)
 		lane->index = speaker->lane;
 		lane->context = &speaker->context;
 		call.lane = lane;
-		if (unlikely(copy->type == PTMOD_CALL_GAP)) {
+		if (likely(copy->type <= PTMOD_CALL_LEAVE)) {
+			call.frame = &copy->frame;
+			call.instructions = copy->count;
+		} else if (copy->type == PTMOD_CALL_GAP) {
 			gap = (struct ptmod_event){ .gap.cause = copy->cause };
 			call.gap = &gap;
+		} else if (copy->type == PTMOD_CALL_SYSCALL) {
+			call.syscall = copy->syscall;
+		} else {
+			call.wait = copy->wait.reason ? &copy->wait : NULL;
+			call.wait_ticks = copy->count;
 		}
 		print_call(&call, lines);
 	}
@@ -183,11 +194,13 @@ void call_printer_add(struct call_printer *printer, const struct ptmod_call *cal
 	copy = &chunk->calls[chunk->nr_calls++];
 	if (likely(call->frame))
 		copy->frame = *call->frame;
+	else if (call->type == PTMOD_CALL_SYSCALL)
+		copy->syscall = call->syscall;
 	else
-		copy->frame.routine = NULL;
+		copy->wait = call->wait ? *call->wait : (struct ptmod_wait){ 0 };
 	copy->tsc = call->tsc;
 	copy->ticks = call->ticks;
-	copy->instructions = call->instructions;
+	copy->count = call->frame ? call->instructions : call->wait_ticks;
 	copy->depth = call->depth;
 	copy->speaker = chunk->speakers.len - 1;
 	copy->type = call->type;

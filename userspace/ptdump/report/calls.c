@@ -9,6 +9,7 @@
 #include "cli/json.h"
 #include "cli/out.h"
 #include "report/call_line.h"
+#include "report/waits.h"
 
 struct ptmod_view_opts call_view = { .size = sizeof(call_view) };
 
@@ -167,12 +168,23 @@ void json_frame(const struct ptmod_frame *frame, bool lines)
 /* A wait is reported at its end, but like every whole duration it is shown at its start. */
 static uint64_t line_tsc(const struct ptmod_call *call)
 {
-	return call->tsc - (call->type >= PTMOD_CALL_ON_CPU ? call->ticks + call->wait_ticks : 0);
+	bool waits = call->type == PTMOD_CALL_ON_CPU || call->type == PTMOD_CALL_WAITED;
+
+	return call->tsc - (waits ? call->ticks + call->wait_ticks : 0);
+}
+
+static bool has_duration(const struct ptmod_call *call)
+{
+	if (call->type == PTMOD_CALL_SYSCALL)
+		return call->syscall && call->syscall->flags & PTMOD_SYSCALL_RETURNED;
+	return call->type != PTMOD_CALL_ENTER && call->type != PTMOD_CALL_GAP;
 }
 
 static void json_call(const struct ptmod_call *call, bool lines)
 {
-	static const char *const types[] = { "call", "return", "gap", "on-cpu", "ptmod" };
+	static const char *const types[] = {
+		"call", "return", "gap", "on-cpu", "ptmod", "syscall"
+	};
 
 	json_object(NULL);
 	json_string("type", types[call->type]);
@@ -182,8 +194,12 @@ static void json_call(const struct ptmod_call *call, bool lines)
 		json_frame(call->frame, lines);
 	if (call->type == PTMOD_CALL_GAP)
 		json_string("cause", ptmod_gap_name(call->gap->gap.cause));
-	if (call->type == PTMOD_CALL_LEAVE || call->type >= PTMOD_CALL_ON_CPU)
+	if (call->type == PTMOD_CALL_SYSCALL)
+		json_syscall(call->syscall);
+	if (has_duration(call))
 		json_span("duration", call->ticks);
+	if (call->type == PTMOD_CALL_ON_CPU)
+		json_wait(call->wait);
 	if (call->type == PTMOD_CALL_LEAVE)
 		json_u64("instructions", call->instructions);
 	json_context(call->lane->context);
@@ -254,7 +270,7 @@ void print_call(const struct ptmod_call *call, bool lines)
 	const struct ptmod_context *context = call->lane->context;
 	char *to;
 
-	if (call->type > PTMOD_CALL_WAITED)
+	if (call->type > PTMOD_CALL_SYSCALL)
 		return;
 	if (input.json) {
 		json_call(call, lines);
@@ -275,8 +291,7 @@ void print_call(const struct ptmod_call *call, bool lines)
 		held.lines = lines;
 		return;
 	}
-	to = begin_line(line_tsc(call), call->type == PTMOD_CALL_GAP ? NULL : &call->ticks,
-			call->depth);
+	to = begin_line(line_tsc(call), has_duration(call) ? &call->ticks : NULL, call->depth);
 	if (call->type == PTMOD_CALL_LEAVE) {
 		out_commit(put_routine(mempcpy(to, "} ", 2), call->frame->routine));
 		if (call->frame->flags)
@@ -285,8 +300,12 @@ void print_call(const struct ptmod_call *call, bool lines)
 		out_commit(to);
 		if (call->type == PTMOD_CALL_GAP)
 			out_printf("[gap: %s]", ptmod_gap_name(call->gap->gap.cause));
+		else if (call->type == PTMOD_CALL_SYSCALL)
+			print_syscall(call->syscall);
+		else if (call->type == PTMOD_CALL_ON_CPU)
+			print_off_cpu(call->wait);
 		else
-			out_str(call->type == PTMOD_CALL_WAITED ? "[ptmod]" : "[off CPU]");
+			out_str("[ptmod]");
 	}
 	out_char('\n');
 }
