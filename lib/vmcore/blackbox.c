@@ -13,6 +13,7 @@
 #define MODULES_START 0xffffffffa0000000ull
 #define MODULES_END 0xffffffffff000000ull
 #define MAX_SEARCHED (MODULES_END - MODULES_START)
+#define MAX_PAGE_SIZE (2 << 20)
 #define CLOCK_SHIFT 32
 #define NS_PER_MS 1000000ull
 #define NS_PER_SECOND 1000000000ull
@@ -29,6 +30,8 @@ static bool search_page(void *arg, const struct guest_place *place, uint64_t siz
 	struct search *search = arg;
 
 	search->saw_code |= place->executable;
+	if (size > MAX_PAGE_SIZE)
+		return true;
 	for (uint64_t at = 0; place->writable && at < size && !search->found; at += GUEST_PAGE_SIZE)
 		search->found = guest_read(search->memory, place->physical + at, search->header,
 					   sizeof(*search->header)) &&

@@ -37,6 +37,7 @@ struct code {
 	const struct guest_linux *kernel;
 	struct output *output;
 	VEC(struct code_page) pages; /* by address */
+	struct map used; /* physical pages: no sound kernel runs one at two addresses */
 	uint32_t *index; /* for each page of the area: its place in @pages, plus one */
 	VEC(struct kernel_file) files; /* the kernel, and then the modules */
 	struct map module_pages; /* their places in @files */
@@ -71,16 +72,17 @@ static bool copy_pages(void *arg, const struct guest_place *place, uint64_t size
 	for (uint64_t at = 0; !place->writable && at < size; at += KERNEL_PAGE) {
 		uint64_t address = place->address + at, physical = place->physical + at;
 		uint64_t number = (address - KERNEL_CODE_START) / KERNEL_PAGE;
+		uint64_t *uses = map_insert(&code->used, physical, 0);
 		struct code_page *page;
 
-		code->out_of_memory |= !!vec_reserve(&code->pages, 1);
-		if (code->out_of_memory || code->pages.len == MAX_CODE / KERNEL_PAGE)
+		code->out_of_memory |= !uses || vec_reserve(&code->pages, 1);
+		if (!uses || code->out_of_memory || code->used.len > MAX_CODE / KERNEL_PAGE)
 			return false;
 		page = &code->pages.at[code->pages.len];
 		page->address = address;
 		page->since = 0;
 		page->is_data = false;
-		if (number < NR_PAGES &&
+		if (number < NR_PAGES && !(*uses)++ &&
 		    guest_read(code->kernel->memory, physical, page->bytes, KERNEL_PAGE) &&
 		    !page_is_all(page->bytes, 0) && is_still_code(code->kernel, address, physical))
 			code->index[number] = ++code->pages.len;
@@ -383,6 +385,7 @@ int blackbox_add_code(const struct blackbox *box, struct ptmod_error *err)
 	vec_free(&code.pages);
 	vec_free(&code.programs);
 	vec_free(&code.changes);
+	map_free(&code.used);
 	map_free(&code.module_pages);
 	free(code.index);
 	return code.out_of_memory ? error_nomem(err) : 0;

@@ -14,6 +14,15 @@
 #include "vmcore/dump.h"
 
 #define MAX_NOTES (64 << 10)
+#define NR_CACHED 251
+/* Damaged tables can name any number of pages. A sound dump lacks only some free ones. */
+#define MAX_MISSING 16384
+
+struct cached_page {
+	uint64_t number_plus_one;
+	bool good;
+	uint8_t bytes[GUEST_PAGE_SIZE];
+};
 
 /* What follows "@key=" in a line of VMCOREINFO, or NULL. */
 static const char *find_value(const char *info, const char *key)
@@ -63,27 +72,32 @@ static bool is_cut(const struct dump *dump, const uint8_t *page)
 	       !memcmp(page, dump->ending + dump->ending_size - size, size);
 }
 
-static bool is_whole(struct dump *dump, uint64_t address)
+/* Page tables and strings are read a few bytes at a time. NULL if the dump lacks the page. */
+static const uint8_t *get_page(struct dump *dump, uint64_t number)
 {
-	uint8_t page[GUEST_PAGE_SIZE];
-	size_t size = sizeof(page);
+	struct cached_page *page = &dump->cache[number % NR_CACHED];
 
-	return map_find(&dump->whole, address, 0) ||
-	       (!kdump_read(dump->context, KDUMP_MACHPHYSADDR, address, page, &size) &&
-		!is_cut(dump, page) && map_insert(&dump->whole, address, 0));
+	if (page->number_plus_one != number + 1) {
+		page->number_plus_one = number + 1;
+		page->good =
+			dump->nr_missing < MAX_MISSING &&
+			page_server_read(&dump->server, number * GUEST_PAGE_SIZE, page->bytes) &&
+			!is_cut(dump, page->bytes);
+		dump->nr_missing += !page->good;
+	}
+	return page->good ? page->bytes : NULL;
 }
 
-static bool read_dumped(void *arg, uint64_t address, void *to, size_t size)
+static bool read_dumped(void *dump, uint64_t address, void *to, size_t size)
 {
-	struct dump *dump = arg;
-
 	for (size_t done = 0, part; done < size; done += part) {
-		uint64_t skip = (address + done) % GUEST_PAGE_SIZE, first = address + done - skip;
+		const uint8_t *page = get_page(dump, (address + done) / GUEST_PAGE_SIZE);
+		uint64_t skip = (address + done) % GUEST_PAGE_SIZE;
 
-		part = min_u64(size - done, GUEST_PAGE_SIZE - skip);
-		if (!is_whole(dump, first) || kdump_read(dump->context, KDUMP_MACHPHYSADDR,
-							 first + skip, (uint8_t *)to + done, &part))
+		if (!page)
 			return false;
+		part = min_u64(size - done, GUEST_PAGE_SIZE - skip);
+		memcpy((uint8_t *)to + done, page + skip, part);
 	}
 	return true;
 }
@@ -100,7 +114,7 @@ static int open_dumped(struct dump *dump, const struct trace_file *file, struct 
 {
 	char magic[sizeof(DUMP_FLATTENED)];
 	int fd = file->fd, ret = trace_file_read(file, 0, magic, sizeof(magic), err);
-	char *info = NULL;
+	char text[SERVED_SIZE];
 
 	if (!ret && !memcmp(magic, DUMP_FLATTENED, sizeof(magic))) {
 		fd = dump_unflatten(file, err);
@@ -108,24 +122,21 @@ static int open_dumped(struct dump *dump, const struct trace_file *file, struct 
 	}
 	if (ret || fd < 0)
 		return ret ?: fd;
-	dump->context = kdump_new();
-	if (!dump->context)
+	dump->cache = calloc(NR_CACHED, sizeof(*dump->cache));
+	if (!dump->cache)
 		return error_nomem(err);
-	/* A mapped file that is cut off would raise SIGBUS. */
-	if (kdump_set_number_attr(dump->context, KDUMP_ATTR_FILE_MMAP_POLICY, KDUMP_MMAP_NEVER) ||
-	    kdump_open_fd(dump->context, fd))
-		return error_set(err, -EBADMSG,
-				 "%s is damaged, or no kernel's dump: %s; save it again",
-				 dump->name, kdump_get_err(dump->context));
+	ret = page_server_start(&dump->server, fd, text);
+	if (ret == -EBADMSG)
+		return error_set(err, ret, "%s is damaged, or no kernel's dump: %s; save it again",
+				 dump->name, text);
+	if (ret)
+		return error_set(err, ret,
+				 "cannot start a process to read %s: %s; raise 'ulimit -u'",
+				 dump->name, strerror(-ret));
 	dump->memory.read = read_dumped;
 	dump->memory.arg = dump;
 	keep_ending(dump, fd);
-	/* This fails where libkdumpfile cannot translate addresses, which it need not. */
-	kdump_set_string_attr(dump->context, KDUMP_ATTR_OSTYPE, "linux");
-	kdump_vmcoreinfo_raw(dump->context, &info);
-	ret = take_vmcoreinfo(dump, info ?: "", err);
-	free(info);
-	return ret;
+	return take_vmcoreinfo(dump, text, err);
 }
 
 static int take_live_notes(struct dump *dump, const Elf64_Phdr *segment, struct ptmod_error *err)
@@ -184,10 +195,9 @@ int dump_open(struct dump *dump, const struct trace_file *file, struct ptmod_err
 
 void dump_close(struct dump *dump)
 {
-	if (dump->context)
-		kdump_free(dump->context);
+	page_server_stop(&dump->server);
 	if (dump->copy >= 0)
 		close(dump->copy);
-	map_free(&dump->whole);
+	free(dump->cache);
 	guest_memory_free(&dump->memory);
 }

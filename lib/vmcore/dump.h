@@ -3,10 +3,9 @@
 #ifndef PTMOD_VMCORE_DUMP_H
 #define PTMOD_VMCORE_DUMP_H
 
-#include <libkdumpfile/kdumpfile.h>
-
 #include "capture/guest/memory.h"
 #include "recording/reader.h"
+#include "vmcore/page_server.h"
 
 #define DUMP_MAX_RELEASE 65
 
@@ -16,11 +15,12 @@ struct dump {
 	struct guest_root root;
 	char release[DUMP_MAX_RELEASE]; /* of the kernel */
 	bool is_live;
-	kdump_ctx_t *context; /* unless it is live */
+	struct page_server server; /* unless it is live */
+	struct cached_page *cache;
+	size_t nr_missing; /* of the pages that were asked for */
 	int copy; /* of a flattened file, put in order; or -1 */
 	uint8_t ending[GUEST_PAGE_SIZE]; /* of the file */
 	size_t ending_size; /* without the zeros at its end */
-	struct map whole; /* the pages that the file does not end in */
 };
 
 /* Call dump_close() even if this fails. @dump must not move, and @file must outlive it. */

@@ -65,6 +65,9 @@ check_record() {
 	like "$kernel: an oops fires the crash trigger" "$(cat flight.txt)" 'snapshot 1: oops'
 	blames_oops "$kernel, a flight recording" "$(ptdump crash --snapshot 1 flight.ptm 2>&1)"
 	blames_oops "$kernel, a whole recording" "$(ptdump crash stream.ptm 2>&1)"
+}
+
+check_killed() {
 	report=$(ptdump crash -k killed.ptm 2>&1)
 	like "$kernel: crash -k ends where the signal is taken" "$report" '#0 +get_signal'
 	like "$kernel: and --end in the driver" "$(ptdump crash -k --end killed.ptm 2>&1)" '#[0-9]+ +ptmod_'

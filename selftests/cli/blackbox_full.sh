@@ -7,13 +7,14 @@
 
 for each in 6.1:cascadelake 5.10:skylake 6.12:hybrid 7.x:cascadelake; do
 	use_kernel "${each%:*}" "${each#*:}"
-	play reload neighbours probes disarmed suspend record oops kdump panic
+	play reload neighbours probes disarmed suspend record killed oops kdump panic
 	check_reload
 	check_neighbours
 	check_probes
 	check_unknown_past disarmed
 	check_unknown_past suspend
 	check_record
+	check_killed
 	check_oops
 	check_panic vmcore
 	[ "$kernel" != 6.1 ] || check_forms

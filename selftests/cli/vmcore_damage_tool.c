@@ -78,6 +78,7 @@ int main(int argc, char **argv)
 	for (seed = strtoull(argv[2], NULL, 10); seed; seed--) {
 		int fd = trace_temporary_file();
 
+		dump.nr_missing = 0;
 		if (!blackbox_convert(&damaged, &dump.root, file.name, dump.release, fd, &error))
 			decode(fd);
 		else if (strstr(error.message, file.name))

@@ -36,7 +36,10 @@ for target in $TARGETS; do
 		[ ! -e "$file" ] || survives "${file##*/}" "$target" "$file"
 	done
 	unset FUZZ_EVERYTHING
-	survives "$target: $runs mutations" "$target" -seed=1 -runs=$runs "$tmp/$target"
+	# Each dump takes a process of its own.
+	count=$runs
+	[ "$target" != vmcore ] || count=$((runs / 5))
+	survives "$target: $count mutations" "$target" -seed=1 -runs=$count "$tmp/$target"
 done
 
 reaches flow ptmod_listing_insn
@@ -48,6 +51,6 @@ reaches log log_format
 reaches guest ptmod_listing_insn
 reaches gdb host_io_answer
 reaches gdb write_btrace
-reaches vmcore put_poke
+reaches vmcore blackbox_add_code
 reaches vmcore ptmod_listing_insn
 done_testing
