@@ -222,6 +222,19 @@ static void on_translation(struct qemu_plugin_tb *tb, void *unused G_GNUC_UNUSED
 						  (void *)block_intern(block));
 }
 
+/* QEMU moves the scoreboard when it grows, as it does past 16 CPUs. No CPU has run by then. */
+static void find_gates(unsigned int index)
+{
+	static GMutex lock;
+
+	g_mutex_lock(&lock);
+	for (unsigned int i = 0; i < cpu_count; i++) {
+		if (i == index || cpus[i].gate)
+			cpus[i].gate = qemu_plugin_scoreboard_find(gates, i);
+	}
+	g_mutex_unlock(&lock);
+}
+
 static void on_cpu_start(unsigned int index, void *unused G_GNUC_UNUSED)
 {
 	struct cpu *cpu = &cpus[index];
@@ -229,7 +242,7 @@ static void on_cpu_start(unsigned int index, void *unused G_GNUC_UNUSED)
 	guest_find_registers();
 	cpu->index = index;
 	cpu->can = profile_capabilities(index);
-	cpu->gate = qemu_plugin_scoreboard_find(gates, index);
+	find_gates(index);
 	cpu->scratch = g_byte_array_sized_new(PAGE_BYTES);
 	cpu->output.held = g_byte_array_new();
 	cpu->svm.descriptor_mode = MODE_32;
