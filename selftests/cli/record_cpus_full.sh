@@ -39,11 +39,11 @@ ends_as_logged() {
 	done | xargs
 }
 
-# Pausing at each switch would take ten for each round.
+# Pausing at each switch would take ten for each round. Flushes and a live decoder's turns take some.
 check_accesses() {
 	diag "$(cat "$scene.msrs") MSR accesses in all"
 	check "$title: the switches leave the hardware alone" \
-		test "$(cat "$scene.msrs")" -lt $((2 * rounds))
+		test "$(cat "$scene.msrs")" -lt $((5 * rounds))
 }
 
 check_exact() {
@@ -66,8 +66,7 @@ check_overwritten() {
 
 # main_of FILE: the instructions that a table of "ptdump top" gives pingpong's main.
 main_of() {
-	awk -F, 'NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
-		$column["function"] == "main" && /pingpong/ { print $column["self_instructions"] }' "$1"
+	awk -F, '$1 == "main" && /pingpong/ { print $2 }' "$1"
 }
 
 check_live() {

@@ -136,6 +136,10 @@ static int configure_one(struct worker *worker, unsigned int n)
 	if (one_in(worker, 5))
 		config.flags |= PTMOD_F_KERNEL | below(worker, 2) * PTMOD_F_GUESTS;
 	config.options = one_in(worker, 3) ? 1U << below(worker, 10) : 0;
+	if (config.scope == PTMOD_SCOPE_CPU && one_in(worker, 2)) {
+		config.flags |= PTMOD_F_TIMED_SWITCHES | below(worker, 2) * PTMOD_F_NOT_SELF;
+		config.options |= PTMOD_OPT_MTC;
+	}
 	config.cpus = (uintptr_t)&cpus;
 	config.cpus_size = sizeof(cpus);
 	config.ring_size = RING;
