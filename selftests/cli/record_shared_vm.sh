@@ -54,5 +54,5 @@ for limit in 8388608 65536; do
 		"$status $(calls_of ask_pid)" "0 20"
 done
 fails "a size that was asked for is not changed" 1 'limit on locked memory' \
-	unprivileged 8388608 ptdump record --ring-size 8M -o other -- true
+	unprivileged 8388608 ptdump record -C 0 --ring-size 8M -o other -- true
 done_testing

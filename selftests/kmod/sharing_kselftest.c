@@ -41,8 +41,13 @@ TEST(sixteen_traces_are_each_exact_with_their_own_settings)
 	struct ptmod_caps caps = common_caps();
 	struct session *sessions[NR_TRACES];
 	struct child children[NR_TRACES];
+	struct rlimit files;
 	int finished = 0;
 
+	/* Each trace has a file for each CPU. */
+	must(!getrlimit(RLIMIT_NOFILE, &files));
+	files.rlim_cur = files.rlim_max;
+	must(!setrlimit(RLIMIT_NOFILE, &files));
 	for (int n = 0; n < NR_TRACES; n++) {
 		children[n] = child_start(count_in_turns, COUNT + n);
 		sessions[n] = session_start(config_number(n, children[n].pid, &caps));
