@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The rows of a profile, their order, and how counts fill them. */
 #include "analysis/profile.h"
+#include "callstack/traits.h"
 
 /* Mappings that differ only in their process share their rows. */
 static uint64_t code_key(const struct ptmod_mapping *mapping)
@@ -37,6 +38,44 @@ static uint32_t row_of_line(struct ptmod_profile *profile, uint64_t key,
 	return add_row(profile, key, 1ull << 63 | *source << 32 | row->line, row);
 }
 
+/* Linux makes some of its thunks at run time, in objects of their own. The first stands for all. */
+static uint32_t row_of_thunks(struct ptmod_profile *profile, uint64_t owner, uint32_t number)
+{
+	const struct ptmod_mapping *mapping = ptmod_mapping_get(profile->trace, number);
+	struct ptmod_profile_row row = { .function = "[thunks]",
+					 .mapping = number,
+					 .ip = mapping->first };
+	uint32_t index = add_row(profile, owner, row.ip >> 63 ?: (uintptr_t)mapping->object, &row);
+
+	if (index != NO_ROW && row.ip >> 63 && number < profile->rows.at[index].mapping) {
+		profile->rows.at[index].mapping = number;
+		profile->rows.at[index].ip = row.ip;
+	}
+	return index;
+}
+
+/* As a routine is: one for each guest, whatever the address space. */
+static uint32_t row_of_function(struct ptmod_profile *profile, const struct ptmod_mapping *mapping,
+				const struct ptmod_function *function,
+				struct ptmod_profile_row *row)
+{
+	uint64_t owner = mapping->vm >= 0 ? (uint64_t)mapping->vm : mapping->vmcs;
+	uint64_t *slot = map_find(&profile->by_key, owner, (uintptr_t)function);
+	uint32_t index;
+
+	if (slot && *slot)
+		return *slot - 1;
+	row->ip = function->address + mapping->bias;
+	if (!traits_name_thunk(function, row->ip))
+		return add_row(profile, owner, (uintptr_t)function, row);
+	index = row_of_thunks(profile, owner, row->mapping);
+	slot = index == NO_ROW ? NULL : map_insert(&profile->by_key, owner, (uintptr_t)function);
+	if (!slot)
+		return NO_ROW;
+	*slot = index + 1;
+	return index;
+}
+
 uint32_t profile_row_at(struct ptmod_profile *profile, uint32_t number, uint64_t ip)
 {
 	const struct ptmod_mapping *mapping = ptmod_mapping_get(profile->trace, number);
@@ -60,10 +99,7 @@ uint32_t profile_row_at(struct ptmod_profile *profile, uint32_t number, uint64_t
 	}
 	if (!function)
 		return add_row(profile, code_key(mapping), 0, &row);
-	/* As a routine is: one for each guest, whatever the address space. */
-	row.ip = function->address + mapping->bias;
-	return add_row(profile, mapping->vm >= 0 ? (uint64_t)mapping->vm : mapping->vmcs,
-		       (uintptr_t)function, &row);
+	return row_of_function(profile, mapping, function, &row);
 }
 
 uint32_t profile_row_of_thread(struct ptmod_profile *profile, const struct ptmod_context *context)

@@ -248,6 +248,13 @@ static int row_of_call(struct accounting *acct, struct lane_account *account,
 	return *row == NO_ROW ? -ENOMEM : 0;
 }
 
+/* An inferred frame was not seen to be called, and one that is resumed has been counted. */
+static bool is_new_call(const struct ptmod_frame *frame)
+{
+	return !(frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)) &&
+	       !(((const struct routine *)frame->routine)->traits & TRAIT_THUNK);
+}
+
 static int account_enter(struct accounting *acct, struct lane_account *account,
 			 const struct ptmod_call *call)
 {
@@ -257,9 +264,7 @@ static int account_enter(struct accounting *acct, struct lane_account *account,
 
 	if (!status && entered.row != NO_ROW) {
 		status = open_row(acct, call->lane->index, entered.row);
-		/* The one was not seen to be called, and the other has been counted. */
-		if (!(call->frame->flags & (PTMOD_CALL_INFERRED | PTMOD_CALL_RESUMED)))
-			acct->profile->rows.at[entered.row].calls++;
+		acct->profile->rows.at[entered.row].calls += is_new_call(call->frame);
 	}
 	return status ?: vec_push(&account->stack, entered);
 }

@@ -25,6 +25,7 @@ enum trait {
 	TRAIT_RESUMES_INSIDE = 0x800, /* or a stack that it saved goes on at a label of its own */
 	TRAIT_PUSH_CALLS = 0x1000, /* calls by a push and a jump */
 	TRAIT_RETURN_THUNK = 0x2000, /* a stub that stands for a return */
+	TRAIT_THUNK = 0x4000, /* a stub against speculation, which any function may use */
 };
 
 #define TRAITS_OF_SWITCH \

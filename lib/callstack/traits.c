@@ -8,13 +8,15 @@
 #include "image/peek.h"
 #include "callstack/traits.h"
 
+#define THUNK (TRAIT_STUB | TRAIT_THUNK)
+
 static const struct {
 	const char *pattern;
 	uint32_t traits;
 } reserved[] = {
-	{ "__x86_indirect_*thunk*", TRAIT_STUB },
-	{ "__llvm_retpoline_*", TRAIT_STUB },
-	{ "__x86_return_thunk*", TRAIT_STUB | TRAIT_RETURN_THUNK },
+	{ "__x86_indirect_*thunk*", THUNK },
+	{ "__llvm_retpoline_*", THUNK },
+	{ "__x86_return_thunk*", THUNK | TRAIT_RETURN_THUNK },
 	{ "__sigsetjmp", TRAIT_SETJMP },
 	{ "_setjmp", TRAIT_SETJMP },
 	{ "setjmp", TRAIT_SETJMP },
@@ -25,10 +27,10 @@ static const struct {
 	{ "execveat", TRAIT_EXECS },
 	{ "fexecve", TRAIT_EXECS },
 }, of_linux[] = {
-	{ "__x86_indirect_*thunk*", TRAIT_STUB },
+	{ "__x86_indirect_*thunk*", THUNK },
 	{ "__SCT__*", TRAIT_STUB },
-	{ "*_return_thunk", TRAIT_STUB | TRAIT_RETURN_THUNK },
-	{ "srso_*safe_ret", TRAIT_STUB | TRAIT_RETURN_THUNK },
+	{ "*_return_thunk", THUNK | TRAIT_RETURN_THUNK },
+	{ "srso_*safe_ret", THUNK | TRAIT_RETURN_THUNK },
 	{ "__switch_to", TRAIT_SWITCHES | TRAIT_SAVES_SP },
 };
 
@@ -42,6 +44,11 @@ static uint32_t traits_by_name(const char *symbol, bool kernel)
 			return known[i].traits;
 	}
 	return 0;
+}
+
+bool traits_name_thunk(const struct ptmod_function *function, uint64_t ip)
+{
+	return traits_by_name(function->symbol, ip >> 63) & TRAIT_THUNK;
 }
 
 static uint32_t traits_by_use(const struct stack_use *use)

@@ -10,4 +10,7 @@ int traits_of_function(struct routine *routine);
 /* For code without a symbol, which is entered at its object's @address. */
 int traits_of_address(struct routine *routine, uint64_t address);
 
+/* Whether it would have TRAIT_THUNK, if it lay at @ip. */
+bool traits_name_thunk(const struct ptmod_function *function, uint64_t ip);
+
 #endif

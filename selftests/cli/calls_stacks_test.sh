@@ -42,6 +42,15 @@ like "tail calls are marked" "$(marked '"tail call"')" '^t_tail_2 |t_leaf t_tail
 unlike "stubs are hidden" "$(cat "$tmp/calls")" '"function": "[^"]*(@plt|_indirect_thunk)'
 like "--stubs shows a PLT stub" "$(ptdump calls --stubs -f t_sort stacks.ptm)" 'qsort@plt'
 like "and a thunk" "$(ptdump calls --stubs -f t_thunk -d 2 stacks.ptm)" '__x86_indirect_thunk'
+thunks() {
+	ask '.rows[] | select(.function // "" | test("^(__x86_|__llvm_|.thunks)")) |
+		"\(.function) \(.object) \(.self) \(.calls // 0)"' top "$@" variants.ptm | sort
+}
+thunks >"$tmp/thunks"
+like "top has a row without calls for an object's thunks" "$(cat "$tmp/thunks")" \
+	'^\[thunks\] .*/stacks-retpoline [1-9][0-9]* 0$'
+unlike "and none for each" "$(cat "$tmp/thunks")" '^__'
+is "as has top --self" "$(thunks --self)" "$(cat "$tmp/thunks")"
 stacks stacks --no-lookahead
 is "without lookahead, callers appear only when they are returned to" \
 	"$(tail -n 2 "$tmp/got" | paste -s -d ,)" "t_forked probe,t_midstack probe"
