@@ -404,7 +404,10 @@ static __always_inline void span_switch_in(struct ptmod_ring *ring, struct task_
 
 static struct ptmod_record *span_add_switch(struct ptmod_ring *ring)
 {
-	return ptmod_ring_add(ring, PTMOD_RECORD_SWITCH, PTMOD_CAUSE_SWITCH);
+	struct ptmod_record *record = ptmod_ring_add(ring, PTMOD_RECORD_SWITCH, PTMOD_CAUSE_SWITCH);
+
+	record->begin.turn = ring->turn;
+	return record;
 }
 
 /*

@@ -817,7 +817,7 @@ struct ptmod_record {
 				__u64 wait_tsc;
 				__u64 mark; /* of a SWITCH; any four in a row differ */
 			};
-			/* In CPU scope: how often it has been given a CPU. */
+			/* In CPU scope, and of a SWITCH too: how often it has been given a CPU. */
 			__u64 turn;
 			__u8 name[16]; /* in the black box: the task's */
 		} begin;

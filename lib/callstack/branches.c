@@ -43,6 +43,8 @@ static bool is_stub(const struct arrival *at)
 
 	if (routine && (routine->traits & TRAIT_STUB))
 		return true;
+	if (routine && !place_is_start(&at->place) && idiom_enters_interpreter(at->code, at->size))
+		return true;
 	return idiom_calls_ahead(at->code, at->size) ||
 	       (!place_is_start(&at->place) && (idiom_jumps_through_table(at->code, at->size) ||
 						idiom_jumps_through_register(at->code, at->size)));
@@ -197,8 +199,10 @@ static bool plain_return(struct callstack *cs, struct lane *lane, uint64_t ip)
 	if (top->public.kind != PTMOD_FRAME_TAIL)
 		stack_reveal(cs, lane);
 	pop_call(cs, lane);
-	if (traits & TRAIT_SETJMP)
+	if (traits & TRAIT_SETJMP) {
 		lane_top(lane)->setjmp_ip = ip;
+		lane->stack.noted = min_u64(lane->stack.noted, lane_top(lane)->public.id - 1);
+	}
 	return true;
 }
 

@@ -255,7 +255,8 @@ static int choose_intervals(struct run *run, const struct calls_request *request
 		return 0;
 	run->intervals = request->intervals;
 	if (run->intervals || !request->view.function || !calls->checkpoints.knows_routines ||
-	    request->handlers.step || (request->wants_gap_ends && calls->checkpoints.totals.gaps))
+	    request->handlers.step ||
+	    (request->wants_gap_ends && checkpoints_have_gaps(&calls->checkpoints)))
 		return 0;
 	run->intervals = chosen;
 	return checkpoints_select(&calls->checkpoints, calls->routines, &run->filter.matcher,

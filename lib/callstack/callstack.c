@@ -13,6 +13,7 @@
 #include "callstack/kernel_time.h"
 #include "callstack/outline.h"
 #include "callstack/parking.h"
+#include "recording/turns.h"
 
 #define CR3_PAIR_MASK 0x1fffull
 
@@ -478,6 +479,15 @@ static noinline void doubt_guest_tasks(struct callstack *cs, struct lane *lane)
 		cut_stack(cs, lane);
 }
 
+/* Nothing is missing from the CPUs that were traced, so this is a gap for the stacks alone. */
+static noinline void doubt_absence(struct callstack *cs, struct lane *lane)
+{
+	struct ptmod_event event = { .type = PTMOD_EVENT_GAP, .gap.cause = PTMOD_GAP_OTHER_CPU };
+
+	if (trace_misses_turn(cs->routines->trace, lane->context.tid, lane->state_tsc, cs->tsc))
+		take_event(cs, lane, lane, &event);
+}
+
 int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 			    const struct outline *outline, size_t first)
 {
@@ -493,6 +503,8 @@ int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 	lane->context = *context;
 	if (unlikely(context->guest) && lane != *holder && context->vm >= 0)
 		doubt_guest_tasks(cs, lane);
+	if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
+		doubt_absence(cs, lane);
 	if (step->event) {
 		struct lane *ran = *holder;
 
@@ -552,6 +564,7 @@ void callstack_free(struct callstack *cs)
 	vec_free(&cs->by_stream);
 	parking_free(&cs->parking);
 	map_free(&cs->lane_index);
+	map_free(&cs->awaited);
 	*cs = (struct callstack){ 0 };
 }
 

@@ -93,6 +93,7 @@ struct stack {
 	int64_t owner; /* the process or guest */
 	uint64_t goroutine; /* its name from the driver, or 0 */
 	uint64_t pointer; /* the stack pointer with which it entered a switch, or 0 */
+	uint64_t noted; /* the id up to which its frames are in callstack.awaited */
 	/* While it is parked: */
 	uint64_t awaits; /* where it goes on, or 0 */
 	size_t resumes_in; /* and in which frame */
@@ -230,6 +231,7 @@ struct callstack {
 	struct map lane_index;
 	VEC(struct lane *) by_stream; /* the lane that last ran on each */
 	struct parking parking;
+	struct map awaited; /* addresses at which frames of deep stacks can go on, or once could */
 	uint64_t moment, tsc, nr_frames;
 	int error; /* the first */
 	struct callee callees[1 << CALLEE_BITS]; /* few, so that they stay in the CPU's cache */

@@ -184,6 +184,15 @@ size_t checkpoints_before_frame(const struct checkpoints *checkpoints, uint64_t 
 	       1;
 }
 
+bool checkpoints_have_gaps(const struct checkpoints *checkpoints)
+{
+	vec_for_each(checkpoint, &checkpoints->all) {
+		if (checkpoint->nr_gaps)
+			return true;
+	}
+	return false;
+}
+
 static bool has_any(const struct byte_writer *bits, const uint32_t *indices, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {

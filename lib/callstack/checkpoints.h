@@ -61,6 +61,8 @@ int checkpoints_restore(const struct checkpoints *checkpoints, size_t index, str
 size_t checkpoints_before_time(const struct checkpoints *checkpoints, uint64_t tsc);
 size_t checkpoints_before_frame(const struct checkpoints *checkpoints, uint64_t id);
 
+bool checkpoints_have_gaps(const struct checkpoints *checkpoints);
+
 /* Adds those with a gap, if @gaps, and those in which a routine runs that @matcher takes. */
 int checkpoints_select(const struct checkpoints *checkpoints, const struct routines *routines,
 		       struct matcher *matcher, bool gaps, interval_set *intervals);

@@ -60,6 +60,12 @@ static inline bool idiom_jumps_through_register(const uint8_t *code, size_t size
 	return size >= skip + 2 && code[skip] == 0xff && (code[skip + 1] & 0xf8) == 0xe0;
 }
 
+/* movabs $METHOD,%rbx; jmp: at the end of a method, HotSpot's way into its interpreter. */
+static inline bool idiom_enters_interpreter(const uint8_t *code, size_t size)
+{
+	return size == 15 && STARTS_WITH(code, size, "\x48\xbb") && code[10] == 0xe9;
+}
+
 /* push $INDEX, push %r11 or push GOT+8: a PLT is on its way to the dynamic linker. */
 static inline bool idiom_binds_lazily(const uint8_t *code, size_t size)
 {

@@ -14,6 +14,13 @@
 /* How far beyond the first frame that fits others are looked for, and how many. */
 #define RIVAL_FRAMES 4096
 #define MAX_RIVALS 16
+/* Up to this depth, a search that finds nothing is cheap. */
+#define SHALLOW_FRAMES 32
+
+enum awaited_by {
+	AWAITED_BY_RETURN, /* of a call or of setjmp */
+	AWAITED_BY_THROW,
+};
 
 static uint16_t traits_near_top(const struct lane *lane)
 {
@@ -42,6 +49,25 @@ static size_t search_floor(const struct lane *lane)
 			return i;
 	}
 	return floor;
+}
+
+/* Spares a deep stack the searches that would find nothing. It looks at each frame only once. */
+static bool may_await(struct callstack *cs, struct stack *stack, uint64_t ip, enum awaited_by by)
+{
+	if (stack->frames.len <= SHALLOW_FRAMES)
+		return true;
+	for (size_t i = stack->frames.len; i-- && stack->frames.at[i].public.id > stack->noted;) {
+		const struct frame *frame = &stack->frames.at[i];
+		uint64_t pad = routines_landing_pad(cs->routines, frame->public.site_mapping,
+						    frame->public.site);
+
+		if (!map_insert(&cs->awaited, frame->return_ip, AWAITED_BY_RETURN) ||
+		    !map_insert(&cs->awaited, frame->setjmp_ip, AWAITED_BY_RETURN) ||
+		    !map_insert(&cs->awaited, pad, AWAITED_BY_THROW))
+			callstack_note_error(cs, -ENOMEM);
+	}
+	stack->noted = cs->nr_frames;
+	return map_find(&cs->awaited, ip, by);
 }
 
 static void unwind_to(struct callstack *cs, struct lane *lane, size_t index)
@@ -82,16 +108,14 @@ static void hide_names(struct callstack *cs, struct lane *lane, size_t first)
 
 /* Unwinds to @first, or to the frame further out that also fits and the later returns point to. */
 static void choose_frame(struct callstack *cs, struct lane *lane, const struct search *search,
-			 size_t first)
+			 size_t first, const struct later_returns *later)
 {
 	struct stack *stack = &lane->stack;
 	size_t best = first, outermost = first, most = 0, rival = first;
-	struct later_returns later;
 	bool refuted;
 
-	doubts_look_ahead(cs, &later);
 	for (int i = 0; i < MAX_RIVALS && rival != NO_FRAME; i++) {
-		size_t fit = doubts_fit(&later, stack, rival, &refuted);
+		size_t fit = doubts_fit(later, stack, rival, &refuted);
 
 		if (fit > most)
 			best = rival;
@@ -101,7 +125,7 @@ static void choose_frame(struct callstack *cs, struct lane *lane, const struct s
 		rival = find_below(stack, search, rival);
 	}
 	/* Returns after a second jump say where that one went, and this one went no further. */
-	if (later.overtaken)
+	if (later->overtaken)
 		best = first;
 	if (rival != NO_FRAME && (!most || most == DOUBT_RETURNS))
 		outermost = search->floor;
@@ -114,18 +138,25 @@ static void choose_frame(struct callstack *cs, struct lane *lane, const struct s
 static bool unwind_by(struct callstack *cs, struct lane *lane, const struct place *place,
 		      bool by_routine)
 {
-	struct search search = { place, search_floor(lane), by_routine };
-	size_t index = find_below(&lane->stack, &search, lane->stack.frames.len);
+	struct search search = { place, 0, by_routine };
+	struct later_returns later;
+	size_t index;
 	bool rivals;
 
+	if (!by_routine && !may_await(cs, &lane->stack, place->ip, AWAITED_BY_RETURN))
+		return false;
+	search.floor = search_floor(lane);
+	index = find_below(&lane->stack, &search, lane->stack.frames.len);
 	if (index == NO_FRAME)
 		return false;
 	search.floor = max_u64(search.floor, index - min_u64(index, RIVAL_FRAMES));
 	rivals = find_below(&lane->stack, &search, index) != NO_FRAME;
-	if (rivals)
-		choose_frame(cs, lane, &search, index);
-	else
+	if (rivals) {
+		doubts_look_ahead(cs, &later);
+		choose_frame(cs, lane, &search, index, &later);
+	} else {
 		unwind_to(cs, lane, index);
+	}
 	lane->last_unwound = cs->moment;
 	if (rivals)
 		doubts_open(cs, lane);
@@ -136,9 +167,9 @@ static bool unwind_by(struct callstack *cs, struct lane *lane, const struct plac
 static bool unwind_to_landing_pad(struct callstack *cs, struct lane *lane,
 				  const struct place *place)
 {
-	size_t floor = search_floor(lane);
-
-	for (size_t i = lane->stack.frames.len; i-- > floor + 1;) {
+	if (!may_await(cs, &lane->stack, place->ip, AWAITED_BY_THROW))
+		return false;
+	for (size_t floor = search_floor(lane), i = lane->stack.frames.len; i-- > floor + 1;) {
 		const struct frame *callee = &lane->stack.frames.at[i];
 
 		if (callee->public.kind != PTMOD_FRAME_TAIL &&
@@ -200,6 +231,46 @@ static void switch_of_threads(struct callstack *cs, struct lane *lane, const str
 		nonlocal_return(cs, lane, place);
 }
 
+/*
+ * V8 unwinds for itself, and jumps to a helper that stands in for a call of the frame that catches.
+ * Only the helper's return tells which frame that is.
+ */
+static void escape_to_helper(struct callstack *cs, struct lane *lane, const struct place *place)
+{
+	struct stack *stack = &lane->stack;
+	struct place caller = { 0 };
+	struct search search = { .place = &caller };
+	struct later_returns later;
+	size_t index = NO_FRAME;
+
+	doubts_look_ahead(cs, &later);
+	if (later.len) {
+		caller.ip = later.ips[0];
+		memmove(later.ips, later.ips + 1, --later.len * sizeof(*later.ips));
+		index = find_below(stack, &search, stack->frames.len);
+	}
+	if (index != NO_FRAME) {
+		search.floor = index - min_u64(index, RIVAL_FRAMES);
+		choose_frame(cs, lane, &search, index, &later);
+	} else {
+		unwind_to(cs, lane, stack->frames.len - 2);
+		stack_mark_ambiguous(stack, 0, stack->frames.len);
+	}
+	lane->branch.ip = 0; /* it has no call site */
+	if (stack_enter(cs, lane, place, PTMOD_FRAME_CALL, index == NO_FRAME ? 0 : caller.ip) &&
+	    index == NO_FRAME)
+		hide_names(cs, lane, 0);
+	lane->last_unwound = cs->moment;
+	doubts_open(cs, lane);
+}
+
+static bool escapes(const struct lane *lane)
+{
+	const struct stack_use *use = frame_routine(lane_top(lane))->use;
+
+	return use && use->escapes && lane->stack.frames.len > 1;
+}
+
 void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place *place)
 {
 	struct frame *top = lane_top(lane);
@@ -227,7 +298,23 @@ void nonlocal_switch(struct callstack *cs, struct lane *lane, const struct place
 	     (lands_inside(place) && unwind_by(cs, lane, place, true)) ||
 	     (!switches_can_resume(lane) && unwind_all(cs, lane, place))))
 		return;
-	switches_begin(cs, lane, place);
+	if (escapes(lane))
+		escape_to_helper(cs, lane, place);
+	else
+		switches_begin(cs, lane, place);
+}
+
+/*
+ * A JIT gives one name to code with many entries, such as HotSpot's whole interpreter, so a frame
+ * of that name further out is no evidence. Its exceptions leave one call at a time.
+ */
+static bool may_resume_routine(const struct lane *lane, const struct place *place)
+{
+	size_t called = stack_called(&lane->stack, lane->stack.frames.len - 1);
+
+	return !place->routine || place->routine->public.object->kind != PTMOD_OBJECT_JIT ||
+	       traits_near_top(lane) & TRAIT_UNWINDS ||
+	       (called && frame_routine(&lane->stack.frames.at[called - 1]) == place->routine);
 }
 
 /* An indirect jump into the middle of a function may be a longjmp or a throw. */
@@ -251,7 +338,8 @@ bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *
 		return true;
 	}
 	return unwind_by(cs, lane, place, false) || switches_by_returns(cs, lane, place) ||
-	       unwind_by(cs, lane, place, true) || switches_by_held_address(cs, lane, place->ip) ||
+	       (may_resume_routine(lane, place) && unwind_by(cs, lane, place, true)) ||
+	       switches_by_held_address(cs, lane, place->ip) ||
 	       ((traits & TRAIT_UNWINDS) && unwind_all(cs, lane, place));
 }
 

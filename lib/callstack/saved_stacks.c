@@ -82,6 +82,7 @@ static void restore_stack(const struct callstack *cs, struct stack *stack, struc
 
 	bytes_get(in, stack, sizeof(*stack));
 	memset(&stack->frames, 0, sizeof(stack->frames));
+	stack->noted = 0;
 	count = bytes_get_count(in, sizeof(struct frame));
 	in->no_memory |= !!vec_reserve(&stack->frames, count);
 	in->failed |= in->no_memory || (parked && stack->resumes_in >= count);

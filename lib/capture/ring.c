@@ -116,6 +116,7 @@ int rings_open(struct ptmod_capture *capture, struct ptmod_error *err)
 			.cpu = (int32_t)cpu,
 			.timed = config->flags & PTMOD_F_TIMED_SWITCHES,
 			.marked = config->flags & PTMOD_F_KERNEL,
+			.some_cpus = !capture->driver.all_cpus,
 			.setup = describe_cpu(caps, config),
 		};
 		task_records_init(&ring->task_records, config);

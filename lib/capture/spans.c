@@ -192,6 +192,21 @@ static int pass_wait(const struct spans *spans, const struct ptmod_record *recor
 	return consumers_call(spans->consumers, sideband, &wait, err);
 }
 
+static int pass_turn(const struct spans *spans, const struct ptmod_record *record,
+		     struct ptmod_error *err)
+{
+	struct sideband turn = {
+		.type = SIDEBAND_TURN,
+		.cpu = spans->cpu,
+		.pid = spans->span.pid,
+		.tid = spans->span.tid,
+		.tsc = record->tsc,
+		.count = record->begin.turn,
+	};
+
+	return turn.tid > 0 ? consumers_call(spans->consumers, sideband, &turn, err) : 0;
+}
+
 /* The turns in a timed span cannot be dropped singly, so the decoder has to leave them out. */
 static int pass_switch(struct spans *spans, const struct ring_view *view,
 		       const struct cutoff *cutoff, struct ptmod_error *err)
@@ -204,6 +219,7 @@ static int pass_switch(struct spans *spans, const struct ring_view *view,
 		.pid = task_id(record->pid),
 		.tid = task_id(record->tid),
 		.tsc = record->tsc,
+		.turn.count = spans->some_cpus ? record->begin.turn : 0,
 		.turn.mark = record->type == PTMOD_RECORD_SWITCH ? record->begin.mark : 0,
 	};
 
@@ -300,6 +316,8 @@ static int take_record(struct spans *spans, const struct ring_view *view,
 		begin_span(spans, record);
 		if (spans->timed)
 			return pass_switch(spans, view, cutoff, err);
+		if (spans->some_cpus && record->begin.turn)
+			return pass_turn(spans, record, err);
 		return record->begin.wait_tsc ? pass_wait(spans, record, err) : 0;
 	case PTMOD_RECORD_SWITCH:
 		return pass_switch(spans, view, cutoff, err);

@@ -36,6 +36,7 @@ struct spans {
 	int32_t cpu;
 	bool timed; /* PTMOD_F_TIMED_SWITCHES */
 	bool marked; /* and PTMOD_F_KERNEL */
+	bool some_cpus; /* threads may also run on CPUs that are not traced */
 	struct ptmod_cpu setup;
 
 	uint64_t data_tail, record_tail;

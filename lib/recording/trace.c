@@ -64,6 +64,7 @@ void ptmod_trace_close(struct ptmod_trace *trace)
 	vec_free(&priv->stops);
 	vec_free(&priv->facts);
 	vec_free(&priv->marks.all);
+	vec_free(&priv->turns.all);
 	map_free(&priv->thread_index);
 	map_free(&priv->waits);
 	task_log_free(&priv->task_log);

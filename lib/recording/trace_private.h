@@ -7,6 +7,7 @@
 #include "recording/marks.h"
 #include "recording/reader.h"
 #include "recording/task_log.h"
+#include "recording/turns.h"
 #include "util/history.h"
 #include "util/pool.h"
 
@@ -38,6 +39,7 @@ struct trace_private {
 	VEC(struct ptmod_fact) facts;
 	struct marks marks;
 	struct task_log task_log;
+	struct turns turns;
 	struct map waits; /* by thread and end: their ticks */
 	struct sideband clock; /* type 0 if there is none */
 };

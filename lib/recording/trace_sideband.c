@@ -165,6 +165,11 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		break;
 	case SIDEBAND_WAIT:
 		return waits_add(trace, record, err);
+	case SIDEBAND_SWITCH:
+		ret = turns_add(&priv->turns, record, err);
+		break;
+	case SIDEBAND_TURN:
+		return turns_add(&priv->turns, record, err);
 	case SIDEBAND_INFO:
 		return add_fact(priv, record, err);
 	case SIDEBAND_MARKS:
@@ -228,6 +233,7 @@ int trace_commit(struct ptmod_trace *trace, struct ptmod_error *err)
 	histories_sort(&priv->parents);
 	marks_sort(&priv->marks);
 	task_log_commit(&priv->task_log);
+	turns_sort(&priv->turns);
 	vec_for_each(thread, &priv->threads) {
 		const char *name = ptmod_trace_thread_name(trace, thread->tid, UINT64_MAX);
 

@@ -83,6 +83,12 @@ enum sideband_type {
 	SIDEBAND_RELOCATED = 44,
 	SIDEBAND_INJECTED = 45, /* until now, @pid ran the SYSCALL at @relocated.address for us */
 	SIDEBAND_TASK_EVENTS = 35, /* @bytes and @flags are as task_events.h has them */
+
+	/*
+	 * In a trace of some CPUs, @tid gets one of them, and so has got any CPU @count times. A
+	 * SIDEBAND_SWITCH with a @count stands for this too.
+	 */
+	SIDEBAND_TURN = 50,
 };
 
 enum sideband_mark_kind {

@@ -3,7 +3,8 @@
  * One pass over a function in address order, following which registers point into its own stack.
  *
  * alloca() and stack alignment also write the stack pointer, but with a value that came from it,
- * and they leave through the frame pointer. Only moves are read, as only they are used to switch.
+ * and they leave through the frame pointer. In such a function, only a jump with a new stack pointer
+ * and a new frame pointer counts. Only moves are read, as only they are used to switch.
  */
 #include "x86/insn.h"
 #include "x86/stack_use.h"
@@ -41,6 +42,8 @@ struct scan {
 	int32_t labels[NO_BASE]; /* for those that point into this code, the offset */
 	int32_t pushed; /* such an offset on top of the stack */
 	int32_t reached; /* the furthest target of a branch so far */
+	uint32_t foreign; /* the registers that got a pointer from elsewhere since the last jump */
+	struct code_offsets last_load, escapes;
 	bool falls; /* the last instruction goes on to this one */
 	bool has_frame, spilled, copied, stored_sp, restores;
 };
@@ -80,6 +83,11 @@ static void assign(struct scan *scan, unsigned int reg, bool own)
 {
 	if (reg == SP && (!own || scan->use->loads.len))
 		note(&scan->use->loads, scan->at, scan->next);
+	if (reg == SP && !own) {
+		scan->last_load.len = 0;
+		note(&scan->last_load, scan->at, scan->next);
+	}
+	scan->foreign = (scan->foreign & ~(1u << reg)) | (uint32_t)!own << reg;
 	if (reg != SP)
 		scan->own = (scan->own & ~(1u << reg)) | (uint32_t)own << reg;
 	scan->labels[reg] = 0;
@@ -176,6 +184,7 @@ static void scan_plain(struct scan *scan, const uint8_t *op)
 		scan->pushed = label_at(scan, load_le(op + 1, 4) - scan->code->address);
 	} else if ((*op & ~7) == OP_POP) {
 		assign(scan, reg, reg != SP && is_own(scan, reg));
+		scan->foreign &= ~(1u << reg);
 		scan->pushed = 0;
 	} else if ((*op & ~7) == OP_MOV_IMM) {
 		scan->labels[reg] = label_at(scan, load_le(op + 1, 4) - scan->code->address);
@@ -200,6 +209,10 @@ static bool scan_branch(struct scan *scan, struct insn insn)
 		note(&scan->use->returns, scan->at, scan->next);
 	scan->use->last_jump =
 		insn.kind == INSN_JUMP ? (uint32_t)scan->next + insn.displacement : 0;
+	if (insn.kind == INSN_INDIRECT_JUMP && scan->foreign >> SP & scan->foreign >> BP & 1)
+		note(&scan->escapes, scan->last_load.list[0].at, scan->last_load.list[0].to);
+	if (insn.kind != INSN_COND)
+		scan->foreign = 0;
 	scan->pushed = 0;
 	return !jumps && insn.kind != INSN_RETURN;
 }
@@ -224,8 +237,12 @@ void stack_use_scan(const struct function_code *code, struct stack_use *use)
 		if (!scan.falls && code->unbounded && scan.reached < scan.next)
 			break;
 	}
-	if (scan.restores && !scan.stored_sp)
-		use->loads.len = 0;
-	/* Boost's switch hands its old stack pointer over in a register. */
-	use->saves |= use->loads.len == 1 && scan.copied && !scan.spilled;
+	if (scan.restores && !scan.stored_sp) {
+		use->loads = scan.escapes;
+		use->escapes = scan.escapes.len;
+		use->saves &= !use->escapes;
+	} else {
+		/* Boost's switch hands its old stack pointer over in a register. */
+		use->saves |= use->loads.len == 1 && scan.copied && !scan.spilled;
+	}
 }

@@ -23,6 +23,7 @@ struct stack_use {
 	struct code_offsets returns;
 	int32_t last_jump; /* the target of a direct jump that ends the code, or 0 */
 	bool saves; /* it gives its stack pointer away, so that it can be resumed */
+	bool escapes; /* it has an ordinary frame, and its @loads are of a way out that never returns */
 	bool reads_return; /* it copies its return address */
 	bool names_itself; /* it takes an address inside its own code */
 };

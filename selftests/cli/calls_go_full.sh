@@ -27,6 +27,10 @@ sample watched --trigger slow:start:100s --trigger exit -- $workloads/odd_calls
 mkfifo /tmp/go
 taskset -c 0 sh -c 'read x; taskset -pc 1 \$\$; taskset -pc 0 \$\$' </tmp/go >/dev/null &
 sample elsewhere -p \$! -C 0 --ready-fd 3 3>/tmp/go
+echo 'taskset -pc 1 \$\$; taskset -pc 0 \$\$; sleep 0.1' >hop
+sample alone -C 0 -- taskset -c 0 sh hop
+sample alone-kernel -C 0 --kernel -- taskset -c 0 sh hop
+sample both -C 0,1 -- taskset -c 0 sh hop
 END
 "$top/selftests/machine/ptmod-vm" -c 'sh -e record' >log 2>&1 || { diag_file log; bail_out "no recordings"; }
 
@@ -40,6 +44,15 @@ is "a recursion of any depth" "$(figure calls descend deep.ptm) $(figure calls m
 is "time on another CPU is not traced" "$(ptdump calls --json elsewhere.ptm 2>/dev/null |
 	jq -r 'select(.type == "gap").cause' | sort -u)" "not traced"
 like "and counts as a gap" "$(ptdump stat --json elsewhere.ptm 2>/dev/null | jq .gaps)" '^[1-9]'
+# absences NAME: what the shell's thread does besides calls, from its exec on.
+absences() {
+	pid=$(sed -n "1s/^pid \([0-9]*\)'s.*/\1/p" "$1.out")
+	ptdump calls --json --tid "$pid" "$1.ptm" 2>/dev/null | jq -r 'select(.type == "gap" or .type == "on-cpu") |
+		.cause // "off"' | grep -x -e off -e 'not traced' | uniq | tail -n 2 | xargs
+}
+is "with -C alone too, and a later sleep is off the CPU" "$(absences alone)" "not traced off"
+is "also with the kernel" "$(absences alone-kernel)" "not traced off"
+is "but not if that CPU is traced" "$(absences both)" off
 is "a trigger loses no call" "$(figure calls start watched.ptm)" 8
 check "and its cost lies outside the function" \
 	[ $((4 * $(figure min_ns start watched.ptm))) -lt "$(figure min_ns switch_to watched.ptm)" ]

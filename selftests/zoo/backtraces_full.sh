@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The stacks of others' programs at chosen points are those that gdb finds in a run of its own.
 # Frames are compared by the place of their calls within a page, which needs no symbols.
+# Those of node and Java are the runtime's own, by name.
 # timeout: 1800
 . "$(dirname "$0")/../tap.sh"
 
@@ -18,10 +19,21 @@ bash umask bash $points/points.sh
 sqlite sqlite3_step sqlite3 :memory: create\ table\ t\(a\) insert\ into\ t\ values\(1\) select\ a\ from\ t
 END
 while read -r name _ command; do
-	echo "ptdump record -q --no-compress -o /tmp/t.ptm -- $command >/dev/null && cp /tmp/t.ptm $name.ptm"
+	echo "ptdump record -q --no-compress -o /tmp/$name.ptm -- $command >/dev/null"
 done <programs >record
-[ -s sqlite.ptm ] || "$top/selftests/machine/ptmod-vm" -c 'sh -e record' >log 2>&1 ||
-	{ diag_file log; bail_out "no recordings"; }
+javac -d . "$points/Points.java" || bail_out "Java is missing"
+cat >>record <<END
+ptdump record -q --no-compress -o /tmp/node.ptm -- node --perf-basic-prof \\
+	--interpreted-frames-native-stack $points/points.js >node.own
+ptdump record -q --no-compress -o /tmp/java.ptm -- java -Xcomp -XX:TieredStopAtLevel=1 -XX:-Inline \\
+	-XX:CompileCommand=quiet '-XX:CompileCommand=compileonly,Points::*' \\
+	-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -cp . Points >java.own
+END
+# The machine's standard output is several times as fast as a shared folder.
+[ -s java.ptm ] || {
+	"$top/selftests/machine/ptmod-vm" -c 'sh -e record >&2 && cd /tmp && tar c ./*.ptm' >all.tar 2>log &&
+		tar xf all.tar
+} || { diag_file log; bail_out "no recordings"; }
 
 # by_gdb FUNCTION COMMAND: a line for each call, with the last digits of its return addresses.
 by_gdb() {
@@ -90,4 +102,26 @@ while read -r name function command; do
 done <programs
 is "only those that unwind nested interpreters have ambiguous frames" \
 	"$(grep -l '?' ./*.trace | xargs)" "./luajit.trace ./ruby.trace"
+
+# by_name FUNCTION FILE: a line for each call, with the functions t_* that it lies in.
+by_name() {
+	ptdump calls --json "$2" 2>/dev/null | awk -F '"' -v wanted="$1" '$4 == "call" {
+		depth = $9; gsub(/[^0-9]/, "", depth); depth += 0
+		tid = substr($0, index($0, "\"tid\"") + 6) + 0
+		own = match($12, /[~.]t_[a-z]*/) ? " " substr($12, RSTART + 1, RLENGTH - 1) : ""
+		name[tid, depth] = $12 == "[ambiguous]" ? " ?" : own
+		if ($12 != wanted || /"resumed"/)
+			next
+		for (line = ""; depth >= 0; depth--)
+			line = name[tid, depth] line
+		print substr(line, 2)
+	}'
+}
+
+# Only the second round counts: in the first, new code makes gaps, and some methods are interpreted.
+by_name getppid node.ptm >node.names
+is "node: the stacks of a round" "$(sed -n 8,14p node.names)" "$(sed -n 8,14p node.own)"
+by_name JVM_TotalMemory java.ptm >java.names
+is "Java: the same" "$(sed -n 7,10p java.names)" "$(sed -n 7,10p java.own)"
+is "both have all their points" "$(cat node.names java.names | wc -l)" 25
 done_testing
