@@ -43,7 +43,7 @@ unlike "stubs are hidden" "$(cat "$tmp/calls")" '"function": "[^"]*(@plt|_indire
 like "--stubs shows a PLT stub" "$(ptdump calls --stubs -f t_sort stacks.ptm)" 'qsort@plt'
 like "and a thunk" "$(ptdump calls --stubs -f t_thunk -d 2 stacks.ptm)" '__x86_indirect_thunk'
 thunks() {
-	ask '.rows[] | select(.function // "" | test("^(__x86_|__llvm_|.thunks)")) |
+	ask '.rows[] | select(.function // "" | test("^(__x86_.*thunk|__llvm_|.thunks)")) |
 		"\(.function) \(.object) \(.self) \(.calls // 0)"' top "$@" variants.ptm | sort
 }
 thunks >"$tmp/thunks"
