@@ -60,20 +60,12 @@ static uint32_t row_of_function(struct ptmod_profile *profile, const struct ptmo
 				struct ptmod_profile_row *row)
 {
 	uint64_t owner = mapping->vm >= 0 ? (uint64_t)mapping->vm : mapping->vmcs;
-	uint64_t *slot = map_find(&profile->by_key, owner, (uintptr_t)function);
-	uint32_t index;
 
-	if (slot && *slot)
-		return *slot - 1;
 	row->ip = function->address + mapping->bias;
-	if (!traits_name_thunk(function, row->ip))
-		return add_row(profile, owner, (uintptr_t)function, row);
-	index = row_of_thunks(profile, owner, row->mapping);
-	slot = index == NO_ROW ? NULL : map_insert(&profile->by_key, owner, (uintptr_t)function);
-	if (!slot)
-		return NO_ROW;
-	*slot = index + 1;
-	return index;
+	if (!map_find(&profile->by_key, owner, (uintptr_t)function) &&
+	    traits_name_thunk(function, row->ip))
+		return row_of_thunks(profile, owner, row->mapping);
+	return add_row(profile, owner, (uintptr_t)function, row);
 }
 
 uint32_t profile_row_at(struct ptmod_profile *profile, uint32_t number, uint64_t ip)
