@@ -43,6 +43,15 @@ struct openings {
 	uint64_t on_other_lanes;
 };
 
+/* The row of the routine that starts at an address. Most sums are of a few routines. */
+struct entry_row {
+	uint64_t ip;
+	uint32_t mapping;
+	uint32_t row; /* plus one */
+};
+
+#define ENTRY_ROW_BITS 13
+
 struct accounting {
 	struct ptmod_profile *profile;
 	struct routines *routines;
@@ -51,6 +60,7 @@ struct accounting {
 	VEC(struct lane_account) lanes;
 	VEC(uint32_t) by_routine; /* the row, plus one */
 	struct map by_ip; /* the same */
+	VEC(struct entry_row) by_entry; /* a cache */
 	VEC(struct openings) openings; /* by row */
 	struct map open; /* from lane and row to their count, for the other lanes */
 };
@@ -386,15 +396,31 @@ static int account_place(void *arg, const struct lane *lane, const struct ptmod_
 	return status;
 }
 
+static uint32_t row_of_sum(struct accounting *acct, const struct call_sum *sum)
+{
+	struct entry_row *known =
+		vec_slot(&acct->by_entry, sum->ip * 0x9e3779b97f4a7c15ull >> (64 - ENTRY_ROW_BITS));
+	const struct routine *routine;
+	uint32_t index;
+
+	if (likely(known && known->ip == sum->ip && known->mapping == sum->mapping && known->row))
+		return known->row - 1;
+	routine = call_sum_routine(acct->routines, sum);
+	index = known && routine ? row_of_routine(acct, &routine->public) : NO_ROW;
+	if (index == NO_ROW)
+		return NO_ROW;
+	place_row(acct, index, sum->mapping);
+	*known = (struct entry_row){ sum->ip, sum->mapping, index + 1 };
+	return index;
+}
+
 static int add_sum(struct accounting *acct, uint32_t lane, const struct call_sum *sum)
 {
-	const struct routine *routine = call_sum_routine(acct->routines, sum);
-	uint32_t index = routine ? row_of_routine(acct, &routine->public) : NO_ROW;
+	uint32_t index = row_of_sum(acct, sum);
 	struct ptmod_profile_row *row;
 
 	if (index == NO_ROW)
 		return -ENOMEM;
-	place_row(acct, index, sum->mapping);
 	row = &acct->profile->rows.at[index];
 	row->calls += sum->calls;
 	row->self += sum->self;
@@ -441,6 +467,7 @@ static void accounting_free(struct accounting *acct)
 		vec_free(&account->stack);
 	vec_free(&acct->lanes);
 	vec_free(&acct->by_routine);
+	vec_free(&acct->by_entry);
 	vec_free(&acct->openings);
 	map_free(&acct->by_ip);
 	map_free(&acct->open);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "util/arena.h"
 
-#define SMALLEST_SIZE ((size_t)64 << 10)
+#define CACHE_LINE_SIZE 64
+#define SMALLEST_SIZE ((size_t)16 << 10)
 #define HUGE_PAGE_SIZE ((size_t)2 << 20)
 
 /* From here on, clearing a huge page costs less than the faults that it saves. */
@@ -53,13 +55,16 @@ static void *grow_by_moving(const struct arena *arena, size_t size)
 	return to;
 }
 
-static void *grow_by_copying(const struct arena *arena, size_t size)
+/* A small one lies in the heap, where the next can use its pages again. */
+static void *grow_by_copying(struct arena *arena, size_t size)
 {
-	void *to = size >= HUGE_PAGE_SIZE ? map_huge(size) : map_zeroes(size);
+	char *to = size >= HUGE_PAGE_SIZE ? map_huge(size) : aligned_alloc(CACHE_LINE_SIZE, size);
 
+	if (to && size < HUGE_PAGE_SIZE)
+		memset(to + arena->size, 0, size - arena->size);
 	if (to && arena->at) {
 		memcpy(to, arena->at, arena->size);
-		munmap(arena->at, arena->size);
+		arena_free(arena);
 	}
 	return to;
 }
@@ -90,7 +95,9 @@ int arena_grow(struct arena *arena, size_t size)
 
 void arena_free(struct arena *arena)
 {
-	if (arena->at)
+	if (arena->size >= HUGE_PAGE_SIZE)
 		munmap(arena->at, arena->size);
+	else
+		free(arena->at);
 	*arena = (struct arena){ 0 };
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
- * Zeroed memory straight from the kernel, on huge pages once it is large: first-touch faults and
+ * Zeroed memory, aligned to a cache line and on huge pages once it is large: first-touch faults and
  * TLB misses would otherwise rule a cold decode. A zeroed arena is empty.
  */
 #ifndef PTMOD_UTIL_ARENA_H

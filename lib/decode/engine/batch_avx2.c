@@ -9,46 +9,15 @@
 #include "decode/engine/batch_avx2.h"
 #include "decode/engine/fast_path.h"
 
-/* The lane groups take turns, and the last round was that of @turn. */
-static void log_rounds(struct batch_avx2 *batch)
-{
-	unsigned int nr_groups = batch->nr_groups, nr_rounds = batch->nr_rounds, turn = batch->turn;
-
-	for (unsigned int back = 0; back < nr_groups && back < nr_rounds; back++) {
-		run_log *const *logs = batch->groups[turn].log;
-		uint32_t *ends[GROUP_LANES];
-
-#pragma GCC unroll 8
-		for (int lane = 0; lane < GROUP_LANES; lane++)
-			ends[lane] = logs[lane]->at + logs[lane]->len;
-		for (unsigned int round = (nr_rounds - 1 - back) % nr_groups; round < nr_rounds;
-		     round += nr_groups) {
-#pragma GCC unroll 8
-			for (int lane = 0; lane < GROUP_LANES; lane++) {
-				uint32_t index = batch->taken[round][lane].index;
-
-				*ends[lane] = index;
-				ends[lane] += index != IDLE_RUN_INDEX;
-			}
-		}
-#pragma GCC unroll 8
-		for (int lane = 0; lane < GROUP_LANES; lane++)
-			logs[lane]->len = ends[lane] - logs[lane]->at;
-		turn = (turn ?: nr_groups) - 1;
-	}
-}
-
 void batch_avx2_count(struct batch_avx2 *batch, const struct runs *runs)
 {
 	uint32_t *counts = runs->counts.at;
 	unsigned int nr_rounds = batch->nr_rounds;
 
-	if (batch->logs)
-		log_rounds(batch);
 	for (unsigned int round = 0; round < nr_rounds; round++) {
 #pragma GCC unroll 8
 		for (int lane = 0; lane < GROUP_LANES; lane++)
-			counts[batch->taken[round][lane].index]++;
+			counts[batch->taken[round][lane]]++;
 	}
 	batch->nr_counted += nr_rounds * GROUP_LANES;
 	batch->nr_rounds = 0;
@@ -275,7 +244,7 @@ static always_inline avx2 __m256i load_four_returns(const struct lane_group *gro
 }
 
 /* Moves each lane that can along its run. Returns a mask of the others. */
-static always_inline avx2 unsigned int take(struct lane_group *group, const char *table)
+static always_inline avx2 unsigned int take(struct lane_group *group, const char *table, bool logs)
 {
 	struct heads first = load_heads(table, group->bucket);
 	struct heads second = load_heads(table + sizeof(struct run), group->bucket);
@@ -292,6 +261,10 @@ static always_inline avx2 unsigned int take(struct lane_group *group, const char
 	LANES(group->old_depth) = LANES(group->depth);
 
 	/* Only the sign of @fits counts. */
+	if (logs) {
+		LANES(group->old_logged) = LANES(group->logged);
+		LANES(group->logged) += shift_right(fits & LANES(group->busy), 31);
+	}
 	next = choose(shift_right(next, NODE_ID_SHIFT) == 0, popped, next);
 	LANES(group->node) = choose(fits, next, LANES(group->node));
 	LANES(group->bits) = choose(fits, shift_right(word, 16) & KEY_BITS, LANES(group->bits));
@@ -300,15 +273,17 @@ static always_inline avx2 unsigned int take(struct lane_group *group, const char
 	return _mm256_movemask_ps((__m256)fits) ^ ((1 << GROUP_LANES) - 1);
 }
 
-/* The room above a stack is free, so even a lane that has not moved may write there. */
+/* The room above a stack and after a log is free, so even a lane that has not moved may write there. */
 static always_inline void copy_tails(const struct lane_group *group, const char *table,
-				     struct run_tail *taken)
+				     uint32_t *taken, bool logs)
 {
 #pragma GCC unroll 8
 	for (int lane = 0; lane < GROUP_LANES; lane++) {
 		struct run_tail tail = ((const struct run *)(table + group->bucket[lane]))->tail;
 
-		taken[lane] = tail;
+		taken[lane] = tail.index;
+		if (logs)
+			group->log[lane][group->old_logged[lane]] = tail.index;
 		memcpy(group->floor[lane] + group->old_depth[lane], &tail, sizeof(tail));
 	}
 }
@@ -318,7 +293,8 @@ avx2 void batch_avx2_peek(struct lane_group *group, const struct runs *runs)
 	peek(group, runs->shift);
 }
 
-avx2 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs)
+static always_inline avx2 unsigned int run_rounds(struct batch_avx2 *batch, const struct runs *runs,
+						  bool logs)
 {
 	const char *table = runs->table.at;
 	unsigned int turn = batch->turn, shift = runs->shift, stopped;
@@ -326,30 +302,33 @@ avx2 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *ru
 	do {
 		struct lane_group *last = &batch->groups[turn];
 
-		if (unlikely(batch->nr_rounds == BATCH_MAX_ROUNDS)) {
-			batch->turn = turn;
+		if (unlikely(batch->nr_rounds == BATCH_MAX_ROUNDS))
 			batch_avx2_count(batch, runs);
-		}
 		turn = turn + 1 < batch->nr_groups ? turn + 1 : 0;
 		/* No stage needs the one just before it, so the CPU can overlap them. */
-		if (batch->has_fillers) {
+		if (!logs && batch->has_fillers) {
 			pass_fillers(last);
 			through_memory();
 		}
 		peek(last, shift);
 		through_memory();
-		stopped = take(&batch->groups[turn], table);
+		stopped = take(&batch->groups[turn], table, logs);
 		through_memory();
 		fetch_buckets(last, table);
 		fetch_trace(last, batch->nr_rounds % GROUP_LANES);
-		copy_tails(&batch->groups[turn], table, batch->taken[batch->nr_rounds++]);
+		copy_tails(&batch->groups[turn], table, batch->taken[batch->nr_rounds++], logs);
 	} while (likely(!stopped));
 
 	/* The lanes that stopped took no run, so they are counted on the idle one. */
 	for (unsigned int left = stopped; left; left &= left - 1)
-		batch->taken[batch->nr_rounds - 1][__builtin_ctz(left)].index = IDLE_RUN_INDEX;
+		batch->taken[batch->nr_rounds - 1][__builtin_ctz(left)] = IDLE_RUN_INDEX;
 	batch->turn = turn;
 	return stopped;
+}
+
+avx2 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs)
+{
+	return batch->logs ? run_rounds(batch, runs, true) : run_rounds(batch, runs, false);
 }
 
 #else

@@ -22,7 +22,11 @@ struct lane_group {
 	uint32_t last_low[GROUP_LANES], last_high[GROUP_LANES];
 	const uint8_t *end[GROUP_LANES];
 	node_id *floor[GROUP_LANES];
-	run_log *log[GROUP_LANES]; /* if the batch @logs */
+
+	/* If the batch @logs. */
+	uint32_t *log[GROUP_LANES];
+	uint32_t logged[GROUP_LANES], old_logged[GROUP_LANES];
+	int32_t busy[GROUP_LANES]; /* -1, or 0 in an idle lane */
 
 	/* The look-up for its next packet. */
 	uint32_t key[GROUP_LANES];
@@ -41,7 +45,7 @@ struct batch_avx2 {
 	unsigned int turn; /* the lane group that ran last */
 
 	/* Each lane's run in each round that has not been counted. */
-	struct run_tail taken[BATCH_MAX_ROUNDS][GROUP_LANES];
+	uint32_t taken[BATCH_MAX_ROUNDS][GROUP_LANES];
 	unsigned int nr_rounds;
 	uint64_t nr_counted;
 };
@@ -57,7 +61,7 @@ void batch_avx2_peek(struct lane_group *group, const struct runs *runs);
  */
 unsigned int batch_avx2_run(struct batch_avx2 *batch, const struct runs *runs);
 
-/* Counts the runs taken, and logs them. */
+/* Counts the runs taken. */
 void batch_avx2_count(struct batch_avx2 *batch, const struct runs *runs);
 
 #endif

@@ -23,7 +23,6 @@ struct batch_sched {
 	unsigned int nr_busy;
 	node_id idle_stack[1 + RUN_MAX_PUSHES + 1];
 	uint32_t idle_entry;
-	run_log idle_log;
 	struct code_cache *code;
 	uint32_t narrowings;
 	uint64_t fillers_met, runs_taken;
@@ -49,8 +48,11 @@ static void load_lane(struct batch_sched *sched, unsigned int index, const struc
 	group->last_high[lane] = s->last_tag >> 32;
 	group->end[lane] = s->end;
 	group->floor[lane] = s->floor;
-	if (sched->avx2.logs)
-		group->log[lane] = s->slow ? &s->slow->exec.emitter.batch->log : &sched->idle_log;
+	if (!sched->avx2.logs)
+		return;
+	group->log[lane] = s->slow ? s->slow->exec.emitter.batch->log.at : &sched->idle_entry;
+	group->logged[lane] = s->slow ? s->slow->exec.emitter.batch->log.len : 0;
+	group->busy[lane] = s->slow ? -1 : 0;
 }
 
 static struct fast_path *unload_lane(struct batch_sched *sched, unsigned int index)
@@ -64,6 +66,8 @@ static struct fast_path *unload_lane(struct batch_sched *sched, unsigned int ind
 	s->at = s->end + group->at[lane];
 	s->depth = group->depth[lane];
 	s->last_tag = (uint64_t)group->last_high[lane] << 32 | group->last_low[lane];
+	if (sched->avx2.logs && s->slow)
+		s->slow->exec.emitter.batch->log.len = group->logged[lane];
 	return s;
 }
 
@@ -197,7 +201,6 @@ void batch_sched_run(struct code_cache *code, bool logs, lane_feed *feed, void *
 	struct batch_sched sched = { .avx2.logs = logs, .code = code, .feed = feed, .arg = arg };
 	struct runs *runs = &code->runs;
 
-	sched.idle_log.at = &sched.idle_entry;
 	for (unsigned int i = 0; i < BATCH_LANES; i++)
 		sched.feeds[i] = i;
 	start_all(&sched);
@@ -205,9 +208,6 @@ void batch_sched_run(struct code_cache *code, bool logs, lane_feed *feed, void *
 		unsigned int stopped = batch_avx2_run(&sched.avx2, runs);
 		unsigned int shift = runs->shift;
 
-		/* What a lane logs by itself must come after the runs that it took with the others. */
-		if (logs)
-			batch_avx2_count(&sched.avx2, runs);
 		/* If the table grows meanwhile, the buckets that the lanes have found are stale. */
 		for (; stopped && views_hold(&sched); stopped &= stopped - 1)
 			serve_lane(&sched, sched.avx2.turn * GROUP_LANES + __builtin_ctz(stopped));

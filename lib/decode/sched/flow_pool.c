@@ -60,7 +60,7 @@ struct flow_pool {
 	struct lane *lanes;
 	uint32_t last_read; /* the lane that is likely to be needed next */
 	size_t nr_batches, nr_tasks_ahead, batches_read;
-	uint64_t nr_units;
+	uint64_t nr_units, expected_units;
 	struct flow_batch *spare;
 	unsigned int nr_running; /* tasks */
 	bool halted;
@@ -134,13 +134,23 @@ static size_t max_tasks_ahead(const struct flow_pool *pool)
 	return TASKS_PER_THREAD * (size_t)pool->opts->jobs;
 }
 
+/* The last units are shared out, lest one thread decode them all while the others wait. */
+static unsigned int fair_share(const struct flow_pool *pool)
+{
+	uint64_t left = pool->expected_units - min_u64(pool->nr_units, pool->expected_units);
+
+	if (!pool->threads.nr_threads || !left)
+		return BATCH_LANES;
+	return min_u64(BATCH_LANES, max_u64(left / (pool->threads.nr_threads + 1) + 1, GROUP_LANES));
+}
+
 /* Adds to the first of @tasks more that can run beside it, from each stream in turn. */
 static unsigned int gather(struct flow_pool *pool, struct task **tasks)
 {
 	size_t nr_lanes = pool->trace->streams.len, at = tasks[0]->decoder.unit.stream;
-	unsigned int count = 1;
+	unsigned int count = 1, wanted = fair_share(pool);
 
-	for (size_t misses = 0; count < BATCH_LANES && misses < nr_lanes; at++) {
+	for (size_t misses = 0; count < wanted && misses < nr_lanes; at++) {
 		struct lane *lane = &pool->lanes[at % nr_lanes];
 		struct task *task = lane->first;
 
@@ -336,6 +346,7 @@ void flow_pool_start(struct flow_pool *pool, const struct stream_position *posit
 	}
 	pool->traffic = (struct log_traffic){ 0 };
 	pool->nr_units = 0;
+	pool->expected_units = split_total_bytes(pool->trace, pool->opts) / WORK_UNIT_SIZE;
 	pool->halted = false;
 	thread_pool_wake_all(&pool->threads);
 	thread_pool_unlock(&pool->threads);

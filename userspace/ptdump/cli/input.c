@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* The options that all decoding commands share, and the start and end of such a command. */
 #include "cli/clock.h"
+#include "cli/heap.h"
 #include "cli/input.h"
 #include "cli/out.h"
 #include "cli/trace_options.h"
 #include "cli/summary.h"
+
+/* A shorter trace touches less memory than a huge page has. */
+#define HUGE_HEAP_FROM_BYTES (1 << 20)
 
 struct input input = {
 	.decode = { .size = sizeof(input.decode), .progress = progress_show },
@@ -98,6 +102,8 @@ void input_open(const char *path)
 	input.path = path ? path : DEFAULT_TRACE;
 	summary_start_clock();
 	input.trace = open_trace(input.path);
+	if (ptmod_trace_info(input.trace)->trace_bytes >= HUGE_HEAP_FROM_BYTES)
+		heap_use_huge_pages(input.decode.jobs);
 	apply_snapshot();
 	clock_apply_window();
 	input_redirect_output(input.path);
