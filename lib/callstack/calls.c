@@ -300,6 +300,20 @@ int ptmod_calls_run(struct ptmod_calls *calls, const struct ptmod_view_opts *vie
 		       calls_run(calls, &request, err);
 }
 
+static bool has_siblings(const struct ptmod_trace *trace, int32_t tid)
+{
+	const struct ptmod_thread *thread;
+	int32_t pid = 0;
+
+	for (uint32_t i = 0; tid > 0 && (thread = ptmod_trace_thread(trace, i)); i++)
+		pid = thread->tid == tid && thread->pid > 0 ? thread->pid : pid;
+	for (uint32_t i = 0; pid && (thread = ptmod_trace_thread(trace, i)); i++) {
+		if (thread->pid == pid && thread->tid != tid)
+			return true;
+	}
+	return false;
+}
+
 int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 		     const struct ptmod_decode_opts *opts, struct ptmod_error *err)
 {
@@ -322,6 +336,7 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 		return status;
 	}
 	calls->decode.size = sizeof(calls->decode);
+	calls->misses_threads = has_siblings(trace, calls->decode.tid);
 	*result = calls;
 	return 0;
 }

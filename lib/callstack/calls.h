@@ -16,6 +16,8 @@ struct ptmod_calls {
 	uint64_t reported;
 	struct inferred_callers inferred;
 	bool has_inferred;
+	bool misses_threads; /* see struct callstack */
+	bool index_has_others; /* threads that are not decoded, so it serves only to begin a window */
 	VEC(uint64_t) fresh_starts; /* see pass_find_fresh_starts() */
 	struct checkpoints checkpoints;
 	bool rejoining; /* the enters being reported are of frames that a checkpoint holds */
@@ -68,8 +70,8 @@ int calls_run(struct ptmod_calls *calls, const struct calls_request *request,
 static inline bool calls_suit_checkpoints(const struct ptmod_calls *calls,
 					  const struct ptmod_view_opts *view)
 {
-	return !calls->block_by_block && !calls->decode.from_tsc && !calls->decode.to_tsc &&
-	       !view->stubs && !view->inlines && !view->no_lookahead;
+	return !calls->block_by_block && !calls->index_has_others && !calls->decode.from_tsc &&
+	       !calls->decode.to_tsc && !view->stubs && !view->inlines && !view->no_lookahead;
 }
 
 /* Whether a run with @view can decode only some intervals. Its totals are still those of all. */

@@ -78,6 +78,7 @@ static struct lane *find_lane(struct callstack *cs, const struct ptmod_context *
 	*index = cs->lanes.len;
 	lane->public.index = *index - 1;
 	lane->public.context = &lane->context;
+	lane->hash = key_add(key_add(0, key[0]), key[1]);
 	lane->context = *context;
 	return lane;
 }

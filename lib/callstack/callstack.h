@@ -26,7 +26,8 @@
  *   frame that is popped is never reported.
  * - A stack is in one place: on a lane, or parked.
  * - @tsc never runs backwards, although the times of different streams can.
- * - @moment depends on the flow alone, so it names the same instruction in every pass.
+ * - @moment orders the instructions of all lanes. lane_moment() names one in every pass, whichever
+ *   other threads that decodes.
  * - After the first error the observer is called no more.
  *
  * All of it runs on the caller's thread, so nothing is locked.
@@ -87,8 +88,8 @@ struct frame {
 /* The outermost frame is at index 0. */
 struct stack {
 	VEC(struct frame) frames;
-	/* Moments are counted in instructions of all lanes, which is the same in every pass. */
-	uint64_t began, parked;
+	uint64_t began; /* from lane_moment() */
+	uint64_t parked; /* callstack.moment */
 	uint64_t parked_instructions; /* the lane's count at that moment */
 	int64_t owner; /* the process or guest */
 	uint64_t goroutine; /* its name from the driver, or 0 */
@@ -163,7 +164,8 @@ struct lane {
 	struct stack stack;
 	struct sideband_mark mark; /* the latest; MARK_NONE unless a switch is yet to use it */
 	VEC(struct doubt) doubts; /* only in a pass that runs ahead */
-	uint64_t last_unwound; /* a moment */
+	uint64_t hash; /* of what the lane is known by */
+	uint64_t last_unwound; /* from lane_moment() */
 	struct ptmod_context context;
 	enum lane_state state;
 	uint64_t state_tsc; /* when that began */
@@ -226,6 +228,7 @@ struct callstack {
 	struct observer observer;
 	struct inferred_callers *learnt; /* what a pass that runs ahead fills in, or NULL */
 	bool show_stubs;
+	bool misses_threads; /* others of the process are left out, and may run its parked stacks */
 
 	VEC(struct lane *) lanes;
 	struct map lane_index;
@@ -249,6 +252,11 @@ static inline void callstack_note_error(struct callstack *cs, int status)
 {
 	if (unlikely(status < 0) && !cs->error)
 		cs->error = status;
+}
+
+static inline uint64_t lane_moment(const struct lane *lane)
+{
+	return lane->hash + lane->public.instructions;
 }
 
 static inline struct frame *lane_top(const struct lane *lane)
@@ -397,7 +405,7 @@ void doubts_lower(struct lane *lane, size_t depth);
 bool doubts_note_return(struct callstack *cs, struct lane *lane, size_t called, uint64_t ip);
 
 /* For the jump at this moment. */
-void doubts_look_ahead(struct callstack *cs, struct later_returns *later);
+void doubts_look_ahead(struct callstack *cs, const struct lane *lane, struct later_returns *later);
 
 /* How many of them frame @index and its callers await, and whether they await another next. */
 size_t doubts_fit(const struct later_returns *later, const struct stack *stack, size_t index,

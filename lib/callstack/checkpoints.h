@@ -32,6 +32,7 @@ struct checkpoints {
 	VEC(uint8_t) packed;
 	struct ptmod_totals totals; /* of the whole pass */
 	bool complete; /* that pass got to the end */
+	bool has_switches; /* it parked a stack */
 	bool knows_routines; /* it was told of all of them */
 
 	/* While they are being taken. */

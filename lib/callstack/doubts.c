@@ -22,11 +22,11 @@ static void watch_returns(struct stack *stack, size_t depth)
 
 void doubts_open(struct callstack *cs, struct lane *lane)
 {
-	struct doubt doubt = { .moment = cs->moment, .depth = lane->stack.frames.len - 1 };
+	struct doubt doubt = { .moment = lane_moment(lane), .depth = lane->stack.frames.len - 1 };
 
 	if (!cs->learnt || !lane_top(lane) || lane->doubts.len >= MAX_NOTED)
 		return;
-	lane->last_unwound = cs->moment;
+	lane->last_unwound = lane_moment(lane);
 	callstack_note_error(cs, vec_push(&lane->doubts, doubt));
 	watch_returns(&lane->stack, doubt.depth);
 }
@@ -87,10 +87,10 @@ bool doubts_note_return(struct callstack *cs, struct lane *lane, size_t called, 
 	return true;
 }
 
-void doubts_look_ahead(struct callstack *cs, struct later_returns *later)
+void doubts_look_ahead(struct callstack *cs, const struct lane *lane, struct later_returns *later)
 {
 	const struct inferred_callers *inferred = stack_inferred_callers(cs);
-	const uint64_t *noted = inferred ? map_find(&inferred->doubts, cs->moment, 0) : NULL;
+	const uint64_t *noted = inferred ? map_find(&inferred->doubts, lane_moment(lane), 0) : NULL;
 	size_t first = DOUBT_RETURNS;
 
 	for (uint32_t i = noted ? *noted : 0; i && first; i = inferred->returns.at[i - 1].before)

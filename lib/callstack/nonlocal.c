@@ -152,12 +152,12 @@ static bool unwind_by(struct callstack *cs, struct lane *lane, const struct plac
 	search.floor = max_u64(search.floor, index - min_u64(index, RIVAL_FRAMES));
 	rivals = find_below(&lane->stack, &search, index) != NO_FRAME;
 	if (rivals) {
-		doubts_look_ahead(cs, &later);
+		doubts_look_ahead(cs, lane, &later);
 		choose_frame(cs, lane, &search, index, &later);
 	} else {
 		unwind_to(cs, lane, index);
 	}
-	lane->last_unwound = cs->moment;
+	lane->last_unwound = lane_moment(lane);
 	if (rivals)
 		doubts_open(cs, lane);
 	return true;
@@ -177,7 +177,7 @@ static bool unwind_to_landing_pad(struct callstack *cs, struct lane *lane,
 		    routines_landing_pad(cs->routines, place->mapping, callee->public.site) ==
 			    place->ip) {
 			unwind_to(cs, lane, i - 1);
-			lane->last_unwound = cs->moment;
+			lane->last_unwound = lane_moment(lane);
 			return true;
 		}
 	}
@@ -243,7 +243,7 @@ static void escape_to_helper(struct callstack *cs, struct lane *lane, const stru
 	struct later_returns later;
 	size_t index = NO_FRAME;
 
-	doubts_look_ahead(cs, &later);
+	doubts_look_ahead(cs, lane, &later);
 	if (later.len) {
 		caller.ip = later.ips[0];
 		memmove(later.ips, later.ips + 1, --later.len * sizeof(*later.ips));
@@ -260,7 +260,7 @@ static void escape_to_helper(struct callstack *cs, struct lane *lane, const stru
 	if (stack_enter(cs, lane, place, PTMOD_FRAME_CALL, index == NO_FRAME ? 0 : caller.ip) &&
 	    index == NO_FRAME)
 		hide_names(cs, lane, 0);
-	lane->last_unwound = cs->moment;
+	lane->last_unwound = lane_moment(lane);
 	doubts_open(cs, lane);
 }
 
@@ -398,7 +398,7 @@ void nonlocal_refute(struct callstack *cs, struct lane *lane, const struct place
 		return;
 	}
 	if (lane_top(lane)->return_ip)
-		stack->began = cs->moment;
+		stack->began = lane_moment(lane);
 	stack_pop_to(cs, lane, 0, 0);
 	doubts_lower(lane, 0);
 	stack_underflow(cs, lane, place, PTMOD_FRAME_CALL);

@@ -181,8 +181,9 @@ static int follow(struct pass *pass, struct window *window, uint64_t end_tsc)
 }
 
 /* Frees the lanes, and keeps what the stacks have been set up with. */
-static void empty_stacks(struct callstack *cs)
+static void empty_stacks(struct ptmod_calls *calls)
 {
+	struct callstack *cs = &calls->callstack;
 	struct inferred_callers *learnt = cs->learnt;
 	struct routines *routines = cs->routines;
 	struct observer observer = cs->observer;
@@ -193,6 +194,7 @@ static void empty_stacks(struct callstack *cs)
 	cs->routines = routines;
 	cs->observer = observer;
 	cs->show_stubs = show_stubs;
+	cs->misses_threads = calls->misses_threads;
 }
 
 /* Starts the flow at a checkpoint, with the stacks that it holds. */
@@ -202,7 +204,7 @@ static int start_at(struct pass *pass, size_t checkpoint, uint64_t to_tsc)
 	struct stream_position *positions = NULL;
 	int status = 0;
 
-	empty_stacks(&calls->callstack);
+	empty_stacks(calls);
 	if (checkpoint) {
 		positions = calloc(calls->trace->streams.len + 1, sizeof(*positions));
 		status = positions ? checkpoints_restore(&calls->checkpoints, checkpoint,
@@ -263,9 +265,10 @@ static int run_through(struct pass *pass)
 		return status;
 	flow_start(calls->flow, pass->from_tsc, pass->to_tsc, NULL);
 	status = follow(pass, pass->window, UINT64_MAX) ?: callstack_finish(cs);
-	if (!status && pass->takes_checkpoints)
-		status = checkpoints_end(&calls->checkpoints, &calls->totals);
-	return status;
+	if (status || !pass->takes_checkpoints)
+		return status;
+	calls->checkpoints.has_switches = cs->parking.groups.cap;
+	return checkpoints_end(&calls->checkpoints, &calls->totals);
 }
 
 /* Tells the observer of the frames that a checkpoint has brought. */
@@ -340,7 +343,7 @@ int pass_run(struct pass *pass)
 {
 	int status = 0;
 
-	empty_stacks(&pass->calls->callstack);
+	empty_stacks(pass->calls);
 	if (pass->folding != FOLD_NONE)
 		status = outliner_keep_unfolded(&pass->calls->outliner, pass->unfolded);
 	if (!status)

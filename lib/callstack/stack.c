@@ -75,7 +75,7 @@ struct frame *stack_push(struct callstack *cs, struct lane *lane, const struct p
 			   "a stack grew beyond %d frames; it was cut there, and begun anew",
 			   PTMOD_MAX_DEPTH);
 		stack_pop_to(cs, lane, 0, PTMOD_CALL_CUT);
-		stack->began = cs->moment;
+		stack->began = lane_moment(lane);
 	}
 	if (!routine || vec_reserve(&stack->frames, 1)) {
 		callstack_note_error(cs, -ENOMEM);
@@ -177,7 +177,7 @@ void stack_begin(struct callstack *cs, struct lane *lane, const struct place *pl
 {
 	const struct inferred_caller *caller = NULL;
 
-	lane->stack.began = cs->moment;
+	lane->stack.began = lane_moment(lane);
 	if (has_callers)
 		caller = enter_callers(cs, lane);
 	enter_inferred(cs, lane, place, caller, has_callers && !place_is_start(place));

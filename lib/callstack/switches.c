@@ -6,7 +6,7 @@
  *   the returns that follow. If several stacks still fit, one stands in for all, and its frames are
  *   ambiguous. Those that not all have are shown under no name.
  * - Any of those stacks may have been the one that ran, so all are in doubt from then on. So is a
- *   stack that was parked before a gap.
+ *   stack that was parked before a gap, or that a thread which is left out may have run.
  * - Only lanes of the process or guest that parked a stack can resume it.
  */
 #include "callstack/parking.h"
@@ -169,7 +169,7 @@ static void switch_to(struct callstack *cs, struct lane *lane, struct parked *pa
 
 	leave_stack(cs, lane);
 	vec_free(&lane->stack.frames);
-	if (stack.in_doubt || last_gap(cs, stack.owner) > stack.parked)
+	if (stack.in_doubt || cs->misses_threads || last_gap(cs, stack.owner) > stack.parked)
 		stack_mark_ambiguous(&stack, 0, stack.frames.len);
 	stack_mask(cs, &stack, 0, first_known);
 	stack.in_doubt = false;
@@ -234,7 +234,7 @@ bool switches_by_returns(struct callstack *cs, struct lane *lane, const struct p
 		switch_to_any(cs, lane, group, group->oldest->frame);
 		return true;
 	}
-	doubts_look_ahead(cs, &later);
+	doubts_look_ahead(cs, lane, &later);
 	for (size_t i = 0; i < later.len; i++, group = fewer) {
 		key = key_add(key, later.ips[i]);
 		fewer = find(cs, lane, key);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
- * Building, saving and loading an index. It holds, in this order: its fingerprint, the routines,
- * the inferred callers, the totals and the checkpoints.
+ * Building, saving and loading an index. It holds, in this order: its fingerprint, whether stacks
+ * were switched, the routines, the inferred callers, the totals and the checkpoints.
  *
  * Checkpoints name routines by index. So loading makes the routines again, in their order, from
  * their addresses; if any comes out differently, the symbols have changed.
@@ -78,11 +78,16 @@ int ptmod_index_build(struct ptmod_calls *calls, struct ptmod_error *err)
 	return calls_run(calls, &request, err);
 }
 
+/* Such filters can leave out a part of a lane, or another lane that shares its stacks. */
+static bool cuts_processes(const struct ptmod_decode_opts *opts)
+{
+	return opts->vm || opts->vcpu_plus_one || opts->cr3 || opts->side || opts->guest_pid ||
+	       opts->guest_tid || opts->guest_name;
+}
+
 static bool calls_are_filtered(const struct ptmod_calls *calls)
 {
-	const struct ptmod_decode_opts *opts = &calls->decode;
-
-	return opts->pid || opts->tid || opts->vm || opts->vcpu_plus_one || opts->cr3 || opts->side;
+	return calls->decode.pid || calls->decode.tid || cuts_processes(&calls->decode);
 }
 
 static int stat_trace(const struct ptmod_calls *calls, struct stat *file, struct ptmod_error *err)
@@ -117,6 +122,7 @@ static int write_content(const struct ptmod_calls *calls, const struct stat *fil
 	bytes_put(out, &fingerprint, sizeof(fingerprint));
 	if (checkpoints->all.len == 1)
 		return out->failed ? -ENOMEM : 0;
+	bytes_put_u64(out, checkpoints->has_switches);
 	bytes_put_u64(out, calls->routines->all.len);
 	vec_for_each(routine, &calls->routines->all) {
 		struct saved_routine saved = { (*routine)->public.ip, (*routine)->public.mapping,
@@ -224,6 +230,11 @@ static int read_content(struct ptmod_calls *calls, const struct stat *file, stru
 	*why = in->failed ? "damaged" : what_changed(&then, &now);
 	if (*why || in->at == in->end)
 		return in->failed ? -EBADMSG : *why ? -ESTALE : 0;
+	calls->checkpoints.has_switches = bytes_get_u64(in);
+	if (calls->checkpoints.has_switches && calls->misses_threads) {
+		*why = "of all threads, which may share their stacks";
+		return -EINVAL;
+	}
 	routines = routines_new(calls->trace);
 	status = routines ? read_routines(routines, in) : -ENOMEM;
 	status = status ?: inferred_callers_restore(&calls->inferred, in);
@@ -238,6 +249,7 @@ static int read_content(struct ptmod_calls *calls, const struct stat *file, stru
 	routines_free(calls->routines);
 	calls->routines = routines;
 	calls->has_inferred = true;
+	calls->index_has_others = calls_are_filtered(calls);
 	return 0;
 }
 
@@ -248,9 +260,11 @@ int ptmod_index_load(struct ptmod_calls *calls, struct ptmod_error *err)
 	struct stat file;
 	int status;
 
-	if (calls->routines->all.len || calls->has_inferred || calls_are_filtered(calls))
-		return error_set(err, -EINVAL,
-				 "load an index before the first run, and with no filter but time");
+	if (calls->routines->all.len || calls->has_inferred || cuts_processes(&calls->decode) ||
+	    (calls_are_filtered(calls) && !calls->decode.from_tsc))
+		return error_set(
+			err, -EINVAL,
+			"load an index before the first run, and with no filter but time, or time and a process or thread");
 	status = stat_trace(calls, &file, err) ?: index_file_read(name, &file, &content, err);
 	if (!status) {
 		struct byte_reader in = { .at = content.bytes.at,

@@ -62,7 +62,9 @@ sed 's/"main\.t/"t_/; s/"main\.probe"/"probe"/' go | awk -f "$top/selftests/cli/
 same "Go: the stacks are the runtime's own" got stacks.out
 like "with stacks that grow" "$(jq -r .function go | sort -u)" '^runtime.copystack'
 like "and preemption by signal" "$(jq -r 'select(.resumed).function' go | sort -u)" '^runtime.asyncPreempt2'
-is "and nothing is ambiguous" "$(grep -c '"ambiguous"' go)" 0
+is "one thread alone cannot tell what the others did with its goroutines" "$(for tid in $(jq .tid go | sort -u); do
+	ptdump calls --json --tid "$tid" stacks.ptm; done | jq -r 'select(.resumed) | .ambiguous' | sort -u)" true
+is "with all, nothing is ambiguous" "$(grep -c '"ambiguous"' go)" 0
 
 # true_times NAME FUNCTION: how many calls lie inside the program's own times, and how many are over 0.9 s.
 true_times() {

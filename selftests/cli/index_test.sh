@@ -32,7 +32,12 @@ is "--time keeps the callers" \
 is "and counts only its own instructions" "$(ask '[.rows[].self] | add' top "$window" whole.ptm)" \
 	"$(ask .instructions top --self "$window" whole.ptm)"
 
+helper=$(ask 'select(.type == "call") | .tid' calls -f helper -d 1 whole.ptm)
+main=$(ask 'select(.type == "call") | .tid' calls -f main -d 1 whole.ptm)
 questions() {
+	ptdump calls "$window" --pid "$main" whole.ptm
+	ptdump top --json "$window" --tid "$main" whole.ptm
+	ptdump calls "$late" --tid "$helper" whole.ptm
 	ptdump calls "$window" whole.ptm
 	ptdump calls "$late" whole.ptm
 	ptdump top --json "$window" whole.ptm
@@ -40,7 +45,7 @@ questions() {
 	ptdump latency --json rare whole.ptm
 	ptdump latency --json parked whole.ptm
 	ptdump crash whole.ptm
-	ptdump crash --tid "$(ask 'select(.type == "call") | .tid' calls -f helper -d 1 whole.ptm)" whole.ptm
+	ptdump crash --tid "$helper" whole.ptm
 	ptdump export --format folded -f rare whole.ptm
 }
 
@@ -76,6 +81,8 @@ head -c $((size / 2)) good >whole.ptm.idx
 refused "a cut index" damaged
 : >whole.ptm.idx
 refused "an empty one" damaged
+like "a window of one process asks for it too" "$(ptdump calls "$window" --pid "$main" whole.ptm 2>&1 >/dev/null)" \
+	"is not used: .*damaged"
 cp good whole.ptm.idx
 touch -r whole.ptm times
 dd if=whole.ptm of=whole.ptm bs=1 count=1 conv=notrunc status=none

@@ -141,7 +141,8 @@ static unsigned int fair_share(const struct flow_pool *pool)
 
 	if (!pool->threads.nr_threads || !left)
 		return BATCH_LANES;
-	return min_u64(BATCH_LANES, max_u64(left / (pool->threads.nr_threads + 1) + 1, GROUP_LANES));
+	return min_u64(BATCH_LANES,
+		       max_u64(left / (pool->threads.nr_threads + 1) + 1, GROUP_LANES));
 }
 
 /* Adds to the first of @tasks more that can run beside it, from each stream in turn. */

@@ -31,8 +31,9 @@ PTMOD_API int ptmod_index_save(struct ptmod_calls *calls, struct ptmod_index_inf
 			       struct ptmod_error *err);
 
 /*
- * Reads that file, before the first run of @calls, which must have no filter but time. After any failure @calls works as before, without
- * an index: -ENOENT means that there is none, -ESTALE that the trace, its code, its symbols or
+ * Reads that file, before the first run of @calls. That must have no filter but time or, with a start
+ * time, a process or thread (-EINVAL). After any failure @calls works as before, without an
+ * index: -ENOENT means that there is none, -ESTALE that the trace, its code, its symbols or
  * the library have changed since, and -EBADMSG that it is damaged.
  */
 PTMOD_API int ptmod_index_load(struct ptmod_calls *calls, struct ptmod_error *err);
