@@ -539,6 +539,12 @@ void callstack_go_on(struct callstack *cs, const struct ptmod_step *step, uint64
 	note_branch(cs, lane, last);
 }
 
+void callstack_next_step(struct callstack *cs, const struct ptmod_step *step)
+{
+	cs->tsc = max_u64(cs->tsc, step->tsc);
+	run_blocks(cs, cs->by_stream.at[step->context->stream], step);
+}
+
 int callstack_step(struct callstack *cs, const struct ptmod_step *step)
 {
 	return callstack_outlined_step(cs, step, NULL, 0);

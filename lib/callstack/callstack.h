@@ -349,6 +349,8 @@ int callstack_step(struct callstack *cs, const struct ptmod_step *step);
 /* The same for a step whose blocks stand for the stretches of @outline from @first on. */
 int callstack_outlined_step(struct callstack *cs, const struct ptmod_step *step,
 			    const struct outline *outline, size_t first);
+/* Blocks that follow the last step's in the same context. The observer is told of no step. */
+void callstack_next_step(struct callstack *cs, const struct ptmod_step *step);
 /* Quiet steps after @step, the last at @tsc and ending with @last, all at once. */
 void callstack_go_on(struct callstack *cs, const struct ptmod_step *step, uint64_t tsc,
 		     uint64_t instructions, const struct ptmod_block *last);

@@ -48,6 +48,28 @@ static void take_quiet_steps(struct pass *pass, const struct ptmod_step *step,
 				instructions, stretch[taken - 1].last);
 }
 
+/* The same for blocks: the steps after @step on its lane need no sorting by time or onto lanes. */
+static int take_next_steps(struct pass *pass, const struct ptmod_step *step, uint64_t end_tsc)
+{
+	struct callstack *cs = &pass->calls->callstack;
+	struct ptmod_step next = *step;
+	size_t count, taken = 0;
+	uint64_t others_tsc;
+	const struct flow_batch_step *ahead = flow_ahead(pass->calls->flow, &count, &others_tsc);
+
+	end_tsc = min_u64(end_tsc, others_tsc);
+	for (; taken < count && ahead[taken].nr_blocks && ahead[taken].tsc < end_tsc &&
+	       ahead[taken].context == ahead[-1].context && !cs->error;
+	     taken++) {
+		next.blocks += next.nr_blocks;
+		next.nr_blocks = ahead[taken].nr_blocks;
+		next.tsc = ahead[taken].tsc;
+		callstack_next_step(cs, &next);
+	}
+	flow_skip(pass->calls->flow, taken);
+	return cs->error;
+}
+
 /* It may take more steps, but none at or after @end_tsc. */
 static int take_step(struct pass *pass, const struct ptmod_step *step, uint64_t end_tsc)
 {
@@ -58,7 +80,12 @@ static int take_step(struct pass *pass, const struct ptmod_step *step, uint64_t 
 
 	if (!pass->calls->flow_is_outlined) {
 		pass->may_have_ptwrite = true;
-		return (cs->observer.step ? step_in_parts : callstack_step)(cs, step);
+		if (cs->observer.step)
+			return step_in_parts(cs, step);
+		status = callstack_step(cs, step);
+		if (status || !step->nr_blocks || pass->calls->block_by_block)
+			return status;
+		return take_next_steps(pass, step, end_tsc);
 	}
 	outline = (const struct outline *)flow_digest(pass->calls->flow, &first);
 	pass->may_have_ptwrite |= outline->may_have_ptwrite_bits ||
