@@ -16,8 +16,8 @@
 #define RUNS_PER_SIZE_CHECK 16
 
 /* A log gets room for this much trace at a time, so that no run need check. Each uses a bit or more. */
-#define LOG_STRIDE 16384
 #define RUNS_PER_BYTE 6
+#define LOG_STRIDE (FLOW_BATCH_LOG_ROOM / RUNS_PER_BYTE - END_MARGIN)
 
 /* A constant in each loop of fast_path_run(), so that each is compiled by itself. */
 enum fast_path_kind {
@@ -391,8 +391,7 @@ bool fast_path_start(struct fast_path *s, struct slow_path *slow)
 					   .next_at = items->at } };
 	if (emitter_logs(&slow->exec.emitter)) {
 		s->end = s->at + min_u64(s->end - s->at, LOG_STRIDE);
-		if (vec_reserve(&slow->exec.emitter.batch->log,
-				(size_t)(LOG_STRIDE + END_MARGIN) * RUNS_PER_BYTE))
+		if (vec_reserve(&slow->exec.emitter.batch->log, FLOW_BATCH_LOG_ROOM))
 			return false;
 	}
 	set_deadline(&slow->exec, &s->time);

@@ -16,6 +16,7 @@
  * far less to write, but means something only until that cache is flushed.
  */
 #define FLOW_BATCH_LOG 65536
+#define FLOW_BATCH_LOG_ROOM 50000 /* that the fast path may fill before it looks again */
 
 /* Flags on an entry. With LOG_NODE it is a node's number. A new time splits a run in two entries. */
 #define LOG_NODE (1u << 31)

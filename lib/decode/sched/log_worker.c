@@ -97,7 +97,7 @@ int log_worker_fill(struct log_worker *worker, struct code_cache *code,
 	if (make_room(code, decoders[0]))
 		return error_nomem(err);
 	for (unsigned int i = 0; i < count; i++) {
-		if (vec_reserve(&worker->logs[i], (size_t)i * LOG_STAGGER))
+		if (vec_reserve(&worker->logs[i], FLOW_BATCH_LOG + FLOW_BATCH_LOG_ROOM))
 			return error_nomem(err);
 	}
 	for (unsigned int i = 0; i < count; i++) {

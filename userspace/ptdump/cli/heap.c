@@ -13,9 +13,7 @@
 
 #define HUGE_PAGE_SIZE (2 << 20)
 #define HUGE_HEAP_SIZE (64 << 20)
-
-/* A larger block is often only partly used, and a huge page is cleared whole. */
-#define LARGEST_IN_HEAP (320 << 10)
+#define LARGEST_IN_HEAP (4 << 20)
 
 /* Other arenas have small pages. So few workers seldom wait for the lock of one. */
 #define JOBS_PER_ARENA 4
@@ -26,13 +24,12 @@ void heap_use_huge_pages(unsigned int jobs)
 	static void *volatile filler;
 
 	mallopt(M_ARENA_MAX, 1 + (int)((jobs ?: sysconf(_SC_NPROCESSORS_ONLN)) / JOBS_PER_ARENA));
-	mallopt(M_MMAP_THRESHOLD, 8 * HUGE_PAGE_SIZE);
+	mallopt(M_MMAP_THRESHOLD, LARGEST_IN_HEAP);
 	mallopt(M_TOP_PAD, HUGE_HEAP_SIZE);
 
 	/* This extends the heap, and takes the pages before the first huge one out of use. */
 	filler = malloc(first - old_end + mallinfo2().keepcost);
 	end = sbrk(0);
-	mallopt(M_MMAP_THRESHOLD, LARGEST_IN_HEAP);
 	if (filler && end > first)
 		madvise(first, end - first, MADV_HUGEPAGE);
 }
