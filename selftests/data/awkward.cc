@@ -311,8 +311,8 @@ static void haste(void)
 
 	handle(SIGALRM, on_haste, SA_RESTART);
 	setitimer(ITIMER_REAL, &often, NULL);
-	for (int i = 0; i < 50; i++) {
-		sum += churn(1000);
+	for (int i = 0; i < 20; i++) {
+		sum += churn(500);
 		sigprocmask(SIG_SETMASK, NULL, &mask);
 		blocked += sigismember(&mask, SIGALRM);
 	}

@@ -8,8 +8,9 @@
 . "$top/selftests/data/relocate.sh"
 need_model
 
-scenes='waiting changing processes'
+scenes='waiting haste changing processes'
 check "the programs are recorded" in_machine --log log --env "scenes=$scenes" <<'END' || done_testing
+export COPIED=1
 ptlog start --memory
 record tasks --mem -- sh -c '"$data/awkward" $scenes; "$data/refs-plain"'
 ptlog stop
@@ -23,18 +24,23 @@ END
 # shellcheck disable=SC2086
 { "$data/awkward" $scenes; "$data/refs-plain"; } >wanted
 same "the same output" tasks.out wanted
-# The log joins the accesses of one string instruction if they adjoin, so those are left out.
+# Of the 28 bytes of FLDENV, QEMU reads only those that it needs.
 for tid in $(ptdump info --json tasks.ptm | jq '.threads[].tid'); do
 	"$build/ptlog" mem --file log --tid "$tid" | cut -d' ' -f2- | sort >logged
-	ptdump mem --tid "$tid" tasks.ptm 2>/dev/null | grep -v '^#' | tee -a all | cut -d' ' -f3- | sort |
+	ptdump mem --tid "$tid" tasks.ptm 2>/dev/null | grep -v '^#\| 28 R$' | tee -a all | cut -d' ' -f3- | sort |
 		comm -23 - logged
 done >invented
 is "no reference is invented" "$(head invented)" ""
 check "of many" test "$(wc -l <all)" -gt 300000
-ptdump mem --range 0x1-0x1 tasks.ptm >gaps 2>summary
-diag "$(cat summary gaps)"
-like "under 5% are unknown" "$(cat summary)" 'unknown \([0-4]\.[0-9]+%\)'
-is "only the code that it made itself may be a gap" "$(grep -v 'no code' gaps)" ""
+# The thread that spins is in writable code for as long as the scheduler likes.
+ptdump mem --unknown --lines tasks.ptm >listing 2>summary
+diag "$(cat summary)"
+spinner=$(awk '$(NF - 1) == "spins" { print $1; exit }' listing)
+# shellcheck disable=SC2016
+check "under 1% of the other threads' are unknown" awk -v spinner="$spinner" '
+	$1 != spinner { all++; unknown += $3 == "?" } END { exit unknown * 100 > all }' listing
+is "only code that it has changed is a gap" "$(grep '^#' listing | grep -v 'missing code')" ""
+check "and that seldom" test "$(grep -c '^#' listing)" -lt 100
 
 ptdump mem live.ptm 2>/dev/null | sort -s -n -k1,1 >wanted
 sort -s -n -k1,1 live.listing >got
@@ -44,6 +50,7 @@ like "false sharing is found" "$(ptdump mem --report sharing live.ptm 2>/dev/nul
 
 is "a program outlives its recording" "$(cat ended.out)" "went on"
 is "a crash is one" "$(cat crash.status)" 139
-like "at its own instruction" "$(ptdump crash crash.ptm 2>&1)" 'at_load|faulty'
+like "at its own instruction" "$(ptdump crash crash.ptm 2>&1)" \
+	"signal 11 .* on 0x[0-9a-f]*$(nm "$data/awkward" | sed -n 's/.*\(...\) t at_load$/\1/p') "
 
 done_testing
