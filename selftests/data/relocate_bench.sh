@@ -5,72 +5,81 @@
 . "$(dirname "$0")/../bench/bench.sh"
 . "$top/selftests/data/data.sh"
 . "$top/selftests/data/relocate.sh"
-. "$top/selftests/data/zlib.sh"
 need_model
 
-check "a program for the installed zlib builds" gcc -O2 -w -s -o minigzip "$zlib/test/minigzip.c" -lz
+check "a program for the installed zlib builds" gcc -O2 -s -o zlib "$top/selftests/data/zlib_jobs.c" -lz
+cp "$top/LICENSES/LGPL-2.1" text
 
-# The cost once warm is that of what the longer input adds. Lackey gets far less.
-head -c 20000 "$zlib/deflate.c" >pack-short
-head -c 60000 "$zlib/deflate.c" >pack-long
-head -c 512 pack-long >pack-tiny
-head -c 1024 pack-long >pack-small
-gzip <pack-short >unpack-short
-gzip <"$zlib/deflate.c" >unpack-long
-queries 200 >sqlite3-short
-queries 600 >sqlite3-long
-queries 10 >sqlite3-tiny
-queries 20 >sqlite3-small
+# Each line is a job, which answers with one line. It is warm the second time. Lackey gets far less.
+printf '%s\n' 'pack 20000' 'pack 20000' 'unpack 20000' 'unpack 20000' >zlib.jobs
+printf '%s\n' 'pack 200' 'pack 200' >zlib.few
+job=$(queries 200 | tr '\n' ' ')
+printf '%s\n' "$job" "$job" >sqlite3.jobs
+printf '%s\n' 'select 6 * 7;' 'select 6 * 7;' >sqlite3.few
+
+cat >feed <<'END'
+# feed NAME JOBS COMMAND...: NAME.N has the machine's counters after job N, and NAME.0 before all.
+name=$1 jobs=$2 n=0
+shift 2
+rm -f /tmp/in /tmp/out
+mkfifo /tmp/in /tmp/out
+ptlog counters >"$name.0"
+"$@" </tmp/in >/tmp/out &
+exec 3>/tmp/in 4</tmp/out
+while read -r job; do
+	echo "$job" >&3
+	read -r answer <&4
+	n=$((n + 1))
+	ptlog counters >"$name.$n"
+	echo "$answer"
+done <"$jobs" >"$name.out"
+exec 3>&-
+wait $!
+END
 
 check "they run" in_machine <<'END'
-run() {
-	name=$1 input=$2
-	shift 2
-	case $input in
-	pack-*) set -- "$@" ./minigzip ;;
-	unpack-*) set -- "$@" ./minigzip -d ;;
-	*) set -- "$@" sqlite3 ;;
-	esac
-	ptlog count -o "$name-$input" -- "$@" <"$input" >"$name-$input.out"
+feed() {
+	ptlog count -o /dev/null -- sh feed "$@"
 }
 
-for input in pack-short pack-long unpack-short unpack-long sqlite3-short sqlite3-long; do
-	run plain $input ptdump record -q -o /tmp/trace.ptm --
-	run mem $input ptdump record -q --mem -o /tmp/trace.ptm --
+for command in './zlib text' sqlite3; do
+	name=$(basename "${command% *}")
+	cat "$name.jobs" "$name.few" >/tmp/jobs
+	feed "$name-plain" /tmp/jobs ptdump record -q -o /tmp/trace.ptm -- $command
+	feed "$name-mem" "$name.jobs" ptdump record -q --mem -o /tmp/trace.ptm -- $command
 done
-for input in pack-tiny pack-small sqlite3-tiny sqlite3-small; do
-	run bare $input
-	run lackey $input valgrind --tool=lackey --basic-counts=no --trace-mem=yes --log-file=/dev/null
+for command in './zlib text' sqlite3; do
+	name=$(basename "${command% *}")
+	feed "$name-lackey" "$name.few" valgrind --tool=lackey --basic-counts=no --trace-mem=yes \
+		--log-file=/dev/null $command
 done
 END
 
-# counted FILE COUNTER...: their sum.
-counted() {
-	file=$1
-	shift
-	awk -v names=" $* " 'index(names, " " $1 " ") { sum += $2 } END { printf "%.0f\n", sum }' "$file"
+# spent RUN JOB COUNTER
+spent() {
+	awk -v name="$3" '$1 == name { sum = $2 - sum } END { printf "%.0f\n", sum }' "$1.$(($2 - 1))" "$1.$2"
 }
 
-# added FROM TO COUNTER...
-added() {
-	from=$1 to=$2
-	shift 2
-	echo $(($(counted "$to" "$@") - $(counted "$from" "$@")))
+# warm WHAT PROGRAM JOB
+warm() {
+	plain=$(spent "$2-plain" "$3" traced_instructions)
+	target "$1: instructions with --mem once warm, relative to the plain run's $plain" \
+		"$(ratio "$(spent "$2-mem" "$3" traced_instructions)" "$plain")" at-most 2
+	diag "$1: of that, PTWRITEs are $(ratio "$(spent "$2-mem" "$3" ptwrites)" "$plain")"
 }
 
-for job in pack unpack sqlite3; do
-	same "$job: the same output" "mem-$job-long.out" "plain-$job-long.out"
-	plain=$(added "plain-$job-short" "plain-$job-long" traced_instructions)
-	target "$job: instructions with --mem once warm, relative to the plain run" \
-		"$(ratio "$(added "mem-$job-short" "mem-$job-long" traced_instructions)" "$plain")" at-most 2
-	diag "$job: $(ratio "$(added "mem-$job-short" "mem-$job-long" ptwrites)" "$plain") of that are PTWRITEs"
-	diag "$job: the recorder's start-up, beyond a plain recording's: $(($(
-		added "plain-$job-short" "mem-$job-short" user_instructions) / 1000000)) million instructions in user mode"
-done
-for job in pack sqlite3; do
-	diag "$job: under lackey --trace-mem=yes, $(ratio \
-		"$(added "lackey-$job-tiny" "lackey-$job-small" user_instructions)" \
-		"$(added "bare-$job-tiny" "bare-$job-small" user_instructions)")"
+warm "zlib packs" zlib 2
+warm "zlib unpacks" zlib 4
+warm sqlite3 sqlite3 2
+for name in zlib sqlite3; do
+	nr_jobs=$(wc -l <"$name.jobs")
+	head -n "$nr_jobs" "$name-plain.out" >wanted
+	same "$name: the same answers" "$name-mem.out" wanted
+	diag "$name: under lackey --trace-mem=yes, $(ratio "$(spent "$name-lackey" 2 user_instructions)" \
+		"$(spent "$name-plain" $((nr_jobs + 2)) traced_instructions)")"
+	for run in plain mem lackey; do
+		diag "$name, $run: start-up and the first job take $(($(spent "$name-$run" 1 user_instructions) / 1000000)) million instructions in user mode, and $(($(spent "$name-$run" 1 kernel_instructions) / 1000000)) in the kernel"
+	done
 done
 
 # The work of making the copies is the same without a trace, so this machine can time it.
