@@ -89,7 +89,7 @@ check_sizes() {
 check_reload() {
 	is "$kernel: unloading stops every CPU, and a size in doubt is refused" \
 		"$(grep -o 'tracing=.\|^[r0-9].*' unloaded.txt | xargs)" 'tracing=0 tracing=0 refused 1048576'
-	is "$kernel: loading starts every CPU" "$(grep -c tracing=1 loaded.txt)" 2
+	is "$kernel: loading sets every CPU up" "$(grep -c " ctl=0x" loaded.txt)" 2
 }
 
 check_neighbours() {
