@@ -41,6 +41,7 @@ blames_oops() {
 check_panic() {
 	exact "$1" vmcore.log
 	check "$title: nearly all is decoded" test $((decoded * 100)) -gt $((ran * 98))
+	like "$title: the loan of a CPU is a gap" "$(ptdump stat "$1" 2>&1)" 'black box paused'
 	ran_in "the module that is there has its names" 'version_two'
 	unlike "$title: the one that was at its address is a gap" "$(cat "$tmp/top")" 'version_one'
 	is "$title: a static key is followed" "$(grep -c ',patched,' "$tmp/top")" 1
@@ -106,11 +107,16 @@ check_probes() {
 	check "$title: nearly all is decoded" test $((decoded * 100)) -gt $((ran * 98))
 }
 
-# What came before these cannot be known, but the crash after them is.
-check_unknown_past() {
-	exact "$1.ptm" "$1.log"
-	check "$title: its past is left out" test "$decoded" -lt "$ran"
-	blames_oops "$title" "$(ptdump crash "$1.ptm" 2>/dev/null)"
+check_disarmed() {
+	unlike "$kernel: code is unknown from before kprobes were last switched on" \
+		"$(ptdump top --self --csv disarmed.ptm 2>/dev/null)" 'patched'
+	blames_oops "$kernel, after that" "$(ptdump crash disarmed.ptm 2>/dev/null)"
+}
+
+check_suspend() {
+	exact suspend.ptm suspend.log
+	check "$title: what came before it is left out" test "$decoded" -lt "$ran"
+	blames_oops "$title" "$(ptdump crash suspend.ptm 2>/dev/null)"
 }
 
 # The same dump in its other forms, cut off, and damaged.

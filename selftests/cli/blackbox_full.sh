@@ -11,8 +11,8 @@ for each in 6.1:cascadelake 5.10:skylake 6.12:hybrid 7.x:cascadelake; do
 	check_reload
 	check_neighbours
 	check_probes
-	check_unknown_past disarmed
-	check_unknown_past suspend
+	check_disarmed
+	check_suspend
 	check_record
 	check_killed
 	check_oops
