@@ -44,7 +44,7 @@ check_panic() {
 	like "$title: the loan of a CPU is a gap" "$(ptdump stat "$1" 2>&1)" 'black box paused'
 	ran_in "the module that is there has its names" 'version_two'
 	unlike "$title: the one that was at its address is a gap" "$(cat "$tmp/top")" 'version_one'
-	is "$title: a static key is followed" "$(grep -c ',patched,' "$tmp/top")" 1
+	is "$title: a static key is followed" "$(grep -c '^patched,' "$tmp/top")" 1
 	report=$(ptdump crash "$1" 2>/dev/null)
 	like "$title: the task that panicked is named" "$report" '^culprit [0-9]+ .*panic.* in give_up'
 	like "$title: with its stack" "$report" '#[0-9]+ +vfs_write'

@@ -50,6 +50,7 @@ static union {
 static void fill_cpu(struct ptmod_blackbox_cpu *cpu, uint32_t number)
 {
 	struct ptmod_record records[] = {
+		{ PTMOD_RECORD_GAP, PTMOD_CAUSE_LENT, .tsc = 0xe00, .pid = 9, .tid = 9 },
 		{ PTMOD_RECORD_BEGIN, PTMOD_CAUSE_SWITCH, .tsc = 0xf00 + number, .pid = 7,
 		  .tid = 7 + number, .begin = { .turn = 1, .name = "seed" } },
 		{ PTMOD_RECORD_END, PTMOD_CAUSE_FREEZE, .offset = sizeof(packets), .tsc = 0x2000 },

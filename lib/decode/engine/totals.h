@@ -7,7 +7,7 @@
 
 #include "util/base.h"
 
-#define NR_GAP_CAUSES (PTMOD_GAP_NO_OWNER + 1)
+#define NR_GAP_CAUSES (PTMOD_GAP_OVERWRITTEN + 1)
 
 /* The part of the totals that one work unit, or one batch of it, brings. A zeroed one is empty. */
 struct subtotals {

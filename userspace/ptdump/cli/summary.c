@@ -34,7 +34,7 @@ static const char *const advice[PTMOD_GAP_CAUSES_MAX] = {
 	[PTMOD_GAP_NO_OWNER] = "record with --no-mtc, which marks each context switch in the trace",
 	[PTMOD_GAP_LENT] = "it keeps nothing while another trace has the CPU, or while it is read",
 	[PTMOD_GAP_OVERWRITTEN] =
-		"a thread also ran where the black box has kept less; a larger blackbox= keeps more",
+		"a thread also ran where the black box has moved on, or was paused; raise blackbox=",
 };
 
 static void describe_cause(FILE *text, unsigned int cause, const struct ptmod_gap_total *total)
