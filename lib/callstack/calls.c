@@ -12,6 +12,7 @@
  */
 #include "callstack/long_calls.h"
 #include "callstack/pass.h"
+#include "callstack/slice_start.h"
 #include "image/relocated.h"
 #include "recording/trace.h"
 
@@ -329,20 +330,23 @@ int ptmod_calls_open(struct ptmod_calls **result, struct ptmod_trace *trace,
 	outliner_init(&calls->outliner, trace);
 	status = calls->routines ? sized_import(&calls->decode, sizeof(calls->decode), opts, err) :
 				   error_nomem(err);
-	if (!status && pass_find_fresh_starts(calls))
+	if (!status && (pass_find_fresh_starts(calls) || slice_start_read(calls)))
 		status = error_nomem(err);
 	if (status) {
 		ptmod_calls_close(calls);
 		return status;
 	}
 	calls->decode.size = sizeof(calls->decode);
-	calls->misses_threads = has_siblings(trace, calls->decode.tid);
+	calls->misses_threads =
+		has_siblings(trace, calls->decode.tid) || ptmod_trace_info(trace)->slice_tid;
+	ptmod_calls_set_time(calls, calls->decode.from_tsc, calls->decode.to_tsc);
 	*result = calls;
 	return 0;
 }
 
 void ptmod_calls_set_time(struct ptmod_calls *calls, uint64_t from_tsc, uint64_t to_tsc)
 {
+	trace_narrow_time(calls->trace, &from_tsc, &to_tsc);
 	calls->decode.from_tsc = from_tsc;
 	calls->decode.to_tsc = to_tsc;
 }
@@ -364,6 +368,7 @@ void ptmod_calls_close(struct ptmod_calls *calls)
 	ptmod_flow_close(calls->flow);
 	checkpoints_free(&calls->checkpoints);
 	vec_free(&calls->fresh_starts);
+	vec_free(&calls->stacks_at_start.bytes);
 	outliner_fini(&calls->outliner);
 	callstack_free(&calls->callstack);
 	inferred_callers_free(&calls->inferred);

@@ -20,6 +20,9 @@ struct ptmod_calls {
 	bool index_has_others; /* threads that are not decoded, so it serves only to begin a window */
 	VEC(uint64_t) fresh_starts; /* see pass_find_fresh_starts() */
 	struct checkpoints checkpoints;
+	struct byte_writer stacks_at_start; /* of a slice; else empty */
+	struct byte_writer
+		*stacks_at_window; /* if set, a run saves here those that its time begins with */
 	bool rejoining; /* the enters being reported are of frames that a checkpoint holds */
 	bool block_by_block; /* no outlines and no checkpoints: what tests hold those against */
 

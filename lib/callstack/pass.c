@@ -237,6 +237,8 @@ static int start_at(struct pass *pass, size_t checkpoint, uint64_t to_tsc)
 		status = positions ? checkpoints_restore(&calls->checkpoints, checkpoint,
 							 &calls->callstack, positions) :
 				     -ENOMEM;
+	} else {
+		status = stacks_restore_from(&calls->callstack, &calls->stacks_at_start);
 	}
 	if (!status)
 		flow_start(calls->flow, 0, to_tsc, positions);
@@ -269,6 +271,8 @@ static int approach(struct pass *pass)
 					   0,
 				   pass->from_tsc);
 	status = status ?: follow(pass, NULL, pass->from_tsc);
+	if (pass->calls->stacks_at_window)
+		stacks_save(cs, pass->calls->stacks_at_window);
 	cs->observer = observer;
 	cs->show_stubs = show_stubs;
 	pass->may_have_ptwrite = false;
@@ -281,7 +285,9 @@ static int run_through(struct pass *pass)
 {
 	struct ptmod_calls *calls = pass->calls;
 	struct callstack *cs = &calls->callstack;
-	int status = pass->window ? approach(pass) : 0;
+	int status = pass->window ? approach(pass) :
+		     cs->learnt	  ? stacks_restore_from(cs, &calls->stacks_at_start) :
+				    0;
 
 	status = status ?: choose_flow(pass, &cs->observer, pass->folding);
 	if (!status && pass->takes_checkpoints) {

@@ -7,6 +7,35 @@
 #include "callstack/saved_stacks.h"
 #include "recording/trace.h"
 
+struct saved_routine routine_save(const struct routine *routine)
+{
+	struct saved_routine saved = { routine->public.ip, routine->public.mapping,
+				       ROUTINE_UNNAMED };
+
+	if (routine->public.function)
+		saved.kind = ROUTINE_FUNCTION;
+	else if (routine->public.name != routine->name)
+		saved.kind = ROUTINE_INLINED;
+	else if (!strcmp(routine->name, AMBIGUOUS_NAME))
+		saved.kind = ROUTINE_AMBIGUOUS;
+	return saved;
+}
+
+int routines_remake(struct routines *routines, const struct saved_routine *saved)
+{
+	const struct routine *routine;
+	struct place place;
+
+	if (saved->kind == ROUTINE_FUNCTION)
+		return routines_find_place(routines, saved->mapping, saved->ip, &place) ?:
+			       place.routine ? (int)place.routine->public.index + 1 :
+					       0;
+	routine = saved->kind == ROUTINE_AMBIGUOUS ?
+			  routines_ambiguous(routines) :
+			  routines_unnamed(routines, saved->mapping, saved->ip);
+	return routine ? (int)routine->public.index + 1 : -ENOMEM;
+}
+
 static void save_stack(const struct stack *stack, struct byte_writer *out)
 {
 	struct stack copy = *stack;
@@ -145,6 +174,16 @@ int stacks_restore(struct callstack *cs, struct byte_reader *in)
 	}
 	bytes_get_map(in, &cs->parking.owners);
 	return bytes_status(in);
+}
+
+int stacks_restore_from(struct callstack *cs, const struct byte_writer *saved)
+{
+	struct byte_reader in;
+
+	if (saved->failed || !saved->bytes.len)
+		return saved->failed ? -ENOMEM : 0;
+	in = bytes_reader(saved);
+	return stacks_restore(cs, &in);
 }
 
 void inferred_callers_save(const struct inferred_callers *inferred, struct byte_writer *out)

@@ -251,12 +251,27 @@ static int get_bytes(struct object *object, const struct segment *segment, uint6
 	return bytes->bytes ? 0 : -ENOENT;
 }
 
+/* A slice leaves pieces out, so these bytes may end before the segment does. */
+static int get_stored_bytes(struct object *object, const struct segment *segment, uint64_t skip,
+			    struct ptmod_bytes *bytes)
+{
+	uint64_t end = segment->offset + skip;
+	struct segment stored = *segment;
+
+	if (!get_bytes(object, segment, skip, bytes))
+		return 0;
+	while (end < segment->offset + segment->size && blob_get(&object->file.blob, end, 1))
+		end = (end | (IMAGE_PIECE_SIZE - 1)) + 1;
+	stored.size = min_u64(end - segment->offset, segment->size);
+	return stored.size > skip ? get_bytes(object, &stored, skip, bytes) : -ENOENT;
+}
+
 int ptmod_object_code(const struct ptmod_object *object, size_t index, struct ptmod_bytes *segment)
 {
 	object_load_code(object_of(object));
 	vec_for_each(each, &object_of(object)->segments) {
 		if (each->executable && !index--)
-			return get_bytes(object_of(object), each, 0, segment);
+			return get_stored_bytes(object_of(object), each, 0, segment);
 	}
 	return -ENOENT;
 }
@@ -287,6 +302,7 @@ int ptmod_object_bytes(const struct ptmod_object *object, uint64_t address,
 
 	object_load_code(object_of(object));
 	segment = object_segment(object_of(object), address);
-	return segment ? get_bytes(object_of(object), segment, address - segment->address, bytes) :
+	return segment ? get_stored_bytes(object_of(object), segment, address - segment->address,
+					  bytes) :
 			 -ENOENT;
 }

@@ -14,18 +14,6 @@
 #include "index/index_file.h"
 #include "recording/trace.h"
 
-enum routine_kind {
-	ROUTINE_FUNCTION,
-	ROUTINE_UNNAMED,
-	ROUTINE_AMBIGUOUS,
-	ROUTINE_INLINED,
-};
-
-struct saved_routine {
-	uint64_t ip;
-	uint32_t mapping, kind;
-};
-
 static int note_call(void *arg, const struct ptmod_call *call)
 {
 	struct checkpoints *checkpoints = &((struct ptmod_calls *)arg)->checkpoints;
@@ -68,6 +56,10 @@ int ptmod_index_build(struct ptmod_calls *calls, struct ptmod_error *err)
 					 .takes_checkpoints = true,
 					 .notes_routines = true };
 
+	if (calls->trace->from_tsc || calls->trace->to_tsc)
+		return error_set(
+			err, -EINVAL,
+			"a slice of time holds the stacks at its start, and takes no index");
 	if (calls->decode.from_tsc || calls->decode.to_tsc)
 		return error_set(err, -EINVAL, "an index is of a whole trace; give no time window");
 	if (originals_refuse(calls->trace->image, "an index", err))
@@ -103,15 +95,6 @@ static int stat_trace(const struct ptmod_calls *calls, struct stat *file, struct
 		info->name);
 }
 
-static enum routine_kind kind_of(const struct routine *routine)
-{
-	if (routine->public.function)
-		return ROUTINE_FUNCTION;
-	if (routine->public.name != routine->name)
-		return ROUTINE_INLINED;
-	return strcmp(routine->name, AMBIGUOUS_NAME) ? ROUTINE_UNNAMED : ROUTINE_AMBIGUOUS;
-}
-
 /* With only the start to begin at, no routine is needed, and a small trace gets a tiny index. */
 static int write_content(const struct ptmod_calls *calls, const struct stat *file,
 			 struct byte_writer *out)
@@ -125,8 +108,7 @@ static int write_content(const struct ptmod_calls *calls, const struct stat *fil
 	bytes_put_u64(out, checkpoints->has_switches);
 	bytes_put_u64(out, calls->routines->all.len);
 	vec_for_each(routine, &calls->routines->all) {
-		struct saved_routine saved = { (*routine)->public.ip, (*routine)->public.mapping,
-					       kind_of(*routine) };
+		struct saved_routine saved = routine_save(*routine);
 
 		if (saved.kind == ROUTINE_INLINED)
 			return -EINVAL;
@@ -168,17 +150,6 @@ int ptmod_index_save(struct ptmod_calls *calls, struct ptmod_index_info *theirs,
 	return status;
 }
 
-static int remake_routine(struct routines *routines, const struct saved_routine *saved)
-{
-	struct place place;
-
-	if (saved->kind == ROUTINE_FUNCTION)
-		return routines_find_place(routines, saved->mapping, saved->ip, &place);
-	if (saved->kind == ROUTINE_AMBIGUOUS)
-		return routines_ambiguous(routines) ? 0 : -ENOMEM;
-	return routines_unnamed(routines, saved->mapping, saved->ip) ? 0 : -ENOMEM;
-}
-
 static int read_routines(struct routines *routines, struct byte_reader *in)
 {
 	struct saved_routine saved;
@@ -187,7 +158,7 @@ static int read_routines(struct routines *routines, struct byte_reader *in)
 
 	for (size_t i = 0; i < count; i++) {
 		bytes_get(in, &saved, sizeof(saved));
-		if (remake_routine(routines, &saved))
+		if (routines_remake(routines, &saved) < 0)
 			return -ENOMEM;
 	}
 	fingerprint = bytes_get_u64(in);

@@ -56,6 +56,7 @@ void ptmod_trace_close(struct ptmod_trace *trace)
 		vec_free(&stream->spans);
 	vec_free(&trace->streams);
 	vec_free(&trace->setups);
+	vec_free(&trace->slice_start.bytes);
 	vec_free(&priv->streams);
 	vec_free(&priv->spans_counted);
 	vec_free(&priv->threads);

@@ -6,7 +6,7 @@
 #include <ptmod/trace.h>
 
 #include "sideband/sideband.h"
-#include "util/vec.h"
+#include "util/bytes.h"
 
 /* Why trace is missing before a span. */
 enum trace_loss {
@@ -55,6 +55,9 @@ struct ptmod_trace {
 	VEC(struct trace_stream) streams;
 	VEC(struct ptmod_cpu) setups;
 	struct image *image;
+	/* Of a slice, whose trace reaches a little further, but without its code. Else 0 and empty. */
+	uint64_t from_tsc, to_tsc;
+	struct byte_writer slice_start;
 };
 
 /*
@@ -69,6 +72,15 @@ int trace_read(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset
 uint64_t trace_extent(const struct ptmod_trace *trace, uint32_t stream, uint64_t offset);
 
 void trace_buffer_free(struct trace_buffer *buffer);
+
+/* Keeps a time window, whose end may be 0 for none, within that of a slice. */
+static inline void trace_narrow_time(const struct ptmod_trace *trace, uint64_t *from_tsc,
+				     uint64_t *to_tsc)
+{
+	*from_tsc = max_u64(*from_tsc, trace->from_tsc);
+	if (trace->to_tsc && (!*to_tsc || *to_tsc > trace->to_tsc))
+		*to_tsc = trace->to_tsc;
+}
 
 /* Whether a filter's process or thread ID, which is 0 for all, selects @id. */
 static inline bool id_is_wanted(int32_t wanted, int32_t id)

@@ -146,6 +146,28 @@ static void add_end(struct ptmod_trace_info *info, const struct sideband *record
 	info->end_tsc = record->tsc;
 }
 
+static void add_slice(struct trace_private *priv, const struct sideband *record)
+{
+	struct ptmod_trace_info *info = &priv->info;
+
+	info->is_slice = true;
+	info->slice_snapshot = record->slice.snapshot;
+	info->slice_pid = record->pid;
+	info->slice_tid = record->tid;
+	info->slice_from_tsc = priv->trace.from_tsc = record->slice.from_tsc;
+	info->slice_to_tsc = priv->trace.to_tsc = record->slice.to_tsc;
+	info->first_tsc = record->slice.first_tsc;
+}
+
+/* After a part that is lost, the rest is of no use. */
+static int add_slice_start(struct byte_writer *start, const struct sideband *record,
+			   struct ptmod_error *err)
+{
+	if (record->nr_bytes && record->count == start->bytes.len)
+		bytes_put(start, record->bytes, record->nr_bytes);
+	return start->failed ? error_nomem(err) : 0;
+}
+
 int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct ptmod_error *err)
 {
 	struct trace_private *priv = trace_private(trace);
@@ -182,6 +204,11 @@ int trace_add(struct ptmod_trace *trace, const struct sideband *record, struct p
 		return add_signal(priv, record, err);
 	case SIDEBAND_KERNEL_STOP:
 		return add_stop(priv, record, err);
+	case SIDEBAND_SLICE:
+		add_slice(priv, record);
+		return 0;
+	case SIDEBAND_SLICE_START:
+		return add_slice_start(&trace->slice_start, record, err);
 	case SIDEBAND_CLOCK:
 		add_clock(priv, record);
 		return 0;

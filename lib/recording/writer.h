@@ -36,6 +36,7 @@ struct writer_opts {
 	/* Store the code of existing processes at once, not when each is first seen to run. */
 	bool eager;
 	int niceness; /* added to that of the thread that writes, if that is allowed */
+	bool copies; /* from another recording, so this machine's clocks say nothing */
 };
 
 /* Without @collect, records are stored as they come, and no code with them. */
@@ -92,6 +93,13 @@ int writer_add_switch(struct writer *writer, uint32_t index, const struct sideba
  * or the addresses in /proc/kallsyms are not to be had. The writer must have a collector.
  */
 int writer_add_kernel(struct writer *writer, struct ptmod_error *err);
+
+/* Stores a piece of file number @file, for a SIDEBAND_FILE that follows. */
+int writer_add_piece(struct writer *writer, uint64_t file, uint64_t offset, const void *bytes,
+		     size_t size, struct ptmod_error *err);
+
+/* Nothing more is written, so the file will count as cut off. writer_close() must follow. */
+void writer_abandon(struct writer *writer);
 
 #define WRITER_MAX_ATTACHMENT (1 << 20)
 

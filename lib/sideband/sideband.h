@@ -89,6 +89,8 @@ enum sideband_type {
 	 * SIDEBAND_SWITCH with a @count stands for this too.
 	 */
 	SIDEBAND_TURN = 50,
+	SIDEBAND_SLICE = 48, /* this is a @slice of a recording, of @pid and @tid unless 0 */
+	SIDEBAND_SLICE_START = 49, /* @bytes from offset @count on: see callstack/slice_start.h */
 };
 
 enum sideband_mark_kind {
@@ -232,6 +234,9 @@ struct sideband {
 			uint64_t ip;
 			uint64_t kind; /* enum ptmod_stop_kind */
 		} stop;
+		struct {
+			uint64_t from_tsc, to_tsc, first_tsc, snapshot;
+		} slice;
 		uint64_t count;
 		int32_t status; /* as from wait() */
 		uint64_t words[5];

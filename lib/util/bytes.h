@@ -26,6 +26,12 @@ void bytes_put_map(struct byte_writer *writer, const struct map *map);
 	(bytes_put_u64(writer, (vec)->len), \
 	 bytes_put(writer, (vec)->at, (vec)->len * sizeof(*(vec)->at)))
 
+static inline struct byte_reader bytes_reader(const struct byte_writer *written)
+{
+	return (struct byte_reader){ .at = written->bytes.at,
+				     .end = written->bytes.at + written->bytes.len };
+}
+
 /* After a failure these give zeros, and nothing. */
 void bytes_get(struct byte_reader *reader, void *to, size_t size);
 uint64_t bytes_get_u64(struct byte_reader *reader);

@@ -28,7 +28,9 @@ END
 { gcc -O0 -g -o old runs.c && gcc -O0 -g -Wl,-z,now -Dsink=other -o new runs.c; } ||
 	bail_out "gcc failed"
 in_machine "cd '$tmp' && record() { name=\$1; shift; ptdump record -q --no-compress -o \$name -- \"\$@\"; }
-	record a ./old && record again ./old && record b ./old x && record rebuilt ./new x"
+	record a ./old && record again ./old && record b ./old x && record rebuilt ./new x
+	export LD_BIND_NOW=1 && record bound '$workloads/covered' && unset LD_BIND_NOW
+	record lazy '$workloads/covered'"
 
 flow() {
 	filter=$1
@@ -50,6 +52,7 @@ fails "a file that is no trace" 1 'not a trace' ptdump diff a nothing
 check "two runs lie at different addresses" \
 	test "$(ptdump insn --ips a | tail -n 1)" != "$(ptdump insn --ips again | tail -n 1)"
 like "and have no difference" "$(ptdump diff --flow a again; echo "status $?")" 'status 0'
+check "nor does it matter who binds a PLT stub" ptdump diff --flow bound lazy
 is "the first branch that differs, with its line and stack" \
 	"$(flow '[.b.branch.function, .b.branch.line, .a.to.line, .b.to.line] + .b.stack[:2] | join(" ")' a b)" \
 	"decide 5 7 6 decide main"

@@ -50,6 +50,8 @@ else
 	skip "steps and stacks equal the live program's" "gdb cannot run programs here"
 fi
 like "arguments are unavailable" "$(cat "$tmp/replayed")" '^#0 +leaf \(value=<unavailable>\)'
+unlike "no returned value is made up" "$(cat "$tmp/replayed")" 'Value returned is'
+like "gdb says that it has none" "$(cat "$tmp/replayed")" 'Cannot determine contents'
 like "a signal has a frame" "$(cat "$tmp/replayed")" '^#1 .* in ptmod_signal '
 
 said=$(replay '-n 5000 debugged.ptm' 'info registers' 'print total' 'info program' reverse-stepi bt \
@@ -102,7 +104,7 @@ fi
 pasted=$(ptdump latency -n 1 find_user requests.ptm 2>/dev/null | sed -n 's/^in gdb: ptdump gdbserver //p')
 like "latency names its call for gdb" \
 	"$(replay "$pasted" 'break usleep' reverse-continue bt | grep '^#' | xargs)" \
-	'usleep .* read_from_disk .* find_user .* handle_request .* main '
+	'#1 .* read_from_disk .* find_user .* handle_request .* main '
 like "crash names its thread" "$(ptdump crash thread.ptm)" \
 	"^in gdb: ptdump gdbserver --tid $(ask .tid crash thread.ptm) thread.ptm\$"
 

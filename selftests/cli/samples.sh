@@ -33,6 +33,10 @@ build_variants() {
 			g++ -O2 -c "$sources/exceptions.cc" && g++ exceptions.o -o exceptions-cold &&
 			g++ exceptions.o -static && strip_into exceptions-static-stripped
 	} || return
+	# A program with 4 MB of constants in a library that it never calls.
+	seq 600000 >constants &&
+		printf '.section .rodata\n.incbin "constants"\n' | gcc -shared -z noexecstack -o large.so -x assembler - &&
+		gcc -g -o large "$sources/covered.c" -Wl,--no-as-needed "$PWD/large.so" || return
 	# Most users have no debug file for their C library, and so no names for its insides.
 	# gdb misreads the symbols of the first, whose sections have moved.
 	mkdir bare linkless &&
@@ -74,6 +78,9 @@ write_recorder() {
 		rm gone
 		sample bash -- bash -c 'f() { return 3; }; f; echo hello'
 		sample jit -- "$workloads/jit" dump .
+		sample pipeline -- sh -c './large | cat; "$workloads/subject" threads 20; : a-secret'
+		ptdump record -q --no-compress -a -o system.ptm -- sh -c '"$workloads/subject" threads 20 & ./large; wait'
+		ptdump record -q --no-compress --flight=16K --trigger enter:read_from_disk -o flight.ptm -- "$workloads/requests"
 		sample threads --cyc -- "$workloads/subject" threads 400
 		sample million -- "$workloads/subject" calls 500
 	END

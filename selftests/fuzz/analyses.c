@@ -13,6 +13,7 @@
 #include <ptmod/locality.h>
 #include <ptmod/messages.h>
 #include <ptmod/profile.h>
+#include <ptmod/slice.h>
 #include <ptmod/stepper.h>
 #include <ptmod/timeline.h>
 
@@ -192,6 +193,19 @@ static void serve_gdb(const struct job *job)
 	ptmod_gdb_close(gdb);
 }
 
+/* Of the first thread if @variant is set, and of the second half of the time. */
+static void slice(const struct job *job)
+{
+	const struct ptmod_trace_info *info = ptmod_trace_info(job->trace);
+	const struct ptmod_thread *thread = ptmod_trace_thread(job->trace, 0);
+	struct ptmod_decode_opts decode = one_worker;
+
+	decode.tid = job->variant && thread ? thread->tid : 0;
+	decode.from_tsc = info->first_tsc / 2 + info->last_tsc / 2;
+	ptmod_slice_write(job->trace, SIZED(ptmod_slice_opts, .fd = job->fd, .decode = &decode),
+			  NULL);
+}
+
 static const struct analysis {
 	void (*run)(const struct job *job);
 	uint32_t variant;
@@ -217,6 +231,8 @@ static const struct analysis {
 	{ kvm_stat, PTMOD_KVM_BY_VCPU },
 	{ convert, 0 },
 	{ serve_gdb, 0 },
+	{ slice, 0 },
+	{ slice, 1 },
 };
 
 const size_t fuzz_nr_analyses = ARRAY_SIZE(analyses);

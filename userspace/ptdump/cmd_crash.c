@@ -332,7 +332,7 @@ static int choose_thread(void)
 
 	if (!reaches_end())
 		return 0;
-	if (killed && !decode->tid && !decode->pid) {
+	if (killed && !decode->tid && (!decode->pid || decode->pid == info->end_pid)) {
 		decode->pid = info->end_pid > 0 ? info->end_pid : 0;
 		decode->tid = info->end_tid > 0 ? info->end_tid : 0;
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* ptdump export: picks the format, and writes those that are made from calls. */
 #include <ptmod/branch_profile.h>
+#include <ptmod/slice.h>
 #include <ptmod/timeline.h>
 
 #include "cli/clock.h"
@@ -16,7 +17,8 @@ enum {
 	FORMAT_BOLT = PTMOD_TIMELINE_PPROF + 1,
 	FORMAT_AUTOFDO,
 	FORMAT_PERF,
-	FORMAT_RAW
+	FORMAT_RAW,
+	FORMAT_SLICE
 };
 
 static struct ptmod_timeline_opts timeline_opts = { .size = sizeof(timeline_opts),
@@ -25,7 +27,7 @@ static struct ptmod_branch_profile_opts branch_opts = { .size = sizeof(branch_op
 static int format = -1;
 
 static const struct cli_option options[] = {
-	{ "format", 0, "perfetto|folded|html|pprof|bolt|autofdo|perf|raw", opt_choice, &format,
+	{ "format", 0, "perfetto|folded|html|pprof|bolt|autofdo|perf|raw|ptm", opt_choice, &format,
 	  "what to write; the default follows the ending of -o" },
 	{ "output", 'o', "FILE", opt_string, &input.output, "write to FILE, not to stdout" },
 	{ "weight", 0, "instructions|time|calls", opt_choice, &timeline_opts.weight,
@@ -46,8 +48,10 @@ static const struct cli_command command = {
 		 "bolt (.bolt): branch counts for llvm-bolt -pa.\n"
 		 "autofdo (.autofdo): branch counts for llvm-profgen --unsymbolized-profile.\n"
 		 "perf (.data): a file for perf script.\n"
-		 "raw (.pt): the packets alone.",
+		 "raw (.pt): the packets alone.\n"
+		 "ptm (.ptm): a smaller recording, of a time, a snapshot, a process or a thread.",
 	.example = "ptdump export -o trace.html --min-time 1us\n"
+		   "ptdump export -o slice.ptm --tid 812 --last 5ms\n"
 		   "ptdump export --format folded | flamegraph.pl > flame.svg",
 	.options = options,
 	.more_options = { view_options, decode_options, trace_options },
@@ -71,6 +75,7 @@ static int format_from_name(const char *path)
 		{ ".autofdo", FORMAT_AUTOFDO },
 		{ ".data", FORMAT_PERF },
 		{ ".pt", FORMAT_RAW },
+		{ ".ptm", FORMAT_SLICE },
 	};
 
 	for (size_t i = 0; path && i < ARRAY_SIZE(endings); i++) {
@@ -81,7 +86,7 @@ static int format_from_name(const char *path)
 			return endings[i].format;
 	}
 	cli_usage_error(
-		"choose a --format: perfetto, folded, html, pprof, bolt, autofdo, perf or raw");
+		"choose a --format: perfetto, folded, html, pprof, bolt, autofdo, perf, raw or ptm");
 }
 
 static void add_calls(void *total, const struct ptmod_count *counts, size_t nr_counts)
@@ -146,6 +151,21 @@ static int export_branches(const char *path)
 	return status;
 }
 
+static int export_slice(const char *path)
+{
+	struct ptmod_slice_opts opts = { .size = sizeof(opts), .decode = &input.decode };
+	struct ptmod_error err;
+
+	cli_refuse("stats strict", "does not fit a slice; give it to the commands that read one");
+	input_open(path);
+	opts.fd = out_binary_fd();
+	opts.name = input.output ?: "standard output";
+	opts.snapshot = input.snapshot;
+	out_check(ptmod_slice_write(input.trace, &opts, &err), &err);
+	input.matched = true;
+	return input_finish(&(struct ptmod_totals){ 0 });
+}
+
 int cmd_export(int argc, char **argv)
 {
 	cli_parse(&command, argc, argv);
@@ -162,5 +182,7 @@ int cmd_export(int argc, char **argv)
 			 "choose among them with --time, --pid or --tid");
 	if (format < FORMAT_PERF)
 		return export_branches(argv[0]);
+	if (format == FORMAT_SLICE)
+		return export_slice(argv[0]);
 	return export_packets(format == FORMAT_PERF, argv[0]);
 }

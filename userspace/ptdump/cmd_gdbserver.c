@@ -81,8 +81,8 @@ static void tell_of_window(const struct ptmod_gdb_window *window)
 	if (window->nr_processes > 1 && !input.decode.pid && !input.decode.tid)
 		cli_warn("this is process %d, one of %s; choose another with --pid", window->pid,
 			 label_count(window->nr_processes).text);
-	cli_warn("'bt' needs one step back first, as by 'reverse-stepi'. No data is recorded: the "
-		 "0 that 'finish' shows is none, and 'set print finish off' hides it");
+	cli_warn("'bt' needs one step back first, as by 'reverse-stepi'. No data is recorded: if "
+		 "'finish' shows a value, it is none");
 }
 
 /* As long as our stderr is open, gdb polls it after each byte that it reads, which is most of its time. */

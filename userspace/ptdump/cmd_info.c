@@ -174,6 +174,7 @@ static void json_info(const struct ptmod_trace_info *info, int nr_damaged)
 	json_u64("version", info->version);
 	json_u64("file_bytes", info->file_bytes);
 	json_bool("cut_off", info->cut_off);
+	json_bool("slice", info->is_slice);
 	json_u64("damaged_chunks", nr_damaged);
 	json_u64("trace_bytes", info->trace_bytes);
 	json_u64("losses", info->losses);
@@ -205,6 +206,19 @@ static void print_key(const char *key)
 	out_spaces(width < 10 ? 11 - width : 1);
 }
 
+static void print_slice(const struct ptmod_trace_info *info)
+{
+	print_key("slice");
+	if (info->slice_tid)
+		out_printf("thread %d of ", info->slice_tid);
+	if (info->slice_pid)
+		out_printf("process %d, ", info->slice_pid);
+	out_printf("from %s",
+		   info->slice_from_tsc ? label_time(info->slice_from_tsc).text : "the start");
+	out_printf(" to %s\n",
+		   info->slice_to_tsc ? label_time(info->slice_to_tsc).text : "the end");
+}
+
 static void print_summary(const struct ptmod_trace_info *info, int nr_damaged)
 {
 	const struct ptmod_fact *fact;
@@ -230,9 +244,11 @@ static void print_summary(const struct ptmod_trace_info *info, int nr_damaged)
 		else
 			out_printf("with status %d\n", info->exit_code);
 	}
+	if (info->is_slice)
+		print_slice(info);
 	print_key("trace");
 	out_str(label_bytes(info->trace_bytes).text);
-	if (info->last_tsc > info->first_tsc)
+	if (info->last_tsc > info->first_tsc && !info->is_slice)
 		out_printf(" over %s", label_span(info->last_tsc - info->first_tsc).text);
 	if (info->losses)
 		out_printf("; some was lost in %s place%s", label_count(info->losses).text,
@@ -393,5 +409,6 @@ int cmd_info(int argc, char **argv)
 		print_snapshots();
 		warn_of_missing_code();
 	}
+	input.matched = true;
 	return input_finish(&(struct ptmod_totals){ 0 });
 }

@@ -36,7 +36,7 @@ static const struct command {
 	{ "index", cmd_index, "write FILE.idx, which makes later questions quick" },
 
 	{ .summary = "Hand it on" },
-	{ "export", cmd_export, "write a timeline, a flame graph, perf.data or raw trace" },
+	{ "export", cmd_export, "write a timeline, a flame graph, perf.data or a slice" },
 
 	{ .summary = "Packets" },
 	{ "packets", cmd_packets, "list the packets as Intel's ptdump does; the word is optional" },

@@ -32,6 +32,8 @@ struct side {
 
 	uint32_t mapping; /* the last one met */
 	uint64_t file_key, bias; /* its key is 0 if it is not compared */
+	const struct ptmod_object *object; /* the last that was compared */
+	struct ptmod_bytes plts[2];
 	VEC(struct branch) window;
 };
 
@@ -50,10 +52,22 @@ static void meet_mapping(struct side *side, uint32_t number)
 	side->file_key = 0;
 	if (!object || !(pattern ? path_matches(object->path, pattern) : is_program(object)))
 		return;
+	for (size_t i = 0; object != side->object && i < ARRAY_SIZE(side->plts); i++) {
+		if (ptmod_object_section(object, i ? ".plt.sec" : ".plt", &side->plts[i]))
+			side->plts[i].size = 0;
+	}
+	side->object = object;
 	side->bias = mapping->bias;
 	side->file_key = 1 | (object->build_id_size ?
 				      hash_bytes(object->build_id, object->build_id_size, 0) :
 				      hash_bytes(object->name, strlen(object->name), 0));
+}
+
+/* A stub goes to the dynamic linker in whichever thread happens to call it first. */
+static bool is_in_plt(const struct side *side, uint64_t ip)
+{
+	return ip - side->bias - side->plts[0].address < side->plts[0].size ||
+	       ip - side->bias - side->plts[1].address < side->plts[1].size;
 }
 
 /* 1 if the step is the thread's, else 0; or -ENOMEM. */
@@ -112,7 +126,7 @@ static int next_branch(struct side *side, struct branch *branch, struct ptmod_er
 		*branch = side->pending;
 		side->pending = (struct branch){ 0 };
 		if (side->file_key && block->last_class != PTMOD_CLASS_OTHER &&
-		    block->last_class != PTMOD_CLASS_PTWRITE)
+		    block->last_class != PTMOD_CLASS_PTWRITE && !is_in_plt(side, last))
 			side->pending = (struct branch){
 				combine(side->file_key, last - side->bias),
 				{ last, 0, block->mapping, 0, side->instructions, side->tid },

@@ -49,6 +49,7 @@ int ptmod_counter_open(struct ptmod_counter **out, struct ptmod_trace *trace,
 		return error_nomem(err);
 	ret = decode_opts_import(&counter->opts, opts, err);
 	if (!ret) {
+		trace_narrow_time(trace, &counter->opts.from_tsc, &counter->opts.to_tsc);
 		counter->slots = calloc(counter->opts.jobs, sizeof(*counter->slots));
 		ret = counter->slots ? 0 : error_nomem(err);
 	}

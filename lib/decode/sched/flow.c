@@ -48,6 +48,7 @@ int flow_open(struct ptmod_flow **out, struct ptmod_trace *trace,
 	flow->relocated = image_is_relocated(trace->image);
 	ret = decode_opts_import(&flow->opts, opts, err);
 	if (!ret) {
+		trace_narrow_time(trace, &flow->opts.from_tsc, &flow->opts.to_tsc);
 		flow->heap = calloc(trace->streams.len + 1, sizeof(*flow->heap));
 		flow->pool = flow_pool_open(trace, &flow->opts, condenser);
 		ret = flow->heap && flow->pool ? 0 : error_nomem(err);
@@ -82,6 +83,7 @@ void flow_start(struct ptmod_flow *flow, uint64_t from_tsc, uint64_t to_tsc,
 	flow_halt(flow);
 	flow->opts.from_tsc = from_tsc;
 	flow->opts.to_tsc = to_tsc ?: UINT64_MAX;
+	trace_narrow_time(flow->trace, &flow->opts.from_tsc, &flow->opts.to_tsc);
 	flow->bytes_total = split_total_bytes(flow->trace, &flow->opts);
 	flow->totals = (struct ptmod_totals){ 0 };
 	flow->started = false;

@@ -247,11 +247,11 @@ static int read_all(struct reader *reader, struct ptmod_calls *calls, bool index
 			*slot = (uintptr_t)sorted[end];
 			to_tsc = max_u64(to_tsc, window->to_tsc);
 		}
-		/* Or each run would begin at the trace's start. */
+		/* Or each run would begin at the trace's start, as it must where that is refused. */
 		if (!indexed && !first && end < count)
-			status = ptmod_index_build(calls, err);
+			ptmod_index_build(calls, NULL);
 		ptmod_calls_set_time(calls, sorted[first]->window->from_tsc, to_tsc);
-		status = status ?: ptmod_calls_run(calls, NULL, &handlers, err);
+		status = ptmod_calls_run(calls, NULL, &handlers, err);
 	}
 	return status;
 }

@@ -8,6 +8,7 @@
 
 #include "export/gdb/connection.h"
 #include "export/gdb/host_io.h"
+#include "export/gdb/returns.h"
 #include "image/debug_file.h"
 
 /* The protocol's own numbers. */
@@ -85,15 +86,17 @@ static int copy_pieces(struct blob *copy, struct blob *stored)
 static int mend(struct blob *mended, struct elf_file *file, const char *path)
 {
 	struct blob local = { 0 };
-	bool same;
+	bool whole = is_whole(&file->blob), same;
 	int status;
 
-	if (is_whole(&file->blob))
+	if (whole && !elf_file_has_dwarf(file))
 		return 0;
-	same = path && !blob_map(&local, path) && has_same_pieces(&file->blob, &local);
+	same = !whole && path && !blob_map(&local, path) && has_same_pieces(&file->blob, &local);
 	status = copy_pieces(mended, same ? &local : &file->blob);
 	if (!status && !same)
 		hide_missing_sections(file, mended);
+	if (!status && elf_file_has_dwarf(file))
+		returns_make_unknown(mended, file);
 	blob_close(&local);
 	return status;
 }
@@ -130,7 +133,7 @@ static int open_debug_file(served_files *files, struct object *object)
 	return open_blob(files, &object->debug.blob, &object->debug, NULL);
 }
 
-/* gdb refuses a debug file with another checksum than the link's, as one with hidden sections has. */
+/* gdb refuses a debug file with another checksum than the link's, as one that is mended has. */
 static int open_object(served_files *files, struct object *object)
 {
 	size_t count = files->len;
@@ -139,7 +142,7 @@ static int open_object(served_files *files, struct object *object)
 	struct blob *mended;
 	uint32_t sum;
 
-	if (files->len == count || !debug_link(object, &link) || is_whole(&object->debug.blob))
+	if (files->len == count || !debug_link(object, &link))
 		return fd;
 	debug = open_debug_file(files, object);
 	mended = &files->at[fd].mended;

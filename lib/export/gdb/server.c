@@ -107,6 +107,7 @@ int ptmod_gdb_load(struct ptmod_gdb *gdb, struct ptmod_trace *trace,
 		return error_nomem(err);
 	gdb->trace = trace;
 	decode.size = sizeof(decode);
+	trace_narrow_time(trace, &decode.from_tsc, &decode.to_tsc);
 	limit = decode.from_tsc ? PTMOD_GDB_WINDOW_INSTRUCTIONS : PTMOD_GDB_DEFAULT_INSTRUCTIONS;
 	limit = min_u64(opts.max_instructions ?: limit, MAX_INSTRUCTIONS);
 	status = windows_find(&windows, trace, &decode, limit, err);

@@ -28,6 +28,7 @@
 #include <ptmod/messages.h>
 #include <ptmod/packet.h>
 #include <ptmod/profile.h>
+#include <ptmod/slice.h>
 #include <ptmod/stepper.h>
 #include <ptmod/symbols.h>
 #include <ptmod/text.h>

@@ -104,6 +104,11 @@ struct ptmod_trace_info {
 	uint64_t end_tsc;
 	bool cut_off; /* a recording lacks its end */
 	uint64_t waits, wait_ticks; /* of all threads, for the recorder */
+	/* What a slice was made of, or 0. Its @first_tsc is the original's, so that times stay. */
+	bool is_slice;
+	uint32_t slice_snapshot;
+	int32_t slice_pid, slice_tid;
+	uint64_t slice_from_tsc, slice_to_tsc;
 };
 
 /* The output of one CPU, or of one thread. */

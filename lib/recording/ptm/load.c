@@ -19,6 +19,8 @@ struct loader {
 	uint64_t next_sideband;
 	struct map last_switches; /* by CPU: the TSC of its latest */
 	bool whole;
+	record_fn *take; /* if set, it gets the records, and the trace stays as it is */
+	void *take_arg;
 	struct ptmod_error *err;
 };
 
@@ -97,6 +99,12 @@ static int need_setup(struct loader *loader, uint64_t index, const void *bytes, 
 	return ret < 0 ? ret : 0;
 }
 
+static int hand_on(struct loader *loader, const struct sideband *record)
+{
+	return loader->take ? loader->take(loader->take_arg, record) :
+			      trace_add(loader->trace, record, loader->err);
+}
+
 static int add_record(struct loader *loader, const struct ptm_record *wire, const uint8_t *rest)
 {
 	struct sideband record = {
@@ -123,7 +131,7 @@ static int add_record(struct loader *loader, const struct ptm_record *wire, cons
 			return error_nomem(loader->err);
 		*last = record.tsc;
 	}
-	return trace_add(loader->trace, &record, loader->err);
+	return hand_on(loader, &record);
 }
 
 static int add_records(struct loader *loader, const struct ptm_place *place)
@@ -160,7 +168,7 @@ static int forget_who_runs(struct loader *loader)
 
 		if (!ret && last) {
 			unknown.tsc = *last;
-			ret = trace_add(loader->trace, &unknown, loader->err);
+			ret = hand_on(loader, &unknown);
 		}
 	}
 	return ret;
@@ -373,17 +381,24 @@ static void set_limits(struct loader *loader)
 	loader->max_spans = trace_limit(priv, TRACE_MAX_SPANS);
 }
 
+static int load_records(struct loader *loader)
+{
+	int ret = 0;
+
+	vec_for_each(place, &loader->recording->chunks) {
+		if (!ret && place->chunk.kind == PTM_SIDEBAND)
+			ret = load_sideband(loader, place);
+	}
+	return ret;
+}
+
 static int load_all(struct loader *loader)
 {
 	struct recording *recording = loader->recording;
 	int ret;
 
 	set_limits(loader);
-	ret = list_chunks(loader);
-	vec_for_each(place, &recording->chunks) {
-		if (!ret && place->chunk.kind == PTM_SIDEBAND)
-			ret = load_sideband(loader, place);
-	}
+	ret = list_chunks(loader) ?: load_records(loader);
 	if (!ret)
 		ret = need_setup(loader, 0, NULL, 0);
 	vec_for_each(place, &recording->chunks) {
@@ -406,6 +421,24 @@ int recording_load(struct recording *recording, struct ptmod_error *err)
 		.err = err,
 	};
 	int ret = loader.payload ? load_all(&loader) : error_nomem(err);
+
+	free(loader.payload);
+	map_free(&loader.last_switches);
+	return ret;
+}
+
+int recording_replay(struct ptmod_trace *trace, record_fn *take, void *arg, struct ptmod_error *err)
+{
+	struct loader loader = {
+		.recording = trace_state(trace, &ptm_reader),
+		.trace = trace,
+		.payload = malloc(PTM_MAX_CHUNK),
+		.max_sideband = UINT64_MAX,
+		.take = take,
+		.take_arg = arg,
+		.err = err,
+	};
+	int ret = loader.payload ? load_records(&loader) : error_nomem(err);
 
 	free(loader.payload);
 	map_free(&loader.last_switches);

@@ -63,16 +63,16 @@ static bool may_unpack(struct recording *recording, size_t size)
 	return false;
 }
 
-static int read_piece(void *arg, uint64_t file, uint64_t offset, void *to, size_t size)
+static int unpack_piece(struct recording *recording, uint64_t file, uint64_t offset, void *to,
+			size_t size, bool stays)
 {
-	struct recording *recording = arg;
 	const uint64_t *index = map_find(&recording->pieces, file, offset);
 	const struct ptm_place *place = index ? &recording->chunks.at[*index] : NULL;
 	int ret;
 
 	if (!place || place->chunk.size != size)
 		return -ENOENT;
-	if (!may_unpack(recording, size))
+	if (stays && !may_unpack(recording, size))
 		return -E2BIG;
 	ret = ptm_read_chunk(recording->file, place, to, NULL);
 	if (ret == -EBADMSG)
@@ -80,6 +80,17 @@ static int read_piece(void *arg, uint64_t file, uint64_t offset, void *to, size_
 	if (ret)
 		memset(to, 0, size);
 	return ret;
+}
+
+static int read_piece(void *arg, uint64_t file, uint64_t offset, void *to, size_t size)
+{
+	return unpack_piece(arg, file, offset, to, size, true);
+}
+
+int recording_read_piece(const struct ptmod_trace *trace, uint64_t file, uint64_t offset, void *to,
+			 size_t size)
+{
+	return unpack_piece(trace_state(trace, &ptm_reader), file, offset, to, size, false);
 }
 
 static bool holds_only_exits(const struct recording *recording)

@@ -24,6 +24,16 @@ struct recording {
 /* Lists the chunks, and hands sideband and spans to the trace. */
 int recording_load(struct recording *recording, struct ptmod_error *err);
 
+typedef int record_fn(void *arg, const struct sideband *record);
+
+/* Reads the records of an open recording again, but for those of streams and set-ups. */
+int recording_replay(struct ptmod_trace *trace, record_fn *take, void *arg,
+		     struct ptmod_error *err);
+
+/* Reads a piece of a stored file, and keeps nothing: 0, or a negative errno if it is not there. */
+int recording_read_piece(const struct ptmod_trace *trace, uint64_t file, uint64_t offset, void *to,
+			 size_t size);
+
 void recording_warn_damaged(const struct recording *recording, uint64_t position);
 
 #endif

@@ -32,7 +32,7 @@ struct stream {
 struct writer {
 	struct appender appender;
 	struct output output;
-	bool compress;
+	bool compress, copies;
 	uint32_t nr_queues; /* of streams; a relaxed atomic, as it only shares out room */
 	const struct collector_ops *collect; /* or NULL */
 	struct collector *collector;
@@ -70,7 +70,8 @@ static void note_time(struct writer *writer)
 {
 	struct sideband record = read_both_clocks();
 
-	output_record(&writer->output, &record);
+	if (!writer->copies)
+		output_record(&writer->output, &record);
 }
 
 static void free_writer(struct writer *writer)
@@ -100,6 +101,7 @@ int writer_open_collecting(struct writer **opened, const struct writer_opts *opt
 	pthread_mutex_init(&writer->lock, NULL);
 	pthread_mutex_init(&writer->output.lock, NULL);
 	writer->name = strdup(name);
+	writer->copies = opts->copies;
 	writer->compress = !opts->no_compression;
 	writer->appender = (struct appender){ .fd = opts->fd,
 					      .niceness = opts->niceness,
@@ -357,6 +359,18 @@ int writer_add_kernel(struct writer *writer, struct ptmod_error *err)
 	int ret = writer->collect->add_kernel(writer->collector, err);
 
 	return ret ? ret : status(writer, err);
+}
+
+int writer_add_piece(struct writer *writer, uint64_t file, uint64_t offset, const void *bytes,
+		     size_t size, struct ptmod_error *err)
+{
+	queue_push(writer->output.queue, queued_create(PTM_FILE, file, offset, bytes, size));
+	return status(writer, err);
+}
+
+void writer_abandon(struct writer *writer)
+{
+	appender_fail(&writer->appender, -ECANCELED);
 }
 
 int writer_attach(struct writer *writer, uint32_t channel, const void *bytes, size_t size,

@@ -97,6 +97,19 @@ static void apply_snapshot(void)
 	input.decode.to_tsc = snapshot->to_tsc + 1;
 }
 
+/* So that each command does on a slice what it would with the options that made it. */
+static void apply_slice(void)
+{
+	const struct ptmod_trace_info *info = ptmod_trace_info(input.trace);
+	struct ptmod_decode_opts *decode = &input.decode;
+
+	if (!input.snapshot && info->slice_snapshot <= info->nr_snapshots)
+		input.snapshot = (int)info->slice_snapshot;
+	decode->from_tsc = max_u64(decode->from_tsc, info->slice_from_tsc);
+	if (info->slice_to_tsc)
+		decode->to_tsc = min_u64(decode->to_tsc ?: UINT64_MAX, info->slice_to_tsc);
+}
+
 void input_open(const char *path)
 {
 	input.path = path ? path : DEFAULT_TRACE;
@@ -105,6 +118,7 @@ void input_open(const char *path)
 	if (ptmod_trace_info(input.trace)->trace_bytes >= HUGE_HEAP_FROM_BYTES)
 		heap_use_huge_pages(input.decode.jobs);
 	apply_snapshot();
+	apply_slice();
 	clock_apply_window();
 	input_redirect_output(input.path);
 }
