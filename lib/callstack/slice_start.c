@@ -145,9 +145,9 @@ static uint32_t copy_returns(struct walk *walk, struct inferred_callers *to,
 	return last;
 }
 
-/* The upper half of a value holds flags. */
+/* A key does not tell when it was, so all stay. The upper half of a value holds flags. */
 static void copy_inferred(struct walk *walk, struct inferred_callers *to,
-			  const struct inferred_callers *from, struct ptmod_range moments)
+			  const struct inferred_callers *from)
 {
 	for (int doubts = 0; doubts < 2; doubts++) {
 		const struct map *heads = doubts ? &from->doubts : &from->outermost;
@@ -156,7 +156,7 @@ static void copy_inferred(struct walk *walk, struct inferred_callers *to,
 		     old && old < heads->slots + heads->cap; old++) {
 			uint64_t *slot;
 
-			if (!old->used || old->key1 < moments.first || old->key1 > moments.last)
+			if (!old->used)
 				continue;
 			slot = map_insert(doubts ? &to->doubts : &to->outermost, old->key1, 0);
 			if (slot)
@@ -175,8 +175,7 @@ static int write_start(struct walk *walk, const struct ptmod_calls *calls, struc
 	struct inferred_callers inferred = { 0 };
 
 	walk_stacks(walk, cs);
-	copy_inferred(walk, &inferred, &calls->inferred,
-		      (struct ptmod_range){ cs->moment, calls->callstack.moment });
+	copy_inferred(walk, &inferred, &calls->inferred);
 	bytes_put_u64(out, layout());
 	bytes_put_map(out, &walk->numbers);
 	bytes_put_u64(out, walk->routines->all.len);
