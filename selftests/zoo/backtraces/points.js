@@ -5,7 +5,7 @@ const { writeSync } = require("fs");
 
 /** @type {(value: number) => number} */
 function t_point(value) {
-	const names = String(new Error().stack).match(/(?<=at )t_\w+/g) ?? [];
+	const names = String(new Error().stack).match(/(?<=at )t_\w+(?= )/g) ?? [];
 
 	writeSync(1, names.reverse().join(" ") + "\n");
 	return process.ppid ? value : 0;
