@@ -63,7 +63,9 @@ static inline bool idiom_jumps_through_register(const uint8_t *code, size_t size
 /* movabs $METHOD,%rbx; jmp: at the end of a method, HotSpot's way into its interpreter. */
 static inline bool idiom_enters_interpreter(const uint8_t *code, size_t size)
 {
-	return size == 15 && STARTS_WITH(code, size, "\x48\xbb") && code[10] == 0xe9;
+	/* Both are patched, and so may lie in two copies of the code, and in two blocks. */
+	return STARTS_WITH(code, size, "\x48\xbb") &&
+	       (size == 10 || (size == 15 && code[10] == 0xe9));
 }
 
 /* push $INDEX, push %r11 or push GOT+8: a PLT is on its way to the dynamic linker. */
