@@ -158,12 +158,13 @@ NAMED static int for_page(void)
 	return *missing;
 }
 
+/* Until its parent has lowered it, it must let that run. */
 static void await_promotion(void)
 {
 	struct sched_param now;
 
 	while (!sched_getparam(0, &now) && now.sched_priority != 3)
-		continue;
+		sched_yield();
 	pause();
 }
 
