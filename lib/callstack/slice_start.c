@@ -256,7 +256,7 @@ static int read_routines(struct walk *walk, struct routines *routines, struct by
 	return 0;
 }
 
-/* What was inferred is known by counts of instructions, which other filters would shift. */
+/* What was inferred is known by counts of instructions, which other filters may shift. */
 static bool has_same_filters(const struct ptmod_calls *calls)
 {
 	const struct ptmod_trace_info *info = ptmod_trace_info(calls->trace);

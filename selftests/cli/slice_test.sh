@@ -75,7 +75,7 @@ commands='calls top crash stat'
 alike "a forked child" debugged.ptm --pid "$(task debugged.ptm gone pid)"
 is "lists no other" "$(ask '.threads | length' info "$slice")" 1
 for file in pipeline.ptm system.ptm; do
-	alike "$file: a process" $file --pid "$(task $file large pid)"
+	alike "$file: a process" "$file" --pid "$(task "$file" large pid)"
 	is "it alone is listed" "$(ask '[.threads[].name] | unique[]' info "$slice")" large
 	(content) >"$tmp/content"
 	is "its own strings are there" "$(grep -a -c -m 1 covered.c "$tmp/content")" 1
@@ -83,7 +83,7 @@ for file in pipeline.ptm system.ptm; do
 		"$(grep -a -o -E 'subject|a-secret|/bin/cat|Syntax error' "$tmp/content" | sort -u)" ""
 	check "nor the constants of a library that only began and ended" \
 		test "$(grep -a -c -x '[0-9]\{6\}' "$tmp/content")" -lt 100000
-	alike "$file: a thread" $file --tid "$(task $file subject tid)"
+	alike "$file: a thread" "$file" --tid "$(task "$file" subject tid)"
 	unlike "a library that did not run is gone" "$(ptdump info "$slice")" 'ld-linux|large'
 done
 
