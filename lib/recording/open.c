@@ -130,6 +130,7 @@ static int read_trace(struct trace_private *priv, const char *path, trace_conver
 	const char *name = strcmp(path, "-") ? path : "standard input";
 	struct trace_file *file = &priv->file;
 	uint8_t head[TRACE_PROBE_SIZE] = { 0 };
+	struct stat status;
 	int ret;
 
 	file->name = pool_copy(&priv->pool, name, strlen(name));
@@ -138,14 +139,18 @@ static int read_trace(struct trace_private *priv, const char *path, trace_conver
 	ret = open_file(file, path, err);
 	if (!ret)
 		ret = trace_file_read(file, 0, head, min_u64(sizeof(head), file->size), err);
-	if (!ret && is_dump(head))
+	if (!ret && is_dump(head)) {
+		/* An index knows a dump by its own size. One in /proc has none that means anything. */
+		if (!fstat(file->fd, &status) && status.st_blocks)
+			priv->info.file_bytes = file->size;
 		ret = convert(file, err);
+	}
 	if (ret)
 		return ret;
 	priv->reader = is_dump(head) ? &ptm_reader : reader_for(head);
 	priv->info.kind = priv->reader->kind;
 	priv->info.name = file->name;
-	priv->info.file_bytes = file->size;
+	priv->info.file_bytes = priv->info.file_bytes ?: file->size;
 	return priv->reader->open(&priv->trace, &priv->state, opts, err);
 }
 

@@ -289,6 +289,10 @@ static int pass_ring(struct rings *rings, struct cpu_ring *ring, struct ptmod_er
 	skip_overwritten(&ring->view);
 	ret = pass_spans(rings, ring, &spans, err);
 	free((void *)ring->view.data);
+	if (ret == -EINVAL)
+		return error_set(err, -EBADMSG,
+				 "the black box in %s is damaged: CPU %d has records out of order",
+				 rings->box->name, ring->cpu);
 	return ret;
 }
 

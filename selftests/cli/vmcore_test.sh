@@ -32,6 +32,7 @@ for form in elf compressed flattened; do
 	is "$form: cut off, it has the same flow or says why not" "$wrong" ""
 done
 like "the loans of the CPUs are counted as gaps" "$(ptdump stat elf 2>&1)" '^ *2 +black box paused'
+check "a dump can have an index" ptdump index compressed
 is "a dump can come through a pipe" "$(flow - <flattened 2>/dev/null)" "$(cat wanted)"
 like "one CPU can be shown in full" "$(ptdump crash --on-cpu 1 elf 2>&1)" '^seed 8 was stopped'
 like "JSON has the other CPUs" "$(ptdump crash --json elf 2>&1 | tr -d ' \n')" \
