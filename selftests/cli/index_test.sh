@@ -33,7 +33,7 @@ is "and counts only its own instructions" "$(ask '[.rows[].self] | add' top "$wi
 	"$(ask .instructions top --self "$window" whole.ptm)"
 
 helper=$(ask 'select(.type == "call") | .tid' calls -f helper -d 1 whole.ptm)
-main=$(ask 'select(.type == "call") | .tid' calls -f main -d 1 whole.ptm)
+main=$(ask 'select(.type == "call") | .tid' calls -f main -d 1 whole.ptm | head -n 1)
 questions() {
 	ptdump calls "$window" --pid "$main" whole.ptm
 	ptdump top --json "$window" --tid "$main" whole.ptm
@@ -50,6 +50,7 @@ questions() {
 }
 
 questions >wanted 2>&1
+unlike "each question is a good one" "$(grep "^Try " wanted)" .
 all=$(pieces calls -f rare whole.ptm)
 chmod 640 whole.ptm
 check "ptdump index" test "$(ask .checkpoints index whole.ptm)" -ge 4
