@@ -22,8 +22,8 @@ is "a trace without time has all" "$(storm storm-untimed)" "500 0 0"
 like "a waker outside the pid namespace is told of" "$(ptdump calls -f handle_byte namespace.ptm)" \
 	'woken by another process'
 unlike "but not named" "$(ptdump calls namespace.ptm)" 'waits-scenes'
-like "perf.data tells a sleep" "$(waits for_timer perf.data)" '^blocked//$'
-like "from a preemption" "$(waits for_rival perf.data)" '^preempted//'
+like "perf.data tells a sleep" "$(waits for_pipe perf.data)" '^blocked//$'
+like "from a preemption" "$(waits '*' perf.data)" '^preempted//'
 
 for kernel in ${WAITS_KERNELS-5.10 6.12 7.x}; do
 	diag "Linux $kernel"
