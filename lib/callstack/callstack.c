@@ -20,10 +20,13 @@
 /* Time off the CPU that ends in a gap is not counted: the lane may have run in it. */
 static void set_state(struct callstack *cs, struct lane *lane, enum lane_state state)
 {
-	uint64_t ticks = cs->tsc - lane->state_tsc;
+	uint64_t ticks;
 
+	if (lane->state == LANE_UNTRACED && (state == LANE_RUNNING || state == LANE_OFF_CPU))
+		kernel_time_find_absence(cs, lane);
 	if (lane->state == state)
 		return;
+	ticks = cs->tsc - lane->state_tsc;
 	if (lane->state == LANE_RUNNING)
 		lane->last_tsc = cs->tsc;
 	if (lane->state == LANE_UNTRACED)
@@ -308,6 +311,8 @@ static always_inline void apply_branch(struct callstack *cs, struct lane *lane,
 		kind = BRANCH_NONE;
 	if (kind != BRANCH_NONE || lane->interruption.active ||
 	    block->ip - lane->first >= lane->size || block->mapping != lane->mapping) {
+		if (unlikely(lane->state == LANE_UNTRACED))
+			kernel_time_find_absence(cs, lane);
 		if (unlikely(lane->state == LANE_OFF_CPU || lane->state == LANE_OTHER_SIDE))
 			set_state(cs, lane, LANE_UNTRACED);
 		arrive(cs, lane, block, 0);

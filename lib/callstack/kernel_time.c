@@ -291,6 +291,27 @@ static void spend_absence(struct absence *absence)
 	spend_unexplained(absence, absence->to);
 }
 
+void kernel_time_find_absence(struct callstack *cs, struct lane *lane)
+{
+	const struct task_log *log = trace_task_log(cs->routines->trace);
+	uint64_t since = max_u64(lane->state_tsc, lane->kernel.on_cpu_tsc);
+	const struct thread_log *thread;
+	const struct sched_event *all;
+	size_t index;
+
+	if (log->complete & TASK_EVENTS_WAITS || !log->nr_events)
+		return;
+	thread = log_of(log, lane);
+	all = thread->sched.at;
+	index = partition_point(i, 0, thread->sched.len, all[i].tsc <= since);
+	if (index == thread->sched.len || all[index].tsc > cs->tsc ||
+	    all[index].kind != TASK_OFF_CPU)
+		return;
+	lane->public.untraced_ticks += all[index].tsc - lane->state_tsc;
+	lane->state = LANE_OFF_CPU;
+	lane->state_tsc = all[index].tsc;
+}
+
 void kernel_time_end_absence(struct callstack *cs, struct lane *lane, uint64_t waited)
 {
 	const struct task_log *log = trace_task_log(cs->routines->trace);

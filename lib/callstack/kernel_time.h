@@ -22,6 +22,12 @@ void kernel_time_follow_overflow(struct callstack *cs, struct lane *lane,
 /* The lane is interrupted at @ip, where it may have an INT 0x80. */
 void kernel_time_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip);
 
+/*
+ * Due before the lane's untraced time ends. In perf.data a thread that leaves its CPU shows no switch
+ * until another is traced there, so only perf's record can say that it has been off the CPU.
+ */
+void kernel_time_find_absence(struct callstack *cs, struct lane *lane);
+
 /* The lane is back after time off the CPU, and has spent the last @waited ticks on the recorder. */
 void kernel_time_end_absence(struct callstack *cs, struct lane *lane, uint64_t waited);
 

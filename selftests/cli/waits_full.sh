@@ -23,6 +23,7 @@ like "a waker outside the pid namespace is told of" "$(ptdump calls -f handle_by
 	'woken by another process'
 unlike "but not named" "$(ptdump calls namespace.ptm)" 'waits-scenes'
 like "perf.data tells a sleep" "$(waits for_pipe perf.data)" '^blocked//$'
+like "also with nothing else traced on its CPU" "$(waits for_timer perf.data)" '^blocked//$'
 like "from a preemption" "$(waits '*' perf.data)" '^preempted//'
 
 for kernel in ${WAITS_KERNELS-5.10 6.12 7.x}; do
