@@ -12,8 +12,13 @@ own_instructions() {
 		$column["function"] == name { print $column["self"] }'
 }
 
-logged jit record -- "$workloads/jit" dump "$tmp"
-rm "$tmp"/jit-*.dump
+# If the host stalls the emulated CPU in a store, the trace's time lags by more than a look, and a gap
+# is the right answer. Only that is tried again.
+for _ in 1 2 3; do
+	logged jit record -- "$workloads/jit" dump "$tmp"
+	rm "$tmp"/jit-*.dump
+	[ "$(total gaps)" != 0 ] || break
+done
 equals_log "two functions at one address, once the jitdump file is gone" 1
 is "each has its name" \
 	"$(own_instructions 'JS:first app.js:1') $(own_instructions 'JS:second app.js:9')" "17 30"

@@ -39,7 +39,8 @@ check_announced() {
 	ran_in "so has a BPF program that was gone at once" 'bpf_prog_.*ptmod_test'
 	ran_in "classic filters ran" 'bpf_filter'
 	ran_in "and one that is older than the recording" 'kernel_generated_code'
-	[ "$profile" != cascadelake ] || ran_in "and ITS thunks" '__x86_indirect_its_thunk'
+	[ "$profile" != cascadelake ] ||
+		check "$title: and ITS thunks" sh -c "ptdump top --by ip -n 0 '$trace' | grep -q __x86_indirect_its_thunk"
 }
 
 check_unannounced() {

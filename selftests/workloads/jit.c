@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define PAGE 4096
+#define SETTLE_US 150000 /* for the recorder to copy the first function */
 
 /* mov $N, %ecx; 1: ...; dec %ecx; jnz 1b; ret */
 static const char first[] = "\xb9\x05\0\0\0\xf8\xff\xc9\x75\xfb\xc3";
@@ -79,7 +80,7 @@ static void with_dump(const char *folder)
 		err(1, "mmap");
 	load(dump, "JS:first app.js:1", first, sizeof(first) - 1);
 	run(first, sizeof(first));
-	usleep(1000); /* the dump's clock and the trace's agree only so well */
+	usleep(SETTLE_US);
 	load(dump, "JS:second app.js:9", second, sizeof(second) - 1);
 	run(second, sizeof(second));
 }
