@@ -9,6 +9,7 @@
 perf_records '--profile broadwell' '' -e intel_pt//u --per-thread -- gzip -c text
 perf_equals_log 1
 
+perf_wraps_its_ring '--profile skylake'
 perf_wraps_its_ring '--profile recent --unkind 1'
 
 perf_records '--profile hybrid' '' -e intel_pt/cyc/u -- sh -c 'gzip <text | cksum'

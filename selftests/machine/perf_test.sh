@@ -7,5 +7,6 @@
 # shellcheck source=selftests/machine/perf.sh
 . "$top/selftests/machine/perf.sh"
 
-perf_wraps_its_ring '--profile skylake'
+perf_records '--profile skylake' '' -e intel_pt//u --per-thread -- "$workloads/known"
+perf_equals_log 1
 done_testing
