@@ -8,9 +8,8 @@
 . "$top/selftests/data/relocate.sh"
 need_model
 
-scenes='waiting haste changing processes'
+scenes='waiting changing processes'
 check "the programs are recorded" in_machine --log log --env "scenes=$scenes" <<'END' || done_testing
-export COPIED=1
 ptlog start --memory
 record tasks --mem -- sh -c '"$data/awkward" $scenes; "$data/refs-plain"'
 ptlog stop

@@ -8,6 +8,8 @@
 
 #include "lib/draft.h"
 
+#define GAP "gap"
+#define THREE_GAPS GAP " " GAP " " GAP
 #define PID 77
 #define FIRST 1
 #define SECOND 2
@@ -110,7 +112,7 @@ static void each_thread_in_an_overflow_has_a_gap(void **state)
 	draft_tip(&draft, MARK(0));
 	draft_bytes(&draft, "\x02\xf3", 2);
 	draft_psb(&draft, (struct draft_state){ .tsc = 8000, .ip = WORK });
-	expect("7000+1 gap gap gap", "gap gap gap 7000+1");
+	expect("7000+1 " THREE_GAPS, THREE_GAPS " 7000+1");
 }
 
 int main(void)
