@@ -59,7 +59,8 @@ check_oops() {
 	report=$(ptdump crash oops.ptm 2>/dev/null)
 	blames_oops "$title" "$report"
 	like "$title: the task has its name" "$report" '^culprit [0-9]+ caused an oops on CPU 0'
-	like "$title: the other CPU is shown" "$report" '^CPU 1: .* was stopped(.* in [a-z_]|.*user mode)'
+	# It runs whatever it likes, which so small a ring may lack. check_panic() decides what it runs.
+	like "$title: the other CPU is shown" "$report" '^CPU 1: .* was stopped at '
 }
 
 check_record() {
