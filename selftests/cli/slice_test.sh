@@ -84,7 +84,10 @@ for file in pipeline.ptm system.ptm; do
 	check "nor the constants of a library that only began and ended" \
 		test "$(grep -a -c -x '[0-9]\{6\}' "$tmp/content")" -lt 100000
 	alike "$file: a thread" "$file" --tid "$(task "$file" subject tid)"
-	unlike "a library that did not run is gone" "$(ptdump info "$slice")" 'ld-linux|large'
+	# The loader runs in whichever thread first calls a function that is bound lazily.
+	idle='ld-linux|large'
+	! ptdump top --by object -n 0 "$slice" | grep -q ld-linux || idle=large
+	unlike "a library that did not run is gone" "$(ptdump info "$slice")" "$idle"
 done
 
 commands=stat
