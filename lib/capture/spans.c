@@ -177,34 +177,36 @@ static void begin_span(struct spans *spans, const struct ptmod_record *record)
 	memset(spans->setup.filters, 0, sizeof(spans->setup.filters));
 }
 
-static int pass_wait(const struct spans *spans, const struct ptmod_record *record,
-		     struct ptmod_error *err)
+/* Sideband of the span's task, at the time of @record. */
+static int pass_count(const struct spans *spans, const struct ptmod_record *record,
+		      enum sideband_type type, uint64_t count, struct ptmod_error *err)
 {
-	struct sideband wait = {
-		.type = SIDEBAND_WAIT,
+	struct sideband counted = {
+		.type = type,
 		.cpu = spans->cpu,
 		.pid = spans->span.pid,
 		.tid = spans->span.tid,
 		.tsc = record->tsc,
-		.count = record->tsc - min_u64(record->tsc, record->begin.wait_tsc),
+		.count = count,
 	};
 
-	return consumers_call(spans->consumers, sideband, &wait, err);
+	return consumers_call(spans->consumers, sideband, &counted, err);
+}
+
+static int pass_wait(const struct spans *spans, const struct ptmod_record *record,
+		     struct ptmod_error *err)
+{
+	uint64_t ticks = record->tsc - min_u64(record->tsc, record->begin.wait_tsc);
+
+	return pass_count(spans, record, SIDEBAND_WAIT, ticks, err);
 }
 
 static int pass_turn(const struct spans *spans, const struct ptmod_record *record,
 		     struct ptmod_error *err)
 {
-	struct sideband turn = {
-		.type = SIDEBAND_TURN,
-		.cpu = spans->cpu,
-		.pid = spans->span.pid,
-		.tid = spans->span.tid,
-		.tsc = record->tsc,
-		.count = record->begin.turn,
-	};
-
-	return turn.tid > 0 ? consumers_call(spans->consumers, sideband, &turn, err) : 0;
+	if (spans->span.tid <= 0)
+		return 0;
+	return pass_count(spans, record, SIDEBAND_TURN, record->begin.turn, err);
 }
 
 /* The turns in a timed span cannot be dropped singly, so the decoder has to leave them out. */

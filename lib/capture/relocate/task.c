@@ -4,11 +4,9 @@
 #include <unistd.h>
 
 #include "capture/relocate/task.h"
+#include "sideband/syscall_table.h"
 
 #define TRAP_FLAG 0x100
-/* The kernel's own codes, with which it restarts a system call. */
-#define FIRST_RESTART 512
-#define LAST_RESTART 516
 
 _Static_assert(offsetof(struct thread_area, rcx) == AREA_RCX &&
 		       offsetof(struct thread_area, left_at) == AREA_LEFT_AT &&
