@@ -84,7 +84,8 @@ static const char *mem_contradiction(const struct ptmod_capture_opts *opts, enum
 			  (opts->stack_switch && strcasecmp(opts->stack_switch, "none") != 0);
 
 	for (size_t i = 0; i < opts->nr_triggers; i++)
-		by_address |= opts->triggers[i].function != NULL;
+		by_address |= opts->triggers[i].kind == PTMOD_ON_ENTER ||
+			      opts->triggers[i].kind == PTMOD_ON_SLOW_CALL;
 	if (target != TARGET_COMMAND)
 		return "--mem has to start the program itself; give a command, and none of -p, -t, -a, -C and --vm";
 	if (opts->flags & (PTMOD_CAPTURE_KERNEL | PTMOD_CAPTURE_NO_USER))

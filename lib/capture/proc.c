@@ -15,6 +15,8 @@ struct walk {
 	int32_t pid;
 	proc_record_visitor *visit;
 	void *arg;
+	int32_t tid; /* whose maps are being read */
+	bool found;
 };
 
 static int each_number(const char *path, proc_id_visitor *visit, void *arg)
@@ -55,65 +57,85 @@ static char *next_field(char *at)
 	return at + strspn(at, " ");
 }
 
-/* "start-end perms offset device inode path" */
-static bool parse_map(char *line, struct sideband *record)
+/* "start-end rights offset device inode path" */
+static bool parse_mapping(char *line, struct proc_mapping *mapping)
 {
 	unsigned int major;
 	char *at;
 
 	line[strcspn(line, "\n")] = '\0';
-	record->map.address = strtoull(line, &at, 16);
+	mapping->start = strtoull(line, &at, 16);
 	if (*at != '-')
 		return false;
-	record->map.size = strtoull(at + 1, NULL, 16) - record->map.address;
+	mapping->end = strtoull(at + 1, NULL, 16);
 	at = next_field(at);
-	if (strnlen(at, 4) < 4 || at[2] != 'x')
-		return false;
+	snprintf(mapping->rights, sizeof(mapping->rights), "%.4s", at);
 	at = next_field(at);
-	record->map.offset = strtoull(at, NULL, 16);
+	mapping->offset = strtoull(at, NULL, 16);
 	major = strtoul(next_field(at), &at, 16);
-	record->origin.device = makedev(major, strtoul(at + (*at == ':'), NULL, 16));
+	mapping->device = makedev(major, strtoul(at + (*at == ':'), NULL, 16));
 	at = next_field(at);
-	record->map.inode = strtoull(at, NULL, 10);
-	at = next_field(at);
-	record->name = *at ? at : "//anon";
-	return strcmp(at, "[vsyscall]") != 0;
+	mapping->inode = strtoull(at, NULL, 10);
+	mapping->path = next_field(at);
+	return true;
+}
+
+int proc_each_mapping(int32_t tid, proc_mapping_visitor *visit, void *arg)
+{
+	char path[PROC_PATH_MAX], *line = NULL;
+	int status = 0;
+	size_t size = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
+	file = fopen(path, "re");
+	if (!file)
+		return 0;
+	while (!status && getline(&line, &size, file) > 0) {
+		struct proc_mapping mapping = { 0 };
+
+		if (parse_mapping(line, &mapping))
+			status = visit(arg, &mapping);
+	}
+	free(line);
+	fclose(file);
+	return status;
+}
+
+static int visit_code(void *arg, const struct proc_mapping *mapping)
+{
+	struct walk *walk = arg;
+	struct sideband record = {
+		.type = SIDEBAND_MAP,
+		.cpu = -1,
+		.pid = walk->pid,
+		.tid = walk->tid,
+		.name = *mapping->path ? mapping->path : "//anon",
+	};
+
+	walk->found = true;
+	if (mapping->rights[2] != 'x' || !strcmp(mapping->path, "[vsyscall]"))
+		return 0;
+	record.map.address = mapping->start;
+	record.map.size = mapping->end - mapping->start;
+	record.map.offset = mapping->offset;
+	record.map.inode = mapping->inode;
+	record.origin.device = mapping->device;
+	return walk->visit(walk->arg, &record);
 }
 
 /* Returns 1 once a thread has shown the maps: a main thread that has exited shows none. */
 static int visit_maps(void *arg, int32_t tid)
 {
-	const struct walk *walk = arg;
-	char path[PROC_PATH_MAX], *line = NULL;
-	bool found = false;
-	int status = 0;
-	size_t size = 0;
-	FILE *file;
+	struct walk *walk = arg;
 
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/maps", walk->pid, tid);
-	file = fopen(path, "re");
-	if (!file)
-		return 0;
-	while (!status && getline(&line, &size, file) > 0) {
-		struct sideband record = {
-			.type = SIDEBAND_MAP,
-			.cpu = -1,
-			.pid = walk->pid,
-			.tid = tid,
-		};
-
-		found = true;
-		if (parse_map(line, &record))
-			status = walk->visit(walk->arg, &record);
-	}
-	free(line);
-	fclose(file);
-	return status ?: found;
+	walk->tid = tid;
+	return proc_each_mapping(tid, visit_code, walk) ?: walk->found;
 }
 
 int proc_each_map(int32_t pid, proc_record_visitor *visit, void *arg)
 {
-	int status = each_thread(pid, visit_maps, &(struct walk){ pid, visit, arg });
+	int status = each_thread(pid, visit_maps, &(struct walk){ pid, visit, .arg = arg });
 
 	return status < 0 ? status : 0;
 }
@@ -137,7 +159,7 @@ static int visit_name(void *arg, int32_t tid)
 
 int proc_each_name(int32_t pid, proc_record_visitor *visit, void *arg)
 {
-	return each_thread(pid, visit_name, &(struct walk){ pid, visit, arg });
+	return each_thread(pid, visit_name, &(struct walk){ pid, visit, .arg = arg });
 }
 
 static int visit_if_live(void *arg, int32_t tid)

@@ -6,12 +6,21 @@
 #include "sideband/sideband.h"
 #include "util/base.h"
 
+/* A line of a maps file. */
+struct proc_mapping {
+	uint64_t start, end, offset, device, inode;
+	char rights[5]; /* such as "r-xp" */
+	const char *path; /* may be empty */
+};
+
 /* A visitor returns 0 to go on. Anything else ends the walk, which returns it. */
 typedef int proc_id_visitor(void *arg, int32_t id);
 typedef int proc_record_visitor(void *arg, struct sideband *record);
+typedef int proc_mapping_visitor(void *arg, const struct proc_mapping *mapping);
 
 /* These find nothing of a process that has ended. */
 int proc_each_process(proc_id_visitor *visit, void *arg);
+int proc_each_mapping(int32_t tid, proc_mapping_visitor *visit, void *arg);
 int proc_each_map(int32_t pid, proc_record_visitor *visit, void *arg); /* the executable ones */
 int proc_each_name(int32_t pid, proc_record_visitor *visit, void *arg); /* of every thread */
 

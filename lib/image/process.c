@@ -14,11 +14,6 @@ struct process_ref {
 	const struct history_entry *start;
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
-
 bool is_anonymous(const char *path)
 {
 	return (*path != '/' && !starts_with(path, "[vdso")) || starts_with(path, "//") ||

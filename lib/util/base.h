@@ -41,6 +41,11 @@ static inline uint64_t load_le(const void *from, size_t size)
 	return value;
 }
 
+static inline bool starts_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
 /* Fills @err, which may be NULL, and returns @code, a negative errno. */
 __printf(3, 4) int error_set(struct ptmod_error *err, int code, const char *format, ...);
 

@@ -6,6 +6,7 @@
 #include <asm/prctl.h>
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -406,6 +407,51 @@ static void changing(void)
 	}
 }
 
+static void poke(pid_t pid, char value)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	printf("poked %zd\n", pwrite(open(path, O_RDWR), &value, 1, (off_t)patchable + 1));
+}
+
+static void poking(void)
+{
+	pthread_t thread;
+
+	printf("before %ld\n", patchable());
+	pthread_create(&thread, NULL, spins, NULL);
+	usleep(20000);
+	poke(getpid(), 2);
+	pthread_join(thread, NULL);
+	printf("patched %ld\n", patchable());
+}
+
+static void poked(void)
+{
+	pid_t pid = fork();
+
+	if (!pid)
+		_exit(spins(NULL) ? 0 : patchable());
+	usleep(50000);
+	poke(pid, 2);
+	printf("%x\n", status_of(pid));
+}
+
+/* A private mapping shows what is written to its file. */
+static void rewritten(void)
+{
+	int fd = memfd_create("code", 0);
+	long (*code)(void);
+
+	printf("%zd\n", write(fd, (void *)patchable, 6));
+	code = (long (*)(void))mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+	for (char i = 4; i < 7; i++) {
+		if (pwrite(fd, &i, 1, 1) == 1)
+			printf("made %ld\n", code());
+	}
+}
+
 static void segments(void)
 {
 	static long own[8] = { 41, 42 };
@@ -489,7 +535,8 @@ int main(int argc, char **argv)
 		SCENE(branches),  SCENE(faults),   SCENE(unwinding), SCENE(storm),
 		SCENE(waiting),	  SCENE(changing), SCENE(segments),  SCENE(sandbox),
 		SCENE(processes), SCENE(greedy),   SCENE(debugger),  SCENE(crash),
-		SCENE(fibers),	  SCENE(haste),
+		SCENE(fibers),	  SCENE(haste),	   SCENE(poking),    SCENE(poked),
+		SCENE(rewritten),
 	};
 
 	arguments = argv;

@@ -18,6 +18,9 @@ cp /tmp/listing live.listing
 record ended --mem --duration 3s -- sh -c 'sleep 6; echo went on'
 ptdump record --mem -o /tmp/crash.ptm -- "$data/awkward" crash || echo $? >crash.status
 cp /tmp/crash.ptm .
+ptdump record --mem --trigger signal:SEGV -o /tmp/caught.ptm -- "$data/awkward" faults >/dev/null || :
+cp /tmp/caught.ptm .
+COPIED=1 timeout 300 ptdump record --mem -o /tmp/haste.ptm -- "$data/awkward" haste >haste.out || :
 END
 
 # shellcheck disable=SC2086
@@ -51,5 +54,7 @@ is "a program outlives its recording" "$(cat ended.out)" "went on"
 is "a crash is one" "$(cat crash.status)" 139
 like "at its own instruction" "$(ptdump crash crash.ptm 2>&1)" \
 	"signal 11 .* on 0x[0-9a-f]*$(nm "$data/awkward" | sed -n 's/.*\(...\) t at_load$/\1/p') "
+like "a signal can be a trigger" "$(ptdump info --json caught.ptm | jq '.snapshots | length')" '^[1-9]'
+is "a timer of 10 us does not starve it" "$(cat haste.out)" "$("$data/awkward" haste)"
 
 done_testing

@@ -67,11 +67,6 @@ static const char *after_word(const char *text)
 	return skip_space(text + word_size(text));
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
-
 /* @words has a space before and after each. */
 static bool word_is(const char *text, const char *words)
 {

@@ -73,7 +73,7 @@ static int load_runtime(struct address_space *space, const struct tracee *tracee
 	int status = layout_read(&layout, tracee->tid);
 	uint64_t borrowed = layout_find_syscall(&layout, space->memory_fd);
 
-	vec_free(&layout.entries);
+	layout_free(&layout);
 	if (status || !borrowed)
 		return status ?: -ENOEXEC;
 	status = map_memory(tracee, borrowed, RUNTIME_CODE, RUNTIME_CODE + ARENA_PAGE, PROT_EXEC);
@@ -269,9 +269,9 @@ static int add_module(struct address_space *space, const struct tracee *tracee, 
 	int status = layout_read(&layout, tracee->tid);
 	const struct layout_entry *entry = status ? NULL : layout_find(&layout, ip);
 
-	if (entry && !(entry->copyable && revive(space, &entry->module))) {
+	if (entry && !(entry->code_path && revive(space, &entry->module))) {
 		const struct module *module = &entry->module;
-		uint64_t start = entry->copyable && !module_has_rseq(module, tracee->tid) ?
+		uint64_t start = entry->code_path && !layout_has_rseq(entry, tracee->tid) ?
 					 layout_place(&layout, module, code_arena_size(module)) :
 					 0;
 
@@ -282,7 +282,7 @@ static int add_module(struct address_space *space, const struct tracee *tracee, 
 			space->refused_end = module->end;
 		}
 	}
-	vec_free(&layout.entries);
+	layout_free(&layout);
 	/* Another thread has just taken the place. The next miss tries again. */
 	return status == -EEXIST ? 0 : status;
 }

@@ -3,66 +3,57 @@
  * An arena goes 1 GiB below its module. Linux fills the space below a library from the top down, so
  * the program's own mappings get their usual addresses until it has mapped that much.
  */
-#include <fcntl.h>
-#include <gelf.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "capture/collect/open_mapped.h"
+#include "capture/proc.h"
 #include "capture/relocate/layout.h"
-#include "image/builder.h"
+#include "image/elf_file.h"
 
 #define DISTANCE (1ull << 30)
 #define REACH (7ull << 28) /* leaves room for the module's data */
 
-static bool parse(char *line, struct layout_entry *entry, const char **path)
+/* A JIT may write to a file there, or to a deleted one such as a memfd, while it is mapped. */
+static bool is_scratch_file(const char *path)
 {
-	struct module *module = &entry->module;
-	unsigned int major, minor;
-	char rights[5];
-	int length = 0;
-
-	line[strcspn(line, "\n")] = '\0';
-	/* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers */
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-		   &module->start, &module->end, rights, &module->offset, &major, &minor,
-		   &module->inode, &length) != 7)
-		return false;
-	module->device = makedev(major, minor);
-	*path = line + length;
-	entry->copyable = !strcmp(rights, "r-xp") && !is_anonymous(*path);
-	return true;
+	return starts_with(path, "/dev/shm/") || path[mapped_path_length(path)];
 }
 
-static FILE *open_maps(int32_t tid)
+static int add_entry(void *arg, const struct proc_mapping *mapping)
 {
-	char path[32];
+	struct layout *layout = arg;
+	struct layout_entry entry = { .module = { .start = mapping->start,
+						  .end = mapping->end,
+						  .offset = mapping->offset,
+						  .device = mapping->device,
+						  .inode = mapping->inode } };
 
-	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
-	return fopen(path, "re");
+	if (vec_reserve(&layout->entries, 1))
+		return -ENOMEM;
+	if (!strcmp(mapping->rights, "r-xp") && !is_anonymous(mapping->path) &&
+	    !is_scratch_file(mapping->path)) {
+		entry.code_path = strdup(mapping->path);
+		if (!entry.code_path)
+			return -ENOMEM;
+	}
+	layout->entries.at[layout->entries.len++] = entry;
+	return 0;
 }
 
 int layout_read(struct layout *layout, int32_t tid)
 {
-	FILE *file = open_maps(tid);
-	char *line = NULL;
-	size_t size = 0;
-	int status = 0;
+	int status = proc_each_mapping(tid, add_entry, layout);
 
-	if (!file)
-		return -errno;
-	while (!status && getline(&line, &size, file) > 0) {
-		struct layout_entry entry;
-		const char *path;
+	return status ?: layout->entries.len ? 0 : -ESRCH;
+}
 
-		if (parse(line, &entry, &path))
-			status = vec_push(&layout->entries, entry);
-	}
-	free(line);
-	fclose(file);
-	return status;
+void layout_free(struct layout *layout)
+{
+	vec_for_each(entry, &layout->entries)
+		free(entry->code_path);
+	vec_free(&layout->entries);
 }
 
 const struct layout_entry *layout_find(const struct layout *layout, uint64_t ip)
@@ -106,7 +97,7 @@ uint64_t layout_find_syscall(const struct layout *layout, int memory_fd)
 	for (size_t i = layout->entries.len; i--;) {
 		const struct layout_entry *entry = &layout->entries.at[i];
 
-		for (uint64_t at = entry->module.start; entry->copyable && at < entry->module.end;
+		for (uint64_t at = entry->module.start; entry->code_path && at < entry->module.end;
 		     at += sizeof(page)) {
 			ssize_t got = pread(memory_fd, page, sizeof(page), (off_t)at);
 			const uint8_t *found = got > 0 ? memmem(page, got, "\x0f\x05", 2) : NULL;
@@ -118,53 +109,17 @@ uint64_t layout_find_syscall(const struct layout *layout, int memory_fd)
 	return 0;
 }
 
-static bool has_section(int fd, const char *wanted)
-{
-	Elf *elf = elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-	Elf_Scn *section = NULL;
-	bool found = false;
-	size_t names;
-
-	if (elf && !elf_getshdrstrndx(elf, &names)) {
-		while (!found && (section = elf_nextscn(elf, section))) {
-			GElf_Shdr header;
-			const char *name = gelf_getshdr(section, &header) ?
-						   elf_strptr(elf, names, header.sh_name) :
-						   NULL;
-
-			found = name && !strcmp(name, wanted);
-		}
-	}
-	elf_end(elf);
-	return found;
-}
-
 /* By convention, which librseq and TCMalloc keep, the critical sections are listed there. */
-bool module_has_rseq(const struct module *module, int32_t tid)
+bool layout_has_rseq(const struct layout_entry *entry, int32_t tid)
 {
-	FILE *file = module->inode ? open_maps(tid) : NULL;
-	char *line = NULL, rooted[PATH_MAX + 32];
-	bool found = false;
-	size_t size = 0;
-	int fd = -1;
+	struct elf_file file = { 0 };
+	char path[PATH_MAX + 32];
+	GElf_Shdr header;
+	bool found;
 
-	if (!file)
-		return false;
-	while (getline(&line, &size, file) > 0) {
-		struct layout_entry entry;
-		const char *path;
-
-		if (!parse(line, &entry, &path) || entry.module.start != module->start)
-			continue;
-		snprintf(rooted, sizeof(rooted), "/proc/%d/root%s", tid, path);
-		fd = open(rooted, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-		break;
-	}
-	free(line);
-	fclose(file);
-	if (fd >= 0) {
-		found = has_section(fd, "__rseq_cs");
-		close(fd);
-	}
+	snprintf(path, sizeof(path), "/proc/%d/root%s", tid, entry->code_path);
+	found = !blob_map(&file.blob, path) && elf_file_parse(&file) &&
+		elf_file_section(&file, "__rseq_cs", &header);
+	elf_file_close(&file);
 	return found;
 }

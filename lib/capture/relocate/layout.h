@@ -7,7 +7,7 @@
 
 struct layout_entry {
 	struct module module;
-	bool copyable; /* code that changes only by system calls */
+	char *code_path; /* NULL unless it is code that changes only by system calls */
 };
 
 struct layout {
@@ -16,6 +16,7 @@ struct layout {
 
 /* Reads the maps of thread @tid: 0 or a negative errno. Free it in either case. */
 int layout_read(struct layout *layout, int32_t tid);
+void layout_free(struct layout *layout);
 
 /* The mapping that holds @ip, or NULL. */
 const struct layout_entry *layout_find(const struct layout *layout, uint64_t ip);
@@ -27,6 +28,6 @@ uint64_t layout_place(const struct layout *layout, const struct module *module, 
 uint64_t layout_find_syscall(const struct layout *layout, int memory_fd);
 
 /* Whether the kernel is to restart some of its code by address, which it would not do in a copy. */
-bool module_has_rseq(const struct module *module, int32_t tid);
+bool layout_has_rseq(const struct layout_entry *entry, int32_t tid);
 
 #endif

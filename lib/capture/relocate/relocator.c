@@ -220,6 +220,24 @@ static void on_syscall_entry(struct relocator *relocator, struct task *task,
 		resume(relocator, task, 0);
 }
 
+/* Writes through that file would change code unseen. In a PID namespace the id may be the opener's. */
+static bool gives_way_to_writer(struct relocator *relocator, struct task *task,
+				const struct user_regs_struct *regs)
+{
+	int32_t id = syscall_opened_memory(task, regs);
+	struct task *written = id ? find_task(relocator, id) : NULL;
+
+	if (!id)
+		return false;
+	release(relocator, task, "it can change code through /proc/PID/mem", false);
+	if (written && written->space != task->space) {
+		release(relocator, written, "its code can be changed through /proc/PID/mem", false);
+		interrupt(written);
+	}
+	hold(relocator, task, 0);
+	return true;
+}
+
 static void start_program(struct relocator *relocator, struct task *task,
 			  const struct user_regs_struct *regs)
 {
@@ -265,6 +283,8 @@ static void on_syscall(struct relocator *relocator, struct task *task,
 	}
 	if (task->after_exec) {
 		start_program(relocator, task, regs);
+	} else if (task->space && gives_way_to_writer(relocator, task, regs)) {
+		return;
 	} else if (task->space && syscall_ends(task, regs)) {
 		vec_for_each(other, &relocator->tasks) {
 			if ((*other)->space == task->space && (*other)->in_copies)

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /* No call is changed or refused: where copies would be in its way, the copies give way. */
+#include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,12 +18,28 @@
 #define ARCH_SHSTK_ENABLE 0x5001
 #define ERESTARTNOHAND 514
 
-/* The last three only have to run with the program's own registers. */
 const uint8_t watched_syscalls[NR_SYSCALLS] = {
-	[SYS_mmap] = 1,		 [SYS_munmap] = 1,	 [SYS_mremap] = 1,     [SYS_mprotect] = 1,
-	[SYS_pkey_mprotect] = 1, [SYS_clone] = 1,	 [SYS_clone3] = 1,     [SYS_fork] = 1,
-	[SYS_vfork] = 1,	 [SYS_execve] = 1,	 [SYS_ptrace] = 1,     [SYS_prctl] = 1,
-	[SYS_seccomp] = 1,	 [SYS_rt_sigreturn] = 1, [SYS_arch_prctl] = 1, [SYS_execveat] = 1,
+	[SYS_mmap] = 1,
+	[SYS_munmap] = 1,
+	[SYS_mremap] = 1,
+	[SYS_mprotect] = 1,
+	[SYS_pkey_mprotect] = 1,
+	[SYS_clone] = 1,
+	[SYS_clone3] = 1,
+	[SYS_fork] = 1,
+	[SYS_vfork] = 1,
+	[SYS_execve] = 1,
+	[SYS_ptrace] = 1,
+	[SYS_prctl] = 1,
+	[SYS_seccomp] = 1,
+	[SYS_open] = 1,
+	[SYS_openat] = 1,
+	[SYS_openat2] = 1,
+	[SYS_creat] = 1,
+	/* These only have to run with the program's own registers. */
+	[SYS_rt_sigreturn] = 1,
+	[SYS_arch_prctl] = 1,
+	[SYS_execveat] = 1,
 };
 
 struct extent {
@@ -133,6 +153,31 @@ bool syscall_ends(struct task *task, const struct user_regs_struct *regs)
 		any |= address_space_forget(task->space, extents[i].start, extents[i].size);
 	/* Nobody may be running what is unmapped. */
 	return any && regs->orig_rax != SYS_munmap;
+}
+
+static bool may_open_for_writing(const struct user_regs_struct *regs)
+{
+	if (regs->orig_rax == SYS_open)
+		return (regs->rsi & O_ACCMODE) != O_RDONLY;
+	if (regs->orig_rax == SYS_openat)
+		return (regs->rdx & O_ACCMODE) != O_RDONLY;
+	return regs->orig_rax == SYS_openat2 || regs->orig_rax == SYS_creat;
+}
+
+int32_t syscall_opened_memory(const struct task *task, const struct user_regs_struct *regs)
+{
+	char link[64], path[PATH_MAX] = "";
+	struct statfs system;
+	struct stat access;
+
+	if ((int64_t)regs->rax < 0 || !may_open_for_writing(regs))
+		return 0;
+	snprintf(link, sizeof(link), "/proc/%d/fd/%d", task->tracee.tid, (int)regs->rax);
+	if (readlink(link, path, sizeof(path) - 1) < 0 || strcmp(basename(path), "mem") != 0 ||
+	    statfs(link, &system) || system.f_type != PROC_SUPER_MAGIC || lstat(link, &access) ||
+	    !(access.st_mode & S_IWUSR))
+		return 0;
+	return (int32_t)strtol(basename(dirname(path)), NULL, 10) ?: task->tracee.tid;
 }
 
 /*

@@ -22,6 +22,9 @@ struct syscall_needs syscall_begins(struct task *task, const struct user_regs_st
 /* Returns whether other threads may be in copies of code that the call has changed. */
 bool syscall_ends(struct task *task, const struct user_regs_struct *regs);
 
+/* After a call: the task whose /proc/ID/mem it has opened for writing, or 0. */
+int32_t syscall_opened_memory(const struct task *task, const struct user_regs_struct *regs);
+
 /* For a stop in the kernel's signal code: hides from the call that the stop has woken it. */
 void syscall_hide_wakeup(struct user_regs_struct *regs);
 
