@@ -54,7 +54,7 @@ struct crash {
 
 static bool is_left_out(const struct crash *crash, uint64_t ip)
 {
-	return crash->opts.user_only && ip >> 63;
+	return crash->opts.user_only && is_kernel_address(ip);
 }
 
 static int keep_stack(struct crash *crash, const struct ptmod_call *call)

@@ -45,9 +45,11 @@ static uint32_t row_of_thunks(struct ptmod_profile *profile, uint64_t owner, uin
 	struct ptmod_profile_row row = { .function = "[thunks]",
 					 .mapping = number,
 					 .ip = mapping->first };
-	uint32_t index = add_row(profile, owner, row.ip >> 63 ?: (uintptr_t)mapping->object, &row);
+	uint32_t index = add_row(profile, owner,
+				 is_kernel_address(row.ip) ? 1 : (uintptr_t)mapping->object, &row);
 
-	if (index != NO_ROW && row.ip >> 63 && number < profile->rows.at[index].mapping) {
+	if (index != NO_ROW && is_kernel_address(row.ip) &&
+	    number < profile->rows.at[index].mapping) {
 		profile->rows.at[index].mapping = number;
 		profile->rows.at[index].ip = row.ip;
 	}

@@ -37,13 +37,14 @@ void thread_code_set(struct thread_code *place, const struct ptmod_step *step)
 
 static void find_code(struct thread_code *place, uint64_t ip, struct image_code *code)
 {
-	image_code(place->trace->image, place->context.spaces[ip >> 63], ip, place->tsc, code);
+	image_code(place->trace->image, place->context.spaces[is_kernel_address(ip)], ip,
+		   place->tsc, code);
 }
 
 const uint8_t *thread_code_bytes(struct thread_code *place, uint64_t ip, size_t size,
 				 uint32_t *mapping)
 {
-	uint32_t space = place->context.spaces[ip >> 63];
+	uint32_t space = place->context.spaces[is_kernel_address(ip)];
 	struct image_code *code = &place->code;
 
 	if (!code->bytes || space != place->code_space || ip < code->first || ip > code->last ||

@@ -301,7 +301,7 @@ static bool resumes(const struct lane *lane, const struct place *place)
 
 static bool is_linux_code(const struct place *place, const char *symbol)
 {
-	return place->ip >> 63 && place->routine &&
+	return is_kernel_address(place->ip) && place->routine &&
 	       !strcmp(place->routine->public.function->symbol, symbol);
 }
 
@@ -318,11 +318,6 @@ static void enter_handler(struct callstack *cs, struct lane *lane, const struct 
 		frame->interrupted = interrupted;
 		frame->trap = lane->interruption.trap || is_linux_code(place, "asm_exc_int3");
 	}
-}
-
-static bool in_kernel(uint64_t ip)
-{
-	return ip >> 63;
 }
 
 /* Whether the file has a call of @place at @ip, where the flow was interrupted. */
@@ -348,11 +343,12 @@ static bool leave_probe(struct callstack *cs, struct lane *lane, const struct ar
 	uint64_t site = lane->interruption.resume - lane->interruption.far_call;
 
 	if (place->ip == lane->interruption.to ||
-	    !(in_kernel(place->ip) ? lane->interruption.trap && in_kernel(site) :
-				     !in_kernel(site) && hides_call(cs, lane, site, place)))
+	    !(is_kernel_address(place->ip) ?
+		      lane->interruption.trap && is_kernel_address(site) :
+		      !is_kernel_address(site) && hides_call(cs, lane, site, place)))
 		return false;
 	lane->branch.ip = site;
-	if (!in_kernel(site) ||
+	if (!is_kernel_address(site) ||
 	    (place_is_start(place) && !is_linux_code(place, "kprobe_insn_page")))
 		enter(cs, lane, at, PTMOD_FRAME_CALL, site + CALL_SIZE, NULL);
 	else
@@ -367,7 +363,7 @@ static bool end_interruption(struct callstack *cs, struct lane *lane, const stru
 	struct interruption *interruption = &lane->interruption;
 	bool traced = lane->state == LANE_RUNNING;
 
-	if (!resumes(lane, place) && lane_top(lane)->restorer && !in_kernel(place->ip) &&
+	if (!resumes(lane, place) && lane_top(lane)->restorer && !is_kernel_address(place->ip) &&
 	    depth_of(lane) > 1)
 		leave_handler(cs, lane);
 	interruption->active = false;
@@ -375,7 +371,7 @@ static bool end_interruption(struct callstack *cs, struct lane *lane, const stru
 		return true;
 	if (leave_probe(cs, lane, at))
 		return false;
-	if (interruption->far_call && (traced || in_kernel(place->ip))) {
+	if (interruption->far_call && (traced || is_kernel_address(place->ip))) {
 		enter_handler(cs, lane, place, PTMOD_FRAME_SYSCALL);
 	} else if (interruption->execs) {
 		stack_pop_to(cs, lane, 0, PTMOD_CALL_UNWOUND);
@@ -385,8 +381,9 @@ static bool end_interruption(struct callstack *cs, struct lane *lane, const stru
 		enter_handler(cs, lane, place, PTMOD_FRAME_INTERRUPT);
 	} else if (place_is_start(place) || !place->routine) {
 		enter_handler(cs, lane, place,
-			      in_kernel(place->ip) || lane->context.guest ? PTMOD_FRAME_INTERRUPT :
-									    PTMOD_FRAME_SIGNAL);
+			      is_kernel_address(place->ip) || lane->context.guest ?
+				      PTMOD_FRAME_INTERRUPT :
+				      PTMOD_FRAME_SIGNAL);
 	} else if (!nonlocal_unwind(cs, lane, place)) {
 		stack_underflow(cs, lane, place, PTMOD_FRAME_CALL);
 	}
@@ -548,7 +545,8 @@ void branch_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip, uint
 		return;
 	if (lane->branch.kind == BRANCH_FAR_RETURN && !lane->interruption.active) {
 		/* One interrupt follows another: the first is over. */
-		if (!in_kernel(ip) || !in_kernel(lane->branch.ip) || ip != lane->branch.next)
+		if (!is_kernel_address(ip) || !is_kernel_address(lane->branch.ip) ||
+		    ip != lane->branch.next)
 			leave_handler(cs, lane);
 	}
 	if (lane->interruption.active) {

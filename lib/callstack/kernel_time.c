@@ -10,6 +10,7 @@
  */
 #include "callstack/kernel_time.h"
 #include "image/peek.h"
+#include "packet/packet.h"
 #include "recording/task_log.h"
 #include "sideband/syscall_table.h"
 #include "util/search.h"
@@ -18,8 +19,6 @@
 /* After SYSENTER, and SYSCALL in 32-bit code, Linux returns to behind an INT 0x80 that follows. */
 #define INT80_SIZE 2
 
-#define PSB "\2\202\2\202\2\202\2\202\2\202\2\202\2\202\2\202"
-#define PSB_SIZE (sizeof(PSB) - 1)
 #define MAX_PSB_DISTANCE (256 << 10)
 
 static bool ends_in_syscall(const struct ptmod_block *block)
@@ -123,7 +122,8 @@ void kernel_time_interrupt(struct callstack *cs, struct lane *lane, uint64_t ip)
 	const struct ptmod_syscall *syscall;
 
 	if (likely(!trace_task_log(cs->routines->trace)->has_i386) || lane->context.guest ||
-	    ip >> 63 || (state->int80_ip == ip && state->int80_at == lane->public.instructions) ||
+	    is_kernel_address(ip) ||
+	    (state->int80_ip == ip && state->int80_at == lane->public.instructions) ||
 	    !is_int80(cs, lane, ip))
 		return;
 	syscall = pair_syscall(cs, lane, ip + INT80_SIZE);
@@ -140,7 +140,7 @@ static uint64_t find_psb(const struct ptmod_trace *trace, uint32_t stream, uint6
 
 	for (uint64_t at = from; at - from < MAX_PSB_DISTANCE;) {
 		int64_t size = ptmod_trace_read(trace, stream, at, bytes, sizeof(bytes), NULL);
-		const uint8_t *psb = size > 0 ? memmem(bytes, size, PSB, PSB_SIZE) : NULL;
+		const uint8_t *psb = size > 0 ? psb_find(bytes, bytes + size) : NULL;
 
 		if (psb)
 			return at + (psb - bytes);

@@ -216,7 +216,7 @@ static bool returns_to_own_stack(const struct callstack *cs, const struct lane *
 
 static bool in_kernel_of_thread(const struct lane *lane, const struct place *place)
 {
-	return place->ip >> 63 && lane->context.tid >= 0 &&
+	return is_kernel_address(place->ip) && lane->context.tid >= 0 &&
 	       (!lane->context.guest || lane->context.guest_task);
 }
 

@@ -48,7 +48,7 @@ static uint32_t traits_by_name(const char *symbol, bool kernel)
 
 bool traits_name_thunk(const struct ptmod_function *function, uint64_t ip)
 {
-	return traits_by_name(function->symbol, ip >> 63) & TRAIT_THUNK;
+	return traits_by_name(function->symbol, is_kernel_address(ip)) & TRAIT_THUNK;
 }
 
 static uint32_t traits_by_use(const struct stack_use *use)
@@ -80,7 +80,7 @@ static int take_use(struct routine *routine, const struct stack_use *use)
 int traits_of_function(struct routine *routine)
 {
 	const struct ptmod_function *function = routine->public.function;
-	bool kernel = routine->public.ip >> 63;
+	bool kernel = is_kernel_address(routine->public.ip);
 	struct function_code code;
 	struct stack_use use;
 
@@ -116,7 +116,7 @@ int traits_of_address(struct routine *routine, uint64_t address)
 {
 	struct stack_use use, tail;
 
-	if (routine->public.ip >> 63 || !scan_at(routine, address, &use))
+	if (is_kernel_address(routine->public.ip) || !scan_at(routine, address, &use))
 		return 0;
 	if (use.loads.len || !use.last_jump || !scan_at(routine, address + use.last_jump, &tail))
 		return take_use(routine, &use);

@@ -126,9 +126,7 @@ static void tell_options(const struct ptmod_capture *capture, struct note *note)
 static int add_fact(const struct ptmod_capture *capture, const char *key, const char *text,
 		    struct ptmod_error *err)
 {
-	struct sideband record = {
-		.type = SIDEBAND_INFO, .name = key, .bytes = text, .nr_bytes = strlen(text)
-	};
+	struct sideband record = sideband_fact(key, text);
 
 	return *text ? consumers_call(&capture->consumers, sideband, &record, err) : 0;
 }

@@ -9,6 +9,7 @@
 
 #include "analysis/branch_counts.h"
 #include "analysis/hits.h"
+#include "image/plt.h"
 #include "recording/reader.h"
 #include "util/outbuf.h"
 
@@ -75,22 +76,10 @@ static void write_bolt_address(struct outbuf *out, uint64_t address)
 		outbuf_printf(out, " %" PRIx64, address);
 }
 
-/* BOLT takes a range in the PLT for a sign of the wrong binary. */
-static bool is_in_plt(const struct ptmod_object *object, uint64_t address)
-{
-	static const char *const names[] = { ".plt", ".plt.got", ".plt.sec" };
-	struct ptmod_bytes section;
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (!ptmod_object_section(object, names[i], &section) &&
-		    address - section.address < section.size)
-			return true;
-	}
-	return false;
-}
-
 static void write_bolt(struct outbuf *out, const struct object_branches *counts)
 {
+	struct plts plts = plts_of(counts->object);
+
 	for (size_t i = 0; i < counts->branches.len; i++) {
 		const struct map_slot *branch = &counts->branches.slots[i];
 
@@ -102,7 +91,8 @@ static void write_bolt(struct outbuf *out, const struct object_branches *counts)
 	for (size_t i = 0; i < counts->ranges.len; i++) {
 		const struct map_slot *range = &counts->ranges.slots[i];
 
-		if (!is_in_plt(counts->object, range->key1))
+		/* BOLT takes a range in the PLT for a sign of the wrong binary. */
+		if (!plts_hold(&plts, range->key1))
 			outbuf_printf(out, "F %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", range->key1,
 				      range->key2, range->value);
 	}

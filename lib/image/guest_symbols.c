@@ -114,7 +114,7 @@ static size_t count_fits(const struct symbol_loader *loader, const struct guest_
 	for (size_t i = 0; i < half->space->maps.nr_entries; i += step) {
 		const struct placement *page = page_of(half, i);
 
-		if (page->first >> 63 == half->is_upper)
+		if (is_kernel_address(page->first) == half->is_upper)
 			count += resembles(loader->object, page->first - bias, page->bytes);
 	}
 	return count;
@@ -255,8 +255,8 @@ static int place_kallsyms(struct symbol_loader *loader, struct guest_half *half)
 	for (size_t i = 0; i < half->space->maps.nr_entries; i++) {
 		const struct placement *page = page_of(half, i);
 
-		if (page->first >> 63 == half->is_upper && page->last >= loader->range.first &&
-		    page->first <= loader->range.last)
+		if (is_kernel_address(page->first) == half->is_upper &&
+		    page->last >= loader->range.first && page->first <= loader->range.last)
 			return add_names(loader, half,
 					 (struct ptmod_mapping){ .first = loader->range.first,
 								 .last = loader->range.last });

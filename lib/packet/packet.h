@@ -37,6 +37,14 @@ static inline int packet_parse(const uint8_t *at, const uint8_t *end, struct ptm
 	return packet_parse_any(at, end, packet);
 }
 
+/* The number that ends in a TSC packet's 56 bits and lies closest to @near. */
+static inline uint64_t tsc_extend(uint64_t bits, uint64_t near)
+{
+	int64_t ahead = (int64_t)((bits - near) << 8) >> 8;
+
+	return ahead < 0 && near < -(uint64_t)ahead ? bits : near + ahead;
+}
+
 /* The little that the meaning of a packet's bytes can depend on. */
 struct packet_context {
 	uint8_t item_size; /* of the open BBP block, in which some TNT opcodes mean BIP; or 0 */

@@ -9,6 +9,8 @@
 #ifndef PTMOD_SIDEBAND_SIDEBAND_H
 #define PTMOD_SIDEBAND_SIDEBAND_H
 
+#include <string.h>
+
 #include <ptmod/trace.h>
 
 #define SIDEBAND_KERNEL_PID (-1)
@@ -250,6 +252,13 @@ struct sideband {
 		uint32_t generation;
 	} origin;
 };
+
+static inline struct sideband sideband_fact(const char *key, const char *text)
+{
+	return (struct sideband){
+		.type = SIDEBAND_INFO, .name = key, .bytes = text, .nr_bytes = strlen(text)
+	};
+}
 
 static inline uint64_t clock_to_ns(const struct sideband *record, uint64_t tsc)
 {

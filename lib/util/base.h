@@ -41,6 +41,11 @@ static inline uint64_t load_le(const void *from, size_t size)
 	return value;
 }
 
+static inline bool is_kernel_address(uint64_t address)
+{
+	return address >> 63;
+}
+
 static inline bool starts_with(const char *text, const char *start)
 {
 	return !strncmp(text, start, strlen(start));

@@ -121,10 +121,9 @@ static int read_cpus(struct blackbox *box, struct ptmod_error *err)
 
 static void add_fact(struct output *output, const char *key, const char *text)
 {
-	output_record(output, &(struct sideband){ .type = SIDEBAND_INFO,
-						  .name = key,
-						  .bytes = text,
-						  .nr_bytes = strlen(text) });
+	struct sideband fact = sideband_fact(key, text);
+
+	output_record(output, &fact);
 }
 
 /* With this clock, --absolute shows the times of the kernel's log. */

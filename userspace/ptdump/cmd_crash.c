@@ -242,7 +242,7 @@ static void print_crash(struct ptmod_crash *crash, const struct insn_style *styl
 	print_heading(crash, signal);
 	begin_part("stack", "Stack");
 	print_stack(crash);
-	if (!input.json && !(crash->ip >> 63))
+	if (!input.json && !is_kernel_address(crash->ip))
 		print_gdb_command(crash->context, 0,
 				  input.decode.to_tsc || crash->end_tsc ? crash->tsc : 0);
 	end_part();
@@ -267,7 +267,7 @@ static void print_other_cpu(struct ptmod_calls *calls, const struct ptmod_kernel
 					 .stop = stop };
 	struct ptmod_crash *crash = NULL;
 	struct ptmod_error err;
-	int status = stop->ip >> 63 ? ptmod_crash_find(&crash, calls, &opts, &err) : 0;
+	int status = is_kernel_address(stop->ip) ? ptmod_crash_find(&crash, calls, &opts, &err) : 0;
 
 	if (status != -ENODATA)
 		cli_check(status, &err);

@@ -7,6 +7,7 @@
 #include <ptmod/diff.h>
 
 #include "analysis/hits.h"
+#include "image/plt.h"
 #include "util/map.h"
 #include "util/pool.h"
 
@@ -33,7 +34,7 @@ struct side {
 	uint32_t mapping; /* the last one met */
 	uint64_t file_key, bias; /* its key is 0 if it is not compared */
 	const struct ptmod_object *object; /* the last that was compared */
-	struct ptmod_bytes plts[2];
+	struct plts plts;
 	VEC(struct branch) window;
 };
 
@@ -52,10 +53,8 @@ static void meet_mapping(struct side *side, uint32_t number)
 	side->file_key = 0;
 	if (!object || !(pattern ? path_matches(object->path, pattern) : is_program(object)))
 		return;
-	for (size_t i = 0; object != side->object && i < ARRAY_SIZE(side->plts); i++) {
-		if (ptmod_object_section(object, i ? ".plt.sec" : ".plt", &side->plts[i]))
-			side->plts[i].size = 0;
-	}
+	if (object != side->object)
+		side->plts = plts_of(object);
 	side->object = object;
 	side->bias = mapping->bias;
 	side->file_key = 1 | (object->build_id_size ?
@@ -66,8 +65,7 @@ static void meet_mapping(struct side *side, uint32_t number)
 /* A stub goes to the dynamic linker in whichever thread happens to call it first. */
 static bool is_in_plt(const struct side *side, uint64_t ip)
 {
-	return ip - side->bias - side->plts[0].address < side->plts[0].size ||
-	       ip - side->bias - side->plts[1].address < side->plts[1].size;
+	return plts_hold(&side->plts, ip - side->bias);
 }
 
 /* 1 if the step is the thread's, else 0; or -ENOMEM. */
@@ -119,7 +117,7 @@ static int next_branch(struct side *side, struct branch *branch, struct ptmod_er
 	while ((status = next_block(side, &block, err)) > 0 && block) {
 		uint64_t last = ptmod_block_last_ip(block);
 
-		if (block->ip >> 63)
+		if (is_kernel_address(block->ip))
 			continue;
 		if (block->mapping != side->mapping)
 			meet_mapping(side, block->mapping);

@@ -58,9 +58,7 @@ static int find_processes(struct ptmod_kvm_watch *watch, struct ptmod_error *err
 static int add_fact(struct ptmod_kvm_watch *watch, const char *key, const char *text,
 		    struct ptmod_error *err)
 {
-	struct sideband fact = {
-		.type = SIDEBAND_INFO, .name = key, .bytes = text, .nr_bytes = strlen(text)
-	};
+	struct sideband fact = sideband_fact(key, text);
 
 	return writer_add(watch->store.writer, &fact, err);
 }

@@ -101,7 +101,7 @@ static int read_kallsyms(struct kallsyms *kallsyms, const struct kernel_pages *p
 	struct text_symbol symbol;
 
 	while (!ret && kallsyms_next(&text, &symbol)) {
-		if (symbol.address >> 63)
+		if (is_kernel_address(symbol.address))
 			ret = vec_push(&kallsyms->symbols, symbol);
 	}
 	vec_sort(&kallsyms->symbols, compare_symbols);

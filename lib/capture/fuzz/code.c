@@ -20,7 +20,7 @@
 
 static bool is_kernel(const struct fuzz_object *object)
 {
-	return object->place.fd < 0 && object->place.start >> 63;
+	return object->place.fd < 0 && is_kernel_address(object->place.start);
 }
 
 static struct ptmod_range home_of(const struct fuzz_object *object)

@@ -23,7 +23,7 @@ static void report_gap(struct slow_path *slow, enum ptmod_gap_cause cause, uint3
 					.offset = from,
 					.ip = slow->state == FLOW_DISABLED ? 0 : slow->ip,
 					.gap = { cause, mapping, to - from } });
-	if (cause != PTMOD_GAP_NO_CODE || slow->ip >> 63)
+	if (cause != PTMOD_GAP_NO_CODE || is_kernel_address(slow->ip))
 		exec_context_miss_guest_kernel(&slow->exec);
 }
 
@@ -288,7 +288,7 @@ static void drop_item(struct slow_path *slow)
 
 	exec_context_stamp(&slow->exec, slow->item.stamp);
 	report_gap(slow, cause, 0, slow->recovery.offset, end);
-	if (slow->item.type == ITEM_TNT && slow->recovery.target >> 63)
+	if (slow->item.type == ITEM_TNT && is_kernel_address(slow->recovery.target))
 		exec_context_miss_guest_kernel(&slow->exec);
 	slow->recovery.offset = end;
 	slow->has_item = false;

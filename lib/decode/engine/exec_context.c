@@ -6,8 +6,8 @@
  * exec_context_deadline(). Unless @exact_time is set, time never runs backwards.
  */
 #include "decode/engine/exec_context.h"
+#include "packet/packet.h"
 
-#define TSC_PACKET_BITS 56
 #define TSC_RATIO_SHIFT 48
 
 /* The last time that a view can hold at: its end lies outside it. */
@@ -171,21 +171,12 @@ void exec_context_host_time(struct exec_context *exec, uint64_t tsc)
 		resolve(exec);
 }
 
-/* The number that ends in a TSC packet's bits and lies closest to @near. */
-static uint64_t extend_tsc(uint64_t bits, uint64_t near)
-{
-	int shift = 64 - TSC_PACKET_BITS;
-	int64_t ahead = (int64_t)((bits - near) << shift) >> shift;
-
-	return ahead < 0 && near < -(uint64_t)ahead ? bits : near + ahead;
-}
-
 /* Undoes guest = (host * ratio >> 48) + offset, the scaling of VMX. */
 static uint64_t guest_to_host(const struct exec_context *exec, uint64_t bits)
 {
 	const struct image_context *guest = &exec->resolved;
 	unsigned __int128 near = (unsigned __int128)exec->emitter.tsc * guest->tsc_ratio;
-	uint64_t scaled = extend_tsc(bits - guest->tsc_offset, near >> TSC_RATIO_SHIFT);
+	uint64_t scaled = tsc_extend(bits - guest->tsc_offset, near >> TSC_RATIO_SHIFT);
 
 	return ((unsigned __int128)scaled << TSC_RATIO_SHIFT) / guest->tsc_ratio;
 }
@@ -201,7 +192,7 @@ static void rebase(struct exec_context *exec, struct stamp stamp)
 	else if (stamp.guest && exec->end_tsc != LATEST_TSC)
 		host = exec->emitter.tsc;
 	else
-		host = extend_tsc(stamp.base, exec->emitter.tsc);
+		host = tsc_extend(stamp.base, exec->emitter.tsc);
 	exec->bias = host - stamp.base;
 }
 
@@ -268,7 +259,7 @@ uint32_t exec_context_switch_view(struct exec_context *exec, uint64_t ip)
 	struct cache *cache = exec_context_cache(exec);
 	uint32_t view;
 
-	if (!exec->resolved.switch_space || !(ip >> 63))
+	if (!exec->resolved.switch_space || !is_kernel_address(ip))
 		return 0;
 	view = cache_view(cache, exec->resolved.switch_space, 64, exec->horizon);
 	return cache_range(cache, view, ip)->bytes &&
@@ -312,7 +303,7 @@ uint64_t exec_context_segment_end(const struct exec_context *exec, const struct 
 	if (next.type != ITEM_PSB || !next.stamp.base || next.stamp.base == exec->stamp.base)
 		return exec->end_tsc;
 	if (!next.stamp.guest)
-		return min_u64(extend_tsc(next.stamp.base, exec->emitter.tsc), exec->end_tsc);
+		return min_u64(tsc_extend(next.stamp.base, exec->emitter.tsc), exec->end_tsc);
 	if (!exec->resolved.tsc_ratio)
 		return exec->end_tsc;
 	return min_u64(guest_to_host(exec, next.stamp.base), exec->end_tsc);

@@ -129,7 +129,7 @@ static inline struct cache *exec_context_cache(const struct exec_context *exec)
 
 static inline uint32_t exec_context_view(const struct exec_context *exec, uint64_t ip)
 {
-	return exec->views[ip >> 63];
+	return exec->views[is_kernel_address(ip)];
 }
 
 /* Until this time on the host's clock, only the time changes. Reading code can bring it closer. */

@@ -150,7 +150,6 @@ int psb_reader_segment(struct psb_reader *reader, uint64_t offset, struct segmen
 
 uint64_t psb_first_time(const uint8_t *bytes, size_t size, uint64_t since)
 {
-	const uint64_t tsc_packet_mask = (1ull << 56) - 1;
 	const uint8_t *end = bytes + size;
 
 	for (const uint8_t *psb = psb_find(bytes, end); psb; psb = psb_find(psb + PSB_SIZE, end)) {
@@ -159,12 +158,8 @@ uint64_t psb_first_time(const uint8_t *bytes, size_t size, uint64_t since)
 
 		items_init(&items, &(struct ptmod_cpu){ 0 });
 		items_enter(&items, &(struct segment){ psb, end, end, 0 }, &header);
-		if (header.type == ITEM_PSB && header.stamp.base && !header.stamp.guest) {
-			/* A TSC packet has 56 bits. The earlier time gives the rest. */
-			uint64_t ahead = (header.stamp.base - since) & tsc_packet_mask;
-
-			return since && ahead > tsc_packet_mask / 2 ? since : since + ahead;
-		}
+		if (header.type == ITEM_PSB && header.stamp.base && !header.stamp.guest)
+			return max_u64(tsc_extend(header.stamp.base, since), since);
 	}
 	return 0;
 }

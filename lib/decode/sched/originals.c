@@ -271,7 +271,7 @@ static bool to_original(struct image *image, const struct ptmod_step *step, uint
 	if (!*ip)
 		return true;
 	image_resolve(image, &query, &context);
-	image_code(image, context.spaces[*ip >> 63], *ip, step->tsc, &code);
+	image_code(image, context.spaces[is_kernel_address(*ip)], *ip, step->tsc, &code);
 	if (!image_is_arena(image, code.mapping)) {
 		if (!image_is_injected(image, who->pid, *ip, step->tsc))
 			return true;

@@ -9,6 +9,7 @@
 #include "callstack/callstack.h"
 #include "export/gdb/history.h"
 #include "export/gdb/memory.h"
+#include "image/plt.h"
 #include "recording/reader.h"
 
 struct waiting {
@@ -76,7 +77,7 @@ static int take_call(void *arg, const struct ptmod_call *call)
 				   call->lane->instructions, .item.type = HISTORY_GAP };
 	const struct ptmod_frame *frame = call->frame;
 
-	if (!waiting.history || (frame ? !is_user_address(frame->routine->ip) : !call->gap))
+	if (!waiting.history || (frame ? is_kernel_address(frame->routine->ip) : !call->gap))
 		return 0;
 	if (frame) {
 		waiting.item.type = call->type == PTMOD_CALL_ENTER ? HISTORY_ENTER : HISTORY_LEAVE;
@@ -88,13 +89,11 @@ static int take_call(void *arg, const struct ptmod_call *call)
 	return vec_push(&reader->waiting, waiting);
 }
 
-/* Its first entry, which calls the dynamic linker, has no name. */
 static bool is_in_plt(const struct ptmod_mapping *mapping, uint64_t ip)
 {
-	struct ptmod_bytes plt;
+	struct plts plts = plts_of(mapping->object);
 
-	return !ptmod_object_section(mapping->object, ".plt", &plt) &&
-	       ip - mapping->bias - plt.address < plt.size;
+	return plts_hold(&plts, ip - mapping->bias);
 }
 
 /*
@@ -192,7 +191,7 @@ static int take_step(void *arg, const struct ptmod_lane *lane, const struct ptmo
 		place -= step->blocks[i]->nr_insns;
 	for (size_t i = 0; i < count && !status; place += step->blocks[i++]->nr_insns) {
 		status = add_waiting(reader, &next, history, place);
-		if (!status && is_user_address(step->blocks[i]->ip))
+		if (!status && !is_kernel_address(step->blocks[i]->ip))
 			status = add_block(reader, history, step->blocks[i], step->tsc);
 	}
 	status = status ?: add_waiting(reader, &next, history, UINT64_MAX);

@@ -90,7 +90,7 @@ int memory_open(struct gdb_memory *memory)
 {
 	struct image_code code;
 
-	for (uint64_t ip = 0; is_user_address(ip); ip = code.last + 1) {
+	for (uint64_t ip = 0; !is_kernel_address(ip); ip = code.last + 1) {
 		const struct ptmod_mapping *mapping;
 
 		image_code(memory->image, memory->space, ip, memory->tsc, &code);
@@ -165,7 +165,7 @@ size_t memory_read(struct gdb_memory *memory, uint64_t address, uint8_t *to, siz
 	const struct image_code *code = &memory->served;
 	size_t done = markers_read(&memory->markers, address, to, size), part;
 
-	for (; done < size && is_user_address(address + done); done += part) {
+	for (; done < size && !is_kernel_address(address + done); done += part) {
 		uint64_t ip = address + done;
 
 		if (find_code(memory, ip)) {

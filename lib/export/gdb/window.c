@@ -139,8 +139,9 @@ static int take_stretch(struct search *search, struct thread_window *thread,
 		uint64_t before = count;
 
 		for (size_t i = 0; i < step->nr_blocks; i++)
-			count += is_user_address(step->blocks[i]->ip) ? step->blocks[i]->nr_insns :
-									0;
+			count += !is_kernel_address(step->blocks[i]->ip) ?
+					 step->blocks[i]->nr_insns :
+					 0;
 		if (count > before || step->event)
 			last_tsc = step->tsc;
 		if (count == before || before < next_mark)

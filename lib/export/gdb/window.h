@@ -20,17 +20,12 @@ struct windows {
 	int32_t signal; /* that killed the first */
 };
 
-static inline bool is_user_address(uint64_t ip)
-{
-	return !(ip >> 63);
-}
-
 /* Whether @step is a fault or an interrupt in user mode, and so tells the next instruction. */
 static inline bool is_interruption(const struct ptmod_step *step)
 {
 	const struct ptmod_event *event = step->event;
 
-	return event && is_user_address(event->ip) &&
+	return event && !is_kernel_address(event->ip) &&
 	       (event->type == PTMOD_EVENT_ASYNC_DISABLED || event->type == PTMOD_EVENT_INTERRUPT);
 }
 

@@ -8,6 +8,7 @@
 
 #include "decode/sched/split.h"
 #include "export/slice/slice.h"
+#include "packet/packet.h"
 #include "recording/reader.h"
 
 #define COPY_SIZE (256 << 10)
@@ -36,7 +37,6 @@ static int scan_open(struct psb_scan *scan, const struct slice *slice, uint32_t 
 	return ptmod_packets_open(&scan->packets, &opts, slice->err);
 }
 
-/* A TSC packet has 56 bits, and the span's time the rest. */
 static bool scan_next(struct psb_scan *scan, struct cut *psb)
 {
 	const struct ptmod_packet_item *item;
@@ -51,8 +51,7 @@ static bool scan_next(struct psb_scan *scan, struct cut *psb)
 			psb->offset = item->offset;
 		in_psb = type == PTMOD_PACKET_PSB || (in_psb && type != PTMOD_PACKET_PSBEND);
 		if (in_psb && type == PTMOD_PACKET_TSC) {
-			psb->tsc = scan->span->tsc +
-				   ((int64_t)((item->packet.value - scan->span->tsc) << 8) >> 8);
+			psb->tsc = tsc_extend(item->packet.value, scan->span->tsc);
 			return true;
 		}
 	}

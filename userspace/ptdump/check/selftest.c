@@ -200,7 +200,7 @@ static void note_step(struct findings *found, const struct ptmod_step *step)
 
 		found->instructions += step->blocks[i]->nr_insns;
 		found->outside_filter += ip < (uintptr_t)steps_start || ip >= (uintptr_t)steps_end;
-		found->in_kernel += ip >> 63;
+		found->in_kernel += is_kernel_address(ip);
 		for (size_t n = 0; n < NR_STEPS && found->nr_steps <= MANY_ROUNDS; n++) {
 			if (ip == (uintptr_t)steps[n])
 				found->steps[found->nr_steps++] = n;

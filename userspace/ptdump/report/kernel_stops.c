@@ -80,7 +80,7 @@ void print_unseen_stop(const struct ptmod_kernel_stop *stop)
 	print_kernel_stop(stop);
 	if (has_ip)
 		out_printf(" at 0x%" PRIx64, stop->ip);
-	out_str(stop->kind == PTMOD_STOP_BYSTANDER && !(stop->ip >> 63) ?
+	out_str(stop->kind == PTMOD_STOP_BYSTANDER && !is_kernel_address(stop->ip) ?
 			", in user mode\n" :
 			", but the trace lacks that moment\n");
 }

@@ -27,7 +27,7 @@ static uint64_t space_of(const struct ptmod_context *context, uint64_t address)
 {
 	uint64_t machine = context->guest ? (uint64_t)(context->vm + 2U) << 40 : 0;
 
-	if (address >> 63)
+	if (is_kernel_address(address))
 		return machine | UINT32_MAX;
 	if (context->guest || context->pid < 0)
 		return machine | 1ULL << 63 | context->cr3 >> 12;
