@@ -3,6 +3,7 @@
 # Goroutines, held against the runtime's own backtraces and clock; and whose time is whose.
 # timeout: 900
 . "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/slices.sh"
 
 cd "$tmp" || exit
 export GOCACHE="$build/go-cache"
@@ -80,4 +81,6 @@ is "without the breakpoint, calls are ambiguous, but none is lost" \
 	"$(ptdump calls --json -f main.serve -d 1 unmarked.ptm | jq -s 'map(select(.type == "return" and (.suspended | not))) |
 		length, any(.ambiguous)' | xargs)" "12 true"
 like "a slow trigger catches a goroutine's call" "$(ptdump info slow.ptm)" 'slow main.serve \((89|9[0-9]|[1-9][0-9]{2})[0-9]\.'
+commands='calls top stat'
+slice_alike "a slice keeps the goroutines apart" times.ptm "$(window times.ptm main.serve 2000)"
 done_testing

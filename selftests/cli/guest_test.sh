@@ -4,6 +4,7 @@
 # values. They are recorded in the machine, and decoded here once it is gone.
 # timeout: 900
 . "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/slices.sh"
 need_model
 cd "$tmp" || exit
 
@@ -181,4 +182,8 @@ unlike "raw: not without the VMCS" "$(raw_equals 's/,vmcs=[0-9a-fx]*//' >/dev/nu
 unlike "raw: not without CR3" "$(raw_equals 's/,cr3=.*//' >/dev/null 2>&1 && echo same)" same
 # A decoder that fails also differs from the log, and would pass the checks that expect that.
 is "every decode ran to its end" "$(cat failures 2>/dev/null)" ""
+commands='calls top stat' others=hidden
+read -r _ one _ one_tid <vm.vcpus
+slice_alike "a slice of one VM" vm.ptm --pid "$one"
+slice_alike "and of a vCPU's end" vm.ptm --tid "$one_tid" --last 20ms
 done_testing

@@ -4,35 +4,7 @@
 # timeout: 900
 . "$(dirname "$0")/../tap.sh"
 . "$top/selftests/cli/samples.sh"
-
-slice=$tmp/slice.ptm
-
-# answers FILE OPTION...: without what describes the file itself, and with $others without who woke.
-answers() {
-	for command in $commands; do
-		ptdump "$command" --json "$@" 2>&1
-	done | sed -E 's/"(trace_bytes|trace_offset|waits|ptmod_ns)": [0-9]+(, )?//g' |
-		sed -E "${others:+s/, \"(waker|next)_[a-z]+\": (\"[^\"]*\"|[-0-9a-z]+)//g}"
-}
-
-# alike NAME FILE OPTION...
-alike() {
-	name=$1 file=$2
-	shift 2
-	rm -f "$slice"
-	ptdump export -o "$slice" "$@" "$file" || fail "$name: the export"
-	answers "$file" "$@" >"$tmp/wanted"
-	answers "$slice" >"$tmp/got"
-	same "$name" "$tmp/got" "$tmp/wanted"
-}
-
-# window FILE FUNCTION N: the time of the N calls and returns that follow its first call.
-window() {
-	ptdump calls "$1" | awk -v name="$2(" -v count="$3" '
-		!from && index($0, " " name) { from = $1 }
-		from && count-- > 0 { to = $1 }
-		END { printf "--time=%s,%.9f\n", from, to + 1e-9 }'
-}
+. "$top/selftests/cli/slices.sh"
 
 # task FILE NAME FIELD: of the last thread of that name.
 task() {
@@ -45,37 +17,35 @@ content() {
 		"$build/selftests/fuzz/seeds_tool" unseal "$slice" && cat slice.ptm
 }
 
-others=
-commands='insn calls top crash stat cover'
-alike "a time" requests.ptm "$(window requests.ptm read_from_disk 40)"
+slice_alike "a time" requests.ptm "$(window requests.ptm read_from_disk 40)"
 like "it has the callers from before it" "$(ptdump calls "$slice")" 'main\(\) \{  \[earlier\]'
 like "and the system calls" "$(ptdump calls "$slice")" 'clock_nanosleep\(0'
 check "and less trace" test "$(ask .trace_bytes info "$slice")" -lt \
 	$(($(ask .trace_bytes info requests.ptm) / 2))
 like "info says what it is" "$(ptdump info "$slice")" '^slice +from [0-9.]+ to [0-9.]+$'
 mv "$slice" "$tmp/first.ptm"
-alike "a slice of a slice" "$tmp/first.ptm" "$(window requests.ptm read_from_disk 9)"
-answers requests.ptm "$(window requests.ptm read_from_disk 9)" >"$tmp/wanted"
-same "is one of the original" "$tmp/got" "$tmp/wanted"
-alike "the end of a crash" debugged.ptm --last 1ms
-alike "a snapshot" flight.ptm --snapshot 1
+slice_alike "a slice of a slice" "$tmp/first.ptm" "$(window requests.ptm read_from_disk 9)"
+answers requests.ptm "$(window requests.ptm read_from_disk 9)" >"$tmp/slice.wanted"
+same "is one of the original" "$tmp/slice.got" "$tmp/slice.wanted"
+slice_alike "the end of a crash" debugged.ptm --last 1ms
+slice_alike "a snapshot" flight.ptm --snapshot 1
 
 commands='calls stat'
 for function in swapcontext longjmp sigaction; do
-	alike "stacks from before a time, around $function" stacks.ptm "$(window stacks.ptm $function 300)"
+	slice_alike "stacks from before a time, around $function" stacks.ptm "$(window stacks.ptm $function 300)"
 done
-alike "with the kernel" kernel.ptm "$(window kernel.ptm sigaction 3000)"
-alike "code that was made at run time" jit.ptm "$(window jit.ptm mmap 2000)"
+slice_alike "with the kernel" kernel.ptm "$(window kernel.ptm sigaction 3000)"
+slice_alike "code that was made at run time" jit.ptm "$(window jit.ptm mmap 2000)"
 commands='insn calls'
-alike "threads, with CYC packets" threads.ptm "$(window threads.ptm churn 200)"
+slice_alike "threads, with CYC packets" threads.ptm "$(window threads.ptm churn 200)"
 others=hidden
-alike "one thread's end" threads.ptm --tid "$(task threads.ptm subject tid)" --last 100us
+slice_alike "one thread's end" threads.ptm --tid "$(task threads.ptm subject tid)" --last 100us
 
 commands='calls top crash stat'
-alike "a forked child" debugged.ptm --pid "$(task debugged.ptm gone pid)"
+slice_alike "a forked child" debugged.ptm --pid "$(task debugged.ptm gone pid)"
 is "lists no other" "$(ask '.threads | length' info "$slice")" 1
 for file in pipeline.ptm system.ptm; do
-	alike "$file: a process" "$file" --pid "$(task "$file" large pid)"
+	slice_alike "$file: a process" "$file" --pid "$(task "$file" large pid)"
 	is "it alone is listed" "$(ask '[.threads[].name] | unique[]' info "$slice")" large
 	(content) >"$tmp/content"
 	is "its own strings are there" "$(grep -a -c -m 1 covered.c "$tmp/content")" 1
@@ -83,7 +53,7 @@ for file in pipeline.ptm system.ptm; do
 		"$(grep -a -o -E 'subject|a-secret|/bin/cat|Syntax error' "$tmp/content" | sort -u)" ""
 	check "nor the constants of a library that only began and ended" \
 		test "$(grep -a -c -x '[0-9]\{6\}' "$tmp/content")" -lt 100000
-	alike "$file: a thread" "$file" --tid "$(task "$file" subject tid)"
+	slice_alike "$file: a thread" "$file" --tid "$(task "$file" subject tid)"
 	# The loader runs in whichever thread first calls a function that is bound lazily.
 	idle='ld-linux|large'
 	! ptdump top --by object -n 0 "$slice" | grep -q ld-linux || idle=large

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # A tiny dump in each format: whole, cut off anywhere, and without a black box.
 . "$(dirname "$0")/../tap.sh"
+. "$top/selftests/cli/slices.sh"
 
 cd "$tmp" && "$build/selftests/fuzz/vmcore_seeds_tool" || exit
 
@@ -32,6 +33,8 @@ for form in elf compressed flattened; do
 	is "$form: cut off, it has the same flow or says why not" "$wrong" ""
 done
 like "the loans of the CPUs are counted as gaps" "$(ptdump stat elf 2>&1)" '^ *2 +black box paused'
+commands='insn calls top crash stat'
+slice_alike "a slice of a dump" elf
 check "a dump can have an index" ptdump index compressed
 is "a dump can come through a pipe" "$(flow - <flattened 2>/dev/null)" "$(cat wanted)"
 like "one CPU can be shown in full" "$(ptdump crash --on-cpu 1 elf 2>&1)" '^seed 8 was stopped'
