@@ -94,7 +94,8 @@ boot() {
 	start=$(date +%s) status=0
 	# shellcheck disable=SC2086
 	timeout --foreground -k 10 $((total + BOOT_SECONDS)) \
-		"${PTMOD_VM_PROGRAM:-selftests/machine/ptmod-vm}" --timeout "$total" $2 -- \
+		"${PTMOD_VM_PROGRAM:-selftests/machine/ptmod-vm}" --timeout "$total" \
+		$2 ${PTMOD_VM_OPTIONS-} -- \
 		env PTMOD_CORPUS="${PTMOD_CORPUS-}" PTMOD_TIME_FACTOR="${PTMOD_TIME_FACTOR-}" \
 		PTMOD_BUILD="$PTMOD_BUILD" PTMOD_SUITE="${PTMOD_SUITE-}" \
 		PTMOD_PROFILES="${PTMOD_PROFILES-}" "$self" --inside "$1" \
