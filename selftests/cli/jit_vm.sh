@@ -29,4 +29,15 @@ end_server
 is "a perf map names two functions at one address" \
 	"$(own_instructions py::first) $(own_instructions py::second)" "17 30"
 is "there is no gap" "$(total gaps)" 0
+
+for wrapper in env 'unshare -fp'; do
+	named=0
+	for _ in 1 2 3; do
+		# shellcheck disable=SC2086
+		ptdump record --no-compress --ring-size 1M -q -o "$trace" -- $wrapper "$workloads/jit" late
+		rm /tmp/perf-*.map
+		[ -z "$(own_instructions late)" ] || named=$((named + 1))
+	done
+	is "$wrapper: a perf map that is written at exit is found" $named 3
+done
 done_testing

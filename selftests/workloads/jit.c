@@ -2,7 +2,7 @@
 /*
  * jit dump FOLDER: makes two functions at one address, one after the other, runs them, and
  * describes them in a jitdump file. jit map: does the same with a perf map and sealed pages,
- * prints "done" and waits for a line.
+ * prints "done" and waits for a line. jit late: writes a perf map as it exits, as Java does.
  */
 #include <elf.h>
 #include <err.h>
@@ -107,6 +107,16 @@ static void with_map(void)
 	getchar();
 }
 
+static void with_late_map(void)
+{
+	run(first, sizeof(first));
+	usleep(SETTLE_US);
+	((void (*)(void))code)();
+	usleep(SETTLE_US);
+	fprintf(create("/tmp", "perf", "map"), "%lx %zx late\n", (uintptr_t)code, sizeof(first));
+	_exit(0);
+}
+
 int main(int argc, char **argv)
 {
 	code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1,
@@ -115,7 +125,9 @@ int main(int argc, char **argv)
 		with_dump(argv[2]);
 	else if (argc == 2 && !strcmp(argv[1], "map"))
 		with_map();
+	else if (argc == 2 && !strcmp(argv[1], "late"))
+		with_late_map();
 	else
-		errx(2, "usage: jit dump FOLDER | jit map");
+		errx(2, "usage: jit dump FOLDER | jit map | jit late");
 	return 0;
 }

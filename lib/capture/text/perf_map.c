@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "capture/host.h"
+#include "capture/proc.h"
 #include "capture/text/perf_map.h"
 #include "image/builder.h"
 #include "image/text_symbols.h"
@@ -28,23 +30,50 @@ static int32_t innermost_pid(int32_t pid)
 	return pid;
 }
 
+/* The folder is kept, as a map is often written at exit, when /proc no longer leads there. */
+static void find_folder(struct perf_map *map)
+{
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/root/tmp", map->pid);
+	fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 && map->folder_fd < 0) {
+		snprintf(path, sizeof(path), "/proc/%d/root/tmp", proc_live_thread(map->pid));
+		fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	}
+	if (fd < 0)
+		return;
+	if (map->folder_fd < 0)
+		map->inner_pid = innermost_pid(map->pid);
+	close_fd(&map->folder_fd);
+	map->folder_fd = fd;
+}
+
 /* Anyone can write to /tmp, so no link is followed there. */
 void perf_map_find(struct perf_map *map, bool process_gone)
 {
 	struct stat status;
-	char path[96];
+	char path[32];
 
 	if (map->fd >= 0)
 		return;
-	if (!map->inner_pid)
-		map->inner_pid = innermost_pid(map->pid);
-	if (process_gone)
-		snprintf(path, sizeof(path), "/tmp/perf-%d.map", map->pid);
+	if (!process_gone)
+		find_folder(map);
+	if (map->folder_fd >= 0)
+		snprintf(path, sizeof(path), "perf-%d.map", map->inner_pid);
 	else
-		snprintf(path, sizeof(path), "/proc/%d/root/tmp/perf-%d.map", map->pid,
-			 map->inner_pid);
-	if (!lstat(path, &status) && S_ISREG(status.st_mode) && status.st_mtime >= map->not_before)
-		map->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+		snprintf(path, sizeof(path), "/tmp/perf-%d.map", map->pid);
+	if (!fstatat(map->folder_fd, path, &status, AT_SYMLINK_NOFOLLOW) &&
+	    S_ISREG(status.st_mode) && status.st_mtime >= map->not_before)
+		map->fd = openat(map->folder_fd, path,
+				 O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+void perf_map_close(struct perf_map *map)
+{
+	close_fd(&map->fd);
+	close_fd(&map->folder_fd);
 }
 
 static void pass_names(const struct perf_map *map, struct text_output *output, struct text text)

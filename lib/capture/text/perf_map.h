@@ -8,8 +8,8 @@
 #include "capture/text/output.h"
 
 struct perf_map {
-	int32_t pid, inner_pid; /* the latter is 0 until it is needed */
-	int fd; /* or -1 */
+	int32_t pid, inner_pid; /* the latter is known once the folder is */
+	int fd, folder_fd; /* or -1 */
 	time_t not_before; /* an older file is that of an earlier process with this pid */
 	uint64_t done; /* bytes that have been passed on */
 	uint64_t read_tsc; /* the lines that follow were written after this */
@@ -17,6 +17,7 @@ struct perf_map {
 
 /* Looks for the file, unless it is open. */
 void perf_map_find(struct perf_map *map, bool process_gone);
+void perf_map_close(struct perf_map *map);
 
 /* Passes on the lines that are new. @tsc is a time before this call. */
 void perf_map_read(struct perf_map *map, struct text_output *output, uint64_t tsc);

@@ -144,6 +144,7 @@ static struct process *add_process(struct text_watch *watch, int32_t pid, uint64
 	mirror_init(&process->mirror, pid, &watch->output, start ? *start : 0, tsc);
 	process->names = (struct perf_map){ .pid = pid,
 					    .fd = -1,
+					    .folder_fd = -1,
 					    .not_before = start ? watch->started - 1 : 0,
 					    .read_tsc = process->mirror.checked_tsc };
 	return process;
@@ -157,7 +158,7 @@ static void remove_process(struct text_watch *watch, struct process *process)
 		index++;
 	vec_remove(&watch->processes, index);
 	*map_find(&watch->by_pid, process->mirror.pid, 0) = 0;
-	close_fd(&process->names.fd);
+	perf_map_close(&process->names);
 	mirror_fini(&process->mirror);
 	free(process);
 }
