@@ -31,9 +31,12 @@ static uint64_t key_of(const struct ptmod_mapping *mapping)
 			  hash_bytes(words, sizeof(words), 0));
 }
 
+/* Slices must open in later versions: a change to the saved structs needs a reader of the old. */
 static uint64_t layout(void)
 {
-	return hash_bytes(ptmod_version(), strlen(ptmod_version()), saved_stacks_layout());
+	static const char first_version[] = "0.1.0";
+
+	return hash_bytes(first_version, strlen(first_version), saved_stacks_layout());
 }
 
 static void visit(struct walk *walk, uint32_t *number, uint64_t ip)
@@ -307,7 +310,7 @@ int slice_start_read(struct ptmod_calls *calls)
 	if (status == -EBADMSG)
 		trace_warn(
 			calls->trace,
-			"the stacks at this slice's start are damaged or from another version of "
+			"the stacks at this slice's start are damaged or from a newer version of "
 			"ptmod, so only callers that it returns to are shown");
 	callstack_free(cs);
 	free(cs);

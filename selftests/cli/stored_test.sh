@@ -25,6 +25,10 @@ for n in $(seq "$version"); do
 		done | paste -s -d ' ')" "41 9"
 	like "and with lines" "$(ptdump top --by line "$trace")" 'program\.c:22'
 done
+ptdump calls --time 0.139764,0.139765 "$stored/v2.ptm" >wanted
+ptdump calls "$stored/v2-slice.ptm" >got 2>&1
+same "a stored slice has the stacks from before its start" got wanted
+like "which are not empty" "$(cat got)" 'fibonacci\(\) \{  \[earlier\]'
 ptdump export --format perf -o changed.data "$stored/v2.ptm" 2>err
 ptdump insn --ips changed.data >got
 same "code that changed in memory goes into perf.data" got "$stored/v2.ips"
