@@ -177,6 +177,7 @@ static always_inline void note_branch(struct callstack *cs, struct lane *lane,
 	lane->branch.kind = block->last_class < ARRAY_SIZE(kinds) ? kinds[block->last_class] : 0;
 	if (block->last_class == PTMOD_CLASS_JUMP && (block->flags & PTMOD_BLOCK_INDIRECT))
 		lane->branch.kind = BRANCH_INDIRECT;
+	lane->branch.after_pop = lane->branch.kind == BRANCH_INDIRECT && idiom_pops_last(block);
 	if (unlikely(lane_top(lane) && needs_each_block(lane_top(lane))))
 		note_stack_use(lane, block);
 	if (unlikely(block->last_class == PTMOD_CLASS_FAR_CALL) && lane_top(lane)) {

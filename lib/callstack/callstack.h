@@ -53,7 +53,8 @@ enum branch_kind {
 struct branch {
 	uint64_t ip, next;
 	uint32_t mapping;
-	uint32_t kind; /* enum branch_kind */
+	uint16_t kind; /* enum branch_kind */
+	uint16_t after_pop; /* an indirect jump that may stand for a return */
 };
 
 /* The flow was taken away, by a system call or an interrupt, and should come back to @resume. */

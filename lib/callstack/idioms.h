@@ -91,6 +91,21 @@ static inline bool idiom_execs(const struct ptmod_block *block)
 	       !memcmp(block->code + block->nr_bytes - 7, "\xb8\x3b\x00\x00\x00\x0f\x05", 7);
 }
 
+/* Whether a pop, and perhaps a mov %reg,%rsp, come just before the last instruction of @block. */
+static inline bool idiom_pops_last(const struct ptmod_block *block)
+{
+	size_t index = block->nr_insns - 1;
+	const uint8_t *at = block->code + block->nr_bytes - block->lengths[index];
+
+	if (index && block->lengths[index - 1] == 3 && (at[-3] & 0xf8) == 0x48 &&
+	    ((at[-2] == 0x89 && !(at[-3] & 1) && (at[-1] & 0xc7) == 0xc4) ||
+	     (at[-2] == 0x8b && !(at[-3] & 4) && (at[-1] & 0xf8) == 0xe0)))
+		at -= block->lengths[--index];
+	return index && (at[-1] & 0xf8) == 0x58 &&
+	       (block->lengths[index - 1] == 1 ||
+		(block->lengths[index - 1] == 2 && at[-2] == 0x41));
+}
+
 /* Whether @block ends in a branch to the very next instruction: a bit of an emulated PTWRITE. */
 static inline bool idiom_is_ptwrite_bit(const struct ptmod_block *block)
 {

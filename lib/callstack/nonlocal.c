@@ -317,6 +317,21 @@ static bool may_resume_routine(const struct lane *lane, const struct place *plac
 	       (called && frame_routine(&lane->stack.frames.at[called - 1]) == place->routine);
 }
 
+/* No frame holds the return address of the outermost, if the trace or a gap began inside that. */
+static bool pop_to_unseen_caller(struct callstack *cs, struct lane *lane, const struct place *place)
+{
+	const struct frame *outermost = lane->stack.frames.at;
+
+	if (!lane->branch.after_pop || !lands_inside(place) || outermost->return_ip ||
+	    !(outermost->public.flags & PTMOD_CALL_INFERRED) ||
+	    stack_called(&lane->stack, lane->stack.frames.len - 1))
+		return false;
+	stack_pop_to(cs, lane, 0, 0);
+	lane->doubts.len = 0;
+	stack_underflow(cs, lane, place, PTMOD_FRAME_CALL);
+	return true;
+}
+
 /* An indirect jump into the middle of a function may be a longjmp or a throw. */
 bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *place)
 {
@@ -340,7 +355,8 @@ bool nonlocal_jump(struct callstack *cs, struct lane *lane, const struct place *
 	return unwind_by(cs, lane, place, false) || switches_by_returns(cs, lane, place) ||
 	       (may_resume_routine(lane, place) && unwind_by(cs, lane, place, true)) ||
 	       switches_by_held_address(cs, lane, place->ip) ||
-	       ((traits & TRAIT_UNWINDS) && unwind_all(cs, lane, place));
+	       ((traits & TRAIT_UNWINDS) && unwind_all(cs, lane, place)) ||
+	       pop_to_unseen_caller(cs, lane, place);
 }
 
 /* What looked like a tail call was a call, if it returns into the function that jumped. */

@@ -21,6 +21,10 @@ for s in return:by_return label:by_label longjmp:transfer ucontext:swapcontext; 
 	sample \${s%:*} --stack-switch \${s#*:} -- $workloads/fibers \${s%:*} outer 3 50
 done
 sample nested -- $workloads/odd_calls 10 sleep
+mkfifo /tmp/go
+$workloads/odd_calls - <>/tmp/go &
+until grep -q '^0 0x0 ' /proc/\$!/syscall; do sleep 0.1; done
+sample midway -p \$! --ready-fd 3 3>/tmp/go
 ptdump record -o /tmp/no.ptm --stack-switch longjmp -- $workloads/fibers 2>refused || true
 END
 "$top/selftests/machine/ptmod-vm" -c 'sh -e record' >log 2>&1 || { diag_file log; bail_out "no recordings"; }
@@ -74,6 +78,9 @@ is "a growing frame is no switch" "$(tree grows)" "1:start 1:start 0:grows"
 is "later returns tell which level a longjmp went to" "$(tree nest)" \
 	"4:nest! 3:nest! 3:start 2:nest 1:nest 0:nest"
 
+is "pop and jmp lead to callers from before the trace" \
+	"$(ptdump export --format folded --weight instructions midway.ptm | sed -En 's/.*;(main;.*(late|start)) .*/\1/p' | sort | xargs)" \
+	"main;waits;pops_and_loads;pops_late main;waits;start"
 is "a recursion's time counts once" "$(ptdump latency --json descend nested.ptm | jq '.calls, .total_ns == .max_ns' | xargs)" "10 true"
 is "a wait has the time of its start" "$(ptdump calls --json -f usleep nested.ptm | jq -s '
 	(map(select(.type == "on-cpu")) | max_by(.duration_ns)) as $wait |

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause
 /*
  * Calls that only look irregular, or that only the later returns explain. With an argument, it
- * recurses that deep instead; with a second one, the last of those calls sleeps.
+ * recurses that deep instead; with a second one, the last of those calls sleeps. With "-", it waits for
+ * a byte of input, so that a trace can begin in the middle of its stack.
  */
 /* cflags: -U_FORTIFY_SOURCE -fcf-protection=none */
 #include <setjmp.h>
@@ -50,6 +51,23 @@ __asm__(".text; .type pushes, @function; pushes:"
 	".type labels, @function; labels: mov $3, %ecx; again: dec %ecx; jz done; jmp again;"
 	"done: ret");
 
+/* They wait for a byte, and leave as HotSpot's stubs or its interpreter do. */
+void pops_late(void);
+void pops_and_loads(void);
+#define READ_BYTE "xor %eax, %eax; xor %edi, %edi; lea -8(%rsp), %rsi; mov $1, %edx; syscall;"
+__asm__(".text; .type pops_late, @function; pops_late:" READ_BYTE
+	"pop %rax; jmp *%rax; .size pops_late, . - pops_late;"
+	".type pops_and_loads, @function; pops_and_loads: call pops_late;"
+	"lea 8(%rsp), %rcx; pop %r11; mov %rcx, %rsp; jmp *%r11;"
+	".size pops_and_loads, . - pops_and_loads");
+
+FUNCTION void waits(void)
+{
+	pops_and_loads();
+	start();
+	NO_TAIL();
+}
+
 FUNCTION void grows(int size)
 {
 	for (int i = 0; i < 2; i++) {
@@ -87,6 +105,10 @@ FUNCTION void descend(long depth)
 int main(int argc, char **argv)
 {
 	sleeps = argc > 2;
+	if (argc > 1 && *argv[1] == '-') {
+		waits();
+		return 0;
+	}
 	if (argc > 1) {
 		descend(strtol(argv[1], NULL, 10));
 		return 0;

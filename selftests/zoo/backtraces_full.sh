@@ -118,10 +118,10 @@ by_name() {
 	}'
 }
 
-# Only the second round counts: in the first, new code makes gaps, and some methods are interpreted.
+# Only the last round counts: before it, new code makes gaps, and some methods are interpreted.
 by_name getppid node.ptm >node.names
 is "node: the stacks of a round" "$(sed -n 8,14p node.names)" "$(sed -n 8,14p node.own)"
 by_name JVM_TotalMemory java.ptm >java.names
-is "Java: the same" "$(sed -n 7,10p java.names)" "$(sed -n 7,10p java.own)"
-is "both have all their points" "$(cat node.names java.names | wc -l)" 25
+is "Java: the same" "$(sed -n 16,20p java.names)" "$(sed -n 16,20p java.own)"
+is "both have all their points" "$(cat node.names java.names | wc -l)" 35
 done_testing

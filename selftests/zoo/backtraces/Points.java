@@ -50,8 +50,11 @@ public class Points extends Thread implements Comparator<Integer> {
 	public static void main(String[] arguments) throws InterruptedException {
 		Thread other = new Points();
 
-		t_main();
-		t_main();
+		// The pauses let the recorder copy what was compiled or patched.
+		for (int round = 0; round < 4; round++) {
+			t_main();
+			Thread.sleep(1500);
+		}
 		other.start();
 		other.join();
 	}
