@@ -18,8 +18,10 @@ check "defaults and refusals" "$loop" refusals
 
 if on_model; then
 	count=$(instructions_of_a_run)
-	check "a short run takes $count user instructions: under 2,000" \
-		test "$count" -gt 100 -a "$count" -lt 2000
+	# Each CPU's ring is looked at.
+	limit=$((2000 + 15 * ($(nproc) - 2)))
+	check "a short run takes $count user instructions: under $limit" \
+		test "$count" -gt 100 -a "$count" -lt $limit
 	at_exit 'ptlog set overflow=0'
 	ptlog set overflow=60
 	check "an overflow is reported for that run alone" "$loop" overflows
