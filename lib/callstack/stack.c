@@ -175,12 +175,15 @@ static const struct inferred_caller *enter_callers(struct callstack *cs, struct 
 void stack_begin(struct callstack *cs, struct lane *lane, const struct place *place,
 		 bool has_callers)
 {
+	/* Before a gap, or as another task of a guest, it may have been entered and interrupted. */
+	bool may_go_on = !lane->started && (lane->public.instructions || lane->context.guest);
 	const struct inferred_caller *caller = NULL;
 
 	lane->stack.began = lane_moment(lane);
 	if (has_callers)
 		caller = enter_callers(cs, lane);
-	enter_inferred(cs, lane, place, caller, has_callers && !place_is_start(place));
+	enter_inferred(cs, lane, place, caller,
+		       has_callers && (may_go_on || !place_is_start(place)));
 }
 
 static int learn_caller(struct inferred_callers *learnt, uint64_t began,

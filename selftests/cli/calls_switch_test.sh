@@ -85,4 +85,15 @@ is "a recursion's time counts once" "$(ptdump latency --json descend nested.ptm 
 is "a wait has the time of its start" "$(ptdump calls --json -f usleep nested.ptm | jq -s '
 	(map(select(.type == "on-cpu")) | max_by(.duration_ns)) as $wait |
 	$wait.duration_ns > 1e8 and $wait.time_ns + $wait.duration_ns <= .[-1].time_ns + 1')" true
+
+# A call is interrupted at its target, trace is lost, and the flow comes back to that instruction.
+printf '%s\n' '.globl _start; .type _start, @function; _start: call once; syscall; .size _start, 7' \
+	'.org 16; .type once, @function; once: ret; .size once, 1' >once.s
+cc -nostdlib -static -Wl,-Ttext=0x1000,-Ttext-segment=0,--build-id=none -o once once.s
+psb='\2\202\2\202\2\202\2\202'
+# shellcheck disable=SC2059
+printf "$psb$psb\2\43\231\1\61\0\20\75\20\20\1\2\363\231\1\61\20\20\55\5\20\1" >once.pt
+is "a call that a gap interrupts at its start counts once" \
+	"$(ptdump calls --json --elf once once.pt 2>/dev/null |
+		jq 'select(.type == "call" and .function == "once").inferred' | xargs)" "null true"
 done_testing

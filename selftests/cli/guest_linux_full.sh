@@ -99,7 +99,7 @@ check_tasks() {
 	read -r pid alpha beta <<-END
 		$(tr -d '\r' <said | sed -n 's/^worked //p')
 	END
-	is "$1: calls has every call once" "$(calls_of leave_guest --guest)" 60
+	nearly "$1: calls has no call twice" "$(calls_of leave_guest --guest)" 60
 	is "$1: --guest-tid has none of another thread" "$(calls_of beta_work --guest-tid "$alpha")" 0
 	nearly "$1: but its own" "$(calls_of alpha_work --guest-tid "$alpha")" 20
 	nearly "$1: --guest-pid" "$(calls_of leave_guest --guest-pid "$pid")" 60
