@@ -50,9 +50,11 @@ TEST(sixteen_traces_are_each_exact_with_their_own_settings)
 	must(!setrlimit(RLIMIT_NOFILE, &files));
 	for (int n = 0; n < NR_TRACES; n++) {
 		children[n] = child_start(count_in_turns, COUNT + n);
-		sessions[n] = session_start(config_number(n, children[n].pid, &caps));
+		sessions[n] = session_open(config_number(n, children[n].pid, &caps));
+		/* The child may not be at its gate yet. */
 		if (n & 8 && caps.nr_ranges)
 			ASSERT_EQ(0, session_set_range(sessions[n], range));
+		session_do(sessions[n], PTMOD_IOC_START);
 	}
 	for (int n = 0; n < NR_TRACES; n++)
 		child_go(&children[n]);

@@ -62,12 +62,12 @@ static pid_t start(const char *name, void (*job)(void))
 	return child;
 }
 
-/* The parent may sleep for the recorder first. */
+/* The parent may sleep for the recorder first. Before Linux 5.16, its wchan is always 0. */
 static void await_parent(const char *where)
 {
 	char path[64], text[256] = "";
 
-	snprintf(path, sizeof(path), "/proc/%d/wchan", getppid());
+	snprintf(path, sizeof(path), "/proc/%d/stack", getppid());
 	while (!strstr(text, where)) {
 		int fd = open(path, O_RDONLY);
 
