@@ -30,10 +30,11 @@ breaks() {
 	like "$name is caught" "$([ "$status" = 0 ] || cat "$tmp/out" "$tmp/err")" "$evidence"
 }
 
-# breaks_case NAME FILE SED-SCRIPT EVIDENCE PROGRAM CASE: in one of the boots of kselftests_vm.sh.
+# breaks_case NAME FILE SED-SCRIPT EVIDENCE PROGRAM CASE: without perf's help with the PMI.
 breaks_case() {
 	breaks "$1" "$2" "$3" "$4" --kargs initcall_blacklist=pt_init --kargs numa=fake=2 \
-		--kargs init_on_alloc=0 -c "modprobe msr && exec $programs/$5_kselftest -t $6"
+		--kargs init_on_alloc=0 --kargs nmi_watchdog=0 \
+		-c "modprobe msr && exec $programs/$5_kselftest -t $6"
 }
 
 breaks_case "a write to an MSR while tracing" span.c \

@@ -13,11 +13,13 @@
 
 /* A work unit makes dozens of batches, and the reader takes a long time over each. */
 #define BATCHES_PER_THREAD 64
+#define DIGESTS_PER_THREAD 192 /* they are smaller, and their reader decodes too */
 #define MAX_BATCHES_AHEAD 512
 #define TASKS_PER_THREAD 4
 
-/* Logs are made for many tasks at once. More threads than this get no more tasks ahead. */
-#define MAX_THREADS_WITH_LANES 16
+/* Logs are made for many tasks at once. A second set keeps a thread busy while the reader decodes. */
+#define LANE_SETS_PER_THREAD 2ul
+#define MAX_LANE_SETS 16
 
 /* The work unit that is being read may have this many, whatever the budget says. */
 #define URGENT_BATCHES 4
@@ -130,7 +132,8 @@ static bool uses_lanes(const struct flow_pool *pool)
 static size_t max_tasks_ahead(const struct flow_pool *pool)
 {
 	if (uses_lanes(pool))
-		return BATCH_LANES * min_u64(pool->opts->jobs, MAX_THREADS_WITH_LANES);
+		return BATCH_LANES *
+		       min_u64(LANE_SETS_PER_THREAD * pool->opts->jobs, MAX_LANE_SETS);
 	return TASKS_PER_THREAD * (size_t)pool->opts->jobs;
 }
 
@@ -266,7 +269,8 @@ static struct task *pick_ahead(struct flow_pool *pool, struct lane *lane)
 /* First what the reader needs next, then the heads of other streams, then work further on. */
 static struct task *pick(struct flow_pool *pool)
 {
-	size_t budget = min_u64(BATCHES_PER_THREAD * (pool->opts->jobs - 1ul), MAX_BATCHES_AHEAD);
+	size_t share = uses_lanes(pool) ? DIGESTS_PER_THREAD : BATCHES_PER_THREAD;
+	size_t budget = min_u64(share * (pool->opts->jobs - 1ul), MAX_BATCHES_AHEAD);
 	size_t nr_lanes = pool->trace->streams.len;
 	struct task *task = pick_urgent(pool, &pool->lanes[pool->last_read]);
 
