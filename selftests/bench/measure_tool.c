@@ -76,9 +76,13 @@ int main(int argc, char **argv)
 		commands[i].name = argv[2 + 2 * i];
 		split(&commands[i], argv[3 + 2 * i]);
 	}
+	/*
+	 * Every other round goes backwards. While a slow command runs, a hypervisor takes back the
+	 * free memory, and the next command would always pay for getting it again.
+	 */
 	for (long round = strtol(argv[1], NULL, 10); round > 0; round--) {
 		for (int i = 0; i < nr_commands; i++)
-			run(&commands[i]);
+			run(&commands[round % 2 ? i : nr_commands - 1 - i]);
 	}
 	for (int i = 0; i < nr_commands; i++)
 		printf("%s %.1f %ld\n", commands[i].name, commands[i].best_ms,
