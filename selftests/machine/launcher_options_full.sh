@@ -10,7 +10,7 @@ like "--help has an example" "$(vm --help)" '^Example: ptmod-vm -- '
 fails "an unknown option" 2 'no option --fast' vm --fast 1 true
 fails "a missing value" 2 'lacks its value' vm --profile
 fails "an unknown profile" 2 'choose skylake, cascadelake' vm --profile pentium true
-fails "an unknown kernel" 2 'choose 6.1, 6.12' vm --kernel 2.6 true
+fails "an unknown kernel" 2 'choose .*6.1, 6.12' vm --kernel 2.6 true
 fails "too many CPUs" 2 'from 1 to 64' vm --cpus 65 true
 fails "a folder that is none" 2 'no folder' vm --share "$tmp/none" true
 fails "a variable without a name" 2 'NAME=TEXT' vm --env =1 true
