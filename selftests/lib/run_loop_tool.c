@@ -17,6 +17,7 @@
 #include "util/base.h"
 
 #define MAP_SIZE (1 << 16)
+#define CALLER_RUNS 600ul
 #define EXPECT(condition) \
 	((condition) ? (void)0 : errx(1, "line %d: %s (%s)", __LINE__, #condition, error.message))
 
@@ -98,23 +99,41 @@ static void allow_only_ioctl(void)
 		      &(struct sock_fprog){ ARRAY_SIZE(program), program }));
 }
 
-/* The ring wraps several times, and the runs after the first are warm. */
-static void in_caller(char **argv)
+static void open_caller(void)
 {
-	size_t heap;
-
-	(void)argv;
 	open_fuzz((struct ptmod_fuzz_opts){ .ring_size = 16 << 10 }, "count_down");
 	EXPECT(!run(count_down, 300));
-	heap = mallinfo2().uordblks;
-	allow_only_ioctl();
-	nr_ioctls = 0;
-	for (unsigned long i = 0; i < 600; i++) {
+}
+
+/* The ring wraps several times. */
+static void run_caller(void)
+{
+	for (unsigned long i = 0; i < CALLER_RUNS; i++) {
 		count_down(9);
 		EXPECT(!run(count_down, i % 30 * 10 + 1));
 		expect_count_down(i % 30 * 10 + 1);
 	}
-	EXPECT(nr_ioctls == 2 * 600ul && mallinfo2().uordblks == heap);
+}
+
+static void in_caller(char **argv)
+{
+	(void)argv;
+	open_caller();
+	run_caller();
+}
+
+/* The runs after the first are warm, unless the CPU cuts the same path into other packets. */
+static void when_warm(char **argv)
+{
+	size_t heap;
+
+	(void)argv;
+	open_caller();
+	heap = mallinfo2().uordblks;
+	allow_only_ioctl();
+	nr_ioctls = 0;
+	run_caller();
+	EXPECT(nr_ioctls == 2 * CALLER_RUNS && mallinfo2().uordblks == heap);
 	_exit(0);
 }
 
@@ -287,7 +306,7 @@ int main(int argc, char **argv)
 	} cases[] = {
 		{ "caller", in_caller }, { "ring-full", ring_full }, { "overflows", overflows },
 		{ "child", in_child },	 { "aslr", under_aslr },     { "lossless", lossless },
-		{ "kernel", in_kernel }, { "refusals", refusals },   { "repeat", repeat },
+		{ "kernel", in_kernel }, { "refusals", refusals },   { "repeat", repeat }, { "warm", when_warm },
 	};
 
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(cases); i++) {

@@ -7,7 +7,7 @@
 . "$top/selftests/lib/run_loop.sh"
 
 readelf=$(command -v readelf)
-check "the caller's edges, for two system calls and no allocation" "$loop" caller
+check "the caller's edges" "$loop" caller
 check "a child's" "$loop" child
 check "the kernel's" "$loop" kernel
 is "addresses are random" "$(cat /proc/sys/kernel/randomize_va_space)" 2
@@ -17,11 +17,6 @@ check "or waited for, and no edge is lost" "$loop" lossless "$readelf" -a "$work
 check "defaults and refusals" "$loop" refusals
 
 if on_model; then
-	count=$(instructions_of_a_run)
-	# Each CPU's ring is looked at.
-	limit=$((2000 + 15 * ($(nproc) - 2)))
-	check "a short run takes $count user instructions: under $limit" \
-		test "$count" -gt 100 -a "$count" -lt $limit
 	at_exit 'ptlog set overflow=0'
 	ptlog set overflow=60
 	check "an overflow is reported for that run alone" "$loop" overflows

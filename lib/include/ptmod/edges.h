@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1 OR BSD-2-Clause */
 /*
  * Coverage for fuzzers: many short traces of the same code, each into an AFL-style map. The code
- * cache stays warm, and a trace that finds no new code allocates nothing.
+ * cache stays warm, and a trace of known packets in known code allocates nothing.
  */
 #ifndef PTMOD_EDGES_H
 #define PTMOD_EDGES_H
