@@ -306,7 +306,8 @@ int main(int argc, char **argv)
 	} cases[] = {
 		{ "caller", in_caller }, { "ring-full", ring_full }, { "overflows", overflows },
 		{ "child", in_child },	 { "aslr", under_aslr },     { "lossless", lossless },
-		{ "kernel", in_kernel }, { "refusals", refusals },   { "repeat", repeat }, { "warm", when_warm },
+		{ "kernel", in_kernel }, { "refusals", refusals },   { "repeat", repeat },
+		{ "warm", when_warm },
 	};
 
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(cases); i++) {

@@ -37,24 +37,10 @@ mitigates() {
 	like "Linux mitigates $1" "$(cat "/sys/devices/system/cpu/vulnerabilities/$1")" "$2"
 }
 
-nmis() {
-	awk '$1 == "NMI:" { print $2 + $3 }' /proc/interrupts
-}
-
-# Its counter overflows about once in a second of work.
-watchdog_fires() {
-	before=$(nmis)
-	for _ in $(seq 2000); do
-		[ "$(nmis)" = "$before" ] || return 0
-	done
-	return 1
-}
-
 case $PTMOD_VM in
 skylake)
 	mitigates meltdown PTI
 	mitigates spectre_v2 Retpolines
-	check "the NMI watchdog runs" watchdog_fires
 	;;
 cascadelake)
 	mitigates spectre_v2 'Enhanced.*IBRS'

@@ -154,7 +154,8 @@ static void find_running(struct pmu *pmu)
 	for (unsigned int i = 0; i < ARRAY_SIZE(pmu->count); i++) {
 		uint64_t select = controls(pmu, i);
 
-		if (!(pmu->global_ctrl & global_bit(i)) || !(select & SELECT_ENABLE))
+		if (!(pmu->global_ctrl & global_bit(i)) || !(select & SELECT_ENABLE) ||
+		    !(select & (SELECT_OS | SELECT_USER)))
 			continue;
 		if ((select & SELECT_EVENT) == EVENT_CYCLES &&
 		    COUNTER_MASK - pmu->count[i] > LONGEST_TIME_STEP) {
