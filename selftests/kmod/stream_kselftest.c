@@ -387,6 +387,22 @@ TEST(lost_pmis_and_overflows_never_give_wrong_bytes)
 	EXPECT_GT(found.numbers, count / 2);
 }
 
+/* So often that the first PSB of some span is lost. */
+TEST(frequent_overflows_never_give_wrong_bytes)
+{
+	struct child child = child_start(count_slowly, NUMBERS_IN(12 * SMALL_RING));
+	struct session *session;
+	struct tally found;
+
+	NEED(model_set("overflow=20"), "needs the model's faults");
+	session = session_start(small_config(child.pid, PTMOD_MODE_LOSSLESS));
+	session_finish(session, &child);
+	model_set("overflow=0");
+	found = tally(session, child.pid);
+	EXPECT_EQ(0, found.wrong);
+	EXPECT_GT(found.overflows, 100);
+}
+
 TEST(no_pmi_at_all_gives_gaps_and_recovers)
 {
 	struct child child = child_start(count_without_rest, 0);

@@ -145,6 +145,7 @@ static void note_packet(struct reader *reader, const struct pt_packet *packet)
 }
 
 static const char psb[] = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
+static const char ovf[] = "\x02\xf3";
 
 static void read_packets(struct reader *reader, uint8_t *begin, uint8_t *end, bool whole)
 {
@@ -183,6 +184,12 @@ static void read_span(struct reader *reader, const struct piece *piece)
 	}
 	while (begin < end && !*begin)
 		begin++;
+	/* An overflow can take the first PSB too. */
+	if (end - begin >= 2 && !memcmp(begin, ovf, 2)) {
+		note_break(reader);
+		reader->tally.overflows++;
+		begin = memmem(begin, end - begin, psb, sizeof(psb) - 1) ?: end;
+	}
 	if (begin == end || (!whole && end - begin < (long)sizeof(psb)))
 		return;
 	must(!memcmp(begin, psb, sizeof(psb) - 1));
