@@ -64,6 +64,8 @@ echo 1 >$online
 await taskset 2 true
 sleep 1
 ask_server
+# The recorder dates a suspend only to within two of its ticks, and doubts what ran in those.
+sleep 1
 echo mem >/sys/power/state
 sleep 1
 ask_server
