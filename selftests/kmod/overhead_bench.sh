@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # What ptmod and perf's intel_pt add to the kernel's work, by the model's exact counts. Both have
 # a ring of 4 MiB, and the counts include waking the reader and switching to it and back.
-# vm: --cpus 1 --kargs iomem=relaxed
+# The watchdog's NMIs would fall into some counts and not others.
+# vm: --cpus 1 --kargs iomem=relaxed --kargs nmi_watchdog=0
 . "$(dirname "$0")/../bench/bench.sh"
 . "$top/selftests/kmod/kselftests.sh"
 need_model
@@ -13,10 +14,15 @@ cost() {
 		NR == 2 { printf "%.1f", ($column - base) / ('"$units"') }'
 }
 
+# count DRIVER WORKLOAD AMOUNT
+count() {
+	"$programs/overhead" "$@" >"$tmp/$1" || bail_out "$1 cannot run $2: $(cat "$tmp/$1")"
+}
+
 # measure_all WORKLOAD AMOUNT LEAST-BYTES
 measure_all() {
 	for driver in none ptmod perf-record perf-bare; do
-		"$programs/overhead" $driver "$1" "$2" >"$tmp/$driver" || bail_out "$driver cannot run $1"
+		count $driver "$1" "$2"
 		[ $driver = none ] ||
 			check "$driver traced all the $1" test "$(cut -d' ' -f4 "$tmp/$driver")" -ge "$3"
 	done
@@ -45,8 +51,7 @@ also() {
 	workload=$1 amount=$2
 	shift 2
 	for driver; do
-		"$programs/overhead" "$driver" "$workload" "$amount" >"$tmp/$driver" ||
-			bail_out "$driver cannot run"
+		count "$driver" "$workload" "$amount"
 		diag "for each $unit, $driver: $(cost "$driver" 1) kernel instructions," \
 			"$(cost "$driver" 2) MSR accesses"
 	done
@@ -68,7 +73,7 @@ switches() {
 switches switches "context switch"
 switches sleeps "switch to sleep"
 
-"$programs/overhead" none syscalls 20000 >"$tmp/none" || bail_out "cannot make system calls"
+count none syscalls 20000
 unit="system call" units=20000
 diag "a system call that does nothing, untraced: $(($(cut -d ' ' -f 1 "$tmp/none") / units)) kernel instructions"
 also syscalls 20000 ptmod ptmod-syscalls ptmod-beside perf-syscalls
