@@ -14,8 +14,9 @@ cost() {
 		NR == 2 { printf "%.1f", ($column - base) / ('"$units"') }'
 }
 
-# count DRIVER WORKLOAD AMOUNT
+# count DRIVER WORKLOAD AMOUNT: once the last run's children have closed their traces.
 count() {
+	until grep -qx 0 /sys/module/ptmod/refcnt; do sleep 0.1; done
 	"$programs/overhead" "$@" >"$tmp/$1" || bail_out "$1 cannot run $2: $(cat "$tmp/$1")"
 }
 
