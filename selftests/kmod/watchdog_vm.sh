@@ -16,7 +16,7 @@ watchdog_fires() {
 	wanted=$(($(nmis "$1") + 2))
 	for _ in $(seq 30); do
 		taskset -c "$1" timeout 1 sh -c 'while :; do :; done'
-		[ "$(nmis "$1")" -lt $wanted ] || return 0
+		[ "$(nmis "$1")" -lt "$wanted" ] || return 0
 	done
 	return 1
 }
