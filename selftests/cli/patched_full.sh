@@ -29,13 +29,10 @@ sound store-briefly --no-mtc --no-tsc
 whole flip --flight=1M
 sound store-slowly --flight=1M
 
-live_totals() {
-	grep -Eo '"(instructions|gaps)": *[0-9]+' "$tmp/live" | sed 's/.*: *//' | paste -s -d ' '
-}
-
 for way in flip ptrace store-slowly; do
 	record -q --live stat --json --report "$tmp/live" -- "$patcher" $way
-	is "a live decode of '$way' counts the same" "$(live_totals)" "$(total 'instructions gaps')"
+	is "a live decode of '$way' counts the same" \
+		"$(json_totals 'instructions gaps' <"$tmp/live")" "$(total 'instructions gaps')"
 done
 
 # The recorder is stopped while more changes come than the driver can keep.

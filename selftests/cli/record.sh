@@ -20,11 +20,9 @@ logged() {
 	! on_model || ptlog stop
 }
 
-# total 'KEY...' [OPTION...]: those numbers from "ptdump stat", on one line.
-total() {
-	total_keys=$1
-	shift
-	ptdump stat --json "$@" "$trace" 2>/dev/null | awk -v keys="$total_keys" '
+# json_totals 'KEY...': the first number of each key in the standard input, on one line.
+json_totals() {
+	awk -v keys="$1" '
 		{ text = text $0 }
 		END {
 			count = split(keys, key, " ")
@@ -35,6 +33,13 @@ total() {
 				printf "%s%s", number, i < count ? " " : "\n"
 			}
 		}'
+}
+
+# total 'KEY...' [OPTION...]: those numbers from "ptdump stat", on one line.
+total() {
+	total_keys=$1
+	shift
+	ptdump stat --json "$@" "$trace" 2>/dev/null | json_totals "$total_keys"
 }
 
 # calls_of 'FUNCTION...' [OPTION...]: how often the trace enters each, on one line. The word
