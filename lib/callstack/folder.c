@@ -207,16 +207,36 @@ static always_inline void fold_hops(struct folder *folder, const struct hop *hop
 	folder->top = top;
 }
 
+/* With nothing folded there is one level, so each hop ends one stretch. */
+static void keep_hops(struct folder *folder, const struct hop *hops, size_t count)
+{
+	struct outline *outline = folder->outline;
+	struct hop start = folder->top->hop;
+	struct stretch *stretch;
+
+	if (vec_reserve(&outline->stretches, count)) {
+		folder->sites->failed = true;
+		return;
+	}
+	stretch = outline->stretches.at + outline->stretches.len;
+	outline->stretches.len += count;
+	for (size_t i = 0; i < count; i++) {
+		stretch[i] = (struct stretch){ .first = site_block(folder->sites, start.to),
+					       .last = site_block(folder->sites, hops[i].from),
+					       .instructions = hops[i].position - start.position };
+		start = hops[i];
+	}
+	start_stretch(folder, &start);
+}
+
 void folder_take(struct folder *folder, const struct hop *hops, size_t count)
 {
-	if (folder->folding == FOLD_SUM) {
+	if (folder->folding == FOLD_SUM)
 		fold_hops(folder, hops, count, true);
-	} else if (folder->folding == FOLD_COUNT) {
+	else if (folder->folding == FOLD_COUNT)
 		fold_hops(folder, hops, count, false);
-	} else {
-		for (size_t i = 0; i < count; i++)
-			unfold(folder, &hops[i]);
-	}
+	else
+		keep_hops(folder, hops, count);
 }
 
 void folder_free(struct folder *folder)
