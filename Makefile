@@ -23,10 +23,15 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
 
 all:
 
+# Set-up comes first, as the other files ask the programs that it installs.
+include scripts/setup.mk
+
 # Each part keeps its rules beside its code.
-include lib/rules.mk userspace/rules.mk userspace/ptmod-vm/rules.mk
-include $(wildcard kmod/rules.mk) $(sort $(wildcard scripts/*.mk)) selftests/rules.mk
+include lib/rules.mk userspace/rules.mk userspace/ptmod-vm/rules.mk $(wildcard kmod/rules.mk)
+include $(filter-out scripts/setup.mk,$(sort $(wildcard scripts/*.mk))) selftests/rules.mk
 include $(sort $(wildcard selftests/*/rules.mk))
+
+$(LIB_OBJS) $(TOOL_OBJS): | $(B)/.libraries
 
 clean:
 	rm -rf $(B)

@@ -23,8 +23,6 @@ $(B)/.libraries:
 	$(Q)scripts/check-libraries $(CC) $(CPPFLAGS)
 	@mkdir -p $(@D) && touch $@
 
-$(LIB_OBJS) $(TOOL_OBJS): | $(B)/.libraries
-
 # Also fills the machine's cache, so that the tests can run offline.
 setup:
 	$(Q)for piece in qemu busybox kernel checkpatch; do \
