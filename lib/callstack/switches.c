@@ -176,6 +176,7 @@ static void switch_to(struct callstack *cs, struct lane *lane, struct parked *pa
 	stack.pointer = 0;
 	top->loaded_sp = false;
 	lane->stack = stack;
+	lane->started = true;
 	stack_resume(cs, lane, 0);
 	stack_pop_to(cs, lane, index + 1, returns ? 0 : PTMOD_CALL_UNWOUND);
 	forget_oldest(cs);

@@ -20,7 +20,7 @@ sample deep -- sh -c 'ulimit -s 65536; exec $workloads/odd_calls 300000'
 sample stacks -- ./goroutines stacks
 sample times -- env ./goroutines times
 sample stripped -- ./stripped times
-sample filtered --filter main.serve -- ./goroutines times
+for round in 1 2 3 4; do sample filtered\$round --filter main.serve -- ./goroutines times; done
 sample kernel --kernel -- ./goroutines times
 sample unmarked --stack-switch none -- ./goroutines times
 sample slow --trigger slow:main.serve:800ms -- ./goroutines times
@@ -74,7 +74,10 @@ true_times() {
 		awk '$1 <= $2 * 1.01 && $1 >= 20000 { fit++ } $1 >= 900000 { long++ } END { print fit, (long > 0) }'
 }
 is "Go: each call has its true time" "$(true_times times main.serve)" "12 1"
-is "also where the switch lies outside the filter" "$(true_times filtered main.serve)" "12 1"
+# In most rounds, the first that some thread shows is the end of a call that another began.
+for round in 1 2 3 4; do
+	is "also where the switch lies outside the filter" "$(true_times "filtered$round" main.serve)" "12 1"
+done
 is "and with the kernel" "$(true_times kernel main.serve)" "12 1"
 is "stripped too" "$(true_times stripped main.serve)" "12 1"
 is "without the breakpoint, calls are ambiguous, but none is lost" \
