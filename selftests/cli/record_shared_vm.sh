@@ -37,6 +37,8 @@ at_exit "echo $(cat $paranoid) >$paranoid; chmod 600 /dev/ptrace"
 echo 2 >$paranoid
 chmod 666 /dev/ptrace
 chmod 777 .
+# The checkout may be closed to others.
+cp "$workloads/subject32" .
 
 # unprivileged BYTES COMMAND...: as the manual says, with that limit on locked memory.
 unprivileged() {
@@ -48,7 +50,7 @@ unprivileged() {
 
 for limit in 8388608 65536; do
 	trace=$tmp/$limit.ptm
-	run unprivileged $limit ptdump record -q -o "$trace" -- "$workloads/subject32"
+	run unprivileged $limit ptdump record -q -o "$trace" -- ./subject32
 	diag_file "$tmp/err"
 	is "without root, the rings fit $limit bytes of locked memory" \
 		"$status $(calls_of ask_pid)" "0 20"

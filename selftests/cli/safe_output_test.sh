@@ -51,7 +51,8 @@ like "which is said" "$(cat perf.err)" "parent's program"
 ptdump insn --ips one.perf >got
 ptdump insn --ips --pid "$pid" two.ptm | tail -n "$(wc -l <got)" >wanted
 same "its own flow is whole" got wanted
-like "from the exec on" "$(ptdump insn one.perf | head -n 5)" ' _start'
+# The dynamic linker's entry point has a name only where its debug symbols are installed.
+like "from the exec on" "$(ptdump insn one.perf | sed -n 2p)" 'mov rdi, rsp'
 ptdump export --pid "$(cat fork.pid)" -o fork.data two.ptm 2>/dev/null
 ptdump insn --ips fork.data >got
 ptdump insn --ips --pid "$(cat fork.pid)" two.ptm >wanted

@@ -10,7 +10,8 @@ mkdir "$given"
 chmod 755 "$tmp"
 
 # in_new_tree TEST PACKAGES: the tree is minimal but for these packages, and has the folder $given
-# as /given. What inside/TEST prints there is added to our own checks.
+# as /given. What inside/TEST prints there is added to our own checks. The tree's own /proc is made
+# writable, as on a real machine: record --mem writes to /proc/PID/mem.
 in_new_tree() {
 	mirror=${PTMOD_MIRROR:-$(host_mirror '')} security=$(host_mirror -security)
 	[ -n "$mirror" ] || bail_out "apt knows no Debian mirror: set PTMOD_MIRROR to the URL of one"
@@ -20,6 +21,7 @@ in_new_tree() {
 	# shellcheck disable=SC2016
 	check "a new Debian 12 tree" mmdebstrap --variant=minbase --format=null ${2:+"--include=$2"} \
 		--dpkgopt=force-unsafe-io --customize-hook="copy-in $given /" \
+		--customize-hook='mount -o remount,rw "$1/proc"' \
 		--customize-hook='chroot "$1" env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin \
 			PTMOD_TIME_FACTOR="${PTMOD_TIME_FACTOR-}" http_proxy="${http_proxy-}" \
 			sh -c "sh /given/'"$1"' >/verdicts 2>&1 || :"' \

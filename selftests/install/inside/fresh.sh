@@ -4,10 +4,11 @@
 # shellcheck source=selftests/tap.sh
 . /given/tap.sh
 
-# make_well TARGET...: what went wrong is at the end of a long output.
+# make_well TARGET...: what went wrong is in a failed check, or at the end of a long output.
 make_well() {
 	run make "$@"
-	is "make $1" "$status" 0 || diag "$(tail -n 80 "$tmp/out" "$tmp/err")"
+	is "make $1" "$status" 0 || diag "$(grep -A 8 'not ok' "$tmp/out"
+		tail -n 20 "$tmp/out" "$tmp/err")"
 }
 
 cd /root || exit
