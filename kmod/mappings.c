@@ -5,7 +5,7 @@
  * A probe cannot sleep, so it only notes in task->change what the task work has to do. That is too
  * late for memory that is about to go. So a system call that would unmap code that can change is
  * skipped and restarted after the wait, and an address space that is about to be left is held.
- * Programs whose code is all in files at rest meet neither.
+ * Programs whose code is all in files at rest wait for neither.
  *
  * Only the task itself touches task->change, or its parent before it first runs.
  */
@@ -217,7 +217,13 @@ static void mappings_note_call(struct ptmod_task *task, struct pt_regs *regs, en
 		break;
 	case CALL_EXIT_THREAD:
 	case CALL_LEAVE:
-		if ((call == CALL_LEAVE || atomic_read(&current->signal->live) == 1) &&
+		if (call == CALL_EXIT_THREAD && atomic_read(&current->signal->live) > 1)
+			break;
+		/*
+		 * Held memory is freed after the task's trace has ended. Otherwise the MTC packets
+		 * of that long wait would overwrite a flight recorder.
+		 */
+		if (task->trace->config.mode == PTMOD_MODE_FLIGHT ||
 		    mappings_have_code(task, 0, TASK_SIZE_MAX, false))
 			mappings_hold(task);
 		break;

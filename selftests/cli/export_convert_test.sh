@@ -17,7 +17,8 @@ cat >"$tmp/record" <<-EOF
 	record threads --ring-size 1M -- $subject threads 100
 	record pipeline --ring-size 1M -- sh -c '$subject plugin 3 $workloads/libsubject.so | $workloads/subject32'
 	record signals --ring-size 1M --cyc -- ./doomed signals 3
-	echo | record flight --flight=16K -- $static
+	# At the default period, 3 ms in the kernel fill so small a ring with MTC packets.
+	echo | record flight --flight=16K --mtc-period 6 -- $static
 	[ "${PTMOD_SUITE-}" != full ] || record kernel --ring-size 2M --kernel -- $static </dev/null
 	echo | record static --ring-size 1M -- $static
 EOF
